@@ -1,0 +1,86 @@
+"""The ways of tracing that a workload (support/workload.py) is put through."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from random import Random
+
+from support.harness import run
+
+# Probe descriptions or function names: the same each time, or drawn anew for each attach.
+Names = Sequence[str] | Callable[[Random], Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Way:
+    name: str
+    words: Callable[[Random], Sequence[str]]
+    saw_events: str  # matches sonde's output if it was more than a bystander
+
+
+def draw(names: Names, chance: Random) -> Sequence[str]:
+    return names(chance) if callable(names) else names
+
+
+def script(name: str, descriptions: Names, *options: str, action: str = "") -> Way:
+    """Counts the probes' firings, and does `action` at each."""
+
+    def words(chance: Random) -> Sequence[str]:
+        probes = ", ".join(draw(descriptions, chance))
+        return (
+            *("-q", *options, "-n", 'BEGIN { printf("live\\n"); }'),
+            *("-n", f"{probes} {{ @firings = count(); {action} }}"),
+            *("-n", 'END { printa("%@d firings\\n", @firings); }'),
+        )
+
+    return Way(name, words, r"[1-9]\d* firings")
+
+
+def latency(name: str, functions: Names, *options: str) -> Way:
+    return Way(name, lambda chance: ("latency", *options, *draw(functions, chance)), r"FUNCTION\n +[1-9]")
+
+
+def leaks(*options: str) -> Way:
+    return Way(" ".join(("leaks", *options)), lambda _: ("leaks", *options), r"Outstanding after .*: [1-9]")
+
+
+LEAKS = (leaks(), leaks("--sample"), leaks("--no-agent"))
+PROFILE = Way("profile", lambda _: ("profile", "--hz", "999"), r": [1-9]\d* samples")
+
+
+@cache
+def functions_of(binary: Path) -> list[str]:
+    """Those of its functions whose names need no quoting in a description."""
+    tables = (run("nm", "--defined-only", *table, binary).stdout for table in ((), ("-D",)))
+    rows = (line.split() for table in tables for line in table.splitlines())
+    names = {row[2].split("@")[0] for row in rows if len(row) == 3 and row[1] in "TtW"}
+    return sorted(name for name in names if name.replace(".", "_").isidentifier() and "." not in name[-5:])
+
+
+def native_ways(module: str, binary: Callable[[], Path], wide: Sequence[str], hot: Sequence[str]) -> list[Way]:
+    """
+    Every way of tracing native code. `wide` and `hot` are MODULE:GLOB, for as many functions as is
+    affordable and for a few that are surely called. Subsets are drawn from `binary`, which is `module`.
+    """
+
+    def subset(chance: Random) -> Sequence[str]:
+        names = functions_of(binary())
+        return [*hot, *(f"{module}:{name}" for name in chance.sample(names, min(len(names), 60)))]
+
+    def both_ends(functions: Names) -> Names:
+        ends = ("entry", "return")
+        return lambda chance: [f"pid$target:{name}:{end}" for name in draw(functions, chance) for end in ends]
+
+    return [
+        script("pid wide", both_ends(wide), "-Z"),
+        script("pid subset", both_ends(subset), "-Z", action="@stacks[ustack(3)] = count();"),
+        script("fastprobes wide", both_ends(wide), "-Z", "-x", "fastprobes"),
+        script("fastprobes subset", both_ends(subset), "-Z", "-x", "fastprobes", action="@[execname] = count();"),
+        latency("latency", subset),
+        latency("latency --fast", subset, "--fast"),
+        *LEAKS,
+        PROFILE,
+    ]
