@@ -22,6 +22,7 @@ static size_t flag_offset;
 static uint64_t hooking; /* a compilation that began before the hooks has no flag that we know */
 static uint64_t commits;
 static unsigned installing_threads;
+static unsigned traced_translations; /* under way */
 
 /* The flags that a compilation copies end with the method probes and the allocation probes. */
 void compilers_start(void)
@@ -69,10 +70,28 @@ static long call_with_probes(bool has_probes, any_function *function, ANY_PARAME
     return result;
 }
 
+/* It is counted before it is found to be traced, so none begins unseen as the last sonde leaves. */
+static long translate(long compiler_method, any_function *function, ANY_PARAMETERS)
+{
+    if (!is_traced(compiler_method))
+        return call_with_probes(false, function, ANY_ARGUMENTS);
+    __atomic_fetch_add(&traced_translations, 1, __ATOMIC_SEQ_CST);
+
+    long result = call_with_probes(is_traced(compiler_method), function, ANY_ARGUMENTS);
+
+    __atomic_fetch_sub(&traced_translations, 1, __ATOMIC_SEQ_CST);
+    return result;
+}
+
+bool compilers_are_adding_probes(void)
+{
+    return __atomic_load_n(&traced_translations, __ATOMIC_SEQ_CST) != 0;
+}
+
 /* Compilation(this, compiler, environment, method, ...) */
 long compilers_hook_c1_compile(ANY_PARAMETERS)
 {
-    return call_with_probes(is_traced(a3), ORIGINAL(any_function, C1_COMPILE), ANY_ARGUMENTS);
+    return translate(a3, ORIGINAL(any_function, C1_COMPILE), ANY_ARGUMENTS);
 }
 
 /* try_inline(this, callee, ...). C1 has no probe for an exception that leaves an inlined method. */
@@ -86,7 +105,7 @@ long compilers_hook_c1_inline(ANY_PARAMETERS)
 /* Parse(this, caller, method, ...), for the compiled method and for each that is inlined. */
 long compilers_hook_c2_parse(ANY_PARAMETERS)
 {
-    return call_with_probes(is_traced(a2), ORIGINAL(any_function, C2_PARSE), ANY_ARGUMENTS);
+    return translate(a2, ORIGINAL(any_function, C2_PARSE), ANY_ARGUMENTS);
 }
 
 /* C2 inlines nothing while it sees the flag. */
@@ -126,6 +145,16 @@ long compilers_hook_c2_probe(ANY_PARAMETERS)
     else
         a3 = (long)(thread && thread->is_unwinding ? calls_compiled_unwind : calls_compiled_return);
     return ORIGINAL(any_function, C2_PROBE)(ANY_ARGUMENTS);
+}
+
+/*
+ * Before each probe, C2 drops the locals that are dead at the first bytecode. Where an exception
+ * leaves an inlined method, those are the caller's locals, which its handlers need. HotSpot never
+ * meets this, as it does not inline beside probes. A probe is a leaf call and records no locals, so
+ * nothing need be dropped.
+ */
+void compilers_hook_c2_kill_locals(void)
+{
 }
 
 void compilers_invalidate(void)

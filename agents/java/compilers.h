@@ -23,6 +23,9 @@ void compilers_invalidate(void);
 /* After that, and outside the safepoint. */
 void compilers_wait_for_installs(void);
 
+/* Whether one is translating a traced method. It needs every hook until it has finished. */
+bool compilers_are_adding_probes(void);
+
 void compilers_hook_flags(char *environment);
 any_function compilers_hook_c1_compile;
 any_function compilers_hook_c1_inline;
@@ -31,4 +34,5 @@ any_function compilers_hook_c2_call;
 any_function compilers_hook_c2_intrinsic;
 any_function compilers_hook_c2_unwind;
 any_function compilers_hook_c2_probe;
+void compilers_hook_c2_kill_locals(void);
 any_function compilers_hook_install;

@@ -14,6 +14,7 @@
 
 #include "agents/common/timing.h"
 #include "agents/java/commit.h"
+#include "agents/java/compilers.h"
 #include "agents/java/hooks.h"
 #include "agents/java/interpreter.h"
 #include "agents/java/machine.h"
@@ -29,8 +30,9 @@ enum {
 struct agent agent;
 
 static int wakeup_fd;
-static bool is_fresh;          /* the JVM is waiting in Agent_OnLoad */
-static bool is_commit_delayed; /* until the JVM has started */
+static bool is_fresh;             /* the JVM is waiting in Agent_OnLoad */
+static const char *launch_folder; /* its options, meanwhile */
+static bool is_commit_delayed;    /* until the JVM has started */
 
 static unsigned number_of(const struct session *session)
 {
@@ -48,6 +50,21 @@ static void reply(const struct session *session, enum java_event_kind kind)
     control_send(session, &(struct java_event){.kind = kind, .refusal = JAVA_REFUSAL_THREAD});
 }
 
+/* A program may start another JVM with its own options, when the agent's file has long gone. */
+static void remove_own_option(void)
+{
+    char **options = JVM_VARIABLE(char **, options);
+    int kept = 0;
+
+    for (int i = 0; i < JVM_VARIABLE(int, option_count); i++) {
+        const char *value = strrchr(options[i], '=');
+
+        if (!value || strcmp(value + 1, launch_folder) != 0)
+            options[kept++] = options[i];
+    }
+    JVM_VARIABLE(int, option_count) = kept;
+}
+
 static void accept_plan(struct session *session, const struct java_plan *plan)
 {
     struct java_event event = {.session = number_of(session),
@@ -56,6 +73,8 @@ static void accept_plan(struct session *session, const struct java_plan *plan)
     if (agent.plan.release == 0)
         agent.plan = *plan;
     session->is_planned = agent.is_hooked || hooks_apply(&event);
+    if (is_fresh)
+        remove_own_option();
     if (session->is_planned && is_fresh)
         commit_note_fresh_start();
     event.kind = session->is_planned ? JAVA_EVENT_READY : JAVA_EVENT_REFUSED;
@@ -205,6 +224,8 @@ static void close_session(struct session *session)
     for (unsigned i = 0; i < JAVA_MAX_SESSIONS; i++)
         is_last &= !agent.sessions[i].is_planned;
     if (is_last && agent.is_hooked) {
+        while (compilers_are_adding_probes())
+            nap();
         interpreter_restore();
         hooks_remove();
         methods_clear();
@@ -375,6 +396,7 @@ int Agent_OnLoad(struct java_vm *vm, const char *options, void *reserved)
 {
     (void)reserved;
     pthread_mutex_lock(&agent.lock);
+    launch_folder = options;
     is_fresh = connect_to_sonde(vm, options) == 0;
     for (int waited_ms = 0; is_fresh && agent.is_serving && waited_ms < STARTUP_LIMIT_MS;
          waited_ms += RETRY_MS)

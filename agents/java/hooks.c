@@ -24,6 +24,7 @@ static void *const hooks[JAVA_HOOKS] = {
     [JAVA_HOOK_C2_INTRINSIC] = (void *)compilers_hook_c2_intrinsic,
     [JAVA_HOOK_C2_UNWIND] = (void *)compilers_hook_c2_unwind,
     [JAVA_HOOK_C2_PROBE] = (void *)compilers_hook_c2_probe,
+    [JAVA_HOOK_C2_KILL_LOCALS] = (void *)compilers_hook_c2_kill_locals,
     [JAVA_HOOK_INSTALL_CODE] = (void *)compilers_hook_install,
     [JAVA_HOOK_LINK_METHOD] = (void *)linking_hook,
     [JAVA_HOOK_BIND_NATIVE] = (void *)natives_hook_bind,

@@ -47,6 +47,7 @@ enum java_hook {
     JAVA_HOOK_C2_INTRINSIC,
     JAVA_HOOK_C2_UNWIND,
     JAVA_HOOK_C2_PROBE,
+    JAVA_HOOK_C2_KILL_LOCALS,
     JAVA_HOOK_INSTALL_CODE,
     JAVA_HOOK_LINK_METHOD,
     JAVA_HOOK_BIND_NATIVE,
@@ -78,6 +79,8 @@ struct java_symbols {
     uint64_t platform_thread;
     uint64_t thread_id_offset;
     uint64_t phase;
+    uint64_t options;
+    uint64_t option_count;
     uint64_t redefinitions;
     uint64_t records_dependencies;
     uint64_t has_all_dependencies;
