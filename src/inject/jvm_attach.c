@@ -27,7 +27,28 @@ enum {
     LONGEST_ANSWER = 512,
     MOST_START_WORDS = 1 << 20,
     STACK_ALIGNMENT = 16,
+    LISTENER_STARTING = 1,
+    LISTENER_STARTED = 2,
 };
+
+/* What a SIGQUIT would do. It is read beforehand, as the JVM's user may not read the JVM. */
+struct signal_state {
+    bool is_handled;    /* or else it would end the JVM */
+    bool is_unanswered; /* one is on its way, so a second would print the threads */
+    bool has_listened;  /* so any would print them, unless the socket's file has gone */
+};
+
+struct file_name {
+    char text[32];
+};
+
+static struct file_name socket_name(const struct process *process)
+{
+    struct file_name name;
+
+    snprintf(name.text, sizeof(name.text), ".java_pid%d", process->namespace_pid);
+    return name;
+}
 
 bool jvm_attach_is_allowed(const struct hotspot *vm, struct error *error)
 {
@@ -49,11 +70,7 @@ static int connect_in(const struct process *process, int temporary_fd)
 {
     struct timeval limit = {.tv_sec = ANSWER_LIMIT_S};
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    char name[32];
-
-    snprintf(name, sizeof(name), ".java_pid%d", process->namespace_pid);
-
-    int file = openat(temporary_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    int file = openat(temporary_fd, socket_name(process).text, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     int fd = file < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
     snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d", file);
@@ -72,7 +89,7 @@ static int wait_for_listener(const struct process *process, int temporary_fd, st
     int fd;
 
     while ((fd = connect_in(process, temporary_fd)) < 0) {
-        if (clock_now_ns() > deadline_ns || (kill(process->pid, 0) != 0 && errno == ESRCH)) {
+        if (clock_now_ns() > deadline_ns || !process_is_alive(process)) {
             error_set(error, "the JVM of process %d did not open its attach socket", process->pid);
             error_fix(error, "Check that it is running, and that it can write to its /tmp.");
             break;
@@ -82,39 +99,84 @@ static int wait_for_listener(const struct process *process, int temporary_fd, st
     return fd;
 }
 
+/* In the kernel, or counted by the JVM's handler for a thread that has not run since. */
+static bool has_unanswered_signal(const struct hotspot *vm)
+{
+    uint64_t counts = hotspot_symbol(vm, "_ZL15pending_signals");
+
+    return process_has_signal(vm->process, "ShdPnd", SIGQUIT) ||
+           hotspot_number(vm, counts + SIGQUIT * sizeof(int), sizeof(int)) != 0;
+}
+
 /* As the JVM's user. */
-static int start_listener(const struct process *process, int temporary_fd, struct error *error)
+static bool make_trigger(const struct process *process, int temporary_fd, const char *trigger,
+                         struct error *error)
 {
     struct stat status;
+
+    if ((mknodat(temporary_fd, trigger, S_IFREG | S_IRUSR | S_IWUSR, 0) != 0 && errno != EEXIST) ||
+        fstatat(temporary_fd, trigger, &status, AT_SYMLINK_NOFOLLOW) != 0) {
+        error_set_errno(error, "cannot make /tmp/%s for process %d", trigger, process->pid);
+        return error_fix(error, "A JVM can only be attached to if it can write to its /tmp.");
+    }
+    if (status.st_uid == process->uid && S_ISREG(status.st_mode))
+        return true;
+    error_set(error, "/tmp/%s of process %d belongs to another user", trigger, process->pid);
+    return error_fix(error, "Remove it.");
+}
+
+/* As the JVM's user. A signal can't be taken back, so its file stays until the JVM has seen it. */
+static int start_listener(const struct process *process, int temporary_fd, bool is_signalled,
+                          struct error *error)
+{
     char trigger[32];
     int fd = -1;
 
     snprintf(trigger, sizeof(trigger), ".attach_pid%d", process->namespace_pid);
-    if ((mknodat(temporary_fd, trigger, S_IFREG | S_IRUSR | S_IWUSR, 0) != 0 && errno != EEXIST) ||
-        fstatat(temporary_fd, trigger, &status, AT_SYMLINK_NOFOLLOW) != 0) {
-        error_set_errno(error, "cannot make /tmp/%s for process %d", trigger, process->pid);
-        error_fix(error, "A JVM can only be attached to if it can write to its /tmp.");
+    if (!make_trigger(process, temporary_fd, trigger, error))
         return -1;
-    }
-    if (status.st_uid != process->uid || !S_ISREG(status.st_mode)) {
-        error_set(error, "/tmp/%s of process %d belongs to another user", trigger, process->pid);
-        error_fix(error, "Remove it.");
-        return -1;
-    }
-    if (kill(process->pid, SIGQUIT) == 0)
+    is_signalled = is_signalled || kill(process->pid, SIGQUIT) == 0;
+    if (is_signalled)
         fd = wait_for_listener(process, temporary_fd, error);
     else
         error_set_errno(error, "cannot signal process %d", process->pid);
-    unlinkat(temporary_fd, trigger, 0);
+    if (fd >= 0 || !is_signalled || !process_is_alive(process))
+        unlinkat(temporary_fd, trigger, 0);
+    return fd;
+}
+
+/* As the JVM's user. */
+static int connect_or_signal(const struct process *process, int temporary_fd,
+                             struct signal_state state, struct error *error)
+{
+    int fd = connect_in(process, temporary_fd);
+
+    if (fd >= 0)
+        return fd;
+    if (state.has_listened && faccessat(temporary_fd, socket_name(process).text, F_OK, 0) == 0) {
+        error_set(error, "/tmp/%s of process %d does not lead to its JVM",
+                  socket_name(process).text, process->pid);
+        error_fix(error, "Remove it, and the JVM will make another.");
+    } else if (state.is_handled) {
+        fd = start_listener(process, temporary_fd, state.is_unanswered, error);
+    } else {
+        error_set(error, "process %d has no attach socket in /tmp, and does not handle SIGQUIT",
+                  process->pid);
+    }
     return fd;
 }
 
 static int connect_to_jvm(const struct hotspot *vm, struct error *error)
 {
     const struct process *process = vm->process;
-    /* SIGQUIT would end a JVM that does not catch it. */
-    bool can_signal = !hotspot_flag(vm, "ReduceSignalUsage", false) &&
-                      process_has_signal(process, "SigCgt", SIGQUIT);
+    uint64_t listener = hotspot_symbol(vm, "_ZN14AttachListener6_stateE");
+    struct signal_state state = {
+        .is_handled = !hotspot_flag(vm, "ReduceSignalUsage", false) &&
+                      process_has_signal(process, "SigCgt", SIGQUIT),
+        .is_unanswered = has_unanswered_signal(vm) ||
+                         hotspot_number(vm, listener, sizeof(int)) == LISTENER_STARTING,
+        .has_listened = hotspot_number(vm, listener, sizeof(int)) == LISTENER_STARTED,
+    };
     int temporary_fd = process_open_file(process, "/tmp", O_PATH | O_DIRECTORY, 0);
     struct user_identity own;
     int fd = -1;
@@ -122,12 +184,7 @@ static int connect_to_jvm(const struct hotspot *vm, struct error *error)
     if (temporary_fd < 0) {
         error_set_errno(error, "cannot open /tmp of process %d", process->pid);
     } else if (jvm_assume_user(process, &own, error)) {
-        fd = connect_in(process, temporary_fd);
-        if (fd < 0 && can_signal)
-            fd = start_listener(process, temporary_fd, error);
-        else if (fd < 0)
-            error_set(error, "process %d has no attach socket in /tmp, and does not handle SIGQUIT",
-                      process->pid);
+        fd = connect_or_signal(process, temporary_fd, state, error);
         jvm_resume_identity(&own);
     }
     file_close(&temporary_fd);
@@ -176,15 +233,20 @@ bool jvm_is_launcher(const struct process *process)
            process_find_module(process, "libjli.so");
 }
 
-/* The count of arguments, the arguments, NULL, the environment and NULL. 0 if unreadable. */
+/*
+ * The count of arguments, the arguments, NULL, the environment, NULL, and the auxiliary vector,
+ * which musl looks for only after the entry point. 0 if unreadable.
+ */
 static size_t count_start_words(const struct process *process, uint64_t sp)
 {
     unsigned ends = 0;
     size_t count = 1;
 
-    for (uint64_t word; ends < 2; ends += word == 0)
-        if (count == MOST_START_WORDS || !process_read(process, sp + 8 * count++, &word, 8))
+    for (uint64_t word; ends < 3; ends += word == 0) {
+        if (count >= MOST_START_WORDS || !process_read(process, sp + 8 * count, &word, 8))
             return 0;
+        count += ends < 2 ? 1 : 2; /* the vector has pairs */
+    }
     return count;
 }
 

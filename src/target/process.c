@@ -107,6 +107,18 @@ bool process_is_alive(const struct process *process)
     return read_start_time(process) == process->start_time;
 }
 
+bool process_is_stopped(const struct process *process)
+{
+    struct text status = {0};
+
+    read_entry(process->memory_directory, "status", &status);
+
+    bool is_stopped = strcasestr(text_string(&status), "\nState:\tT") != NULL;
+
+    text_close(&status);
+    return is_stopped;
+}
+
 bool process_has_signal(const struct process *process, const char *set, int signal_number)
 {
     struct text status = {0};

@@ -37,13 +37,20 @@ static bool read_vm(struct jvm *jvm, struct error *error)
            (jvm->host->is_listing || jvm_plan_is_possible(&jvm->vm, error));
 }
 
-/* SIGQUIT would end a JVM that is still starting. */
+/* SIGQUIT would end a JVM that is still starting, and would stay pending in a stopped one. */
 static bool wait_until_running(struct jvm *jvm, struct error *error)
 {
     uint64_t deadline_ns = clock_now_ns() + STARTUP_LIMIT_S * NS_PER_SECOND;
 
-    while (!hotspot_is_running(&jvm->vm)) {
-        if (clock_now_ns() > deadline_ns || !process_is_alive(jvm->process))
+    while (!hotspot_is_running(&jvm->vm) || process_is_stopped(jvm->process)) {
+        bool is_late = clock_now_ns() > deadline_ns;
+
+        if (is_late && process_is_stopped(jvm->process)) {
+            error_set(error, "process %d is stopped, so it cannot load the Java agent",
+                      jvm->process->pid);
+            return error_fix(error, "Let it go on, with kill -CONT or from its debugger.");
+        }
+        if (is_late || !process_is_alive(jvm->process))
             return error_set(error, "the JVM of process %d is starting or exiting",
                              jvm->process->pid);
         clock_sleep_ns(STARTUP_POLL_MS * NS_PER_MS);
