@@ -7,31 +7,15 @@
 #include <string.h>
 
 #include "agents/java/compilers.h"
+#include "agents/java/joining.h"
 #include "agents/java/methods.h"
 #include "agents/java/threads.h"
 
 enum {
-    JNI_VERSION = 0x10006,
     LIVE_PHASE = 4,
     OPERATION_SLOTS = 24, /* more than any VM_Operation has */
     LEVEL_C1_FINAL = 1,
     LEVEL_C1_LAST = 3,
-};
-
-struct attach_arguments {
-    int version;
-    const char *name;
-    void *group;
-};
-
-/* JNI's invocation interface. */
-struct java_vm {
-    const struct {
-        void *unused[5];
-        int (*detach_thread)(struct java_vm *);
-        void *get_environment;
-        int (*attach_daemon)(struct java_vm *, struct jni **, struct attach_arguments *);
-    } * functions;
 };
 
 typedef void white_box_function(struct jni *, void *object);
@@ -47,8 +31,6 @@ static struct commit {
     bool removes;
     bool discards_all;
 } commit;
-
-static struct jni *jni;
 
 /* All compiled code lists the methods that it has inlined. */
 static bool knows_inlining;
@@ -162,12 +144,10 @@ void commit_hook_mark_in_scope(void *scope, void *compiled, bool counts)
 
 bool commit_changes(unsigned ended_sessions, bool suspects_all)
 {
-    struct attach_arguments arguments = {JNI_VERSION, "sonde", NULL};
+    struct jni *jni = joining_enter();
 
-    if (!jni && agent.vm->functions->attach_daemon(agent.vm, &jni, &arguments) != 0) {
-        jni = NULL;
+    if (!jni)
         return false;
-    }
     commit = (struct commit){ended_sessions, suspects_all};
     JVM_FUNCTION(white_box_function, force_safepoint)(jni, NULL);
     if (commit.adds || commit.removes) {
@@ -175,11 +155,4 @@ bool commit_changes(unsigned ended_sessions, bool suspects_all)
         JVM_FUNCTION(white_box_function, deoptimize_all)(jni, NULL);
     }
     return true;
-}
-
-void commit_leave_jvm(void)
-{
-    if (jni)
-        agent.vm->functions->detach_thread(agent.vm);
-    jni = NULL;
 }

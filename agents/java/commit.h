@@ -15,9 +15,6 @@ void commit_note_fresh_start(void);
  */
 bool commit_changes(unsigned ended_sessions, bool suspects_all);
 
-/* Leaves the JVM's list of threads, if a commit has joined it. */
-void commit_leave_jvm(void);
-
 void commit_hook_safepoint(void *operation);
 void commit_hook_mark(void *compiled, bool counts);
 void commit_hook_mark_in_scope(void *scope, void *compiled, bool counts);

@@ -17,6 +17,7 @@
 #include "agents/java/compilers.h"
 #include "agents/java/hooks.h"
 #include "agents/java/interpreter.h"
+#include "agents/java/joining.h"
 #include "agents/java/machine.h"
 #include "agents/java/natives.h"
 #include "base/clock.h"
@@ -277,7 +278,7 @@ static void *serve(void *unused)
             break;
         } else { /* another sonde may connect meanwhile */
             pthread_mutex_unlock(&agent.lock);
-            commit_leave_jvm();
+            joining_leave();
             pthread_mutex_lock(&agent.lock);
             has_left_jvm = true;
         }

@@ -8,6 +8,7 @@
  *     calls.c        pairs entries with exits, and passes them to sites and histograms
  *     methods.c      remembers which methods are wanted, and finds them in classes
  *     commit.c       applies changes at a safepoint, and discards compiled code that they outdate
+ *     joining.c      makes the thread that commits one of the JVM's
  *     linking.c      lets sonde see a new class before it runs
  *     control.c      serves each sonde, and undoes all of this when the last has gone
  *

@@ -68,6 +68,7 @@ struct java_reference {
 struct java_symbols {
     uint64_t force_safepoint;
     uint64_t deoptimize_all;
+    uint64_t current_thread;
     uint64_t for_each_class;
     uint64_t fail_compilation;
     uint64_t lock;

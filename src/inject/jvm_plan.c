@@ -66,6 +66,7 @@ static const struct symbol_row {
 #define AT(member) offsetof(struct java_symbols, member)
     {AT(force_safepoint), "WB_ForceSafepoint"},
     {AT(deoptimize_all), "WB_DeoptimizeAll"},
+    {AT(current_thread), "JVM_CurrentThread"},
     {AT(for_each_class), "_ZN20ClassLoaderDataGraph10classes_doEPFvP5KlassE"},
     {AT(fail_compilation), "_ZN5ciEnv14record_failureEPKc", {0, 11}},
     {AT(lock), "_ZN7Monitor4lockEv", {0, 11}},
