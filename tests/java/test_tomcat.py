@@ -7,37 +7,16 @@ from pathlib import Path
 import pytest
 from support.harness import Process, run, tracing, wait_until
 from support.jvm import MODEST, count_script, counts, jdk
+from support.tomcat import tomcat_arguments
 
-HOME = Path("/usr/share/tomcat10")
 SERVICE = "HttpServlet:service(HttpServletRequest,HttpServletResponse):"
-SERVER = """<Server port="-1"><Service name="s">
-  <Connector address="127.0.0.1" port="{port}" />
-  <Engine name="e" defaultHost="h"><Host name="h" appBase="webapps">
-    <Valve className="org.apache.catalina.valves.AccessLogValve" directory="." prefix="served"
-           rotatable="false" buffered="false" pattern="%s" />
-    <Context path="" docBase="{base}/site"><JarScanner scanClassPath="false" /></Context>
-  </Host></Engine>
-</Service></Server>"""
-APPLICATION = """<web-app metadata-complete="true">
-  <servlet><servlet-name>files</servlet-name>
-    <servlet-class>org.apache.catalina.servlets.DefaultServlet</servlet-class></servlet>
-  <servlet-mapping><servlet-name>files</servlet-name><url-pattern>/</url-pattern></servlet-mapping>
-</web-app>"""
 
 
 @contextmanager
 def tomcat(release, base):
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
-    for folder in ("conf", "webapps", "site"):
-        (base / folder).mkdir()
-    (base / "conf/server.xml").write_text(SERVER.format(port=port, base=base))
-    (base / "conf/web.xml").write_text(APPLICATION)
-    (base / "site/page").write_text("hello\n")
-    libraries = f"{HOME}/bin/bootstrap.jar:{HOME}/bin/tomcat-juli.jar:{HOME}/lib/*"
-    places = (f"-Dcatalina.home={HOME}", f"-Dcatalina.base={base}")
-    java = (jdk(release) / "bin/java", *MODEST, *places, "-cp", libraries)
-    with Process(*java, "org.apache.catalina.startup.Bootstrap", "start") as server:
+    with Process(jdk(release) / "bin/java", *MODEST, *tomcat_arguments(base, port)) as server:
         server.wait_for("Server startup in", "stderr")
         yield server, f"http://127.0.0.1:{port}/page"
     Path(f"/tmp/.java_pid{server.pid}").unlink(missing_ok=True)

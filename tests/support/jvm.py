@@ -12,6 +12,22 @@ DEBIAN_RELEASE = 17
 RELEASES = (17, 21, 25)
 # Keeps a JVM's start short, and its files out of /tmp.
 MODEST = ("-Xmx128m", "-XX:-UsePerfData")
+# Ways to run the JIT. The last reorders C2's work at random, and inlines everything late.
+MODES = {
+    "tiered": (),
+    "Xcomp": ("-Xcomp",),
+    "C2": ("-XX:-TieredCompilation",),
+    "stress": (
+        *("-XX:+UnlockDiagnosticVMOptions", "-XX:+IgnoreUnrecognizedVMOptions", "-XX:-TieredCompilation"),
+        *(f"-XX:+Stress{part}" for part in ("LCM", "GCM", "IGVN", "CCP", "MacroExpansion", "IncrementalInlining")),
+        *("-XX:+StressUnstableIfTraps", "-XX:+AlwaysIncrementalInline", "-XX:FreqInlineSize=1000"),
+    ),
+}
+
+
+def compile_only(*class_patterns: str) -> tuple[str, ...]:
+    """Options that leave other classes to the interpreter."""
+    return ("-XX:CompileCommand=quiet", *(f"-XX:CompileCommand=compileonly,{name}::*" for name in class_patterns))
 
 
 def jdk(release: int) -> Path:
@@ -90,11 +106,11 @@ def paired(name: str, calls: int, unwound: int = 0) -> dict[str, int]:
     return {probe: count for probe, count in rows.items() if count}
 
 
-def traced_counts(jvm: Jvm, command: str, *descriptions: str) -> dict[str, int]:
-    """Attach, have the JVM run a command, and detach."""
+def traced_counts(jvm: Jvm, command: str, *descriptions: str, answer: str | None = None) -> dict[str, int]:
+    """Attach, have the JVM run a command, which must give `answer` if there is one, and detach."""
     with tracing(count_script(*descriptions), "-p", jvm.pid) as tracer:
-        answer = jvm.call(command)
+        given = jvm.call(command)
         result = tracer.interrupt()
-    assert answer != "wrong"
+    assert given != "wrong" and answer in (None, given), f"{command} gave {given}, not {answer}"
     assert (result.returncode, result.stderr) == (0, "")
     return counts(result.stdout)

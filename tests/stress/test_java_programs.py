@@ -1,0 +1,26 @@
+"""Java programs give the same results with all of their methods traced, or some, as they do alone."""
+
+from random import Random
+
+import pytest
+from support.comparison import SEED, compare
+from support.java_workloads import GENERATED, H2, JAVAC, TOMCAT, java_workload
+from support.jvm import DEBIAN_RELEASE, MODES, RELEASES
+
+# Attaches by -p and runs by -c, for each JDK.
+PLANS = [(GENERATED, 36, 6), (H2, 36, 3), (TOMCAT, 36, 3), (JAVAC, 12, 1)]
+
+
+def test_a_few_attaches(record_property):
+    compare(java_workload(H2, DEBIAN_RELEASE, "tiered"), record_property, 3, 0)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("plan", PLANS, ids=lambda plan: plan[0].name)
+@pytest.mark.parametrize("release", (11, *RELEASES))
+def test_many_attaches(plan, release, record_property):
+    """Each program meets each JDK and each mode once, and so do those two. The seed pairs them."""
+    modes = Random(SEED).sample(list(MODES), len(MODES))
+    mode = modes[(PLANS.index(plan) + (11, *RELEASES).index(release)) % len(modes)]
+    compare(java_workload(plan[0], release, mode), record_property, *plan[1:])
