@@ -1,9 +1,11 @@
 /* The way of a record: buffer policy, speculation, and then its line and its actions. */
 #include "runtime/engine.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "providers/dtrace.h"
 #include "report/aggregations.h"
 #include "runtime/actions.h"
 #include "runtime/probe_line.h"
@@ -211,14 +213,19 @@ static bool dispatch(struct session *session, const struct record_header *record
     return true;
 }
 
-/* Under fill, what is in the ring when the limit is reached is kept too, and so is END. */
+/* Under fill, tracing ends at the record that fills the buffer, however late that is read. */
 static void hold(struct session *session, const struct record_header *record)
 {
     struct backlog *held = &session->consumer.held;
     size_t limit = session->options.buffer_size ? session->options.buffer_size : HELD_BYTES;
+    bool fills = session->options.buffer_policy == POLICY_FILL;
 
+    if (fills && backlog_size(held) >= limit && record->probe_id != DTRACE_END) {
+        session->consumer.late_count++;
+        return;
+    }
     backlog_push(held, record, ring_record_size(record));
-    if (session->options.buffer_policy == POLICY_FILL)
+    if (fills)
         session->is_stopping |= backlog_size(held) >= limit;
     else
         while (backlog_size(held) > limit)
@@ -275,6 +282,9 @@ bool consumer_finish(struct session *session, struct error *error)
             return false;
         make_room(session);
     }
+    if (session->consumer.late_count > 0)
+        notice(&session->notifier, "%" PRIu64 " record%s came after the buffer was full",
+               session->consumer.late_count, session->consumer.late_count == 1 ? "" : "s");
     return true;
 }
 

@@ -25,6 +25,7 @@ struct consumer {
     struct text words;    /* what it would print, for JSON */
     VECTOR(struct speculation) speculations;
     struct backlog held; /* until the end, by the policies fill and ring */
+    uint64_t late_count; /* of the records that fill had no room for */
 
     bool has_heading;
     unsigned flow_depth;

@@ -84,12 +84,15 @@ def test_ring_policy_keeps_the_newest(emitter):
     assert 10 < len(numbers) < 500 and numbers == list(range(5000 - len(numbers), 5000))
 
 
-def test_fill_policy_keeps_the_oldest_and_stops(emitter):
-    script = EMIT + ' { printf("%d\\n", arg0); } END { printf("end"); }'
-    result = sonde("-xbufpolicy=fill", "-b4k", "-qn", script, "-c", f"{emitter} rate 1000 50")
-    *numbers, last = result.stdout.split()
-    assert last == "end" and 10 < len(numbers) < 25000
-    assert numbers == [str(n) for n in range(len(numbers))]
+@pytest.mark.parametrize("rate", ["1000", "1e9"])
+def test_fill_policy_keeps_the_oldest_and_stops(emitter, rate):
+    script = EMIT + ' { printf("%d\\n", arg0); n++; } END { printf("%d", n); }'
+    result = sonde("-xbufpolicy=fill", "-b4k", "-qn", script, "-c", f"{emitter} rate {rate} 500")
+    *numbers, fired = map(int, result.stdout.split())
+    # Each takes 40 bytes: its size, its header and its value. The 103rd fills the buffer.
+    assert numbers == list(range(103))
+    late = sum(map(int, re.findall(r"(\d+) records? came after", result.stderr)))
+    assert len(numbers) + late + counted("drop", result.stderr) == fired
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
