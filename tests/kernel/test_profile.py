@@ -32,12 +32,13 @@ def test_profile_samples_a_running_process():
     seen = observe(
         """profile-997 /pid == ACTOR/ { @[arg0 != 0, arg1 != 0] = count(); }
         END { printa("%d%d %@d\\n", @); }""",
-        "spin 300",
+        "busy 300",
     )
     samples = {place: int(count) for place, count in map(str.split, seen.lines)}
     assert samples.keys() <= {"01", "10"}
-    # A virtual CPU that its host holds back gets fewer interrupts.
-    assert 10 <= samples["01"] <= 1000
+    # A sample falls due in each millisecond that the actor saw itself run. Each of its turns on a
+    # CPU can gain or lose one, which in the 100 or so turns of a busy machine is far less than 40.
+    assert 300 - 40 <= samples["01"] <= seen.results[0] + 40
 
 
 @pytest.mark.parametrize(

@@ -204,6 +204,33 @@ static long spin(const char *milliseconds)
     return 0;
 }
 
+static long now_us(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}
+
+/*
+ * Spins until it has seen itself run that long. clock() also counts time for which a host has held
+ * back the virtual CPU, which shows here as a gap. Returns the milliseconds by clock().
+ */
+static long stay_busy(const char *milliseconds)
+{
+    const long shortest_gap_us = 200;
+    clock_t start = clock();
+
+    for (long left = atol(milliseconds) * 1000, last = now_us(), now; left > 0; last = now) {
+        for (volatile int i = 0; i < 5000; i++)
+            continue;
+        now = now_us();
+        if (now - last < shortest_gap_us)
+            left -= now - last;
+    }
+    return (clock() - start) / (CLOCKS_PER_SEC / 1000);
+}
+
 /* Two processes want one CPU. */
 static long compete(const char *milliseconds)
 {
@@ -320,6 +347,7 @@ static const struct {
     {"signals", send_signals},
     {"nap", nap},
     {"spin", spin},
+    {"busy", stay_busy},
     {"compete", compete},
     {"nice", be_nice},
     {"disk", use_disk},
