@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/kernel_features.h"
 #include "providers/dtrace.h"
+#include "providers/uprobe/listener.h"
 
 enum {
     MOST_SKIPS_NAMED = 20,
@@ -258,6 +259,7 @@ int attach_load_hidden(struct session *session, const struct firing *firing,
 
 void attach_undo(struct session *session)
 {
+    listener_stop(&session->host);
     if (session->has_started)
         vector_for_each(open, &session->catalog.providers)
             if (open->provider->stop)

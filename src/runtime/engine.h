@@ -96,7 +96,8 @@ struct session {
     struct losses losses;
     struct overhead overhead;
 
-    bool has_started; /* providers may have changed targets */
+    bool has_started;  /* providers may have changed targets */
+    bool is_listening; /* for threads that ask for probes */
     bool is_stopping;
     bool is_refreshing;
     bool has_failed; /* where no error could be returned */

@@ -11,6 +11,7 @@
 #include "base/kernel_features.h"
 #include "base/memory.h"
 #include "providers/dtrace.h"
+#include "providers/uprobe/listener.h"
 
 enum {
     LOG_BYTES = 16 << 20,
@@ -119,5 +120,9 @@ bool loader_load(struct session *session, struct program *program, uint64_t cook
     program_code_close(&code);
     if (loaded && !firing->in_user_code && !session->options.is_tracing)
         maps_warm(&session->maps);
+    if (loaded && !session->is_listening && listener_is_needed(&session->host)) {
+        session->is_listening = true;
+        listener_start(&session->host);
+    }
     return loaded && hosting_start_stacks(session, error);
 }

@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "providers/dtrace.h"
+#include "providers/uprobe/listener.h"
 #include "runtime/interrupts.h"
 
 enum {
@@ -270,7 +271,11 @@ static bool finish(struct session *session, struct error *error)
 
     __sync_val_compare_and_swap(&state->closed_ns, 0, clock_now_ns());
     __atomic_store_n(&state->activity, ACTIVITY_EXITING, __ATOMIC_SEQ_CST);
+    /* Firings in flight are answered while they settle, unless that is what has failed. */
+    if (session->has_failed)
+        listener_stop(&session->host);
     control_settle(&session->control, &session->aggregator.fence);
+    listener_stop(&session->host);
     stacks_refresh(session->host.stacks);
     overhead_advise(session);
     attach_undo(session);

@@ -90,15 +90,6 @@ def test_a_library_has_its_probes_before_its_constructor_runs(mode):
     assert notices(result) == ""
 
 
-def test_a_thread_that_waits_in_dlopen_outlives_sonde():
-    with puppet() as target, tracing("pid$target:libplugin::entry {}", "-Z", "-p", target.pid) as tracer:
-        tracer.popen.send_signal(signal.SIGSTOP)
-        target.send(f"load {plugin()}")
-        wait_until(lambda: Path(f"/proc/{target.pid}/stat").read_text().split()[2] == "R")
-        tracer.popen.kill()
-        assert target.read_line() == "3"
-
-
 @pytest.mark.parametrize("flags", [(), ("-O1",)], ids=["same", "another"])
 def test_probes_follow_an_exec(mode, flags):
     with puppet() as target, tracing(WORK, *mode, "-p", target.pid) as tracer:

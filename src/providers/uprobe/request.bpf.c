@@ -1,6 +1,7 @@
 /*
  * Holds a thread until sonde has answered. It spins, because BPF can't sleep on anything that
- * sonde's death would end, and a stop by signal would outlast sonde.
+ * sonde's death would end, and a stop by signal would outlast sonde. As it spins it looks at
+ * sonde's task, and goes on at once if that has stopped or ended.
  */
 #include "providers/uprobe/request.h"
 
@@ -11,10 +12,13 @@
 enum {
     LONGEST_LOOP = 1 << 23, /* the kernel's limit */
     LOOKS_A_TURN = 16,
+    TASK_IS_STOPPED = 4, /* __TASK_STOPPED */
+    TASK_IS_EXITING = 4, /* PF_EXITING */
 };
 
 DEFINE_MAP(uprobe_requests, BPF_MAP_TYPE_HASH, sizeof(__u32), sizeof(struct request), 256);
 DEFINE_MAP(uprobe_doorbell, BPF_MAP_TYPE_RINGBUF, 0, 0, 4096);
+DEFINE_MAP(uprobe_listener, BPF_MAP_TYPE_ARRAY, sizeof(__u32), sizeof(struct request_listener), 1);
 
 struct wait {
     __u64 deadline_ns;
@@ -25,6 +29,39 @@ struct wait {
 static __always_inline __u64 current_pc(void)
 {
     return kernel_word(uprobe_registers_address() + arch_saved_register_offset(ARCH_DWARF_PC));
+}
+
+static __always_inline struct request_listener *find_listener(void)
+{
+    __u32 only = 0;
+
+    return bpf_map_lookup_elem(&uprobe_listener, &only);
+}
+
+/* sonde runs this itself. No other routine then needs the kernel's types. */
+ROUTINE uprobe_listen(struct frame *frame)
+{
+    struct request_listener *listener = find_listener();
+    __u64 task = bpf_get_current_task();
+
+    (void)frame;
+    if (listener)
+        *listener = (struct request_listener){
+            task + KERNEL_OFFSET(task_struct, __state), task + KERNEL_OFFSET(task_struct, flags),
+            task + KERNEL_OFFSET(task_struct, pid), bpf_get_current_pid_tgid()};
+    return 0;
+}
+
+/* The memory of a task that has ended may be another's by now. */
+static __always_inline bool may_be_answered(void)
+{
+    const struct request_listener *listener = find_listener();
+
+    if (!listener || listener->has_left)
+        return false;
+    return listener->tid == 0 || ((__u32)kernel_word(listener->tid_address) == listener->tid &&
+                                  !(kernel_word(listener->flags_address) & TASK_IS_EXITING) &&
+                                  !(kernel_word(listener->state_address) & TASK_IS_STOPPED));
 }
 
 static long is_over(__u64 turn, struct wait *wait)
@@ -39,7 +76,8 @@ static long is_over(__u64 turn, struct wait *wait)
     if (CONSTANT(MAY_SLEEP))
         bpf_copy_from_user_task(&byte, sizeof(byte), (const void *)wait->mapped_address,
                                 bpf_get_current_task_btf(), 0);
-    return now > wait->deadline_ns || !bpf_map_lookup_elem(&uprobe_requests, &wait->thread);
+    return now > wait->deadline_ns || !may_be_answered() ||
+           !bpf_map_lookup_elem(&uprobe_requests, &wait->thread);
 }
 
 /* A thread whose last request went unanswered does not wait again. */

@@ -22,6 +22,15 @@ struct request {
     __u32 has_given_up; /* the thread has gone on */
 };
 
+/* The only value of uprobe_listener: what tells a thread that no answer will come. */
+struct request_listener {
+    __u64 state_address; /* these are in the task_struct of sonde's thread; 0 if it is not known */
+    __u64 flags_address;
+    __u64 tid_address;
+    __u32 tid;
+    __u32 has_left;
+};
+
 /* A tripwire's site data. A word at no distance reads as 0. */
 static inline __u32 tripwire_data(__s64 distance_to_word, int trips_if_set)
 {

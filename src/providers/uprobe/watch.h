@@ -1,7 +1,7 @@
 /*
  * Keeps a provider up with the processes that it probes. A thread that loads a library, or runs a
  * new program, trips a uprobe in the dynamic loader and waits there until the new code has its
- * probes. It waits two seconds at most, so no end of sonde leaves it stopped.
+ * probes. It waits two seconds at most, and not at all for a sonde that can't answer (listener.h).
  */
 #pragma once
 
@@ -50,5 +50,5 @@ bool watch_start(struct watch *watch, struct error *error);
 /* Lets them go on if `start` is not going to be called. */
 void watch_release(struct watch *watch);
 
-/* No thread waits from now on. */
+/* Hands the loader's probes to the engine, to be closed. */
 void watch_stop(struct watch *watch);

@@ -1,0 +1,72 @@
+"""A thread waits for its probes only while sonde can answer."""
+
+import signal
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from support.harness import SONDE, Process, program, sonde, tracing, wait_until
+from support.user_probes import ask, plugin, puppet
+
+PROBES = "pid$target::plugin_work:entry, pid$target::plugin_work:return { @ = count(); }"
+# A wait in vain spins for 2,000 ms, and gets a quarter of that even if four want its CPU.
+STALL_MS = 400
+
+
+@contextmanager
+def reloading():
+    with Process(program("pid/reloads.c"), plugin()) as target:
+        target.wait_for("ready")
+        yield target
+        assert int(target.finish().stdout) < STALL_MS
+
+
+def status_of(process):
+    return Path(f"/proc/{process.pid}/stat").read_text().split()[2]
+
+
+def cpu_ms(process):
+    return int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0]) // 1000000
+
+
+def test_sonde_comes_and_goes_while_a_library_does(mode):
+    with reloading() as target:
+        for _ in range(8):
+            sonde("-Zqn", PROBES, *mode, "-p", target.pid, "--duration", "20ms")
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_leaks_without_its_agent_leaves(ending):
+    with reloading() as target:
+        with Process(SONDE, "leaks", "--no-agent", "--interval", "50ms", "-p", target.pid) as tracer:
+            tracer.read_line()
+            tracer.popen.send_signal(ending)
+            tracer.finish()
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_wait_ends_with_sonde(number):
+    # system() keeps sonde from answering, so that the thread is sure to be waiting.
+    busy = 'pid$target::work:entry { system("echo busy; exec sleep 100 >/dev/null"); }'
+    with puppet() as target, tracing(PROBES + busy, "-Zw", "-p", target.pid) as tracer:
+        ask(target, "call 1")
+        tracer.wait_for("busy")
+        before_ms = cpu_ms(target)
+        target.send(f"load {plugin()}")
+        wait_until(lambda: cpu_ms(target) > before_ms + 20)
+        tracer.popen.send_signal(number)
+        assert target.read_line() == "3"
+        assert cpu_ms(target) - before_ms < STALL_MS
+
+
+def test_what_a_suspended_sonde_misses_is_reported():
+    with puppet() as target, tracing(PROBES, "-Z", "-p", target.pid) as tracer:
+        tracer.popen.send_signal(signal.SIGSTOP)
+        wait_until(lambda: status_of(tracer) == "T")
+        before_ms = cpu_ms(target)
+        assert ask(target, f"load {plugin()}") == "3"
+        assert cpu_ms(target) - before_ms < STALL_MS
+        tracer.popen.send_signal(signal.SIGCONT)
+        tracer.wait_for("ran new code before its probes were ready", "stderr")
+        assert ask(target, f"load {plugin()}") == "3"
+        assert tracer.interrupt().stdout.split() == ["4"]
