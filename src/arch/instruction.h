@@ -73,8 +73,11 @@ struct instruction {
     bool writes_memory; /* in any way */
     bool may_take_long; /* it repeats itself */
 
-    bool can_be_probed; /* the kernel takes a uprobe here */
-    bool is_emulated;   /* and need not single-step it, which costs many times more */
+    /* providers/uprobe/hazards.h adds what depends on the kernel, the file and the process. */
+    const char *hazard;   /* what it is, if a uprobe there would be refused or would do harm */
+    bool can_be_probed;   /* it has no hazard */
+    bool is_emulated;     /* and the kernel need not single-step it, which costs many times more */
+    bool may_become_call; /* a nop that some kernels replace with a call, once it is probed */
 };
 
 /* `bytes` are those at `address`. False if they are no instruction. */

@@ -111,6 +111,9 @@ const uint8_t *elf_bytes_at(const struct elf_file *elf, uint64_t address, size_t
 
 bool elf_find_section(struct elf_file *elf, const char *name, struct elf_section *out);
 
+/* Whether the address is in a critical section of rseq(2), by the descriptors in __rseq_cs. */
+bool elf_is_in_rseq(struct elf_file *elf, uint64_t address);
+
 /* Visits a section's notes. *position starts at 0. */
 bool elf_next_note(const struct elf_section *section, size_t *position, struct elf_note *out);
 

@@ -14,6 +14,11 @@ struct symbol_table {
     size_t slot_count;
 };
 
+struct elf_range {
+    uint64_t start;
+    uint64_t end;
+};
+
 struct elf_file {
     const char *path;
     char attach_path[32];
@@ -33,6 +38,8 @@ struct elf_file {
     struct symbol_table symbols;
     VECTOR(struct elf_function) functions;
     bool has_read_functions;
+    VECTOR(struct elf_range) rseqs; /* by address, in the arena */
+    bool has_read_rseqs;
     struct elf_file *debug_file;
     bool has_sought_debug_file;
     struct debug_info *debug_info;

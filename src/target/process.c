@@ -134,6 +134,31 @@ bool process_has_signal(const struct process *process, const char *set, int sign
     return signals >> (signal_number - 1) & 1;
 }
 
+/* glibc turns it on only after the point at which a new program is held. */
+static bool asks_for_shadow_stack(const struct text *environment)
+{
+    for (size_t at = 0; at < environment->length; at += strlen(environment->bytes + at) + 1) {
+        const char *entry = environment->bytes + at;
+
+        if (string_starts_with(entry, "GLIBC_TUNABLES=") && strstr(entry, "SHSTK") &&
+            !strstr(entry, "-SHSTK"))
+            return true;
+    }
+    return false;
+}
+
+bool process_may_have_shadow_stack(const struct process *process)
+{
+    struct text text = {0};
+    bool may_have =
+        (read_entry(process->memory_directory, "status", &text) &&
+         strstr(text_string(&text), "\nx86_Thread_features:\tshstk")) ||
+        (read_entry(process->memory_directory, "environ", &text) && asks_for_shadow_stack(&text));
+
+    text_close(&text);
+    return may_have;
+}
+
 int process_copy_descriptor(const struct process *process, int number)
 {
     int handle = (int)syscall(SYS_pidfd_open, process->pid, 0);

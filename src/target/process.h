@@ -94,6 +94,9 @@ bool process_is_stopped(const struct process *process);
 /* Whether a set of signals in /proc/PID/status, such as "SigCgt", holds this one. */
 bool process_has_signal(const struct process *process, const char *set, int signal_number);
 
+/* Whether it has a shadow stack, or its C library has been told to give it one. */
+bool process_may_have_shadow_stack(const struct process *process);
+
 /* A copy of one of its descriptors, with only the rights of that one. -1 and errno. */
 int process_copy_descriptor(const struct process *process, int number);
 

@@ -85,12 +85,37 @@ static void what_the_kernel_would_misread_is_not_probed(void **state)
     }
 }
 
+static void five_byte_nops_of_any_spelling_may_become_calls(void **state)
+{
+    static const struct {
+        uint8_t bytes[8];
+        bool may_become_call;
+    } cases[] = {
+        {{0x0f, 0x1f, 0x44, 0, 0}, true},
+        {{0x66, 0x66, 0x66, 0x66, 0x90}, true},
+        {{0xe9, 0, 0, 0, 0}, true},           /* jmp to the next */
+        {{0x48, 0x8d, 0x74, 0x26, 0}, true},  /* lea 0(%rsi), %rsi */
+        {{0x48, 0x8d, 0x74, 0x24, 8}, false}, /* lea 8(%rsp), %rsi */
+        {{0xe9, 1, 0, 0, 0}, false},
+        {{0xb8, 0, 0, 0, 0}, false}, /* mov $0, %eax */
+        {{0x66, 0x0f, 0x1f, 0x44, 0, 0}, false},
+    };
+    struct instruction in;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_true(instruction_skim(cases[i].bytes, sizeof(cases[i].bytes), 0, &in));
+        assert_int_equal(in.may_become_call, cases[i].may_become_call);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(conditions_agree_with_the_processor),
         cmocka_unit_test(moved_instructions_do_the_same),
         cmocka_unit_test(what_the_kernel_would_misread_is_not_probed),
+        cmocka_unit_test(five_byte_nops_of_any_spelling_may_become_calls),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

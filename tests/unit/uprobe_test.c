@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "providers/uprobe/descriptors.h"
+#include "providers/uprobe/hazards.h"
 #include "providers/uprobe/uprobe.h"
 #include "unit.h"
 
@@ -55,6 +56,29 @@ static void a_refused_place_is_named_and_the_rest_are_attached(void **state)
     text_close(&path);
 }
 
+#define FUNCTION(name, code) \
+    ".type " name ", @function\n" name ": .cfi_startproc\n" code "\n.cfi_endproc\n"
+
+__asm__(".text\n" FUNCTION("calls_nothing", "nop; nop; ret")
+            FUNCTION("calls_another", "nop; nop; call calls_nothing; ret")
+                FUNCTION("calls_and_stores_below",
+                         "nop; nop; mov %rax, -8(%rsp); call calls_nothing; ret"));
+
+static void the_red_zone_is_free_at_an_entry_and_around_calls(void **state)
+{
+    struct error error;
+    struct elf_file *elf = elf_open_path("/proc/self/exe", &error);
+    uint64_t leaf = elf_find_symbol(elf, "calls_nothing")->address;
+
+    (void)state;
+    assert_false(hazard_may_use_red_zone(elf, leaf));
+    assert_true(hazard_may_use_red_zone(elf, leaf + 1));
+    assert_false(hazard_may_use_red_zone(elf, elf_find_symbol(elf, "calls_another")->address + 1));
+    assert_true(
+        hazard_may_use_red_zone(elf, elf_find_symbol(elf, "calls_and_stores_below")->address + 1));
+    elf_close(elf);
+}
+
 static bool has_writer(int reader)
 {
     return poll(&(struct pollfd){.fd = reader}, 1, 0) == 0;
@@ -84,6 +108,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_refused_place_is_named_and_the_rest_are_attached),
+        cmocka_unit_test(the_red_zone_is_free_at_an_entry_and_around_calls),
         cmocka_unit_test(files_stay_open_beyond_the_limit),
     };
 

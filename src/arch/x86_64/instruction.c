@@ -60,7 +60,7 @@ static enum flow flow_of(const ZydisDecodedInstruction *in)
         return in->mnemonic == ZYDIS_MNEMONIC_INT ? FLOW_SYSTEM_CALL : FLOW_TRAP;
     default:
         return in->mnemonic == ZYDIS_MNEMONIC_UD2 || in->mnemonic == ZYDIS_MNEMONIC_UD1 ||
-                       in->mnemonic == ZYDIS_MNEMONIC_HLT
+                       in->mnemonic == ZYDIS_MNEMONIC_UD0 || in->mnemonic == ZYDIS_MNEMONIC_HLT
                    ? FLOW_TRAP
                    : FLOW_NEXT;
     }
@@ -175,25 +175,99 @@ static bool has_any_prefix(const ZydisDecodedInstruction *in, const char *prefix
     return false;
 }
 
-/*
- * The kernel refuses lock and most segment prefixes. Worse, it takes the opcode byte of a VEX or
- * EVEX instruction for a legacy one, and may "emulate" vpbroadcastb as a conditional jump, or
- * `xchg %r8, %rax` as a nop. Single-stepping pushf would leak the trap flag into the program.
- */
-static bool kernel_can_probe(const ZydisDecodedInstruction *in, enum flow flow)
+/* Each of these leaves user space. The step then ends an instruction late, in the kernel's copy. */
+static const char *hazard_of_mnemonic(ZydisMnemonic mnemonic)
 {
-    if (in->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || flow == FLOW_TRAP ||
-        has_any_prefix(in, "\x26\x2e\x36\x3e\xf0"))
+    switch (mnemonic) {
+    case ZYDIS_MNEMONIC_SGDT:
+    case ZYDIS_MNEMONIC_SIDT:
+    case ZYDIS_MNEMONIC_SLDT:
+    case ZYDIS_MNEMONIC_SMSW:
+    case ZYDIS_MNEMONIC_STR:
+        return "an instruction that the kernel stands in for";
+    case ZYDIS_MNEMONIC_CPUID:
+    case ZYDIS_MNEMONIC_VMCALL:
+    case ZYDIS_MNEMONIC_VMMCALL:
+        return "an instruction that a hypervisor stands in for";
+    case ZYDIS_MNEMONIC_ENCLU:
+        return "the way into an enclave";
+    default:
+        return NULL;
+    }
+}
+
+static bool is_privileged(const ZydisDecodedInstruction *in)
+{
+    return (in->attributes & ZYDIS_ATTRIB_IS_PRIVILEGED) ||
+           in->meta.category == ZYDIS_CATEGORY_IO ||
+           in->meta.category == ZYDIS_CATEGORY_IOSTRINGOP || in->mnemonic == ZYDIS_MNEMONIC_CLI ||
+           in->mnemonic == ZYDIS_MNEMONIC_STI;
+}
+
+static const char *hazard_of_opcode(const ZydisDecodedInstruction *in)
+{
+    const unsigned stack_segment = 2;
+
+    switch (in->opcode) {
+    case 0x8e: /* it holds back the trap that ends a step */
+        return in->raw.modrm.reg == stack_segment ? "a load of the stack segment" : NULL;
+    case 0x90: /* the kernel would skip it, as a nop */
+        return in->mnemonic == ZYDIS_MNEMONIC_XCHG ? "an exchange with the opcode of nop" : NULL;
+    case 0x9c: /* the program would get the trap flag */
+        return "a push of the flags";
+    case 0xcf:
+        return "a far jump, call or return";
+    default:
+        return NULL;
+    }
+}
+
+/*
+ * Going by arch/x86/kernel/uprobes.c. The kernel's own check passes every opcode that begins with
+ * 0x0f, and is not made at all, or only in silence, for a file that is mapped later.
+ */
+static const char *hazard_of(const ZydisDecodedInstruction *in, const struct instruction *described)
+{
+    /* Its opcode byte is taken for a legacy one: vpbroadcastb is "emulated" as a branch. */
+    if (in->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY)
+        return "a VEX, EVEX, XOP or 3DNow! instruction";
+    if (described->flow == FLOW_SYSTEM_CALL)
+        return "a system call";
+    if (described->flow == FLOW_TRAP || is_privileged(in))
+        return "an instruction that always traps";
+    if (has_any_prefix(in, "\xf0"))
+        return "an instruction with a lock prefix";
+    if (has_any_prefix(in, "\x26\x2e\x36\x3e"))
+        return "an instruction with a segment, hint or notrack prefix";
+    /* A step does one round, and then the breakpoint is hit again. */
+    if (described->may_take_long)
+        return "a repeated string instruction";
+    if (described->flow != FLOW_NEXT && has_any_prefix(in, "\x66") &&
+        (in->raw.imm[0].is_relative || !in->raw.rex.W))
+        return "a jump, call or return with an operand-size prefix";
+    if (in->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR)
+        return "a far jump, call or return";
+    if (in->meta.isa_ext == ZYDIS_ISA_EXT_RTM && in->mnemonic != ZYDIS_MNEMONIC_XTEST)
+        return "the start or end of a transaction";
+    return in->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT ? hazard_of_opcode(in)
+                                                      : hazard_of_mnemonic(in->mnemonic);
+}
+
+/* Whatever the kernel's insn_is_nop() may accept, at the length of a call. */
+static bool may_become_call(const ZydisDecodedInstruction *in)
+{
+    const unsigned call_bytes = 5;
+    const unsigned no_index = 4;
+
+    if (in->length != call_bytes)
         return false;
-    if (in->raw.imm[0].is_relative && has_any_prefix(in, "\x66"))
-        return false;
-    if (in->opcode_map != ZYDIS_OPCODE_MAP_DEFAULT)
-        return true;
-    if (in->opcode == 0x90)
-        return in->mnemonic != ZYDIS_MNEMONIC_XCHG;
-    return in->mnemonic != ZYDIS_MNEMONIC_INT && in->mnemonic != ZYDIS_MNEMONIC_PUSHFQ &&
-           in->mnemonic != ZYDIS_MNEMONIC_XBEGIN && in->meta.category != ZYDIS_CATEGORY_IO &&
-           in->meta.category != ZYDIS_CATEGORY_IOSTRINGOP;
+    if (in->mnemonic == ZYDIS_MNEMONIC_JMP)
+        return in->raw.imm[0].is_relative && in->raw.imm[0].value.s == 0;
+    if (in->mnemonic == ZYDIS_MNEMONIC_LEA)
+        return in->raw.disp.value == 0 && (in->raw.modrm.rm != 4 || in->raw.sib.index == no_index);
+    if (in->mnemonic == ZYDIS_MNEMONIC_MOV)
+        return in->raw.modrm.mod == 3 && in->raw.modrm.reg == in->raw.modrm.rm;
+    return in->mnemonic == ZYDIS_MNEMONIC_NOP;
 }
 
 static bool is_conditional_jump(const ZydisDecodedInstruction *in)
@@ -233,7 +307,9 @@ static void describe(const ZydisDecodedInstruction *in, uint64_t address, struct
         out->target = address + in->length + in->raw.imm[0].value.s;
     if (out->flow == FLOW_BRANCH && is_conditional_jump(in))
         out->condition = in->opcode & 0x0f;
-    out->can_be_probed = kernel_can_probe(in, out->flow);
+    out->hazard = hazard_of(in, out);
+    out->can_be_probed = !out->hazard;
+    out->may_become_call = may_become_call(in);
     out->is_emulated = out->can_be_probed && kernel_emulates(in, out->flow);
 }
 

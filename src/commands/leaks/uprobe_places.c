@@ -10,6 +10,7 @@
 #include "providers/pid/anchors.h"
 #include "providers/pid/callees.h"
 #include "providers/pid/entrances.h"
+#include "providers/uprobe/hazards.h"
 
 enum {
     MAX_TAIL_CALLS = 4,
@@ -96,6 +97,8 @@ static uint64_t cheapest_entry(struct finding_places *finding,
         !read_body(finding, found->address, &body))
         return found->address;
     entrances_add_foreign(&finding->entrances, &body);
+    if (hazard_in_calls(finding->module->process))
+        body_avoid_calls(&body);
 
     bool can_move = anchor_entry(&body, &needs, &anchor) && anchor.condition == CONDITION_ALWAYS;
 

@@ -110,7 +110,6 @@ static void uprobe_sensor_close(void *self)
 {
     struct uprobe_sensing *sensing = self;
 
-    link_closer_finish(&sensing->closer);
     ring_buffer__free(sensing->ring);
     if (sensing->drops)
         munmap(sensing->drops, sizeof(*sensing->drops));
@@ -120,7 +119,8 @@ static void uprobe_sensor_close(void *self)
     }
     table_close(&sensing->places_by_file);
     vector_close(&sensing->members);
-    bpf_stacks_close(&sensing->stacks);
+    bpf_stacks_close(&sensing->stacks); /* lets go of threads that wait, whom the links wait for */
+    link_closer_finish(&sensing->closer);
     free(sensing);
 }
 
@@ -168,7 +168,7 @@ static bool probe_module(struct uprobe_sensing *sensing, struct probing *probing
 
     for (size_t kind = PLACE_KINDS; ok && kind-- > 0;) {
         struct uprobe_target target = {elf_attach_path(module->elf), module->process->pid,
-                                       kind == PLACE_RETURN};
+                                       kind == PLACE_RETURN, module};
         int program_fd =
             kind == PLACE_ENTRY ? sensing->entry_program_fd : sensing->leave_program_fd;
         struct uprobe_places places = {0};

@@ -36,7 +36,9 @@ bool anchor_entry_in_place(struct elf_file *elf, uint64_t address, const struct 
 {
     struct instruction in;
 
-    if (!body_decode(elf, address, &in) || !in.can_be_probed)
+    /* Whether a call will do depends on the process, which the body knows. */
+    if (!body_decode(elf, address, &in) || !in.can_be_probed || in.flow == FLOW_CALL ||
+        in.flow == FLOW_INDIRECT_CALL)
         return false;
     *out = anchor_at(address, in.is_emulated);
     return in.is_emulated || needs->exact_place;
@@ -60,7 +62,7 @@ static bool advance(const struct body *body, uint32_t at, struct values *values)
     const struct step *step = &body->steps.items[at];
     struct instruction in;
 
-    if (body->is_wild || step->flow != FLOW_NEXT || step_may_be_usdt(step) ||
+    if (body->is_wild || step->flow != FLOW_NEXT || step_may_be_usdt(step) || step->is_in_rseq ||
         at + 1 == body->steps.count || step[1].starts_part || step[1].is_entrance ||
         step[1].first_jumper != STEP_NONE || !body_decode(body->elf, step->address, &in) ||
         in.may_take_long)
@@ -109,6 +111,19 @@ bool anchor_entry_at_first_turn(const struct body *body, const struct needs *nee
     *out = anchor_at(body->steps.items[at].address, true);
     out->stack_offset = -values.registers[register_stack_pointer()].displacement;
     return true;
+}
+
+bool anchor_stands_for_next(const struct body *body, uint32_t step, const struct needs *needs)
+{
+    struct values values;
+    struct instruction in;
+
+    if (step == STEP_NONE || needs->exact_place || !body->steps.items[step].can_be_probed ||
+        !body_decode(body->elf, body->steps.items[step].address, &in) ||
+        (in.has_memory && (in.memory.is_read || in.memory.is_written))) /* it may fault */
+        return false;
+    values_start(&values, in.address);
+    return advance(body, step, &values) && is_as_at_entry(&values, needs);
 }
 
 static bool starts_over(const struct body *body, uint32_t at)
@@ -239,6 +254,13 @@ static bool anchor_jumpers(const struct retreat *retreat, uint32_t at)
     return true;
 }
 
+/* A signal handler may go on from there. */
+static bool follows_trap(const struct body *body, uint32_t at)
+{
+    return at > 0 && body->steps.items[at - 1].flow == FLOW_TRAP &&
+           body->steps.items[at - 1].is_reachable;
+}
+
 static bool retreat_from_exit(const struct retreat *retreat)
 {
     const struct body *body = retreat->body;
@@ -251,13 +273,13 @@ static bool retreat_from_exit(const struct retreat *retreat)
         if (body->steps.items[at].is_entrance || !anchor_jumpers(retreat, at))
             return false;
         if (body_step_before(body, at) == STEP_NONE)
-            return true;
+            return !follows_trap(body, at);
         before = &body->steps.items[at - 1];
         if (before->flow == FLOW_BRANCH)
             return add_cheap_anchor(retreat, at - 1, condition_opposite(before->condition), at);
         if (before->flow == FLOW_CALL)
             return add_call_anchor(retreat, at - 1);
-        if (before->flow != FLOW_NEXT || step_may_be_usdt(before))
+        if (before->flow != FLOW_NEXT || step_may_be_usdt(before) || before->is_in_rseq)
             return false;
         if (is_cheap(before))
             return add_anchor(retreat, at - 1, CONDITION_ALWAYS, at - 1);

@@ -41,6 +41,9 @@ bool anchor_entry(const struct body *body, const struct needs *needs, struct anc
 bool anchor_entry_at_first_turn(const struct body *body, const struct needs *needs,
                                 struct anchor *out);
 
+/* Whether a probe of the next instruction can go on this step, which may be STEP_NONE. */
+bool anchor_stands_for_next(const struct body *body, uint32_t step, const struct needs *needs);
+
 /* Each call that leaves by this exit passes exactly one of the anchors. */
 bool anchor_exit(const struct body *body, const struct body_exit *exit, const struct needs *needs,
                  struct anchors *out);

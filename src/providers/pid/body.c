@@ -47,6 +47,13 @@ bool body_decode_around(struct elf_file *elf, uint64_t start, uint64_t address,
     return false;
 }
 
+void body_avoid_calls(struct body *body)
+{
+    vector_for_each(step, &body->steps)
+        if (step->flow == FLOW_CALL || step->flow == FLOW_INDIRECT_CALL)
+            step->can_be_probed = step->is_emulated = false;
+}
+
 bool body_holds(const struct body *body, uint64_t address)
 {
     for (size_t i = 0; i < body->parts.count; i++)

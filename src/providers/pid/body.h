@@ -20,9 +20,10 @@ struct step {
     uint8_t length;
     uint8_t flow; /* enum flow */
     uint8_t condition;
-    bool can_be_probed : 1;
+    bool can_be_probed : 1; /* on any kernel. hazard_check may allow more */
     bool is_emulated : 1;
     bool is_nop : 1;
+    bool is_in_rseq : 1; /* the thread may leave from here for an abort handler */
     bool starts_part : 1;
     bool is_reachable : 1;
     bool is_entrance : 1; /* reached in a way that no step shows: a call, a switch, an exception */
@@ -84,6 +85,9 @@ void body_close(struct body *body);
 
 /* Notes that other code jumps to this step, unless it is STEP_NONE. */
 void body_add_entrance(struct body *body, uint32_t entrance);
+
+/* For a process in which no call may be probed. */
+void body_avoid_calls(struct body *body);
 
 bool body_holds(const struct body *body, uint64_t address);
 uint32_t body_step_at(const struct body *body, uint64_t address); /* or STEP_NONE */

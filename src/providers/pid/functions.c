@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "providers/pid/fast/detours.h"
 #include "providers/pid/pid.h"
+#include "providers/uprobe/hazards.h"
 #include "providers/uprobe/uprobe.h"
 
 enum {
@@ -53,6 +54,8 @@ struct body *function_body(struct pid_provider *provider, struct function *funct
         function->body = memory_alloc(sizeof(*function->body));
         body_read(function->body, function->elf, function->range);
         entrances_add_foreign(&provider->entrances, function->body);
+        if (function->tracee->avoids_calls)
+            body_avoid_calls(function->body);
     }
     return function->body;
 }
@@ -136,6 +139,21 @@ static bool fail_without_end(struct error *error)
     return error_set(error, "neither its symbol nor unwind information says where it ends");
 }
 
+static bool check_place(const struct function *function, uint64_t address, struct error *error)
+{
+    return hazard_check(function->elf, address, function->tracee->avoids_calls, error);
+}
+
+/* No instruction nearby will do instead of this one. */
+static bool fail_at(const struct function *function, uint64_t address, const char *role,
+                    struct error *error)
+{
+    if (check_place(function, address, error))
+        error_set(error, "no probe can go there");
+    return error_prefix(error, "its %s at offset 0x%" PRIx64, role,
+                        address - function->range.start);
+}
+
 bool function_check_exits(struct pid_provider *provider, struct function *function,
                           struct error *error)
 {
@@ -149,8 +167,7 @@ bool function_check_exits(struct pid_provider *provider, struct function *functi
         return error_set(error, "some of its code can't be decoded, so its exits are not known");
     vector_for_each(exit, &body->exits)
         if (!anchor_exit(body, exit, &needs, &anchors))
-            return error_set(error, "the kernel can't probe its exit at offset 0x%" PRIx64,
-                             body->steps.items[exit->step].address - function->range.start);
+            return fail_at(function, body->steps.items[exit->step].address, "exit", error);
     return true;
 }
 
@@ -160,10 +177,17 @@ static bool anchor_offset(struct pid_provider *provider, struct pid_probe *probe
     const struct body *body = function_body(provider, probe->function);
     uint64_t address = probe->function->range.start + probe->offset;
     uint32_t step = body ? body_step_at(body, address) : STEP_NONE;
-    struct unwind_rule rule = elf_unwind_rule_at(probe->function->elf, address);
+    struct unwind_rule rule;
 
-    if (step == STEP_NONE || !body->steps.items[step].can_be_probed)
-        return error_set(error, "the kernel can't probe that kind of instruction");
+    if (step == STEP_NONE)
+        return error_set(error, "no instruction starts there");
+    if (!check_place(probe->function, address, error)) {
+        step = body_step_before(body, step);
+        if (!anchor_stands_for_next(body, step, &probe->needs))
+            return false;
+        address = body->steps.items[step].address;
+    }
+    rule = elf_unwind_rule_at(probe->function->elf, address);
     probe->anchor = (struct anchor){address, CONDITION_ALWAYS, register_stack_pointer(),
                                     .is_emulated = body->steps.items[step].is_emulated};
     if (rule.kind == UNWIND_SP)
@@ -212,8 +236,13 @@ static bool anchor_at_entry(struct pid_provider *provider, struct pid_probe *pro
                         anchor_entry(body, &needs, &probe->anchor));
     if (!had_body && !provider->is_fast)
         function_forget_body(function);
-    return is_found || error_set(error, "the kernel can't probe the kind of instruction that it "
-                                        "starts with, and its arguments are gone after that");
+    if (is_found)
+        return true;
+    /* Without a body, the first instruction is the only choice. */
+    probe->anchor =
+        (struct anchor){function->range.start, CONDITION_ALWAYS, register_stack_pointer()};
+    return (!body && check_place(function, function->range.start, error)) ||
+           fail_at(function, function->range.start, "entry", error);
 }
 
 bool function_anchor_probe(struct pid_provider *provider, struct pid_probe *probe,

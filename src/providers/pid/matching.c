@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "providers/pid/pid.h"
+#include "providers/uprobe/hazards.h"
 #include "providers/uprobe/naming.h"
 
 enum {
@@ -53,7 +54,9 @@ static struct tracee *find_tracee(struct pid_provider *provider, pid_t pid, stru
         return NULL;
     }
     tracee = ARENA_NEW(&provider->arena, struct tracee);
-    *tracee = (struct tracee){process, arena_format(&provider->arena, "pid%d", pid)};
+    *tracee =
+        (struct tracee){process, arena_format(&provider->arena, "pid%d", pid),
+                        .avoids_calls = !provider->host->is_listing && hazard_in_calls(process)};
     vector_push_in(&provider->arena, &provider->tracees, tracee);
     return tracee;
 }

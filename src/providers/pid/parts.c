@@ -51,8 +51,11 @@ static void read_part(struct body *body, struct code_range range)
         step.length = in.length;
         step.flow = in.flow;
         step.condition = in.condition;
-        step.can_be_probed = in.can_be_probed;
-        step.is_emulated = in.is_emulated;
+        step.is_in_rseq = elf_is_in_rseq(body->elf, step.address);
+        /* Nothing is in the red zone yet where a function begins. */
+        step.can_be_probed = in.can_be_probed && !step.is_in_rseq &&
+                             (!in.may_become_call || (at == 0 && body->parts.count == 1));
+        step.is_emulated = step.can_be_probed && in.is_emulated;
         step.is_nop = in.operation == OPERATION_NOP;
         vector_push(&body->steps, step);
     }

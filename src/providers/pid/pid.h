@@ -37,6 +37,7 @@ struct tracee {
     bool is_clean;                         /* of what a killed sonde left */
     const struct function *probed_program; /* any function of the executable that has a probe */
     bool has_told_of_remapping;
+    bool avoids_calls; /* see hazard_in_calls */
 };
 
 /* A program of the engine's. */
@@ -104,6 +105,7 @@ enum rank {
     RANK_FLUSH, /* of what the thread has recorded */
     RANK_ENTRY,
     RANK_OFFSET,
+    RANK_NEXT_OFFSET, /* that of the next instruction, which has a hazard */
     RANK_EXIT,
     RANK_CHAIN,
 };

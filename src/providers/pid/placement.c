@@ -144,10 +144,13 @@ static bool share_link(const struct placement *a, const struct placement *b)
 static bool attach_run(struct pid_provider *provider, const struct placement *run, size_t count,
                        struct error *error)
 {
-    struct uprobe_target target = {run->path, run->function->tracee->process->pid};
+    const struct function *function = run->function;
+    struct uprobe_target target = {run->path, function->tracee->process->pid};
     struct uprobe_places places = {0};
     bool ok;
 
+    if (run->path == elf_attach_path(function->elf))
+        target.module = tracee_module(function->tracee, function->elf);
     for (size_t i = 0; i < count; i++)
         vector_push(&places, {run[i].file_offset, placement_cookie(&run[i]),
                               .probe = run[i].rank == RANK_FLUSH ? NULL : run[i].probe});

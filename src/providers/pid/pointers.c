@@ -3,7 +3,6 @@
  * IFUNCs. In a program that has not started, neither is set. Code that calls through a variable
  * has to mention it first, so a tripwire on each mention holds the first call until it has probes.
  */
-#include <inttypes.h>
 
 #include "arch/scan.h"
 #include "providers/pid/pid.h"
@@ -117,16 +116,6 @@ bool pointer_is_called(struct pid_provider *provider, const struct module *modul
            find_uses(provider, module->process, module->elf, symbol)->is_called;
 }
 
-static const char *describe_address(struct arena *arena, const struct module *module,
-                                    uint64_t address)
-{
-    const struct symbol *symbol = elf_symbol_at(module->elf, address - module->bias);
-
-    return symbol ? naming_function(arena, symbol)
-                  : arena_format(arena, "%s`0x%" PRIx64, string_escaped(arena, module->name),
-                                 address - module->bias);
-}
-
 static bool bind_variable(struct pid_provider *provider, struct pid_probe *probe,
                           const struct module *holder)
 {
@@ -139,7 +128,8 @@ static bool bind_variable(struct pid_provider *provider, struct pid_probe *probe
     probe->function = function_get(provider, probe->tracee, module->elf, value - module->bias);
     if (!uses->traced_value)
         notice(provider->host->notifier, "%s is a pointer to %s; tracing that function",
-               probe->probe.function, describe_address(&provider->arena, module, value));
+               probe->probe.function,
+               naming_address(&provider->arena, module, value - module->bias));
     uses->traced_value = value;
     uses->tracee = probe->tracee;
     return true;

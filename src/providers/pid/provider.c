@@ -113,6 +113,14 @@ static bool pid_attach(void *self, const struct sites *sites, int program_fd, st
            watch_tail_calls(provider->watch, exits_serve_tail_call, provider, error);
 }
 
+static enum rank rank_of(const struct pid_probe *probe)
+{
+    if (probe->kind == PROBE_ENTRY)
+        return RANK_ENTRY;
+    return probe->anchor.address == probe->function->range.start + probe->offset ? RANK_OFFSET
+                                                                                 : RANK_NEXT_OFFSET;
+}
+
 static void plan_probe(struct pid_provider *provider, struct pid_probe *probe,
                        struct placements *out)
 {
@@ -131,8 +139,7 @@ static void plan_probe(struct pid_provider *provider, struct pid_probe *probe,
         probe->function->has_entry_in_place = true;
     else if (probe->kind == PROBE_ENTRY)
         probe->function->has_moved_entry = true;
-    vector_push(out, {probe->function, probe->anchor.address,
-                      probe->kind == PROBE_ENTRY ? RANK_ENTRY : RANK_OFFSET, &probe->probe,
+    vector_push(out, {probe->function, probe->anchor.address, rank_of(probe), &probe->probe,
                       probe->program,
                       (probe->anchor.stack_offset & PID_DATA_FRAME_MASK) |
                           probe->anchor.condition << PID_DATA_CONDITION_SHIFT});

@@ -2,6 +2,7 @@
 #include "providers/uprobe/naming.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,6 +57,15 @@ static const char *describe(struct arena *arena, const struct symbol *symbol, bo
 const char *naming_function(struct arena *arena, const struct symbol *symbol)
 {
     return describe(arena, symbol, true);
+}
+
+const char *naming_address(struct arena *arena, const struct module *module, uint64_t address)
+{
+    const struct symbol *symbol = elf_symbol_at(module->elf, address);
+
+    return symbol
+               ? naming_function(arena, symbol)
+               : arena_format(arena, "%s`0x%" PRIx64, string_escaped(arena, module->name), address);
 }
 
 const char *naming_for_description(struct arena *arena, const struct symbol *symbol)

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "base/arena.h"
-#include "target/elf.h"
+#include "target/process.h"
 
 /*
  * Splits "name123" into its name, which may be a glob, and the process id. False unless it ends in
@@ -15,6 +15,9 @@ bool naming_split_provider(struct arena *arena, const char *provider, const char
 
 /* A function as probes show it: demangled, without its parameters. */
 const char *naming_function(struct arena *arena, const struct symbol *symbol);
+
+/* The function around an address as linked, or else the module and the address. */
+const char *naming_address(struct arena *arena, const struct module *module, uint64_t address);
 
 /*
  * Whether the pattern means the symbol: as it is, with "@VERSION", or demangled, with or without

@@ -15,6 +15,8 @@
 #include "base/memory.h"
 #include "base/thread.h"
 #include "providers/uprobe/descriptors.h"
+#include "providers/uprobe/hazards.h"
+#include "providers/uprobe/naming.h"
 
 enum {
     KERNEL_ENOTSUPP = 524, /* the kernel's own, which libc has no name for */
@@ -50,7 +52,7 @@ struct attachment {
     const struct notifier *notifier;
     struct links *links;
     size_t attached;
-    int refusal; /* errno for the last place that was skipped */
+    struct error refusal; /* why the last place was skipped */
 };
 
 /* A uprobe_multi that only sees a process's first thread is of no use. */
@@ -148,14 +150,39 @@ static const char *describe_refusal(int number)
     return "the kernel can't probe that kind of instruction";
 }
 
-static void skip_place(struct attachment *attachment, const struct uprobe_place *place)
+static void skip_place(const struct attachment *attachment, const struct uprobe_place *place)
 {
     const struct probe *probe = place->probe;
+    const struct module *module = attachment->target->module;
+    const char *reason = attachment->refusal.message;
+    struct arena arena = {0};
+    uint64_t address;
 
-    attachment->refusal = errno;
-    if (probe && attachment->notifier)
+    if (!attachment->notifier)
+        return;
+    if (probe)
         notice(attachment->notifier, "skipping %s:%s:%s:%s: %s", probe->provider_name,
-               probe->module, probe->function, probe->name, describe_refusal(errno));
+               probe->module, probe->function, probe->name, reason);
+    else if (module && elf_offset_to_address(module->elf, place->offset, &address))
+        notice(attachment->notifier, "skipping a probe at %s: %s",
+               naming_address(&arena, module, address), reason);
+    arena_close(&arena);
+}
+
+static void keep_safe_places(struct attachment *attachment, const struct uprobe_places *places,
+                             struct uprobe_places *out)
+{
+    const struct module *module = attachment->target->module;
+    bool avoids_calls = module && hazard_in_calls(module->process);
+    uint64_t address;
+
+    vector_for_each(place, places) {
+        if (!module || !elf_offset_to_address(module->elf, place->offset, &address) ||
+            hazard_check(module->elf, address, avoids_calls, &attachment->refusal))
+            vector_push(out, *place);
+        else
+            skip_place(attachment, place);
+    }
 }
 
 /* One bad place fails a whole link, so a failed range is halved until the place is found. */
@@ -175,6 +202,7 @@ static bool attach_range(struct attachment *attachment, const struct uprobe_plac
             return false;
     }
     if (count == 1) {
+        error_set(&attachment->refusal, "%s", describe_refusal(errno));
         skip_place(attachment, places);
         return true;
     }
@@ -200,11 +228,26 @@ static bool has_outlived_first_thread(pid_t pid)
     return is_alive;
 }
 
+static bool attach_places(struct attachment *attachment, const struct uprobe_places *places,
+                          struct error *error)
+{
+    if (places->count > 0 && !attach_range(attachment, places->items, places->count)) {
+        if (errno == ESRCH)
+            return true; /* it has exited, which the engine is about to notice */
+        error_set_errno(error, "can't attach uprobes");
+        return kernel_explain_refusal(error);
+    }
+    return attachment->attached > 0 ||
+           error_set(error, "can't attach a uprobe: %s", attachment->refusal.message);
+}
+
 bool uprobe_attach(const struct uprobe_target *target, const struct uprobe_places *places,
                    int program_fd, const struct notifier *notifier, struct links *out,
                    struct error *error)
 {
     struct attachment attachment = {target, program_fd, notifier, out};
+    struct uprobe_places safe = {0};
+    bool ok;
 
     if (places->count == 0)
         return true;
@@ -215,15 +258,10 @@ bool uprobe_attach(const struct uprobe_target *target, const struct uprobe_place
                   target->pid);
         return error_fix(error, "Start tracing before main() calls pthread_exit(), as -c does.");
     }
-    if (!attach_range(&attachment, places->items, places->count)) {
-        if (errno == ESRCH)
-            return true; /* it has exited, which the engine is about to notice */
-        error_set_errno(error, "can't attach uprobes");
-        return kernel_explain_refusal(error);
-    }
-    if (attachment.attached == 0)
-        return error_set(error, "can't attach a uprobe: %s", describe_refusal(attachment.refusal));
-    return true;
+    keep_safe_places(&attachment, places, &safe);
+    ok = attach_places(&attachment, &safe, error);
+    vector_close(&safe);
+    return ok;
 }
 
 static void *close_link(void *fd)

@@ -13,6 +13,8 @@
 #include "arch/breakpoint.h"
 #include "providers/provider.h"
 
+struct module;
+
 struct uprobe_place {
     uint64_t offset;           /* in the file */
     uint64_t cookie;           /* usually site_cookie() */
@@ -29,10 +31,19 @@ struct uprobe_target {
     const char *path; /* as sonde can open it; /proc/self/fd/N will do, for a memfd too */
     pid_t pid;        /* all threads of this process, or 0 for every process */
     bool on_return; /* a uretprobe, which replaces the return address: see docs/providers/pid.md */
+    /* The module of that file, to skip its hazards. NULL for code that was written to be probed. */
+    const struct module *module;
 };
 
 /* The ten bytes to put where code is written to be probed. Older kernels refuse the fastest. */
 const struct code_bytes *uprobe_best_nop(void);
+
+/* Whether a probed nop leaves alone what is under the stack pointer. Some kernels make it a call.
+ */
+bool uprobe_keeps_red_zone(void);
+
+/* Whether a probed call pushes its return address on a shadow stack too. */
+bool uprobe_keeps_shadow_stack(void);
 
 /* Roughly what a hit costs the target, apart from its program. */
 uint32_t uprobe_cost_ns(bool is_emulated);
@@ -41,9 +52,9 @@ uint32_t uprobe_cost_ns(bool is_emulated);
 struct firing uprobe_firing(void);
 
 /*
- * A place that the kernel refuses is named in a notice and skipped. It is an error if all are.
- * With a notifier, so is a process whose first thread has exited. Of the programs at one
- * instruction, the one that was attached last runs first.
+ * A place with a hazard, or that the kernel refuses, is named in a notice and skipped. It is an
+ * error if all are. With a notifier, so is a process whose first thread has exited. Of the programs
+ * at one instruction, the one that was attached last runs first.
  */
 bool uprobe_attach(const struct uprobe_target *target, const struct uprobe_places *places,
                    int program_fd, const struct notifier *notifier, struct links *out,

@@ -125,7 +125,8 @@ static bool load_tripwire_program(struct watch *watch, struct error *error)
 bool watch_add_tripwires(struct watch *watch, const struct module *module,
                          const struct tripwires *tripwires, struct links *out, struct error *error)
 {
-    struct uprobe_target target = {elf_attach_path(module->elf), module->process->pid};
+    struct uprobe_target target = {elf_attach_path(module->elf), module->process->pid,
+                                   .module = module};
     struct uprobe_places places = {0};
     bool ok;
 
@@ -250,5 +251,4 @@ void watch_stop(struct watch *watch)
     vector_for_each(link, &watch->loader_links)
         watch->host->keep_link(watch->host, *link);
     watch->loader_links.count = 0;
-    watch_release(watch);
 }

@@ -17,6 +17,7 @@
 struct usdt_probe {
     struct probe probe;
     struct elf_file *elf;
+    const struct module *module;   /* any load of that file */
     const struct symbol *function; /* NULL in a stripped file */
     VECTOR(const struct usdt_note *) notes;
 };
@@ -86,6 +87,7 @@ static void add_note(struct arena *arena, const struct module *module, const str
              string_escaped(arena, module->name), function ? naming_function(arena, function) : "",
              string_escaped(arena, with_dashes(arena, note->name)), pid},
             module->elf,
+            module,
             function};
         vector_push_in(arena, probes, probe);
     }
@@ -296,7 +298,8 @@ static bool usdt_sites(void *self, struct probe *shown, uint32_t used_arguments,
 
     vector_for_each(each, &probe->notes) {
         const struct usdt_note *note = *each;
-        struct uprobe_site site = {{elf_attach_path(probe->elf), shown->pid}};
+        struct uprobe_site site = {
+            {elf_attach_path(probe->elf), shown->pid, .module = probe->module}};
         const struct firing *firing =
             find_firing(provider, probe->elf, note, used_arguments, error);
 

@@ -69,7 +69,7 @@ static bool is_recordable(const struct placement *placement)
     const struct pid_recipe *recipe = &placement->recipe;
 
     if (!placement->program->replayed_part || placement->function->must_stay ||
-        placement->rank == RANK_OFFSET)
+        placement->rank == RANK_OFFSET || placement->rank == RANK_NEXT_OFFSET)
         return false;
     if (placement->rank == RANK_ENTRY)
         return true;
@@ -321,7 +321,9 @@ static bool take(struct replay *replay, const struct placement *placement)
 {
     struct spot *spot;
 
-    if (placement->function->tracee != replay->tracee || !placement->is_diverted)
+    /* A library may have been unloaded as soon as it was patched. */
+    if (placement->function->tracee != replay->tracee || !placement->is_diverted ||
+        !tracee_module(replay->tracee, placement->function->elf))
         return false;
     spot = spot_of(replay, placement);
     spot->has_plain |= !spot->head || !is_recordable(placement) ||
