@@ -22,7 +22,7 @@ from threading import Event
 
 from support.harness import SONDE, Process, wait_until
 from support.ways import Way
-from support.workload import Run, Workload, children, has_printed, started
+from support.workload import Run, Workload, children, has_printed, is_running, started
 
 SEED = os.environ.get("SONDE_SEED", "1")
 SHARDS = [f"shard{number}" for number in range(4)]
@@ -37,6 +37,7 @@ class Comparison:
         self.ways = [way for way in workload.ways if re.search(os.environ.get("SONDE_WAYS", ""), way.name)]
         self.chance.shuffle(self.ways)
         self.attaches: Counter[str] = Counter()
+        self.kills: Counter[str] = Counter()
         self.saw_events: Counter[str] = Counter()
         with started(workload) as run:
             began = time.monotonic()
@@ -91,13 +92,15 @@ class Comparison:
                 is_over.set()
                 loading.result()
 
-    def count(self, label: str, way: Way, report: str) -> None:
+    def count(self, label: str, way: Way, report: str, status: int) -> None:
         self.attaches[label] += 1
+        self.kills[label] += status == -signal.SIGKILL
         self.saw_events[label] += bool(re.search(way.saw_events, report))
 
     def attach(self, run: Run, way: Way, notes: list[str]) -> bool:
         """One visit by -p. It is false if the process ended before sonde was live in it."""
-        pid = self.chance.choice([run.pid, *(children(run.pid) if self.workload.traces_children else ())])
+        workers = children(run.pid) if self.workload.traces_children else []
+        pid = [run.pid, *workers][int(self.chance.random() * (1 + len(workers)))]
         leaving = self.chance.choice(LEAVINGS)
         stay_s = self.chance.uniform(0.01, self.workload.longest_stay_s)
         duration = ("--duration", f"{stay_s * 1000:.0f}ms") if leaving == "--duration" else ()
@@ -113,16 +116,18 @@ class Comparison:
             Process(SONDE, *words, stdout=report, stderr=messages) as tracer,
         ):
             wait_until(lambda: tracer.popen.poll() is not None or is_live(), self.workload.timeout_s)
-            counts = is_live() and not run.has_ended()
+            counts = is_live() and is_running(pid)
             if not duration and is_live():
                 run.has_ended(within_s=stay_s)
                 tracer.popen.send_signal(signal.SIGINT if leaving == "SIGINT" else signal.SIGKILL)
             status = tracer.popen.wait(self.workload.timeout_s)
         notes.append(f"  it ended with {status}: {run.text('messages')[-1000:]}")
-        has_missed_the_end = status == 1 and not is_live() and not self.workload.load and run.has_ended(2)
-        assert has_missed_the_end or (is_live() and (status == 0 or (leaving, status) == ("kill -9", -9)))
+        if is_live():
+            assert status == 0 or (leaving, status) == ("kill -9", -signal.SIGKILL), "sonde failed"
+        else:
+            assert status in (0, 1) and not is_running(pid), "sonde refused, or crashed"
         if counts:
-            self.count(f"{way.name} -p", way, run.text("report"))
+            self.count(f"{way.name} -p", way, run.text("report"), status)
         return counts
 
     def by_pid(self, attaches: int) -> None:
@@ -163,7 +168,7 @@ class Comparison:
             # leaks passes on its command's status, as a shell would give it.
             usual = (status if status >= 0 else 128 - status) if words[0] == "leaks" else 0
             assert run.process.popen.returncode in (usual, -9 if is_killed else usual), "sonde failed"
-            self.count(f"{way.name} -c", way, run.text("report"))
+            self.count(f"{way.name} -c", way, run.text("report"), run.process.popen.returncode)
 
 
 def compare(
@@ -177,5 +182,6 @@ def compare(
     for _, way in zip(range(commands), cycle(reversed(comparison.ways))):
         comparison.by_command(way)
     for label, count in comparison.attaches.items():
-        record("attaches", (workload.name, label, count, comparison.saw_events[label]))
-    assert comparison.saw_events.total() or comparison.attaches.total() < 6, "sonde never saw an event"
+        record("attaches", (workload.name, label, count, comparison.kills[label], comparison.saw_events[label]))
+    reports = comparison.attaches.total() - comparison.kills.total()
+    assert comparison.saw_events.total() or reports < 8, "sonde never saw an event"

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from random import Random
+from string import ascii_lowercase
 
 from support.harness import run
 
 # Probe descriptions or function names: the same each time, or drawn anew for each attach.
 Names = Sequence[str] | Callable[[Random], Sequence[str]]
+MOST_IN_A_GLOB = 150
 
 
 @dataclass(frozen=True)
@@ -60,27 +62,57 @@ def functions_of(binary: Path) -> list[str]:
     return sorted(name for name in names if name.replace(".", "_").isidentifier() and "." not in name[-5:])
 
 
-def native_ways(module: str, binary: Callable[[], Path], wide: Sequence[str], hot: Sequence[str]) -> list[Way]:
+def random_glob(names: Sequence[str], chance: Random) -> str:
+    """The shortest ending of one of the names that not too many share. An ending cuts across subsystems."""
+    name = chance.choice(names)
+    for length in range(1, len(name) + 1):
+        names = [other for other in names if other.endswith(name[-length:])]
+        if len(names) <= MOST_IN_A_GLOB:
+            break
+    return f"*{name[-length:]}"
+
+
+def native_ways(
+    module: str, binary: Callable[[], Path], wide: Sequence[str], hot: Sequence[str]
+) -> list[Way]:
     """
     Every way of tracing native code. `wide` and `hot` are MODULE:GLOB, for as many functions as is
     affordable and for a few that are surely called. Subsets are drawn from `binary`, which is `module`.
     """
 
     def subset(chance: Random) -> Sequence[str]:
-        names = functions_of(binary())
-        return [*hot, *(f"{module}:{name}" for name in chance.sample(names, min(len(names), 60)))]
+        return [*hot, *(f"{module}:{random_glob(functions_of(binary()), chance)}" for _ in range(2))]
 
     def both_ends(functions: Names) -> Names:
         ends = ("entry", "return")
         return lambda chance: [f"pid$target:{name}:{end}" for name in draw(functions, chance) for end in ends]
 
+    # A clause that takes a stack keeps its probe from moving, and execname from being batched.
+    fast = ("-Z", "-x", "fastprobes")
     return [
         script("pid wide", both_ends(wide), "-Z"),
         script("pid subset", both_ends(subset), "-Z", action="@stacks[ustack(3)] = count();"),
-        script("fastprobes wide", both_ends(wide), "-Z", "-x", "fastprobes"),
-        script("fastprobes subset", both_ends(subset), "-Z", "-x", "fastprobes", action="@[execname] = count();"),
+        script("fastprobes wide", both_ends(wide), *fast),
+        script("fastprobes subset", both_ends(subset), *fast, action="@[execname] = count();"),
         latency("latency", subset),
         latency("latency --fast", subset, "--fast"),
         *LEAKS,
         PROFILE,
+    ]
+
+
+def php_ways(hot: Sequence[str]) -> list[Way]:
+    """Every way of tracing PHP code. `hot` names functions that are surely called, as `latency` does."""
+
+    def subset(chance: Random) -> Sequence[str]:
+        globs = (f"{chance.choice(ascii_lowercase)}*{chance.choice('denrst')}" for _ in range(20))
+        return [f"php$target::{glob}:{chance.choice(('entry', 'return', ''))}" for glob in globs]
+
+    own = ("function-*", "execute-*", "compile-file-*", "exception-*", "request-*", "error")
+    return [
+        script("php all", ["php$target:::entry", "php$target:::return", "php$target:::unwind"], "-Z"),
+        script("php subset", subset, "-Z", action="@stacks[ustack(3)] = count();"),
+        script("php DTrace probes", [f"php$target:::{name}" for name in own], "-Z"),
+        latency("php latency", hot),
+        latency("php latency --callees", hot, "--callees"),
     ]

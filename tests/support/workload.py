@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import DEVNULL
+from typing import Any
 
 import pytest
 
@@ -34,6 +35,15 @@ def read_or_nothing(path: Path) -> str:
         return ""
 
 
+def stat_fields(pid: int) -> list[str]:
+    """Those of /proc/PID/stat from the state on, or none if the process has been reaped."""
+    return read_or_nothing(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
+
+
+def is_running(pid: int) -> bool:
+    return bool(read_or_nothing(Path(f"/proc/{pid}/statm")).strip("0 \n"))
+
+
 def children(pid: int) -> list[int]:
     return [int(word) for word in read_or_nothing(Path(f"/proc/{pid}/task/{pid}/children")).split()]
 
@@ -43,7 +53,7 @@ def has_mapped(name: str) -> Callable[[Run], bool]:
 
 
 def has_printed(run: Run) -> bool:
-    return bool(run.text("stdout"))
+    return (run.folder / "stdout").stat().st_size > 0
 
 
 def listens(run: Run) -> bool:
@@ -73,9 +83,11 @@ class Workload:
 class Run:
     """The files "stdout" and "stderr" in `folder` are the program's. Under -c, sonde shares them."""
 
-    def __init__(self, workload: Workload, folder: Path) -> None:
+    def __init__(self, workload: Workload, folder: Path, resources: ExitStack) -> None:
         self.workload = workload
         self.folder = folder
+        self.resources = resources  # closed after the program has ended
+        self.client: Any = None  # for a load that keeps its connection
         self.port = free_port()
         self.pid = 0
         self.pidfd = -1
@@ -95,11 +107,12 @@ class Run:
             signal.pidfd_send_signal(self.pidfd, self.workload.stop_signal)
 
     def wait_status(self) -> int:
-        fields = read_or_nothing(Path(f"/proc/{self.pid}/stat")).rpartition(")")[2].split()
+        fields = stat_fields(self.pid)
         if fields and fields[0] == "Z":
             return int(fields[49])
+        request = PIDFD_INFO.pack(PIDFD_INFO_EXIT, 0)
         try:
-            mask, status = PIDFD_INFO.unpack(fcntl.ioctl(self.pidfd, PIDFD_GET_INFO, PIDFD_INFO.pack(PIDFD_INFO_EXIT, 0)))
+            mask, status = PIDFD_INFO.unpack(fcntl.ioctl(self.pidfd, PIDFD_GET_INFO, request))
         except OSError:
             mask = 0
         if not mask & PIDFD_INFO_EXIT:
@@ -127,13 +140,13 @@ def started(workload: Workload, sonde_words: Sequence[Word] = ()) -> Iterator[Ru
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sonde-stress-")))
         folder.chmod(0o755)  # some servers give up root
-        run = Run(workload, folder)
+        run = Run(workload, folder, stack)
         command = workload.command(run)
         if sonde_words:
             command = (SONDE, *sonde_words, "-o", folder / "report", "-c", shlex.join(map(str, command)))
         streams = {name: stack.enter_context((folder / name).open("ab")) for name in ("stdout", "stderr")}
-        environment = {**os.environ, **workload.environment}
-        run.process = stack.enter_context(Process(*command, stdin=DEVNULL, cwd=folder, env=environment, **streams))
+        options = {"stdin": DEVNULL, "cwd": folder, "env": {**os.environ, **workload.environment}}
+        run.process = stack.enter_context(Process(*command, **options, **streams))
         run.pid = command_of(run.process, run) if sonde_words else run.process.pid
         run.pidfd = os.pidfd_open(run.pid)
         stack.callback(os.close, run.pidfd)
