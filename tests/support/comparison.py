@@ -182,6 +182,7 @@ def compare(
     for _, way in zip(range(commands), cycle(reversed(comparison.ways))):
         comparison.by_command(way)
     for label, count in comparison.attaches.items():
-        record("attaches", (workload.name, label, count, comparison.kills[label], comparison.saw_events[label]))
+        counts = (count, comparison.kills[label], comparison.saw_events[label])
+        record("attaches", (workload.name, label, *counts))
     reports = comparison.attaches.total() - comparison.kills.total()
     assert comparison.saw_events.total() or reports < 8, "sonde never saw an event"

@@ -56,7 +56,9 @@ def gofmt_command(_: Run) -> Sequence[Word]:
 GOFMT = Workload(
     "gofmt",
     gofmt_command,
-    native_ways("a.out", gofmt, wide=["a.out:runtime.*"], hot=["a.out:runtime.newstack", "a.out:runtime.sigtramp*"]),
+    native_ways(
+        "a.out", gofmt, wide=["a.out:runtime.*"], hot=["a.out:runtime.newstack", "a.out:runtime.sigtramp*"]
+    ),
     result=digest_of_output,
 )
 

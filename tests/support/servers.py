@@ -115,8 +115,8 @@ NODE = Workload(
 QUERIES = """
     CREATE TEMPORARY TABLE t ON COMMIT DROP AS SELECT n, md5(n::text) AS name FROM generate_series(1, 300) n;
     CREATE INDEX ON t (name);
-    DO $$ BEGIN PERFORM 1 / (n - 200) FROM t; EXCEPTION WHEN division_by_zero THEN DELETE FROM t WHERE n > 250;
-    END $$;
+    DO $$ BEGIN PERFORM 1 / (n - 200) FROM t;
+    EXCEPTION WHEN division_by_zero THEN DELETE FROM t WHERE n > 250; END $$;
     SELECT md5(string_agg(a.name, '' ORDER BY a.name)), sum(sqrt(b.n::numeric)) FROM t a JOIN t b USING (name)
 """
 
@@ -133,9 +133,9 @@ def postgres_command(run: Run) -> Sequence[Word]:
     saved = BUILD / "programs/postgres-data"
     harness.run("cp", "-a", make_once(saved, lambda: make_database(saved)), run.folder / "data")
     harness.run("chown", "-R", "nobody", run.folder / "data")
-    settings = ("listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "shared_buffers=8MB")
-    # So that a crash of any process ends the server, and it leaves no shared memory behind if killed.
-    settings += ("restart_after_crash=off", "dynamic_shared_memory_type=mmap")
+    settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "shared_buffers=8MB"]
+    # So that a crash of any process ends the server, and it leaves nothing in /dev/shm if it is killed.
+    settings += ["restart_after_crash=off", "dynamic_shared_memory_type=mmap"]
     postgres = newest("lib/postgresql/*/bin/postgres")
     return (*AS_NOBODY, postgres, "-Ddata", f"-p{run.port}", *(f"-c{setting}" for setting in settings))
 
@@ -189,11 +189,9 @@ def wiki_command(run: Run) -> Sequence[Word]:
     settings = f"$conf['savedir'] = '{data}'; $conf['updatecheck'] = $conf['dnslookups'] = 0;"
     (run.folder / "local.php").write_text(f"<?php {settings} $conf['cachetime'] = -1;")
     (run.folder / "first.php").write_text(f"<?php define('DOKU_CONF', '{run.folder}/');")
-    return (
-        *(newest("sbin/php-fpm*"), "-nF", "-p", run.folder, "-y", configure(run, "fpm.conf"), *EXTENSIONS),
-        *("-dzend_extension=opcache", f"-dauto_prepend_file={run.folder}/first.php"),
-        "-ddisable_functions=fsockopen,stream_socket_client",
-    )
+    defines = [*EXTENSIONS, "-dzend_extension=opcache", f"-dauto_prepend_file={run.folder}/first.php"]
+    defines += ["-ddisable_functions=fsockopen,stream_socket_client"]
+    return (newest("sbin/php-fpm*"), "-nF", "-p", run.folder, "-y", configure(run, "fpm.conf"), *defines)
 
 
 def wiki_load(run: Run) -> str:
@@ -218,7 +216,10 @@ DOKUWIKI = Workload(
     [
         *php_ways(hot=["preg_match", "dokuwiki\\Parsing\\*::*"]),
         *native_ways(
-            "a.out", lambda: newest("sbin/php-fpm*"), wide=["a.out:php_*", "a.out:zend_[a-g]*"], hot=["libc:read"]
+            "a.out",
+            lambda: newest("sbin/php-fpm*"),
+            wide=["a.out:php_*", "a.out:zend_[a-g]*"],
+            hot=["libc:read"],
         ),
     ],
     load=wiki_load,
