@@ -29,11 +29,24 @@ void thread_set_pc(struct thread_registers *registers, uint64_t pc);
 void thread_set_sp(struct thread_registers *registers, uint64_t sp);
 bool thread_is_in_system_call(const struct thread_registers *registers);
 
-/*
- * Some system calls, such as epoll_wait, fail with EINTR after any stop. This has the kernel
- * restart them unless a signal handler runs. False if there was nothing to change.
- */
-bool thread_hide_interruption(struct thread_registers *registers);
+struct system_call {
+    int64_t number;
+    uint64_t arguments[6];
+};
+
+/* False unless the thread is at the end of a system call, made in the usual way. */
+bool thread_get_ended_call(const struct thread_registers *registers, struct system_call *call,
+                           int64_t *result);
+void thread_set_result(struct thread_registers *registers, int64_t result);
+
+/* Has the kernel make the call again from its start, or fail it if a signal handler runs. */
+void thread_repeat_call(struct thread_registers *registers);
+
+/* Whether the kernel will make the thread call restart_syscall. */
+bool thread_needs_restart_call(const struct thread_registers *registers);
+
+/* Whether an error number is EINTR, or one that the kernel itself uses for it. */
+bool system_call_was_interrupted(int64_t number);
 
 /* Position-independent code, to be copied into the process. */
 struct blob thread_stub(void);

@@ -8,6 +8,7 @@
  */
 #include "inject/remote.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <linux/rseq.h>
 #include <signal.h>
@@ -90,7 +91,7 @@ static bool leave_restartable_sequence(struct stopped *stopped, struct stopped_t
            stopped_move_thread(thread, sequence.abort_ip, error);
 }
 
-/* Whether the end of the mapping is padding, or already holds the stub. */
+/* Whether the end of the mapping is padding, or already holds the stub of some release. */
 static bool has_room_for_stub(const struct stopped *stopped, const struct mapping *mapping)
 {
     char expected[STUB_CLEARANCE_BYTES + STUB_ROOM_BYTES] = {0};
@@ -104,16 +105,20 @@ static bool has_room_for_stub(const struct stopped *stopped, const struct mappin
                      &available) ||
         !stopped_read(stopped, mapping->end - sizeof(tail), tail, sizeof(tail), &ignored))
         return false;
-    if (memcmp(tail, expected, sizeof(tail)) == 0)
-        return true;
     memcpy(expected + STUB_CLEARANCE_BYTES, stub.data, stub.size);
-    return memcmp(tail, expected, sizeof(tail)) == 0;
+    for (size_t i = 0; i < sizeof(tail); i++)
+        if (tail[i] != 0 && tail[i] != expected[i])
+            return false;
+    return true;
 }
 
-static uint64_t place_stub(const struct stopped *stopped, struct error *error)
+uint64_t remote_place_stub(struct stopped *stopped, struct error *error)
 {
     struct blob stub = thread_stub();
 
+    assert(stub.size <= STUB_ROOM_BYTES);
+    if (stopped->stub)
+        return stopped->stub;
     /* The vDSO first, since nothing unloads it. */
     for (int round = 0; round < 2; round++) {
         vector_for_each(mapping, &stopped->process->mappings) {
@@ -122,7 +127,7 @@ static uint64_t place_stub(const struct stopped *stopped, struct error *error)
             if (string_equals(mapping->path, "[vdso]") == (round == 0) &&
                 has_room_for_stub(stopped, mapping) &&
                 stopped_write(stopped, address, stub.data, stub.size, error))
-                return address;
+                return stopped->stub = address;
         }
     }
     error_set(error, "process %d has no spare bytes of code that sonde can write",
@@ -144,7 +149,7 @@ static struct remote *prepare(struct stopped *stopped, struct error *error)
     }
     remote.frame =
         remote.thread->sp - THREAD_RED_ZONE_BYTES - THREAD_STUB_FRAME_WORDS * sizeof(uint64_t);
-    remote.stub = place_stub(stopped, error);
+    remote.stub = remote_place_stub(stopped, error);
     if (remote.stub == 0 || !leave_restartable_sequence(stopped, remote.thread, error))
         return NULL;
     stopped->remote = memory_alloc(sizeof(remote));
@@ -342,6 +347,16 @@ uint64_t remote_scratch(struct stopped *stopped, struct error *error)
     return remote ? remote->frame - REMOTE_SCRATCH_BYTES : 0;
 }
 
+/* Resumed from there, the thread would be handed the kernel's request to restart as its result. */
+static void leave_system_call_stop(pid_t tid)
+{
+    int signal_number;
+
+    if (is_after_system_call(tid) && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0 &&
+        ptrace(PTRACE_CONT, tid, NULL, NULL) == 0)
+        waiting_for_stop(tid, clock_now_ns() + ERRAND_TIMEOUT_NS, &signal_number);
+}
+
 void remote_close(struct stopped *stopped)
 {
     const struct remote *remote = stopped->remote;
@@ -349,6 +364,8 @@ void remote_close(struct stopped *stopped)
 
     if (remote && remote->call_stack)
         REMOTE_SYSTEM_CALL(stopped, munmap, NULL, &ignored, remote->call_stack, CALL_STACK_BYTES);
+    if (remote && remote->thread->is_borrowed && !remote->is_lost)
+        leave_system_call_stop(remote->thread->tid);
     free(stopped->remote);
     stopped->remote = NULL;
 }

@@ -45,5 +45,8 @@ bool remote_call(struct stopped *stopped, uint64_t function,
 /* The address of REMOTE_SCRATCH_BYTES for arguments, valid until stopped_close; 0 on failure. */
 uint64_t remote_scratch(struct stopped *stopped, struct error *error);
 
+/* The address of the stub (arch/thread.h), which is written if it is not there; 0 on failure. */
+uint64_t remote_place_stub(struct stopped *stopped, struct error *error);
+
 /* For stopped_close. */
 void remote_close(struct stopped *stopped);

@@ -1,6 +1,9 @@
 /*
  * Stops a process by seizing and interrupting each thread, until a pass over its threads finds no
  * new one. No signal is sent, and the kernel lets seized threads go when sonde dies.
+ *
+ * A thread that is blocked in a system call is stopped too: the kernel offers no way to catch it as
+ * it wakes, and it might then run code that is being changed. inject/interruption.h hides the stop.
  */
 #include "inject/stopped.h"
 
@@ -17,6 +20,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/table.h"
+#include "inject/interruption.h"
+#include "inject/job_control.h"
 #include "inject/remote.h"
 #include "inject/waiting.h"
 
@@ -118,6 +123,9 @@ static bool seize_thread(struct stopping *stopping, const char *name)
             .has_shadow_stack = *status_field(stopping, "\nx86_Thread_features:\tshstk") != '\0',
         };
 
+        if (!sleeper_observe(&thread.sleeper, stopping->stopped->process, name,
+                             text_string(&stopping->status)))
+            break;
         thread.is_borrowed = tracer != 0 && thread_get_registers(thread.tid, &registers);
         if (thread.is_borrowed ||
             ptrace(PTRACE_SEIZE, thread.tid, NULL, PTRACE_O_TRACESYSGOOD) == 0) {
@@ -136,8 +144,23 @@ static bool seize_thread(struct stopping *stopping, const char *name)
     return true;
 }
 
+static bool seize_if_new(struct stopping *stopping, const char *name, bool *found_new)
+{
+    if (name[0] == '.' || table_get_string(&stopping->seen, name))
+        return true;
+    *table_put_string(&stopping->seen, name) = stopping;
+    *found_new = true;
+    return seize_thread(stopping, name);
+}
+
+/*
+ * A signal that the process ignores is not dropped while its leader is traced, and may wake any
+ * thread. So the leader is seized last, and let go first.
+ */
 static bool seize_new_threads(struct stopping *stopping, bool *found_new)
 {
+    const char *leader = string_basename(stopping->stopped->process->directory);
+    size_t first = stopping->stopped->threads.count;
     char path[PATH_MAX];
     bool ok = true;
 
@@ -147,14 +170,17 @@ static bool seize_new_threads(struct stopping *stopping, bool *found_new)
     if (!threads)
         return fail_gone(stopping->stopped, stopping->error);
     *found_new = false;
-    for (struct dirent *entry; ok && (entry = readdir(threads));) {
-        if (entry->d_name[0] == '.' || table_get_string(&stopping->seen, entry->d_name))
-            continue;
-        *table_put_string(&stopping->seen, entry->d_name) = stopping;
-        *found_new = true;
-        ok = seize_thread(stopping, entry->d_name);
-    }
+    for (struct dirent *entry; ok && (entry = readdir(threads));)
+        ok = string_equals(entry->d_name, leader) ||
+             seize_if_new(stopping, entry->d_name, found_new);
     closedir(threads);
+    ok = ok && seize_if_new(stopping, leader, found_new);
+    if (first == 0 && stopping->stopped->threads.count > 0) {
+        struct stopped_thread last = vector_last(&stopping->stopped->threads);
+
+        vector_last(&stopping->stopped->threads) = stopping->stopped->threads.items[0];
+        stopping->stopped->threads.items[0] = last;
+    }
     return ok;
 }
 
@@ -172,14 +198,57 @@ static enum wait_outcome await_interruption(pid_t tid, uint64_t deadline_ns)
     }
 }
 
-static bool note_registers(struct stopped_thread *thread)
+static bool open_memory(struct stopped *stopped, struct error *error)
+{
+    char path[PATH_MAX];
+
+    file_close(&stopped->memory_fd);
+    stopped->stub = 0;
+    if (!process_refresh(stopped->process, error))
+        return false;
+    snprintf(path, sizeof(path), "%s/mem", stopped->process->directory);
+    stopped->memory_fd = open(path, O_RDWR | O_CLOEXEC);
+    return stopped->memory_fd >= 0 ||
+           error_set_errno(error, "can't open the memory of process %d", stopped->process->pid);
+}
+
+/* It can't wait for the other threads to stop: until then, sonde's death would show. */
+static uint64_t find_stub(struct stopped *stopped)
+{
+    struct error ignored;
+
+    return stopped->memory_fd >= 0 || open_memory(stopped, &ignored)
+               ? remote_place_stub(stopped, &ignored)
+               : 0;
+}
+
+void stopped_hide_stop(struct process *process, pid_t tid)
+{
+    struct stopped stopped = {.process = process, .memory_fd = -1};
+    struct stopping stopping = {&stopped};
+    char name[16];
+
+    snprintf(name, sizeof(name), "%d", tid);
+
+    struct stopped_thread thread = {
+        tid,
+        .has_seccomp =
+            !read_status(&stopping, name) || status_number(&stopping, "\nSeccomp:", 0) != 0,
+    };
+
+    interruption_hide(&stopped, &thread, find_stub);
+    text_close(&stopping.status);
+    file_close(&stopped.memory_fd);
+}
+
+static bool note_registers(struct stopped *stopped, struct stopped_thread *thread)
 {
     struct thread_registers registers;
 
+    if (!thread->is_borrowed)
+        interruption_hide(stopped, thread, find_stub);
     if (!thread_get_registers(thread->tid, &registers))
         return false;
-    if (!thread->is_borrowed && thread_hide_interruption(&registers))
-        thread_set_registers(thread->tid, &registers);
     thread->pc = thread_pc(&registers);
     thread->sp = thread_sp(&registers);
     thread->storage_pointer = thread_storage_pointer(&registers);
@@ -202,7 +271,7 @@ static bool await_threads(struct stopped *stopped, size_t first, struct error *e
                       stopped->process->pid);
             return error_fix(error, "It is in an uninterruptible wait. Try again when it is over.");
         }
-        if (outcome != WAIT_GONE && note_registers(thread))
+        if (outcome != WAIT_GONE && note_registers(stopped, thread))
             continue;
         if (outcome != WAIT_GONE && errno == ENOEXEC)
             return error_set(error, "process %d is not a 64-bit program", stopped->process->pid);
@@ -232,18 +301,11 @@ static bool stop_threads(struct stopped *stopped, struct error *error)
 
 bool stopped_open(struct stopped *stopped, struct process *process, struct error *error)
 {
-    char path[PATH_MAX];
-
     *stopped = (struct stopped){.process = process, .memory_fd = -1};
-    if (!process_is_alive(process))
-        return fail_gone(stopped, error);
-    if (stop_threads(stopped, error) && process_refresh(process, error)) {
-        snprintf(path, sizeof(path), "%s/mem", process->directory);
-        stopped->memory_fd = open(path, O_RDWR | O_CLOEXEC);
-        if (stopped->memory_fd >= 0)
-            return true;
-        error_set_errno(error, "can't open the memory of process %d", process->pid);
-    }
+    job_control_block(&stopped->caller_mask);
+    if ((process_is_alive(process) || fail_gone(stopped, error)) && stop_threads(stopped, error) &&
+        open_memory(stopped, error))
+        return true;
     stopped_close(stopped);
     return false;
 }
@@ -269,13 +331,14 @@ void stopped_close(struct stopped *stopped)
         struct stopped_thread *thread = &stopped->threads.items[running];
 
         if (await_interruption(thread->tid, WAITING_FOREVER) != WAIT_GONE) {
-            note_registers(thread);
+            note_registers(stopped, thread);
             detach(thread);
         }
     }
     vector_close(&stopped->threads);
     file_close(&stopped->memory_fd);
     stopped->process = NULL;
+    job_control_restore(&stopped->caller_mask);
 }
 
 static bool check_transfer(const struct stopped *stopped, ssize_t count, size_t size,

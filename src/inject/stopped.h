@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -11,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/vector.h"
+#include "inject/sleeping.h"
 #include "target/process.h"
 
 struct stopped_thread {
@@ -21,7 +23,8 @@ struct stopped_thread {
     bool in_system_call;
     bool has_seccomp;
     bool has_shadow_stack;
-    bool is_borrowed; /* the caller already traced it, and keeps it */
+    bool is_borrowed;       /* the caller already traced it, and keeps it */
+    struct sleeper sleeper; /* as it was found */
 };
 
 struct stopped {
@@ -29,6 +32,8 @@ struct stopped {
     VECTOR(struct stopped_thread) threads;
     int memory_fd;
     struct remote *remote; /* inject/remote.c's, from the first remote call on */
+    uint64_t stub;         /* likewise */
+    sigset_t caller_mask;
 };
 
 /*
@@ -37,6 +42,12 @@ struct stopped {
  * (seized, with PTRACE_O_TRACESYSGOOD) is borrowed, and is still stopped after stopped_close.
  */
 bool stopped_open(struct stopped *stopped, struct process *process, struct error *error);
+
+/*
+ * For one who traces a thread, which is in a stop that it would not have had untraced: has it
+ * finish the system call that it was in. stopped_open does so for the threads that it stops.
+ */
+void stopped_hide_stop(struct process *process, pid_t tid);
 
 /* Lets the process run. Accepts what a failed open left, and a zeroed struct. */
 void stopped_close(struct stopped *stopped);

@@ -10,6 +10,8 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "arch/x86_64/stub.h"
+
 enum {
     SYSCALL_INSTRUCTION_BYTES = 2,
     VECTOR_STATE_BYTES = 4096, /* holds x87, SSE, AVX and AVX-512 */
@@ -17,23 +19,19 @@ enum {
     DIRECTION_FLAG = 0x400,
 };
 
-/* The kernel's own error numbers, which a stopped thread shows in place of a result. */
-enum {
-    RESTART_IF_ASKED = 512,
-    RESTART_ALWAYS = 513,
-    RESTART_WITHOUT_HANDLER = 514,
-    RESTART_FROM_BLOCK = 516,
-};
-
 /*
  * %r12 is the callee and then its result, and %rbp is the frame. A function's stack grows down
  * from %rbx, and the vector registers are saved above it: with XSAVE if %r14 is set. Only `ret
  * $128` can leave the red zone and jump in one step, so that a signal never finds live words below
  * the stack pointer.
+ *
+ * A continuation (continuation.c) has its frame at %rbx, and its next step on the stack. Code is
+ * only ever added at the end, since a thread may still be in the stub of an earlier release.
  */
-extern const char stub_start[], stub_after_function[], stub_system_call[], stub_after_system_call[],
+extern const char stub_after_function[], stub_system_call[], stub_after_system_call[],
     stub_after_unblocking[], stub_end[];
 __asm__(".pushsection .rodata\n"
+        ".globl stub_start, stub_after_poll, stub_after_step\n"
         "stub_start:\n"
         "    mov %rdx, %r13\n"
         "    fxsave64 (%rbx)\n"
@@ -73,6 +71,46 @@ __asm__(".pushsection .rodata\n"
         "    .endr\n"
         "    popfq\n"
         "    ret $128\n"
+        "2:  lea 16(%rbx), %rdi\n"
+        "    cmpl $0, (%rdi)\n"
+        "    js 3f\n"
+        "    mov $1, %esi\n"
+        "    mov 24(%rbx), %edx\n"
+        "    mov $7, %eax\n" /* poll(awaited, 1, timeout_ms) */
+        "    syscall\n"
+        "stub_after_poll:\n"
+        "    test %eax, %eax\n"
+        "    js 6f\n"
+        "    jz 4f\n"
+        "    mov 22(%rbx), %eax\n" /* revents & final_events */
+        "    test %ax, 28(%rbx)\n"
+        "    jnz 6f\n"
+        "3:  .irp name, rax, rdi, rsi, rdx, r10, r8, r9\n"
+        "    pop %\\name\n"
+        "    .endr\n"
+        "    syscall\n"
+        "stub_after_step:\n"
+        "    pop %rdx\n" /* expected */
+        "    pop %rcx\n" /* counter */
+        "    jrcxz 5f\n"
+        "    test %rax, %rax\n"
+        "    jle 6f\n"
+        "    add %eax, (%rcx)\n"
+        "    cmp %rax, %rdx\n"
+        "    je 2b\n"
+        "    jmp 6f\n"
+        "4:  mov 8(%rbx), %rax\n"
+        "    add (%rbx), %rax\n"
+        "5:  mov %rax, (%rbx)\n"
+        "6:  mov (%rbx), %rax\n"
+        "    lea 48(%rbx), %rsp\n"
+        "    .irp name, rdi, rsi, rdx, r10, r8, r9, rbx, rcx\n"
+        "    pop %\\name\n"
+        "    .endr\n"
+        "    mov (%rsp), %r11\n"
+        "    popfq\n"
+        "    pop %rsp\n"
+        "    jmp *%rcx\n"
         "stub_end:\n"
         ".popsection");
 
@@ -118,27 +156,46 @@ bool thread_is_in_system_call(const struct thread_registers *registers)
     return (int64_t)registers->values.orig_rax >= 0;
 }
 
-bool thread_hide_interruption(struct thread_registers *registers)
+/* `int $0x80` has numbers of its own, and does not leave the way back in %rcx. */
+bool thread_get_ended_call(const struct thread_registers *registers, struct system_call *call,
+                           int64_t *result)
 {
-    struct user_regs_struct *values = &registers->values;
+    const struct user_regs_struct *r = &registers->values;
 
-    /* These two have had their effect by the time they report EINTR. */
-    if (values->orig_rax == SYS_close || values->orig_rax == SYS_connect)
-        return false;
-    if (!thread_is_in_system_call(registers) || (int64_t)values->rax != -EINTR)
-        return false;
-    values->rax = -RESTART_WITHOUT_HANDLER;
-    return true;
+    *call =
+        (struct system_call){(int64_t)r->orig_rax, {r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9}};
+    *result = (int64_t)r->rax;
+    return thread_is_in_system_call(registers) && r->rcx == r->rip;
+}
+
+void thread_set_result(struct thread_registers *registers, int64_t result)
+{
+    registers->values.rax = result;
+}
+
+void thread_repeat_call(struct thread_registers *registers)
+{
+    thread_set_result(registers, -RESTART_WITHOUT_HANDLER);
+}
+
+bool thread_needs_restart_call(const struct thread_registers *registers)
+{
+    return thread_is_in_system_call(registers) && -registers->values.rax == RESTART_FROM_BLOCK;
+}
+
+bool system_call_was_interrupted(int64_t number)
+{
+    return number == EINTR || number == RESTART_IF_ASKED;
 }
 
 struct blob thread_stub(void)
 {
-    return (struct blob){stub_start, (uintptr_t)stub_end - (uintptr_t)stub_start};
+    return (struct blob){stub_start, stub_offset(stub_end)};
 }
 
 static uint64_t stub_address(const struct thread_errand *errand, const char *label)
 {
-    return errand->stub + ((uintptr_t)label - (uintptr_t)stub_start);
+    return errand->stub + stub_offset(label);
 }
 
 /* The registers as the kernel would hand them back if no signal handler ran. */

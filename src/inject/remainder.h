@@ -1,0 +1,16 @@
+/* Works out what is left of a system call that a stop has ended early. */
+#pragma once
+
+#include "arch/continuation.h"
+#include "inject/sleeping.h"
+
+struct ended_call {
+    const struct process *process;
+    struct system_call call;
+    int64_t result; /* a count, or -EINTR */
+    const struct sleeper *sleeper;
+    uint64_t deadline_ns; /* if an earlier stop has worked it out */
+};
+
+/* Adds steps to an empty plan, or none if the call is over or can simply be made again. */
+void remainder_plan(const struct ended_call *ended, struct continuation_plan *plan);

@@ -1,0 +1,27 @@
+/*
+ * How long a thread had been asleep when sonde stopped it, which says how much of a timeout is
+ * left. The scheduler notes when each thread last ran, by a clock that each CPU has of its own.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "target/process.h"
+
+/* A zeroed one was not asleep. */
+struct sleeper {
+    char directory[48];
+    uint64_t last_ran_ns;
+    uint64_t sleeps;
+    int cpu;
+};
+
+/*
+ * Call it just before the stop, with the thread's name in /proc and its `status` file. False for a
+ * worker of the kernel's, such as io_uring's: it runs no code of the process, and is best left be.
+ */
+bool sleeper_observe(struct sleeper *sleeper, const struct process *process, const char *thread,
+                     const char *status);
+
+/* Once it has stopped. It errs on the short side, and is 0 if the kernel does not tell. */
+uint64_t sleeper_slept_ns(const struct sleeper *sleeper);

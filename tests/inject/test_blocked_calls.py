@@ -1,0 +1,68 @@
+"""A stop does not change what a system call returns, nor when."""
+
+import signal
+import time
+
+import pytest
+from support.harness import SONDE, Process, program, sonde
+
+# Longer than the program lets a timeout be late, so one that starts again is caught.
+ASLEEP_S = 1.3
+
+
+def by_leaks(pid):
+    errors = sonde("leaks", "-p", pid, "--duration", "100ms").stderr
+    assert "eBPF" not in errors and "not tracked" not in errors
+
+
+def by_fastprobes(pid):
+    sonde("-x", "fastprobes", "-p", pid, "-n", "pid$target:a.out:traced:entry {} BEGIN {exit(0)}")
+
+
+def by_latency(pid):
+    sonde("latency", "--fast", "-p", pid, "--duration", "100ms", "traced")
+
+
+def by_killed_leaks(pid):
+    with Process(SONDE, "leaks", "-p", pid) as tracer:
+        tracer.wait_for("tracking process", "stderr")
+        tracer.popen.send_signal(signal.SIGKILL)
+
+
+def check_results(target, count):
+    result = target.finish()
+    lines = result.stdout.splitlines()
+    assert [line for line in lines if not line.endswith(" ok")] == []
+    assert (len(lines), result.returncode) == (count, 0)
+
+
+def stop_while_blocked(stop, *arguments, asleep_s=ASLEEP_S):
+    with Process(program("blocked_calls.c"), *arguments) as target:
+        count = int(target.read_line().split()[1])
+        time.sleep(asleep_s)
+        for _ in range(2):
+            stop(target.pid)
+            target.send()
+        check_results(target, count)
+
+
+def test_the_calls_pass_alone():
+    stop_while_blocked(lambda pid: None, "threads", asleep_s=0.3)
+
+
+@pytest.mark.parametrize("stop", [by_leaks, by_fastprobes, by_latency])
+def test_a_thread_in_each_call(stop):
+    stop_while_blocked(stop, "threads")
+
+
+def test_each_call_in_the_thread_that_loads_the_agent():
+    stop_while_blocked(by_leaks, "processes")
+
+
+@pytest.mark.parametrize("stop", [by_fastprobes, by_latency, by_killed_leaks])
+def test_a_write_in_the_only_thread(stop):
+    stop_while_blocked(stop, "alone", "writev-pipe", asleep_s=0.1)
+
+
+def test_calls_that_never_sleep():
+    stop_while_blocked(by_leaks, "threads", "busy", asleep_s=0)
