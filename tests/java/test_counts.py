@@ -32,6 +32,15 @@ def test_each_tier_alone(option):
         assert traced_counts(jvm, "Calls mixed 2 2000 1900", "Calls.Traced::") == mixed_counts(4000)
 
 
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_handler_keeps_its_locals_when_an_inlined_method_throws(release, tmp_path):
+    with Jvm(release, *EAGER, cwd=tmp_path) as jvm:
+        jvm.call("Calls catching 5")
+        total = str(sum(range(0, 40000, 4)))
+        seen = traced_counts(jvm, "Calls catching 40000", "Calls.Traced:fails:", answer=total)
+    assert seen == paired("Calls$Traced.fails", 40000, 10000)
+
+
 @pytest.mark.parametrize("release", [17, 25])
 def test_the_traced_method_is_compiled_and_inlined(release, tmp_path):
     log = tmp_path / "log"

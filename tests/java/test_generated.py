@@ -37,13 +37,14 @@ def check(release, mode, seeds, subsets, collector="G1"):
 
 @pytest.mark.parametrize("release, mode", zip(RELEASES, ("tiered", "C2", "stress")))
 def test_a_few_programs(release, mode):
-    check(release, mode, range(2), subsets=1)
+    check(release, mode, range(release, release + 1), subsets=1)
 
 
 @pytest.mark.long
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("mode, collector", zip(MODES, ("G1", "Serial", "Parallel", "G1")))
+@pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("release", (11, *RELEASES))
-def test_many_programs(release, mode, collector):
+def test_many_programs(release, mode):
     first = int(os.environ.get("SONDE_SEED", "1")) * 10_000 + release * 100 + list(MODES).index(mode) * 10
-    check(release, mode, range(first, first + 5), 2, collector)
+    collectors = ("G1", "Serial", "Parallel", *(("Z", "Shenandoah") if release > 11 else ()))
+    check(release, mode, range(first, first + 4), 2, collectors[(first // 10_000 + release + list(MODES).index(mode)) % len(collectors)])

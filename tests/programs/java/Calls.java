@@ -101,6 +101,14 @@ public class Calls {
         return underChurn(threads, each, i -> Traced.tiny(i) + Traced.trapping(i));
     }
 
+    /** The only way to the handler is out of an inlined method, and the handler needs locals. */
+    public static long catching(int count) {
+        long caught = 0;
+        for (int i = 0; i < count; i++)
+            try { Traced.fails(i); } catch (RuntimeException expected) { caught += i; }
+        return caught;
+    }
+
     static void endless() { sink++; endless(); }
 
     public static int overflow() {
