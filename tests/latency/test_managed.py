@@ -43,6 +43,13 @@ def test_counts_exceptions_recursion_and_running_calls(language, how):
     assert not_called == [PREFIXES[language] + "unused"]
 
 
+@pytest.mark.parametrize("how", [(), BY_SCRIPT], ids=["agent", "script"])
+def test_java_names_with_parameters_and_brackets(how):
+    names = ("checkout(int)", "descend( int )", "[a-c]ached()")
+    rows, _ = summary_of(one_round("java", ("--json", *how), *names))
+    assert {name: row["calls"] for name, row in rows.items()} == {"checkout": 20, "descend": 4, "cached": 19}
+
+
 @each_language
 def test_events(language):
     (line,) = one_round(language, ["--events"], "query").splitlines()

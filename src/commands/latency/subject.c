@@ -17,13 +17,23 @@ struct candidates {
     size_t count;
 };
 
-/* What a description can't spell, such as :: or an argument list, matches as any character. */
-static const char *spell(struct arena *arena, const char *start, size_t length)
+/* Brackets can be part of a native name, as in operator[]. Elsewhere they are a glob's. */
+static const char *const spellable[] = {[LANGUAGE_NATIVE] = "_.*?-+\\",
+                                        [LANGUAGE_JAVA] = "_.*?-+\\[]!",
+                                        [LANGUAGE_PHP] = "_.*?-+\\[]!"};
+
+/* What a description can't spell, such as :: or a C++ argument list, matches as any character. */
+static const char *spell(struct arena *arena, enum language language, const char *start,
+                         size_t length)
 {
     char *part = arena_substring(arena, start, length);
+    char *list = language == LANGUAGE_JAVA ? strchr(part, '(') : NULL;
 
-    for (char *next = part; *next; next++)
-        if (!isalnum((unsigned char)*next) && !strchr("_.*?-+\\", *next))
+    /* The java provider matches a method's parameters apart from its name. */
+    if (list && !string_equals(list + strcspn(list, ")\n:\""), ")"))
+        list = NULL;
+    for (char *next = part; *next && next != list; next++)
+        if (!isalnum((unsigned char)*next) && !strchr(spellable[language], *next))
             *next = '?';
     return part;
 }
@@ -35,11 +45,11 @@ static void offer(struct latency *latency, struct candidates *out, const char *n
     const char *module = name + (name[0] == '\\' && module_length > 0);
 
     function += function[0] == '\\';
-    out->items[out->count++] =
-        (struct subject){name, language,
-                         arena_format(arena, "%s$target:%s:%s", provider_names[language],
-                                      spell(arena, module, module_length - (module - name)),
-                                      spell(arena, function, strlen(function)))};
+    out->items[out->count++] = (struct subject){
+        name, language,
+        arena_format(arena, "%s$target:%s:%s", provider_names[language],
+                     spell(arena, language, module, module_length - (module - name)),
+                     spell(arena, language, function, strlen(function)))};
 }
 
 /* The last of these characters before any argument list. */
@@ -236,9 +246,10 @@ static void time_by_script(struct latency *latency, const struct row *row, bool 
 {
     struct arena *arena = &latency->arena;
     const struct probe *entry = row->entry;
-    const char *description = arena_format(arena, "%s:%s:%s", entry->provider_name,
-                                           spell(arena, entry->module, strlen(entry->module)),
-                                           spell(arena, entry->function, strlen(entry->function)));
+    const char *description =
+        arena_format(arena, "%s:%s:%s", entry->provider_name,
+                     spell(arena, LANGUAGE_NATIVE, entry->module, strlen(entry->module)),
+                     spell(arena, LANGUAGE_NATIVE, entry->function, strlen(entry->function)));
 
     if (!is_one_of_many)
         notice(latency->notifier, "%s can't be timed inside the process, so it gets probes",
