@@ -148,6 +148,11 @@ def test_a_usdt_note_on_a_hazard(path, alone):
     assert "on_pushf: the kernel cannot probe a push of the flags" in traced.notices
 
 
+def test_an_allocator_that_starts_with_a_hazard(path):
+    result = sonde("leaks", "--no-agent", "--alloc", "pool_get:0", "-c", path, status=1)
+    assert "pool_get: the kernel cannot probe a push of the flags" in result.stderr
+
+
 @pytest.mark.skipif(
     "user_shstk" in Path("/proc/cpuinfo").read_text(), reason="this kernel may pass sonde's trial"
 )

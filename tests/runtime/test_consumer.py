@@ -81,7 +81,7 @@ def test_ring_policy_keeps_the_newest(emitter):
     script = EMIT + ' { printf("%d\\n", arg0); }'
     result = sonde("-x", "bufpolicy=ring", "-b", "4k", "-qn", script, "-c", f"{emitter} count 5000")
     numbers = list(map(int, result.stdout.split()))
-    assert 10 < len(numbers) < 500 and numbers == list(range(5000 - len(numbers), 5000))
+    assert numbers == list(range(5000 - 4096 // 40, 5000))  # each record takes 40 bytes
 
 
 @pytest.mark.parametrize("rate", ["1000", "1e9"])

@@ -14,7 +14,8 @@ from support.harness import PROGRAMS, SONDE, Process, program, run, wait_until
 from support.jvm import DEBIAN_RELEASE, MODEST, compile_java, jdk
 
 COUNT = "{ @[probefunc, ustack(4)] = count(); }"
-PROBES = "pid$target:a.out:work_*:entry, pid$target:a.out:work_*:return, pid$target:libz:compressBound:entry"
+IN_PLUGIN = ", pid$target:libz:compressBound:entry"
+PROBES = "pid$target:a.out:work_*:entry, pid$target:a.out:work_*:return" + IN_PLUGIN
 NATIVE = f"{PROBES} {COUNT}"
 # A clause that takes a stack keeps its probe from being patched, and execname from being batched.
 PATCHED = PROBES + " { @[probefunc, execname] = count(); }"
@@ -154,14 +155,49 @@ def test_killed_at_many_random_moments(tracer):
     kill_at_random_moments(tracer, kills=100, seed=2)
 
 
-@each_tracer
-def test_two_tracers_and_then_the_target_is_killed(tracer):
+# A second tracer is refused only if the first has replaced all the instructions that it needs.
+WORK_IS_PATCHED = "work_mix:entry: another tool has patched its code"
+MALLOC_IS_PATCHED = "malloc:entry: another tool has patched its code"
+HEAP_IS_TRACKED = "another `sonde leaks` is tracking process"
+REFUSALS = {
+    ("fastprobes", "fastprobes"): WORK_IS_PATCHED,
+    ("fastprobes", "uprobes"): WORK_IS_PATCHED,
+    ("fastprobes", "latency-fast"): WORK_IS_PATCHED,
+    ("latency-fast", "latency-fast"): WORK_IS_PATCHED,
+    ("latency-fast", "uprobes"): WORK_IS_PATCHED,
+    ("latency-fast", "fastprobes"): WORK_IS_PATCHED,
+    ("leaks", "leaks"): HEAP_IS_TRACKED,
+    ("leaks", "leaks-no-agent"): HEAP_IS_TRACKED,
+    ("leaks", "malloc"): MALLOC_IS_PATCHED,
+    ("leaks", "fast-malloc"): MALLOC_IS_PATCHED,
+    ("fast-malloc", "leaks"): "another tool has patched malloc",
+}
+
+
+def without_plugin(words):
+    """Whether that library is loaded is chance, and one probe there would be enough to start."""
+    return [word.replace(IN_PLUGIN, "") for word in words]
+
+
+def check_second(ended, first, second):
+    refusal = REFUSALS.get((first, second))
+    assert ended.returncode == (1 if refusal else 0), ended.stderr
+    if refusal:
+        assert refusal in ended.stderr
+    elif first == "batches":  # it goes on with those of libc's functions that were not patched
+        assert WORK_IS_PATCHED in ended.stderr
+    else:
+        assert "skipping" not in ended.stderr
+
+
+@pytest.mark.parametrize("name", TRACERS)
+def test_two_tracers_and_then_the_target_is_killed(name):
+    tracer = TRACERS[name]
     with Target(tracer.target) as target, attached(tracer, target) as first:
-        with Process(SONDE, *tracer.words, "--duration", "100ms", "-p", target.pid) as second:
+        words = without_plugin(tracer.words)
+        with Process(SONDE, *words, "--duration", "100ms", "-p", target.pid) as second:
             target.check()
-            ended = second.finish()
-        # Where two can't share the code that they patch, the second must say so.
-        assert ended.returncode == 0 or "another" in ended.stderr, ended.stderr
+            check_second(second.finish(), name, name)
         target.check()
         target.popen.kill()
         assert first.finish().returncode == 0
@@ -186,13 +222,14 @@ CLASHES = [
 @pytest.mark.parametrize("first, second", [*CLASHES, *(pair[::-1] for pair in CLASHES)])
 def test_two_ways_of_tracing_the_same_instructions(first, second):
     with Target("native") as target, attached(RIVALS[first], target) as earlier:
-        with Process(SONDE, *talkative(RIVALS[second]), "-p", target.pid) as later:
+        with Process(SONDE, *without_plugin(talkative(RIVALS[second])), "-p", target.pid) as later:
             has_started = later.popen.stdout.read(1) != b""
             target.check()
             assert earlier.interrupt().returncode == 0
             target.check()
             ended = later.interrupt()
-        assert ended.returncode == 0 if has_started else "another" in ended.stderr, ended.stderr
+        assert has_started == ((first, second) not in REFUSALS), ended.stderr
+        check_second(ended, first, second)
         target.check()
         wait_until(lambda: not target.changed_code(), timeout_s=10)
 

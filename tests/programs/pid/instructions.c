@@ -180,6 +180,11 @@ CASE(
     "mov __rseq_offset@GOTPCREL(%rip), %rax; mov (%rax), %rax; lea 3b(%rip), %rcx;"
     "mov %rcx, %fs:8(%rax); 1: movq $1, word(%rip); 2:" PASS);
 
+void *pool_get(void);
+__asm__(".text\n.globl pool_get\n.type pool_get, @function\n"
+        "pool_get: .cfi_startproc; pushf; popf; lea buffer(%rip), %rax; ret; .cfi_endproc\n"
+        ".size pool_get, . - pool_get");
+
 extern void (*const __start_cases[])(void), (*const __stop_cases[])(void);
 
 int main(void)
@@ -189,6 +194,7 @@ int main(void)
     for (size_t i = 0; i < sizeof(signals) / sizeof(*signals); i++)
         sigaction(signals[i], &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO},
                   NULL);
+    pool_get();
     DTRACE_PROBE(classes, on_nop);
 #undef _SDT_NOP
 #define _SDT_NOP \
