@@ -6,7 +6,7 @@
 /* Whether a program has been loaded that may make a thread wait. */
 bool listener_is_needed(struct host *host);
 
-/* The calling thread is the one that answers. Without BTF, threads won't see it stop or die. */
+/* The calling thread is the one that answers. */
 void listener_start(struct host *host);
 
 /* No thread waits from now on. Until then, closing a link would wait for those that do. */

@@ -31,31 +31,11 @@ static __always_inline __u64 current_pc(void)
     return kernel_word(uprobe_registers_address() + arch_saved_register_offset(ARCH_DWARF_PC));
 }
 
-static __always_inline struct request_listener *find_listener(void)
-{
-    __u32 only = 0;
-
-    return bpf_map_lookup_elem(&uprobe_listener, &only);
-}
-
-/* sonde runs this itself. No other routine then needs the kernel's types. */
-ROUTINE uprobe_listen(struct frame *frame)
-{
-    struct request_listener *listener = find_listener();
-    __u64 task = bpf_get_current_task();
-
-    (void)frame;
-    if (listener)
-        *listener = (struct request_listener){
-            task + KERNEL_OFFSET(task_struct, __state), task + KERNEL_OFFSET(task_struct, flags),
-            task + KERNEL_OFFSET(task_struct, pid), bpf_get_current_pid_tgid()};
-    return 0;
-}
-
 /* The memory of a task that has ended may be another's by now. */
 static __always_inline bool may_be_answered(void)
 {
-    const struct request_listener *listener = find_listener();
+    __u32 only = 0;
+    const struct request_listener *listener = bpf_map_lookup_elem(&uprobe_listener, &only);
 
     if (!listener || listener->has_left)
         return false;
