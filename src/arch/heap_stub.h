@@ -2,11 +2,7 @@
 #pragma once
 
 #include "agents/heap/event.h"
-#include "arch/detour.h"
-
-enum {
-    HEAP_STUB_MAX_BYTES = 512,
-};
+#include "arch/trampoline.h"
 
 /* Addresses in the process. */
 struct heap_stub_agent {
@@ -17,8 +13,8 @@ struct heap_stub_agent {
 };
 
 /*
- * Appends a stub, and returns where the function is to jump; 0 if it is out of reach. With
- * `skips_unsampled`, a plain allocation or release that is not sampled never enters the agent.
+ * Appends a stub, which the function's own instructions must follow, and returns where it starts.
+ * With `skips_unsampled`, a plain allocation or release that is not sampled never enters the agent.
  */
-uint64_t heap_stub_emit(struct code *code, struct detour *detour, struct heap_function function,
+uint64_t heap_stub_emit(struct code *code, struct heap_function function,
                         const struct heap_stub_agent *agent, bool skips_unsampled);

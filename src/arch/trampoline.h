@@ -4,13 +4,24 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "arch/instruction.h"
+#include "arch/prologue.h"
 #include "base/text.h"
 
 enum {
     TRAMPOLINE_JUMP_BYTES = 5,
-    TRAMPOLINE_MAX_CALL_BYTES = 112,
+    TRAMPOLINE_SHORT_JUMP_BYTES = 2,
 };
+
+/* Code that is being written for an address in a process. */
+struct code {
+    uint64_t address;
+    struct text bytes;
+};
+
+static inline uint64_t code_here(const struct code *code)
+{
+    return code->address + code->bytes.length;
+}
 
 /* A call of hook(first, second, the stack pointer), which must itself save every register. */
 struct trampoline_call {
@@ -20,8 +31,20 @@ struct trampoline_call {
     bool saves_hook_frame; /* for the hook to read (agents/arch), with its later parameters */
 };
 
-/* Appends a jump that will be at `from`. False if it can't reach. */
-bool trampoline_append_jump(struct text *code, uint64_t from, uint64_t to);
+/* Each is false if the jump can't reach. */
+bool trampoline_encode_jump(uint8_t *out, uint64_t from, uint64_t to);
+bool trampoline_encode_short_jump(uint8_t *out, uint64_t from, uint64_t to);
+bool trampoline_append_jump(struct code *code, uint64_t to);
+
+/* Where a jump of either size at `from` leads, or 0 if the bytes are something else. */
+uint64_t trampoline_jump_target(const uint8_t bytes[TRAMPOLINE_JUMP_BYTES], uint64_t from);
+bool trampoline_is_jump(const uint8_t *bytes); /* of the full size */
+
+/* Whether the instruction marks where an indirect branch may land, so that it has to stay. */
+bool trampoline_is_branch_mark(const uint8_t *bytes, size_t size);
+
+/* Appends what restores the registers and the stack pointer that the function was called with. */
+void trampoline_append_rewind(struct code *code, const struct prologue *prologue);
 
 /*
  * Appends a call that will be at `from`, in front of the instruction in `bytes`. Without a hook

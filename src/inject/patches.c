@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "agents/common/journal.h"
+#include "arch/trampoline.h"
 #include "inject/mapping.h"
 
 static bool map_journal(struct patches *patches, struct stopped *stopped, struct error *error)
@@ -39,17 +40,14 @@ bool patches_apply(struct patches *patches, struct stopped *stopped, uint64_t ad
     return stopped_write(stopped, address, bytes, size, error);
 }
 
-static bool undo_entry(const struct stopped *stopped, const struct journal_entry *entry,
-                       struct error *error)
+static bool is_in_place(const struct stopped *stopped, const struct journal_entry *entry)
 {
     uint8_t current[JOURNAL_PATCH_BYTES];
     struct error unmapped;
 
-    if (entry->size > sizeof(current) ||
-        !stopped_read(stopped, entry->address, current, entry->size, &unmapped) ||
-        memcmp(current, entry->patched, entry->size) != 0)
-        return true;
-    return stopped_write(stopped, entry->address, entry->original, entry->size, error);
+    return entry->size <= sizeof(current) &&
+           stopped_read(stopped, entry->address, current, entry->size, &unmapped) &&
+           memcmp(current, entry->patched, entry->size) == 0;
 }
 
 bool patches_undo_listed(const struct stopped *stopped, uint64_t journal, struct error *error)
@@ -60,10 +58,17 @@ bool patches_undo_listed(const struct stopped *stopped, uint64_t journal, struct
     if (!stopped_read(stopped, journal, &header, sizeof(header), error))
         return false;
     for (uint64_t i = MIN(header.count, (uint64_t)JOURNAL_CAPACITY); i-- > 0;) {
-        struct journal_entry entry;
+        struct journal_entry entry, hop;
 
-        if (!stopped_read(stopped, entries + i * sizeof(entry), &entry, sizeof(entry), error) ||
-            !undo_entry(stopped, &entry, error))
+        if (!stopped_read(stopped, entries + i * sizeof(entry), &entry, sizeof(entry), error))
+            return false;
+        /* Code that has been mapped there since could match so few bytes by chance. */
+        if (entry.size == TRAMPOLINE_SHORT_JUMP_BYTES && i > 0 &&
+            !(stopped_read(stopped, entries + (i - 1) * sizeof(hop), &hop, sizeof(hop), error) &&
+              is_in_place(stopped, &hop)))
+            continue;
+        if (is_in_place(stopped, &entry) &&
+            !stopped_write(stopped, entry.address, entry.original, entry.size, error))
             return false;
     }
     return true;

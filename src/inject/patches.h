@@ -13,10 +13,7 @@ struct patches {
     uint64_t journal_address; /* in the process, from the first patch on */
 };
 
-/*
- * Replaces up to JOURNAL_PATCH_BYTES in one write. The caller sees to it that no thread is stopped
- * inside replaced instructions.
- */
+/* Replaces up to JOURNAL_PATCH_BYTES in one write. For code, use inject/patcher.h. */
 bool patches_apply(struct patches *patches, struct stopped *stopped, uint64_t address,
                    const void *bytes, size_t size, struct error *error);
 

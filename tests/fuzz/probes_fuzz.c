@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <elf.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "arch/frames.h"
 #include "providers/pid/anchors.h"
@@ -54,14 +55,27 @@ static void build_image(struct image *image, const uint8_t *data, size_t size)
     memcpy(image->bytes, data, size);
 }
 
+/* No jump may cover the start of another instruction that can run. */
 static void check_anchor(const struct body *body, const struct anchor *anchor)
 {
     uint32_t step = body_step_at(body, anchor->address);
-    struct window_plan plan;
+    size_t size;
+    struct process self = {.pid = getpid()};
+    struct module module = {&self, .elf = body->elf};
+    struct patcher patcher = {&module};
+    struct window window;
 
     assert(step != STEP_NONE && body->steps.items[step].can_be_probed);
-    if (window_find(body, step, &plan))
-        assert(plan.window.start <= anchor->address && anchor->address < plan.window.end);
+    module.bias = (uintptr_t)elf_bytes_at(body->elf, anchor->address, &size) - anchor->address;
+    if (window_suits(body) && window_find(&patcher, body, step, &window)) {
+        assert(window.copies[0].address == anchor->address);
+        for (const struct patch_jump *jump = window.jumps; jump < window.jumps + window.jump_count;
+             jump++)
+            vector_for_each(other, &body->steps)
+                assert(!other->is_reachable || other->address == jump->address ||
+                       other->address - (jump->hop ?: jump->address) >= TRAMPOLINE_JUMP_BYTES);
+    }
+    patcher_close(&patcher);
 }
 
 static void plan_function(struct elf_file *elf, struct code_range range,

@@ -1,8 +1,8 @@
 /*
  *     data:      the struct heap_hook, its address, and the thunk's
- *     slow:      push hook; jmp thunk          or  push hook; call thunk
- *     original:  the displaced instructions, and a jump to the rest
- *     fast:      unless sampled, those instructions again; else jump to slow
+ *     slow:      push hook; jmp thunk          or  push hook; call thunk; jmp original
+ *     fast:      if sampled, jump to slow
+ *     original:  the patcher's copy of the function's first instructions
  */
 #include "arch/heap_stub.h"
 
@@ -15,7 +15,6 @@
                 sizeof((const uint8_t[]){__VA_ARGS__}))
 
 enum {
-    SLOW_PATH_BYTES = 12,
     CACHE_LINE_BYTES = 64,
     LANE_SIZE_BITS = 6,
     /* Puts its jumps in one half of the line: Skylake is slow at those that cross 32 bytes. */
@@ -86,7 +85,7 @@ static bool has_fast_path(struct heap_function function)
            function.count_argument == HEAP_NO_ARGUMENT;
 }
 
-uint64_t heap_stub_emit(struct code *code, struct detour *detour, struct heap_function function,
+uint64_t heap_stub_emit(struct code *code, struct heap_function function,
                         const struct heap_stub_agent *agent, bool skips_unsampled)
 {
     bool wraps = heap_role_returns_block(function.role);
@@ -94,11 +93,11 @@ uint64_t heap_stub_emit(struct code *code, struct detour *detour, struct heap_fu
 
     align(code, CACHE_LINE_BYTES);
 
+    size_t data_offset = code->bytes.length;
     uint64_t data_address = code_here(code);
     uint64_t slow = data_address + sizeof(data);
 
     memset(&data, 0, sizeof(data));
-    data.hook.original = slow + SLOW_PATH_BYTES;
     data.hook.function = function;
     data.hook_address = data_address;
     data.thunk = wraps ? agent->wrap_thunk : agent->observe_thunk;
@@ -108,19 +107,24 @@ uint64_t heap_stub_emit(struct code *code, struct detour *detour, struct heap_fu
     emit_distance(code, data_address + offsetof(struct stub_data, hook_address));
     EMIT(code, 0xff, wraps ? 0x25 : 0x15); /* jmp or call [thunk] */
     emit_distance(code, data_address + offsetof(struct stub_data, thunk));
-    if (!detour_emit_original(detour, code))
-        return 0;
-    if (!skips_unsampled || !has_fast_path(function))
-        return slow;
 
-    align(code, CACHE_LINE_BYTES);
-    text_repeat(&code->bytes, (char)0xcc, FAST_PATH_OFFSET);
+    uint64_t start = slow;
 
-    uint64_t fast = code_here(code);
+    if (skips_unsampled && has_fast_path(function)) {
+        uint64_t way_on = code_here(code);
 
-    if (wraps)
-        emit_count_down(code, agent->lanes, slow);
-    else
-        emit_filter(code, agent->filter, slow);
-    return detour_emit_original(detour, code) ? fast : 0;
+        text_repeat(&code->bytes, 0, TRAMPOLINE_JUMP_BYTES);
+        align(code, CACHE_LINE_BYTES);
+        text_repeat(&code->bytes, (char)0xcc, FAST_PATH_OFFSET);
+        start = code_here(code);
+        if (wraps)
+            emit_count_down(code, agent->lanes, slow);
+        else
+            emit_filter(code, agent->filter, slow);
+        trampoline_encode_jump((uint8_t *)code->bytes.bytes + (way_on - code->address), way_on,
+                               code_here(code));
+    }
+    data.hook.original = code_here(code);
+    memcpy(code->bytes.bytes + data_offset, &data, sizeof(data));
+    return start;
 }

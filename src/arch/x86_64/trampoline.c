@@ -2,6 +2,7 @@
 #include "arch/trampoline.h"
 
 #include <asm/hwcap2.h>
+#include <string.h>
 #include <sys/auxv.h>
 
 #include "agents/arch/x86_64/hook_frame.h"
@@ -9,14 +10,71 @@
 #define APPEND(code, ...) \
     text_append(code, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
 
-bool trampoline_append_jump(struct text *code, uint64_t from, uint64_t to)
-{
-    int64_t distance = to - (from + TRAMPOLINE_JUMP_BYTES);
-    int32_t narrow = distance;
+enum {
+    OPCODE_JUMP = 0xe9,
+    OPCODE_SHORT_JUMP = 0xeb,
+};
 
-    APPEND(code, 0xe9);
-    text_append(code, &narrow, sizeof(narrow));
-    return narrow == distance;
+bool trampoline_encode_jump(uint8_t *out, uint64_t from, uint64_t to)
+{
+    int32_t distance = (int32_t)(to - (from + TRAMPOLINE_JUMP_BYTES));
+
+    out[0] = OPCODE_JUMP;
+    memcpy(out + 1, &distance, sizeof(distance));
+    return from + TRAMPOLINE_JUMP_BYTES + distance == to;
+}
+
+bool trampoline_encode_short_jump(uint8_t *out, uint64_t from, uint64_t to)
+{
+    out[0] = OPCODE_SHORT_JUMP;
+    out[1] = to - (from + TRAMPOLINE_SHORT_JUMP_BYTES);
+    return from + TRAMPOLINE_SHORT_JUMP_BYTES + (int8_t)out[1] == to;
+}
+
+bool trampoline_append_jump(struct code *code, uint64_t to)
+{
+    uint8_t bytes[TRAMPOLINE_JUMP_BYTES];
+    bool reaches = trampoline_encode_jump(bytes, code_here(code), to);
+
+    text_append(&code->bytes, bytes, sizeof(bytes));
+    return reaches;
+}
+
+uint64_t trampoline_jump_target(const uint8_t bytes[TRAMPOLINE_JUMP_BYTES], uint64_t from)
+{
+    int32_t distance;
+
+    if (bytes[0] == OPCODE_SHORT_JUMP)
+        return from + TRAMPOLINE_SHORT_JUMP_BYTES + (int8_t)bytes[1];
+    memcpy(&distance, bytes + 1, sizeof(distance));
+    return trampoline_is_jump(bytes) ? from + TRAMPOLINE_JUMP_BYTES + distance : 0;
+}
+
+bool trampoline_is_jump(const uint8_t *bytes)
+{
+    return bytes[0] == OPCODE_JUMP;
+}
+
+bool trampoline_is_branch_mark(const uint8_t *bytes, size_t size)
+{
+    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
+
+    return size >= sizeof(endbr64) && memcmp(bytes, endbr64, sizeof(endbr64)) == 0;
+}
+
+/* The stack pointer moves last, as a signal may overwrite what lies well below it. */
+void trampoline_append_rewind(struct code *code, const struct prologue *prologue)
+{
+    /* By DWARF's numbers. */
+    static const uint8_t encodings[] = {0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15};
+
+    for (size_t number = 0; number < sizeof(encodings); number++)
+        if (prologue->pushed_at[number] && (prologue->written & REGISTER_BIT(number)))
+            APPEND(&code->bytes, 0x48 | encodings[number] / 8 << 2, 0x8b, /* mov at(%rsp), it */
+                   0x84 | encodings[number] % 8 << 3, 0x24,
+                   prologue->frame_bytes - prologue->pushed_at[number], 0, 0, 0);
+    if (prologue->frame_bytes > 0) /* lea frame_bytes(%rsp), %rsp */
+        APPEND(&code->bytes, 0x48, 0x8d, 0xa4, 0x24, prologue->frame_bytes, 0, 0, 0);
 }
 
 static void open_hook_frame(struct text *code, uint64_t from, const struct instruction *instruction,

@@ -1,5 +1,5 @@
 /*
- * Points the first instruction of each allocator function at the heap agent. Patching the function
+ * Diverts the entry of each allocator function to the heap agent. Patching the function
  * and not its callers' GOTs also catches static programs, RTLD_DEEPBIND, libc's calls of itself and
  * function pointers that were taken earlier.
  */
@@ -9,31 +9,21 @@
 #include "arch/heap_stub.h"
 #include "commands/leaks/agent_install.h"
 #include "inject/remote.h"
-
-struct hook {
-    struct heap_function function;
-    struct detour detour;
-    uint64_t stub;
-};
+#include "providers/pid/entrances.h"
+#include "providers/pid/fast/windows.h"
 
 /* The hooks of one file, whose stubs share a mapping near it. */
 struct hooking {
-    VECTOR(struct hook) hooks;
+    struct patcher patcher;
+    VECTOR(const struct allocator_function *) functions;
     struct heap_stub_agent agent;
     bool skips_unsampled;
     uint64_t near;
 };
 
-static bool is_hooked(const struct process *process, uint64_t address)
+static bool is_hooked(const struct module *module, const struct allocator_function *found)
 {
-    uint8_t bytes[DETOUR_JUMP_BYTES];
-
-    if (!process_read(process, address, bytes, sizeof(bytes)))
-        return false;
-
-    const struct mapping *target = process_mapping_at(process, detour_jump_target(bytes, address));
-
-    return target && strstr(target->path, INSTALL_CODE_NAME);
+    return patcher_leads_to(module, found->address, MAX(found->size, 1U), INSTALL_CODE_NAME);
 }
 
 static void add_range(struct heap_allocators *out, uint64_t start, uint64_t size)
@@ -86,33 +76,42 @@ bool install_is_needed(struct family *family, const struct channel *channel,
         return false;
     vector_for_each(module, &process->modules)
         vector_for_each(found, &allocators_in(&family->allocators, *module)->functions)
-            if (found->function.role < ROLE_EXIT &&
-                !is_hooked(process, (*module)->bias + found->address))
+            if (found->function.role < ROLE_EXIT && !is_hooked(*module, found))
                 return true;
     return memcmp(&wanted, &known, sizeof(known)) != 0;
 }
 
-static bool plan(const struct installation *installation, const struct module *module,
-                 const struct allocator_function *found, struct detour *detour, struct error *error)
+static bool plan(struct hooking *hooking, struct entrances *entrances,
+                 const struct allocator_function *found, struct error *error)
 {
-    uint64_t address = module->bias + found->address;
-    uint8_t loaded[DETOUR_JUMP_BYTES];
-    size_t available;
-    const uint8_t *bytes = elf_bytes_at(module->elf, found->address, &available);
+    const struct module *module = hooking->patcher.module;
+    struct code_range range;
+    struct window window;
+    struct body body;
+    bool is_found;
 
-    if (!bytes || available < sizeof(loaded))
+    if (!elf_is_code(module->elf, found->address))
         return error_set(error, "its code is not in the file");
-    if (!stopped_read(installation->stopped, address, loaded, sizeof(loaded), error))
-        return false;
-    if (memcmp(loaded, bytes, sizeof(loaded)) != 0)
+    if (!patcher_matches_file(module, found->address, 1) ||
+        !patcher_is_intact(module, found->address, found->size, NULL))
         return error_set(error, "a probe or another tool's patch is already there");
-    return detour_plan(detour, bytes, found->size, available, address, error);
+    if (!body_find_range(module->elf, found->address, &range))
+        range.end = found->address + INSTRUCTION_MAX_BYTES;
+    body_read(&body, module->elf, (struct code_range){found->address, range.end});
+    entrances_add_foreign(entrances, &body);
+    is_found = window_find(&hooking->patcher, &body, body.entry, &window);
+    body_close(&body);
+    if (!is_found)
+        return error_set(error, "it has no safe place for a jump");
+    window_add(&hooking->patcher, &window);
+    vector_push(&hooking->functions, found);
+    return true;
 }
 
 /* Tracking is wrong without any one of the allocator's functions, but only poorer without others.
  */
 static bool plan_module(const struct installation *installation, const struct module *module,
-                        struct hooking *hooking, struct error *error)
+                        struct hooking *hooking, struct entrances *entrances, struct error *error)
 {
     struct family *family = installation->family;
     const struct allocator_file *file = allocators_in(&family->allocators, module);
@@ -120,14 +119,8 @@ static bool plan_module(const struct installation *installation, const struct mo
     hooking->near = module->start + (module->end - module->start) / 2;
     hooking->skips_unsampled = family->options->sample_bytes && file->keeps_frames;
     vector_for_each(found, &file->functions) {
-        struct hook hook = {found->function};
-
-        if (is_hooked(module->process, module->bias + found->address))
+        if (is_hooked(module, found) || plan(hooking, entrances, found, error))
             continue;
-        if (plan(installation, module, found, &hook.detour, error)) {
-            vector_push(&hooking->hooks, hook);
-            continue;
-        }
         error_prefix(error, "can't patch %s", found->name);
         if (found->function.role < ROLE_EXIT)
             return false;
@@ -136,45 +129,33 @@ static bool plan_module(const struct installation *installation, const struct mo
     return true;
 }
 
-static bool write_stubs(void *context, struct code *code)
+static uint64_t append_stub(void *context, const struct patch_copy *copy,
+                            const struct instruction *in, const void *bytes, struct code *code)
 {
-    struct hooking *hooking = context;
+    const struct hooking *hooking = context;
 
-    vector_for_each(hook, &hooking->hooks) {
-        hook->stub = heap_stub_emit(code, &hook->detour, hook->function, &hooking->agent,
-                                    hooking->skips_unsampled);
-        if (!hook->stub)
-            return false;
-    }
-    return true;
+    (void)in, (void)bytes;
+    vector_for_each(found, &hooking->functions)
+        if ((*found)->address == copy->address)
+            return heap_stub_emit(code, (*found)->function, &hooking->agent,
+                                  hooking->skips_unsampled);
+    return code_here(code);
 }
 
-static bool divert(struct stopped *stopped, struct patches *patches, const struct hook *hook,
-                   struct error *error)
+static bool write_stubs(void *context, struct code *code)
 {
-    uint8_t jump[DETOUR_JUMP_BYTES];
-
-    vector_for_each(thread, &stopped->threads) {
-        uint64_t pc = detour_move(&hook->detour, thread->pc);
-
-        if (pc != thread->pc && !stopped_move_thread(thread, pc, error))
-            return false;
-    }
-    detour_encode_jump(hook->detour.address, hook->stub, jump);
-    return patches_apply(patches, stopped, hook->detour.address, jump, sizeof(jump), error);
+    return patcher_assemble(&((struct hooking *)context)->patcher, code, append_stub, context);
 }
 
 static bool apply(struct stopped *stopped, struct patches *patches, struct hooking *hooking,
                   struct error *error)
 {
-    if (hooking->hooks.count > 0 &&
-        !install_code(stopped, hooking->near, hooking->hooks.count * HEAP_STUB_MAX_BYTES,
-                      write_stubs, hooking, error))
-        return false;
-    vector_for_each(hook, &hooking->hooks)
-        if (!divert(stopped, patches, hook, error))
-            return false;
-    return true;
+    struct patcher *patcher = &hooking->patcher;
+
+    return hooking->functions.count == 0 ||
+           (install_code(stopped, hooking->near, patcher_measure(patcher, append_stub, hooking),
+                         write_stubs, hooking, error) &&
+            patcher_apply(patcher, stopped, patches, error));
 }
 
 static bool tell_agent(const struct installation *installation, struct error *error)
@@ -204,16 +185,19 @@ bool install_hooks(const struct installation *installation, struct patches *patc
         .filter = base + agent_symbol(agent, "heap_filter"),
     };
     VECTOR(struct hooking) hookings = {0};
+    struct entrances entrances = {0};
     bool ok = true;
 
     vector_for_each(module, &installation->stopped->process->modules) {
-        vector_push(&hookings, (struct hooking){.agent = addresses});
-        ok = ok && plan_module(installation, *module, &vector_last(&hookings), error);
+        vector_push(&hookings, (struct hooking){{*module}, .agent = addresses});
+        ok = ok && plan_module(installation, *module, &vector_last(&hookings), &entrances, error);
     }
+    entrances_close(&entrances);
     ok = ok && tell_agent(installation, error);
     vector_for_each(hooking, &hookings) {
         ok = ok && apply(installation->stopped, patches, hooking, error);
-        vector_close(&hooking->hooks);
+        patcher_close(&hooking->patcher);
+        vector_close(&hooking->functions);
     }
     vector_close(&hookings);
     return ok;

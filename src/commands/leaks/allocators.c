@@ -3,9 +3,8 @@
 
 #include <string.h>
 
-#include "arch/breakpoint.h"
-#include "arch/detour.h"
 #include "base/text.h"
+#include "inject/patcher.h"
 
 #define NONE HEAP_NO_ARGUMENT
 
@@ -219,25 +218,11 @@ void allocators_warn(const struct allocators *allocators, const struct notifier 
     }
 }
 
-static bool is_intact(const struct module *module, uint64_t address)
-{
-    uint8_t loaded[DETOUR_JUMP_BYTES];
-    size_t available;
-    const uint8_t *bytes = elf_bytes_at(module->elf, address, &available);
-
-    if (!bytes || !process_read(module->process, module->bias + address, loaded, sizeof(loaded)))
-        return true;
-    for (size_t i = 0; i < MIN(available, sizeof(loaded)); i++)
-        if (loaded[i] != bytes[i] && loaded[i] != breakpoint_instruction.bytes[0])
-            return false;
-    return true;
-}
-
 bool allocators_are_intact(struct allocators *allocators, const struct module *module,
                            struct error *error)
 {
     vector_for_each(found, &allocators_in(allocators, module)->functions)
-        if (!is_intact(module, found->address))
+        if (!patcher_is_intact(module, found->address, MAX(found->size, 1U), NULL))
             return error_set(error, "another tool has patched %s in process %d", found->name,
                              module->process->pid);
     return true;

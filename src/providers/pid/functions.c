@@ -84,14 +84,10 @@ bool function_is_in_file(const struct function *function, uint64_t address, stru
     return false;
 }
 
-/* Next to one of sonde's own patches, no other can be. */
 static uint64_t first_byte_to_check(const struct function *function, uint64_t address)
 {
     if (address < function->range.start)
         return address;
-    for (uint64_t back = 1; back <= 2 * PATCH_REACH_BYTES; back++)
-        if (detours_cover(function, address - back))
-            return address;
     return MAX(address - PATCH_REACH_BYTES, function->range.start);
 }
 
@@ -99,22 +95,12 @@ static bool is_unchanged(const struct function *function, struct code_range rang
                          struct error *error)
 {
     const struct module *module = tracee_module(function->tracee, function->elf);
-    size_t size;
-    const uint8_t *original = elf_bytes_at(function->elf, range.start, &size);
-    uint8_t *now;
-    bool is_same = true;
 
-    if (!module || !original)
+    if (!module)
         return true;
     if (!function_is_in_file(function, range.start, error))
         return false;
-    size = MIN(size, range.end - range.start);
-    now = memory_alloc(size + 1);
-    if (process_read(module->process, module->bias + range.start, now, size))
-        for (size_t i = 0; i < size; i++)
-            is_same &= now[i] == original[i] || now[i] == breakpoint_instruction.bytes[0];
-    free(now);
-    if (is_same)
+    if (detours_is_intact(function, module, range))
         return true;
     error_set(error, "another tool has patched its code");
     return error_fix(error,

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "providers/pid/fast/area.h"
 #include "providers/pid/fast/timers.h"
+#include "providers/pid/fast/windows.h"
 #include "providers/pid/replay/recorder.h"
 #include "providers/pid/replay/replay.h"
 
@@ -18,6 +19,7 @@ struct patched_module {
 struct detours {
     struct patches patches;
     VECTOR(struct patched_module *) modules;
+    bool was_stopped; /* to be patched */
 };
 
 static struct patched_module *find_module(const struct tracee *tracee, const struct elf_file *elf)
@@ -35,46 +37,79 @@ bool detours_cover(const struct function *function, uint64_t address)
     return module && area_find(&module->area, address);
 }
 
-bool detours_will_cover(const struct pid_provider *provider, const struct function *function,
-                        uint32_t step)
-{
-    struct window_plan window;
-
-    if (provider->has_started)
-        return detours_cover(function, function->body->steps.items[step].address);
-    return provider->is_fast && !function->must_stay && window_find(function->body, step, &window);
-}
-
-/* Returns the area that the instruction will move to, or NULL. */
-static struct area *plan_window(struct pid_provider *provider, struct function *function,
-                                uint64_t address)
+/* Returns the area that the step could move to, or NULL. */
+static struct area *find_window(const struct function *function, uint32_t step,
+                                struct window *window)
 {
     struct tracee *tracee = function->tracee;
-    const struct body *body = function_body(provider, function);
     struct patched_module *patched = find_module(tracee, function->elf);
     struct module *module = tracee_module(tracee, function->elf);
-    struct window_plan window;
 
-    if (!body || !module || !window_find(body, body_step_at(body, address), &window))
+    if (!module || !window_suits(function->body))
         return NULL;
     if (!tracee->detours)
         tracee->detours = memory_alloc(sizeof(*tracee->detours));
     if (!patched) {
-        patched = ARENA_NEW(&provider->arena, struct patched_module);
-        patched->area = (struct area){module, .fd = -1};
+        patched = memory_alloc(sizeof(*patched));
+        patched->area = (struct area){module, {module}, .fd = -1};
         vector_push(&tracee->detours->modules, patched);
     }
-    area_add_window(&patched->area, &window);
-    return &patched->area;
+    return window_find(&patched->area.patcher, function->body, step, window) ? &patched->area
+                                                                             : NULL;
+}
+
+bool detours_can_cover(const struct function *function, uint32_t step)
+{
+    struct window window;
+
+    return find_window(function, step, &window) != NULL;
+}
+
+bool detours_will_cover(const struct pid_provider *provider, const struct function *function,
+                        uint32_t step)
+{
+    if (provider->has_started)
+        return detours_cover(function, function->body->steps.items[step].address);
+    return provider->is_fast && !function->must_stay && detours_can_cover(function, step);
+}
+
+static struct area *plan_window(struct pid_provider *provider, struct function *function,
+                                uint64_t address)
+{
+    const struct body *body = function_body(provider, function);
+    struct window window;
+    struct area *area = body ? find_window(function, body_step_at(body, address), &window) : NULL;
+
+    if (area)
+        window_add(&area->patcher, &window);
+    return area;
+}
+
+static bool has_plans(const struct tracee *tracee)
+{
+    for (size_t i = 0; tracee->detours && i < tracee->detours->modules.count; i++)
+        if (tracee->detours->modules.items[i]->area.patcher.jumps.count > 0)
+            return true;
+    return false;
 }
 
 static void plan(struct pid_provider *provider, struct tracee *tracee,
                  const struct placements *placements)
 {
-    vector_for_each(placement, placements)
-        if (provider->is_fast && placement->function->tracee == tracee &&
-            !placement->function->must_stay)
-            plan_window(provider, placement->function, placement->address);
+    size_t wanted = 0;
+    size_t plain = 0;
+
+    vector_for_each(placement, placements) {
+        if (!provider->is_fast || placement->function->tracee != tracee ||
+            placement->function->must_stay)
+            continue;
+        wanted++;
+        plain += !plan_window(provider, placement->function, placement->address);
+    }
+    if (plain > 0 && !provider->host->option(provider->host, "quiet"))
+        notice(provider->host->notifier,
+               "%zu of %zu places in pid %d can't be patched safely, and get plain probes", plain,
+               wanted, tracee->process->pid);
     vector_for_each(timed, native_timers_hooks(tracee)) {
         struct area *area = plan_window(provider, timed->function, timed->hook.address);
 
@@ -89,7 +124,7 @@ static bool install_area(const struct notifier *notifier, struct tracee *tracee,
     replay_add_hooks(tracee->replay, area);
     if (!area_map(area, stopped, error))
         notice(notifier, "can't patch %s: %s", area->module->name, error->message);
-    return area_patch(area, stopped, &tracee->detours->patches, error);
+    return patcher_apply(&area->patcher, stopped, &tracee->detours->patches, error);
 }
 
 static bool install(const struct notifier *notifier, struct tracee *tracee, struct error *error)
@@ -121,8 +156,9 @@ static void patch_process(struct pid_provider *provider, struct tracee *tracee,
     struct error error;
 
     plan(provider, tracee, placements);
-    if (!tracee->detours)
+    if (!has_plans(tracee))
         return;
+    tracee->detours->was_stopped = true;
     tracee->replay = replay_open(provider, tracee, placements);
     if (!install(provider->host->notifier, tracee, &error) && error.number != ESRCH)
         notice(provider->host->notifier, "can't patch pid %d%s: %s", tracee->process->pid,
@@ -181,6 +217,19 @@ static bool has_journal(const struct process *process)
     return false;
 }
 
+/* Another sonde's jump anywhere in a function may lead past an instruction that it left alone. */
+bool detours_is_intact(const struct function *function, const struct module *module,
+                       struct code_range range)
+{
+    const struct patched_module *patched = find_module(function->tracee, function->elf);
+    const struct patcher *own = patched ? &patched->area.patcher : NULL;
+    struct code_range whole = function->range;
+
+    return patcher_is_intact(module, range.start, range.end - range.start, own) &&
+           (!has_journal(module->process) ||
+            patcher_is_intact(module, whole.start, whole.end - whole.start, own));
+}
+
 void detours_undo_abandoned(struct pid_provider *provider, struct tracee *tracee)
 {
     struct stopped stopped;
@@ -203,7 +252,7 @@ void detours_undo(struct pid_provider *provider, struct tracee *tracee)
     struct stopped stopped;
     struct error error;
 
-    if (!tracee->detours || !process_is_alive(tracee->process))
+    if (!tracee->detours || !tracee->detours->was_stopped || !process_is_alive(tracee->process))
         return;
     if ((!stopped_open(&stopped, tracee->process, &error) ||
          !patches_undo(&tracee->detours->patches, &stopped, &error) ||
@@ -221,6 +270,7 @@ void detours_close(struct tracee *tracee)
     vector_for_each(module, &tracee->detours->modules) {
         area_close(&(*module)->area);
         vector_close(&(*module)->placements);
+        free(*module);
     }
     vector_close(&tracee->detours->modules);
     patches_close(&tracee->detours->patches);

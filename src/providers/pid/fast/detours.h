@@ -11,6 +11,11 @@ bool detours_will_cover(const struct pid_provider *provider, const struct functi
                         uint32_t step);
 
 bool detours_cover(const struct function *function, uint64_t address);
+bool detours_can_cover(const struct function *function, uint32_t step); /* its body must be read */
+
+/* Whether no other tool's patch is in these bytes of the function, or leads around them. */
+bool detours_is_intact(const struct function *function, const struct module *module,
+                       struct code_range range);
 
 /* Patches the process if this is the first round, and gives a path to each moved placement. */
 void detours_divert(struct pid_provider *provider, struct tracee *tracee,

@@ -107,12 +107,13 @@ static bool add_hook(struct function *function, uint32_t step, const struct prob
                      enum rank rank, struct timed_hooks *out, struct error *error)
 {
     uint64_t address = function->body->steps.items[step].address;
-    struct window_plan window;
 
-    if (!window_find(function->body, step, &window))
+    if (!function_is_unchanged_at(function, address, error))
+        return false;
+    if (!detours_can_cover(function, step))
         return error_set(error, "its code can't be patched safely");
     vector_push(out, {function, probe, {address, rank}});
-    return function_is_unchanged_at(function, address, error);
+    return true;
 }
 
 static bool plan_hooks(struct pid_provider *provider, struct pid_probe *entry,

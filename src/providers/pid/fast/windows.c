@@ -1,23 +1,36 @@
 /*
- * Once the jump is there, nothing may ever run the bytes under it. So only jumps that can be
- * redirected may lead past a window's first instruction, and a call can only be its last.
+ * An instruction that is too short for a jump is copied along with all that lead to it, back to
+ * some that are long enough. Nothing leads to a function's first, so there the function runs on to
+ * a longer one, whose trampoline takes back what it has done and starts over. A hop leaves a trace
+ * in the process, so it is the last resort.
  */
 #include "providers/pid/fast/windows.h"
 
-#include "arch/trampoline.h"
+#include <string.h>
 
-/* A thread that blocks in a system call may be unwound from there, and a trampoline can't be. */
-static bool can_move(const struct body *body, const struct step *step)
+#include "arch/scan.h"
+#include "providers/pid/parts.h"
+
+enum {
+    MAX_DEPTH = 16,
+    MAX_VISITS = 256,
+    /* So that a probe among them always finds the same jumps as one at the entry. */
+    MAX_PROLOGUE_STEPS = WINDOW_MAX_STEPS - MAX_DEPTH,
+    MAX_PADDING_BYTES = 64,
+    FUNCTION_ALIGNMENT = 16,
+};
+
+struct search {
+    struct patcher *patcher;
+    const struct body *body;
+    struct window *window;
+    unsigned visits;
+    unsigned prologue_steps;
+};
+
+static bool ends_flow(enum flow flow)
 {
-    uint8_t moved[INSTRUCTION_MAX_RELOCATED_BYTES];
-    struct instruction in;
-    size_t available;
-
-    return (step->is_reachable || step->is_nop) && step->flow != FLOW_SYSTEM_CALL &&
-           step->flow != FLOW_TRAP && !step_may_be_usdt(step) &&
-           body_decode(body->elf, step->address, &in) &&
-           instruction_relocate(&in, elf_bytes_at(body->elf, step->address, &available),
-                                step->address, moved) > 0;
+    return flow == FLOW_RETURN || flow == FLOW_JUMP || flow == FLOW_INDIRECT_JUMP;
 }
 
 static bool has_name(struct elf_file *elf, uint64_t address)
@@ -27,85 +40,221 @@ static bool has_name(struct elf_file *elf, uint64_t address)
     return symbol && symbol->address == address;
 }
 
-static bool find_window(const struct body *body, uint32_t step, struct window_plan *plan,
-                        struct window *out);
-
-/* Without a plan, no jump can be redirected. */
-static bool redirect_jumpers(const struct body *body, const struct step *step,
-                             struct window_plan *plan)
-{
-    for (uint32_t i = step->first_jumper; i != STEP_NONE; i = body->steps.items[i].next_jumper) {
-        struct redirect redirect = {body->steps.items[i].address, step->address};
-
-        if (!plan || plan->redirect_count == MAX_REDIRECTS ||
-            !find_window(body, i, NULL, &redirect.window))
-            return false;
-        plan->redirects[plan->redirect_count++] = redirect;
-    }
-    return true;
-}
-
-/* Whether the step can be in one window with the step before it. */
-static bool can_follow(const struct body *body, uint32_t at, struct window_plan *plan)
-{
-    const struct step *step = &body->steps.items[at];
-
-    return at > 0 && at < body->steps.count && !step->starts_part && step[-1].flow != FLOW_CALL &&
-           step[-1].flow != FLOW_INDIRECT_CALL && !step->is_entrance &&
-           !body_may_land_on(body, at) && !has_name(body->elf, step->address) &&
-           redirect_jumpers(body, step, plan);
-}
-
 static bool is_padding(const struct body *body, uint64_t address, struct instruction *in)
 {
     uint32_t step = body_step_at(body, address);
+    size_t size;
+    const uint8_t *bytes = elf_bytes_at(body->elf, address, &size);
 
-    if (!body_decode(body->elf, address, in) ||
+    if (!body_decode(body->elf, address, in) || trampoline_is_branch_mark(bytes, size) ||
         (in->operation != OPERATION_NOP && (in->flow != FLOW_TRAP || in->length > 1)))
         return false;
     if (step != STEP_NONE)
-        return !body->steps.items[step].is_reachable;
-    return !elf_function_at(body->elf, address) && !elf_symbol_at(body->elf, address);
+        return !body->is_wild && !body->steps.items[step].is_reachable;
+    /* In a stripped file without unwind information, the next function could start with a nop. */
+    return !elf_function_at(body->elf, address) && !elf_symbol_at(body->elf, address) &&
+           (address % FUNCTION_ALIGNMENT != 0 ||
+            elf_function_at(body->elf, body->parts.items[0].start));
 }
 
-static bool has_padding_up_to(const struct body *body, const struct step *last, uint64_t end)
+/* Nothing may run into `start`. */
+static uint64_t padding_end(const struct body *body, uint64_t start)
 {
+    uint64_t end = start;
     struct instruction in;
 
-    if (body->is_wild ||
-        (last->flow != FLOW_RETURN && last->flow != FLOW_JUMP && last->flow != FLOW_INDIRECT_JUMP))
+    while (end - start < MAX_PADDING_BYTES && is_padding(body, end, &in))
+        end += in.length;
+    return end;
+}
+
+/* An unwinder that finds a thread on the hop must take it for one at the instruction, or stop. */
+static bool unwinds_alike(struct elf_file *elf, uint64_t padding, uint64_t address)
+{
+    struct unwind_rule here = elf_unwind_rule_at(elf, address);
+    struct unwind_rule there = elf_unwind_rule_at(elf, padding);
+
+    return !elf_function_at(elf, padding) || memcmp(&here, &there, sizeof(here)) == 0;
+}
+
+static uint64_t claim_hop_after(const struct search *search, const struct instruction *in,
+                                uint64_t start)
+{
+    uint64_t end = padding_end(search->body, start);
+
+    return end > start && unwinds_alike(search->body->elf, start, in->address)
+               ? patcher_claim_hop(search->patcher, in, start, end)
+               : 0;
+}
+
+/* Some assembly runs on into the next function. A last call never returns. */
+static bool ends_dead(struct elf_file *elf, struct code_range function)
+{
+    struct instruction last;
+
+    return body_decode_around(elf, function.start, function.end - 1, &last) &&
+           (ends_flow(last.flow) || last.flow == FLOW_CALL);
+}
+
+static uint64_t claim_hop(const struct search *search, const struct instruction *in)
+{
+    const struct body *body = search->body;
+    uint64_t from = in->address - MIN(in->address, SCAN_SHORT_JUMP_REACH + MAX_PADDING_BYTES);
+    uint64_t to = in->address + SCAN_SHORT_JUMP_REACH;
+    struct code_range function;
+    uint64_t hop = 0;
+
+    for (size_t i = vector_count_up_to(&body->steps, address, from);
+         !hop && i < body->steps.count && body->steps.items[i].address < to; i++) {
+        const struct step *step = &body->steps.items[i];
+
+        if (ends_flow(step->flow))
+            hop = claim_hop_after(search, in, step->address + step->length);
+    }
+    for (uint64_t at = from; !hop && at < to; at++) {
+        if (!body_find_range(body->elf, at, &function))
+            continue;
+        at = MAX(at, function.end - 1);
+        if (function.end < to && ends_dead(body->elf, function))
+            hop = claim_hop_after(search, in, function.end);
+    }
+    return hop;
+}
+
+/* A thread that blocks in a system call may be unwound from there, and a trampoline can't be. */
+static bool add_copy(struct search *search, uint32_t at, struct instruction *in)
+{
+    const struct body *body = search->body;
+    const struct step *step = &body->steps.items[at];
+    struct window *window = search->window;
+    uint8_t moved[INSTRUCTION_MAX_RELOCATED_BYTES];
+    size_t available;
+
+    if (++search->visits > MAX_VISITS || window->copy_count == WINDOW_MAX_STEPS ||
+        !step->is_reachable || step->flow == FLOW_SYSTEM_CALL || step->flow == FLOW_TRAP ||
+        step_may_be_usdt(step) || !body_decode(body->elf, step->address, in) ||
+        instruction_relocate(in, elf_bytes_at(body->elf, step->address, &available), step->address,
+                             moved) == 0 ||
+        !patcher_matches_file(search->patcher->module, step->address, step->length))
         return false;
-    for (uint64_t address = last->address + last->length; address < end; address += in.length)
-        if (!is_padding(body, address, &in))
-            return false;
+    window->copies[window->copy_count++] = (struct patch_copy){step->address, at == body->entry};
     return true;
 }
 
-static bool try_window(const struct body *body, uint32_t first, uint32_t step,
-                       struct window_plan *plan, struct window *out)
+static bool add_jump(struct search *search, const struct instruction *in, struct patch_jump jump,
+                     bool may_hop)
 {
-    const struct step *steps = body->steps.items;
-    uint64_t needed_end = steps[first].address + TRAMPOLINE_JUMP_BYTES;
+    uint64_t end = in->address + in->length;
 
-    if (plan)
-        plan->redirect_count = 0;
-    for (uint32_t last = first; can_move(body, &steps[last]); last++) {
-        *out = (struct window){steps[first].address, steps[last].address + steps[last].length};
-        if (last >= step &&
-            (out->end >= needed_end || has_padding_up_to(body, &steps[last], needed_end)))
-            return true;
-        if (!can_follow(body, last + 1, plan))
-            break;
-    }
-    return false;
+    if (ends_flow(in->flow))
+        end = padding_end(search->body, end);
+    jump.address = in->address;
+    if (!patcher_claim_jump(search->patcher, in->address, end) &&
+        !(may_hop && in->length >= TRAMPOLINE_SHORT_JUMP_BYTES &&
+          (jump.hop = claim_hop(search, in))))
+        return false;
+    search->window->jumps[search->window->jump_count++] = jump;
+    return true;
 }
 
-static bool find_window(const struct body *body, uint32_t step, struct window_plan *plan,
-                        struct window *out)
+/* Whether the step can be reached other than from a step that could be copied. */
+static bool has_other_way_in(const struct body *body, uint32_t at)
 {
-    for (uint32_t back = 0; back <= MIN(step, TRAMPOLINE_JUMP_BYTES - 1U); back++)
-        if (try_window(body, step - back, step, plan, out))
+    const struct step *step = &body->steps.items[at];
+    uint32_t before = body_step_before(body, at);
+
+    return step->is_entrance || step->starts_part || body_may_land_on(body, at) ||
+           has_name(body->elf, step->address) ||
+           (before != STEP_NONE && step[-1].flow != FLOW_NEXT && step[-1].flow != FLOW_BRANCH);
+}
+
+static bool is_only_reached_from(const struct body *body, uint32_t at, uint32_t from)
+{
+    if (at >= body->steps.count || has_other_way_in(body, at))
+        return false;
+    for (uint32_t i = body->steps.items[at].first_jumper; i != STEP_NONE;
+         i = body->steps.items[i].next_jumper)
+        if (i != from)
+            return false;
+    return body_step_before(body, at) == STEP_NONE || body_step_before(body, at) == from;
+}
+
+static bool run_on(struct search *search, uint32_t at, struct prologue prologue, unsigned depth,
+                   bool may_hop)
+{
+    const struct body *body = search->body;
+    const struct step *step = &body->steps.items[at];
+    struct patch_jump jump = {.entry = depth ? body->steps.items[body->entry].address : 0,
+                              .prologue = prologue};
+    struct instruction in;
+
+    search->prologue_steps = depth ? search->prologue_steps + 1 : 1;
+    if (depth == MAX_DEPTH || search->prologue_steps > MAX_PROLOGUE_STEPS ||
+        !add_copy(search, at, &in))
+        return false;
+    if (add_jump(search, &in, jump, may_hop))
+        return true;
+    if (!prologue_add(&prologue, &in))
+        return false;
+    if (step_is_direct_jump(step) &&
+        !(is_only_reached_from(body, step->target_step, at) &&
+          run_on(search, step->target_step, prologue, depth + 1, may_hop)))
+        return false;
+    return step->flow == FLOW_JUMP || (is_only_reached_from(body, at + 1, at) &&
+                                       run_on(search, at + 1, prologue, depth + 1, may_hop));
+}
+
+/* Only a call leaves the flags and the stack below it unused. */
+static bool is_called(const struct body *body)
+{
+    uint64_t start = body->steps.items[body->entry].address;
+    const struct symbol *symbol = elf_symbol_at(body->elf, start);
+    struct code_range range;
+
+    return body_find_range(body->elf, start, &range) && range.start == start &&
+           !parts_has_frame(body->elf, start) && !(symbol && strstr(symbol->name, ".cold"));
+}
+
+static bool cover(struct search *search, uint32_t at, unsigned depth, bool may_hop);
+
+/* The depth also ends loops, in which a thread could stay for good without passing a jump. */
+static bool try_to_cover(struct search *search, uint32_t at, unsigned depth, bool may_hop)
+{
+    const struct body *body = search->body;
+    uint32_t before = body_step_before(body, at);
+    struct instruction in;
+
+    if (at == body->entry && is_called(body))
+        return run_on(search, at, (struct prologue){0}, 0, may_hop);
+    if (depth == MAX_DEPTH || !add_copy(search, at, &in))
+        return false;
+    if (add_jump(search, &in, (struct patch_jump){0}, may_hop))
+        return true;
+    if (has_other_way_in(body, at))
+        return false;
+    for (uint32_t i = body->steps.items[at].first_jumper; i != STEP_NONE;
+         i = body->steps.items[i].next_jumper)
+        if (!cover(search, i, depth + 1, may_hop))
+            return false;
+    return before == STEP_NONE || cover(search, before, depth + 1, may_hop);
+}
+
+static bool cover(struct search *search, uint32_t at, unsigned depth, bool may_hop)
+{
+    struct window *window = search->window;
+    size_t copy_count = window->copy_count;
+    size_t jump_count = window->jump_count;
+
+    for (int hops = false; hops <= may_hop; hops++) {
+        unsigned visits = search->visits;
+
+        if (try_to_cover(search, at, depth, hops))
             return true;
+        window->copy_count = copy_count;
+        window->jump_count = jump_count;
+        if (hops < may_hop)
+            search->visits = visits;
+    }
     return false;
 }
 
@@ -113,7 +262,7 @@ static bool find_window(const struct body *body, uint32_t step, struct window_pl
  * Code without unwind information is Go, or assembly. Both have signal handlers that go by the
  * address of the instruction that faulted. A debugger's hook must stay where debuggers expect it.
  */
-static bool may_be_patched(const struct body *body)
+bool window_suits(const struct body *body)
 {
     uint64_t start = body->parts.items[0].start;
     const struct symbol *hook = elf_find_export(body->elf, "_dl_debug_state");
@@ -122,10 +271,17 @@ static bool may_be_patched(const struct body *body)
            elf_function_at(body->elf, start) && !(hook && hook->address == start);
 }
 
-bool window_find(const struct body *body, uint32_t step, struct window_plan *out)
+bool window_find(struct patcher *patcher, const struct body *body, uint32_t step,
+                 struct window *out)
 {
-    out->redirect_count = 0;
-    return step != STEP_NONE && may_be_patched(body) &&
-           (find_window(body, step, NULL, &out->window) ||
-            find_window(body, step, out, &out->window));
+    out->copy_count = out->jump_count = 0;
+    return step != STEP_NONE && cover(&(struct search){patcher, body, out}, step, 0, true);
+}
+
+void window_add(struct patcher *patcher, const struct window *window)
+{
+    for (size_t i = 0; i < window->copy_count; i++)
+        vector_push(&patcher->copies, window->copies[i]);
+    for (size_t i = 0; i < window->jump_count; i++)
+        vector_push(&patcher->jumps, window->jumps[i]);
 }

@@ -1,29 +1,26 @@
-/* Finds room for a jump: a run of instructions that can only be entered at the first. */
+/* Finds where jumps must go so that an instruction only ever runs in a trampoline. */
 #pragma once
 
+#include "inject/patcher.h"
 #include "providers/pid/body.h"
 
 enum {
-    MAX_REDIRECTS = 8,
+    WINDOW_MAX_STEPS = 48,
 };
 
+/* Instructions to be copied, and the jumps on every way into them. */
 struct window {
-    uint64_t start;
-    uint64_t end; /* of its instructions. The jump may reach further, into padding */
+    struct patch_copy copies[WINDOW_MAX_STEPS];
+    struct patch_jump jumps[WINDOW_MAX_STEPS];
+    size_t copy_count;
+    size_t jump_count;
 };
 
-/* A jump into the middle of a window. It moves too, and then goes straight to the trampoline. */
-struct redirect {
-    uint64_t from;
-    uint64_t to;
-    struct window window; /* around `from` */
-};
+/* Whether any of the function's instructions may run from another address. */
+bool window_suits(const struct body *body);
 
-struct window_plan {
-    struct window window;
-    struct redirect redirects[MAX_REDIRECTS];
-    size_t redirect_count;
-};
+/* A window with this step in it, for which it claims the room. False if there is none. */
+bool window_find(struct patcher *patcher, const struct body *body, uint32_t step,
+                 struct window *out);
 
-/* A window with this step in it. False if the function can't be patched safely there. */
-bool window_find(const struct body *body, uint32_t step, struct window_plan *out);
+void window_add(struct patcher *patcher, const struct window *window);
