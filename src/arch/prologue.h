@@ -1,18 +1,23 @@
 /*
- * What a function's first instructions have done, as long as it can be taken back: the arguments
- * can be had again, and running those instructions once more gives the same result.
+ * What a function's first instructions have done, as long as it can be taken back: the registers
+ * that matter can be had again, and running those instructions once more gives the same result.
  */
 #pragma once
 
 #include "arch/instruction.h"
 
-/* A zeroed one is for a function that has just been called. Sets have a REGISTER_BIT for each. */
+/*
+ * A zeroed one is for a function that has just been called. Sets have a REGISTER_BIT for each.
+ * Depths are in bytes below where the stack pointer was then, and 0 stands for none.
+ */
 struct prologue {
-    uint32_t read;
+    uint32_t needed; /* as they were at the call: by those instructions, or by whoever asks */
     uint32_t written;
-    uint8_t frame_bytes;
+    uint8_t stack_depth;
+    uint8_t frame_pointer_depth;
     bool has_loaded;
-    uint8_t pushed_at[REGISTER_LIMIT]; /* the frame's size after it was saved, or 0 */
+    uint8_t saved_at[REGISTER_LIMIT];  /* the depth of its first value */
+    uint8_t copied_to[REGISTER_LIMIT]; /* 1 + a register that has its first value, or 0 */
 };
 
 /* Adds the next instruction that runs. False if there is no way back from after it. */

@@ -4,54 +4,101 @@
 #include "arch/x86_64/register_numbers.h"
 
 enum {
-    MAX_FRAME_BYTES = 248,
-    ARGUMENTS = REGISTER_BIT(X86_RDI) | REGISTER_BIT(X86_RSI) | REGISTER_BIT(X86_RDX) |
-                REGISTER_BIT(X86_RCX) | REGISTER_BIT(X86_R8) | REGISTER_BIT(X86_R9),
+    WORD_BYTES = 8,
+    RED_ZONE_BYTES = 128,
 };
 
 static bool grow_frame(struct prologue *prologue, int64_t bytes)
 {
-    if (bytes < 0 || bytes > MAX_FRAME_BYTES - prologue->frame_bytes)
+    if (bytes < 0 || bytes > UINT8_MAX - prologue->stack_depth)
         return false;
-    prologue->frame_bytes += bytes;
+    prologue->stack_depth += bytes;
     return true;
 }
 
-static bool add_push(struct prologue *prologue, const struct instruction *in)
+static bool has_first_value(const struct prologue *prologue, int number)
 {
-    if (in->source == REGISTER_NONE || in->source == X86_RSP ||
-        in->operand_size != sizeof(uint64_t) || !grow_frame(prologue, sizeof(uint64_t)))
-        return false;
-    if (!(prologue->written & REGISTER_BIT(in->source)) && !prologue->pushed_at[in->source])
-        prologue->pushed_at[in->source] = prologue->frame_bytes;
-    return true;
+    return number != REGISTER_NONE && number != X86_RSP &&
+           !(prologue->written & REGISTER_BIT(number));
 }
 
-static uint32_t unsaved(const struct prologue *prologue, uint32_t registers)
+/* A store must stay within the function's own frame, and clear of what has been saved there. */
+static bool add_store(struct prologue *prologue, int64_t depth, unsigned size, int source)
 {
+    if (depth < size || depth > UINT8_MAX || depth > prologue->stack_depth + RED_ZONE_BYTES)
+        return false;
     for (int number = 0; number < REGISTER_LIMIT; number++)
-        if (prologue->pushed_at[number])
-            registers &= ~REGISTER_BIT(number);
-    return registers;
+        if (prologue->saved_at[number] && prologue->saved_at[number] > depth - size &&
+            prologue->saved_at[number] - WORD_BYTES < depth)
+            return false;
+    if (size == WORD_BYTES && has_first_value(prologue, source) && !prologue->saved_at[source])
+        prologue->saved_at[source] = depth;
+    return true;
+}
+
+static int64_t depth_of(const struct prologue *prologue, const struct instruction *in)
+{
+    const struct memory_operand *memory = &in->memory;
+
+    if (!in->has_memory || memory->index != REGISTER_NONE || memory->is_thread_local)
+        return 0;
+    if (memory->base == X86_RSP)
+        return prologue->stack_depth - memory->displacement;
+    return memory->base == X86_RBP && prologue->frame_pointer_depth
+               ? prologue->frame_pointer_depth - memory->displacement
+               : 0;
+}
+
+static uint32_t lost_registers(const struct prologue *prologue)
+{
+    uint32_t lost = prologue->written;
+
+    for (int number = 0; number < REGISTER_LIMIT; number++)
+        if (prologue->saved_at[number] || prologue->copied_to[number])
+            lost &= ~REGISTER_BIT(number);
+    return lost;
+}
+
+/* Copies are restored first and in any order, so one that holds another's has none of its own. */
+static void add_writes(struct prologue *prologue, const struct instruction *in)
+{
+    bool copies = in->operation == OPERATION_MOVE && in->operand_size == WORD_BYTES &&
+                  !in->has_memory && in->source != in->destination;
+
+    for (int number = 0; number < REGISTER_LIMIT; number++)
+        if (prologue->copied_to[number] &&
+            (in->writes & REGISTER_BIT(prologue->copied_to[number] - 1)))
+            prologue->copied_to[number] = 0;
+    if (copies && has_first_value(prologue, in->source) && !prologue->copied_to[in->source] &&
+        !prologue->copied_to[in->destination])
+        prologue->copied_to[in->source] = in->destination + 1;
+    if (in->writes & REGISTER_BIT(X86_RBP))
+        prologue->frame_pointer_depth = copies && in->source == X86_RSP ? prologue->stack_depth : 0;
+    prologue->written |= in->writes;
 }
 
 bool prologue_add(struct prologue *prologue, const struct instruction *in)
 {
     if (in->operation == OPERATION_NOP || in->flow == FLOW_JUMP)
         return true;
+    prologue->needed |= in->reads & ~prologue->written;
     /* Memory may change meanwhile, and the other way may need a register that this one has not. */
     if (in->flow == FLOW_BRANCH)
-        return !(prologue->has_loaded && unsaved(prologue, prologue->written));
+        return !(prologue->has_loaded && lost_registers(prologue));
     if (in->operation == OPERATION_PUSH)
-        return add_push(prologue, in);
+        return !in->has_memory && in->operand_size == WORD_BYTES &&
+               grow_frame(prologue, WORD_BYTES) &&
+               add_store(prologue, prologue->stack_depth, WORD_BYTES, in->source);
     if (in->operation == OPERATION_SUBTRACT && in->destination == X86_RSP)
-        return in->has_immediate && in->operand_size == sizeof(uint64_t) &&
+        return in->has_immediate && in->operand_size == WORD_BYTES &&
                grow_frame(prologue, in->immediate);
-    if (in->flow != FLOW_NEXT || in->writes_memory || in->may_take_long ||
+    if (in->writes_memory)
+        return in->operation == OPERATION_MOVE &&
+               add_store(prologue, depth_of(prologue, in), in->memory.size, in->source);
+    if (in->flow != FLOW_NEXT || in->may_take_long || (in->writes & REGISTER_BIT(X86_RSP)) ||
         (in->destination == REGISTER_NONE && in->operation != OPERATION_COMPARE))
         return false;
-    prologue->has_loaded |= in->has_memory && in->memory.is_read;
-    prologue->read |= in->reads & ~prologue->written;
-    prologue->written |= in->writes;
-    return !(unsaved(prologue, in->writes) & (prologue->read | ARGUMENTS | REGISTER_BIT(X86_RSP)));
+    prologue->has_loaded |= in->has_memory && in->memory.is_read && depth_of(prologue, in) <= 0;
+    add_writes(prologue, in);
+    return !(lost_registers(prologue) & prologue->needed);
 }

@@ -11,6 +11,8 @@
     text_append(code, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
 
 enum {
+    OPCODE_MOVE = 0x8b,
+    OPCODE_LOAD_ADDRESS = 0x8d,
     OPCODE_JUMP = 0xe9,
     OPCODE_SHORT_JUMP = 0xeb,
 };
@@ -62,19 +64,39 @@ bool trampoline_is_branch_mark(const uint8_t *bytes, size_t size)
     return size >= sizeof(endbr64) && memcmp(bytes, endbr64, sizeof(endbr64)) == 0;
 }
 
+static uint8_t encoding_of(size_t dwarf_number)
+{
+    return dwarf_number < 8 ? (const uint8_t[]){0, 2, 1, 3, 6, 7, 5, 4}[dwarf_number]
+                            : dwarf_number;
+}
+
+/* mov or lea offset(%rsp), register */
+static void append_from_stack(struct text *code, uint8_t opcode, uint8_t to, int32_t offset)
+{
+    APPEND(code, 0x48 | to / 8 << 2, opcode, 0x84 | to % 8 << 3, 0x24);
+    text_append(code, &offset, sizeof(offset));
+}
+
 /* The stack pointer moves last, as a signal may overwrite what lies well below it. */
 void trampoline_append_rewind(struct code *code, const struct prologue *prologue)
 {
-    /* By DWARF's numbers. */
-    static const uint8_t encodings[] = {0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15};
+    for (size_t number = 0; number < REGISTER_LIMIT; number++) {
+        if (!prologue->copied_to[number] || !(prologue->written & REGISTER_BIT(number)))
+            continue;
 
-    for (size_t number = 0; number < sizeof(encodings); number++)
-        if (prologue->pushed_at[number] && (prologue->written & REGISTER_BIT(number)))
-            APPEND(&code->bytes, 0x48 | encodings[number] / 8 << 2, 0x8b, /* mov at(%rsp), it */
-                   0x84 | encodings[number] % 8 << 3, 0x24,
-                   prologue->frame_bytes - prologue->pushed_at[number], 0, 0, 0);
-    if (prologue->frame_bytes > 0) /* lea frame_bytes(%rsp), %rsp */
-        APPEND(&code->bytes, 0x48, 0x8d, 0xa4, 0x24, prologue->frame_bytes, 0, 0, 0);
+        uint8_t from = encoding_of(prologue->copied_to[number] - 1);
+        uint8_t to = encoding_of(number);
+
+        APPEND(&code->bytes, 0x48 | to / 8 << 2 | from / 8, OPCODE_MOVE,
+               0xc0 | to % 8 << 3 | from % 8);
+    }
+    for (size_t number = 0; number < REGISTER_LIMIT; number++)
+        if (prologue->saved_at[number] && (prologue->written & REGISTER_BIT(number)))
+            append_from_stack(&code->bytes, OPCODE_MOVE, encoding_of(number),
+                              prologue->stack_depth - prologue->saved_at[number]);
+    if (prologue->stack_depth > 0)
+        append_from_stack(&code->bytes, OPCODE_LOAD_ADDRESS, encoding_of(register_stack_pointer()),
+                          prologue->stack_depth);
 }
 
 static void open_hook_frame(struct text *code, uint64_t from, const struct instruction *instruction,

@@ -81,6 +81,16 @@ bool install_is_needed(struct family *family, const struct channel *channel,
     return memcmp(&wanted, &known, sizeof(known)) != 0;
 }
 
+/* How many the agent reads. A count comes before its size. */
+static unsigned arguments_in_use(struct heap_function function)
+{
+    if (function.role == ROLE_RELEASE)
+        return function.block_argument + 1;
+    if (function.role != ROLE_ALLOCATE)
+        return WINDOW_ALL_ARGUMENTS;
+    return function.size_argument == HEAP_NO_ARGUMENT ? 0 : function.size_argument + 1;
+}
+
 static bool plan(struct hooking *hooking, struct entrances *entrances,
                  const struct allocator_function *found, struct error *error)
 {
@@ -99,7 +109,8 @@ static bool plan(struct hooking *hooking, struct entrances *entrances,
         range.end = found->address + INSTRUCTION_MAX_BYTES;
     body_read(&body, module->elf, (struct code_range){found->address, range.end});
     entrances_add_foreign(entrances, &body);
-    is_found = window_find(&hooking->patcher, &body, body.entry, &window);
+    is_found = window_find(&hooking->patcher, &body, body.entry, arguments_in_use(found->function),
+                           &window);
     body_close(&body);
     if (!is_found)
         return error_set(error, "it has no safe place for a jump");

@@ -54,8 +54,9 @@ static struct area *find_window(const struct function *function, uint32_t step,
         patched->area = (struct area){module, {module}, .fd = -1};
         vector_push(&tracee->detours->modules, patched);
     }
-    return window_find(&patched->area.patcher, function->body, step, window) ? &patched->area
-                                                                             : NULL;
+    return window_find(&patched->area.patcher, function->body, step, WINDOW_ALL_ARGUMENTS, window)
+               ? &patched->area
+               : NULL;
 }
 
 bool detours_can_cover(const struct function *function, uint32_t step)

@@ -23,6 +23,7 @@ enum {
 struct search {
     struct patcher *patcher;
     const struct body *body;
+    uint32_t needed_registers;
     struct window *window;
     unsigned visits;
     unsigned prologue_steps;
@@ -77,46 +78,45 @@ static bool unwinds_alike(struct elf_file *elf, uint64_t padding, uint64_t addre
     return !elf_function_at(elf, padding) || memcmp(&here, &there, sizeof(here)) == 0;
 }
 
+/* A return has no other room for its own jump than the padding after it, so that is taken last. */
 static uint64_t claim_hop_after(const struct search *search, const struct instruction *in,
-                                uint64_t start)
+                                const struct instruction *last, bool spares_returns)
 {
+    uint64_t start = last->address + last->length;
     uint64_t end = padding_end(search->body, start);
 
+    if (spares_returns && last->flow == FLOW_RETURN)
+        start = last->address + TRAMPOLINE_JUMP_BYTES;
     return end > start && unwinds_alike(search->body->elf, start, in->address)
                ? patcher_claim_hop(search->patcher, in, start, end)
                : 0;
 }
 
-/* Some assembly runs on into the next function. A last call never returns. */
-static bool ends_dead(struct elf_file *elf, struct code_range function)
-{
-    struct instruction last;
-
-    return body_decode_around(elf, function.start, function.end - 1, &last) &&
-           (ends_flow(last.flow) || last.flow == FLOW_CALL);
-}
-
-static uint64_t claim_hop(const struct search *search, const struct instruction *in)
+static uint64_t claim_hop(const struct search *search, const struct instruction *in,
+                          bool spares_returns)
 {
     const struct body *body = search->body;
     uint64_t from = in->address - MIN(in->address, SCAN_SHORT_JUMP_REACH + MAX_PADDING_BYTES);
     uint64_t to = in->address + SCAN_SHORT_JUMP_REACH;
     struct code_range function;
+    struct instruction last;
     uint64_t hop = 0;
 
     for (size_t i = vector_count_up_to(&body->steps, address, from);
-         !hop && i < body->steps.count && body->steps.items[i].address < to; i++) {
-        const struct step *step = &body->steps.items[i];
-
-        if (ends_flow(step->flow))
-            hop = claim_hop_after(search, in, step->address + step->length);
-    }
+         !hop && i < body->steps.count && body->steps.items[i].address < to; i++)
+        if (ends_flow(body->steps.items[i].flow) &&
+            body_decode(body->elf, body->steps.items[i].address, &last))
+            hop = claim_hop_after(search, in, &last, spares_returns);
     for (uint64_t at = from; !hop && at < to; at++) {
         if (!body_find_range(body->elf, at, &function))
             continue;
         at = MAX(at, function.end - 1);
-        if (function.end < to && ends_dead(body->elf, function))
-            hop = claim_hop_after(search, in, function.end);
+        /* Some assembly runs on into the next function. A last call never returns. */
+        if (function.end < to &&
+            padding_end(body, function.end) >= function.end + TRAMPOLINE_JUMP_BYTES &&
+            body_decode_around(body->elf, function.start, function.end - 1, &last) &&
+            (ends_flow(last.flow) || last.flow == FLOW_CALL))
+            hop = claim_hop_after(search, in, &last, spares_returns);
     }
     return hop;
 }
@@ -151,7 +151,7 @@ static bool add_jump(struct search *search, const struct instruction *in, struct
     jump.address = in->address;
     if (!patcher_claim_jump(search->patcher, in->address, end) &&
         !(may_hop && in->length >= TRAMPOLINE_SHORT_JUMP_BYTES &&
-          (jump.hop = claim_hop(search, in))))
+          (jump.hop = claim_hop(search, in, true) ?: claim_hop(search, in, false))))
         return false;
     search->window->jumps[search->window->jump_count++] = jump;
     return true;
@@ -225,7 +225,7 @@ static bool try_to_cover(struct search *search, uint32_t at, unsigned depth, boo
     struct instruction in;
 
     if (at == body->entry && is_called(body))
-        return run_on(search, at, (struct prologue){0}, 0, may_hop);
+        return run_on(search, at, (struct prologue){search->needed_registers}, 0, may_hop);
     if (depth == MAX_DEPTH || !add_copy(search, at, &in))
         return false;
     if (add_jump(search, &in, (struct patch_jump){0}, may_hop))
@@ -272,10 +272,14 @@ bool window_suits(const struct body *body)
 }
 
 bool window_find(struct patcher *patcher, const struct body *body, uint32_t step,
-                 struct window *out)
+                 unsigned arguments, struct window *out)
 {
+    struct search search = {patcher, body, .window = out};
+
+    for (unsigned i = 0; i < arguments && register_of_argument(i) != REGISTER_NONE; i++)
+        search.needed_registers |= REGISTER_BIT(register_of_argument(i));
     out->copy_count = out->jump_count = 0;
-    return step != STEP_NONE && cover(&(struct search){patcher, body, out}, step, 0, true);
+    return step != STEP_NONE && cover(&search, step, 0, true);
 }
 
 void window_add(struct patcher *patcher, const struct window *window)

@@ -6,6 +6,7 @@
 
 enum {
     WINDOW_MAX_STEPS = 48,
+    WINDOW_ALL_ARGUMENTS = REGISTER_LIMIT,
 };
 
 /* Instructions to be copied, and the jumps on every way into them. */
@@ -19,8 +20,11 @@ struct window {
 /* Whether any of the function's instructions may run from another address. */
 bool window_suits(const struct body *body);
 
-/* A window with this step in it, for which it claims the room. False if there is none. */
+/*
+ * A window with this step in it, for which it claims the room. False if there is none. At the copy
+ * of the entry, so many `arguments` are as the caller passed them.
+ */
 bool window_find(struct patcher *patcher, const struct body *body, uint32_t step,
-                 struct window *out);
+                 unsigned arguments, struct window *out);
 
 void window_add(struct patcher *patcher, const struct window *window);
