@@ -109,6 +109,31 @@ static bool find_bias(const struct elf_file *elf, const struct mapping *mapping,
     return false;
 }
 
+static bool has_all_segments(const struct process *process, const struct elf_file *elf,
+                             uint64_t inode, uint64_t bias)
+{
+    vector_for_each(segment, &elf->segments) {
+        const struct mapping *mapping = process_mapping_at(process, bias + segment->p_vaddr);
+
+        if (segment->p_type == PT_LOAD && segment->p_filesz > 0 &&
+            (!mapping || mapping->inode != inode))
+            return false;
+    }
+    return true;
+}
+
+static bool is_second_mapping(const struct process *process, const struct mapping *mapping,
+                              struct elf_file *elf, uint64_t bias)
+{
+    if (has_all_segments(process, elf, mapping->inode, bias))
+        return false;
+    vector_for_each(other, &process->mappings)
+        if (other->inode == mapping->inode && (other->protection & PROT_EXEC) &&
+            find_bias(elf, other, &bias) && has_all_segments(process, elf, mapping->inode, bias))
+            return true;
+    return false;
+}
+
 static struct module *new_module(struct process *process, const struct mapping *mapping,
                                  struct elf_file *elf, uint64_t bias)
 {
@@ -123,10 +148,11 @@ static struct module *new_module(struct process *process, const struct mapping *
         .end = mapping->end,
         .bias = bias,
         .elf = elf,
+        .is_second_mapping = is_second_mapping(process, mapping, elf, bias),
     };
     module->name = string_basename(module->path);
     vector_for_each(segment, &elf->segments) {
-        if (segment->p_type != PT_LOAD)
+        if (segment->p_type != PT_LOAD || module->is_second_mapping)
             continue;
         module->start = MIN(module->start, (bias + segment->p_vaddr) / page * page);
         module->end = MAX(module->end, ALIGN_UP(bias + segment->p_vaddr + segment->p_memsz, page));
@@ -187,7 +213,8 @@ static bool add_module(struct update *update, const struct mapping *mapping, str
 
     if (!module) {
         module = new_module(process, mapping, elf, bias);
-        module->is_executable = !process->executable && is_executable(update, elf);
+        module->is_executable =
+            !process->executable && !module->is_second_mapping && is_executable(update, elf);
         update->has_changed = true;
     }
     if (module->is_executable)

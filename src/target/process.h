@@ -27,6 +27,9 @@ struct module {
     struct elf_file *elf; /* never NULL. Attach uprobes to elf_attach_path(elf) */
     bool is_executable;   /* the program itself */
     bool is_mapped;       /* false after dlclose or exec */
+
+    /* Some of a loaded file's code, mapped again as V8 does. Only `start` to `end` is there. */
+    bool is_second_mapping;
 };
 
 struct modules {

@@ -102,6 +102,9 @@ bool allocators_is_sondes(const struct module *module)
 
 const struct symbol *allocators_find_symbol(const struct module *module, const char *name)
 {
+    if (module->is_second_mapping)
+        return NULL;
+
     return module->is_executable ? elf_find_symbol(module->elf, name)
                                  : elf_find_export(module->elf, name);
 }
@@ -174,6 +177,11 @@ static void examine(struct allocators *allocators, struct allocator_file *file,
 const struct allocator_file *allocators_in(struct allocators *allocators,
                                            const struct module *module)
 {
+    static const struct allocator_file none;
+
+    if (module->is_second_mapping)
+        return &none;
+
     void **slot = table_put(&allocators->by_file, &module->elf, sizeof(module->elf));
 
     if (!*slot) {

@@ -193,7 +193,7 @@ static bool probe_new_files(struct uprobe_sensing *sensing, struct family_member
         void **is_probed = table_put(&probing->probed_files, (const void *)&(*module)->elf,
                                      sizeof((*module)->elf));
 
-        if (*is_probed)
+        if (*is_probed || (*module)->is_second_mapping)
             continue;
         *is_probed = probing;
         if (!allocators_are_intact(&sensing->family->allocators, *module, error) ||
