@@ -9,6 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "agents/common/needs.h"
+
 #ifdef __x86_64__
 #include "agents/arch/x86_64/machine.h"
 #endif

@@ -17,3 +17,13 @@ endfunction()
 # Without this, a compiler turns each of these functions into a call of itself.
 set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/string.c PROPERTIES
   COMPILE_OPTIONS -ffreestanding)
+
+# sonde_bpf_object(NAME SOURCE) embeds a whole BPF object, for libbpf to load, as `embedded_NAME`.
+function(sonde_bpf_object name source)
+  set(object ${PROJECT_BINARY_DIR}/bpf/${name}.o)
+  add_custom_command(OUTPUT ${object}
+    COMMAND ${SONDE_CLANG} ${SONDE_BPF_FLAGS} ${SONDE_WARNINGS} -g
+            -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. -MD -MF ${object}.d -c ${source} -o ${object}
+    DEPENDS ${source} DEPFILE ${object}.d VERBATIM)
+  sonde_embed(${name} ${object})
+endfunction()

@@ -2,7 +2,7 @@
  * The memory that the heap agent shares with sonde. Children of fork go on using it, perhaps as
  * another user, so neither side trusts what it reads there.
  *
- *     struct heap_channel | ring of events
+ *     struct heap_channel | ring of events | struct heap_answers, mapped over the end
  */
 #pragma once
 
@@ -10,6 +10,7 @@
 
 #include "agents/common/lifeline.h"
 #include "agents/heap/drops.h"
+#include "agents/heap/query.h"
 
 #define HEAP_CHANNEL_NAME "heap-channel"
 
@@ -22,7 +23,10 @@ enum {
     HEAP_FILES = 1 << 12,
     HEAP_PATH_BYTES = 500,
 
-    /* A stack's number is where it starts in `stack_words`, but for these. */
+    /*
+     * sonde keeps the stacks in one array of words: the depth, and then for each frame its file's
+     * number above its return address. A stack's number is where it starts there, but for these.
+     */
     HEAP_STACK_NESTED = 0, /* the allocator called itself */
     HEAP_STACK_UNKNOWN = 1,
     HEAP_STACK_FIRST = 2,
@@ -65,8 +69,11 @@ struct heap_channel {
 
     struct heap_file files[HEAP_FILES];
 
-    /* The depth, and then for each frame its file's number above its return address. */
-    uint64_t stack_words[HEAP_STACK_WORDS];
-
     _Alignas(HEAP_PAGE_BYTES) union heap_slot ring[];
 };
+
+static inline uint64_t heap_channel_bytes(uint64_t ring_bits)
+{
+    return sizeof(struct heap_channel) + (sizeof(union heap_slot) << ring_bits) +
+           sizeof(struct heap_answers);
+}

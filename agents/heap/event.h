@@ -56,6 +56,7 @@ enum heap_event_kind {
     EVENT_ROOT,     /* the address was in one of that caller's registers */
     EVENT_LOADER,   /* the list of libraries has changed; the size counts such events */
     EVENT_ANNOUNCE, /* the address is the pid, as the sender sees it, that its tag now stands for */
+    EVENT_STACK_WORD, /* of a new stack: its index as the stack, and its top bits as the size */
 };
 
 HEAP_INLINE bool heap_role_returns_block(enum heap_role role)

@@ -4,6 +4,7 @@
  *     patched function -> stub -> thunk -> hooks.c -> walk.c, sample.c -> send.c -> the ring
  *
  * It takes no lock and keeps nothing for a thread, so longjmp, signals and fork can't confuse it.
+ * Nor does it make system calls, except in functions that sonde calls: see query.h.
  * A call is the allocator's own if the walk of its stack meets the allocator.
  */
 #pragma once
@@ -24,23 +25,28 @@
 
 extern struct heap_setup heap_setup;
 
-/* Zeroes page-aligned variables, and gives their memory back. */
+/* Zeroes page-aligned variables, and gives their memory back. It makes a system call. */
 void heap_wipe(void *pages, size_t size);
 
-/* Called by the thunks. heap_before says whether heap_after is to be. */
-bool heap_before(struct heap_call *call);
+/* Called by the thunks. heap_after is, if heap_before leaves a note. */
+enum heap_way heap_before(struct heap_call *call);
 void heap_after(const struct heap_call *call, uint64_t result);
 void heap_observe(const struct heap_call *call);
 
+/* An address of 0 asks for the pid and the seccomp mode. */
+union heap_answer query_kernel(uint64_t address);
+
 bool send_start(void);
+bool send_has_room(uint64_t events);
+bool send_stack_word(uint32_t index, uint64_t word);
 bool send_event(enum heap_event_kind kind, uint64_t address, uint64_t size, uint32_t stack);
 void send_loader_event(void);
 
 /* The number of the stack that starts at this return address. */
 uint32_t walk_stack(const struct unwind_cursor *start);
 void walk_forget_rules(void);
+void walk_forget_rules_in(uint64_t start, uint64_t end);
 void walk_reset(void);
-bool pages_can_read(uint64_t address);
 
 /* In a file's number: another file may have been at its addresses before. */
 enum {
@@ -55,6 +61,7 @@ bool objects_update(void);
 
 void sample_start(void);
 void sample_stop(void);
+void sample_reset(void);
 bool sample_is_due(uint64_t size, uint64_t stack_pointer);
 void sample_remember(uint64_t address);
 bool sample_forget(uint64_t address); /* whether it may have been remembered */

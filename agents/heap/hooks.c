@@ -2,11 +2,12 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "agents/heap/heap.h"
+#include "agents/heap/pages.h"
 
 enum note {
-    NOTE_WAS_TRACKED = 1, /* the block that is being resized */
-    NOTE_IS_DUE = 2,      /* the new block is to be reported */
+    NOTE_WAS_TRACKED = 1,  /* the block that is being resized */
+    NOTE_IS_DUE = 2,       /* the new block is to be reported */
+    NOTE_COPIED_SHIFT = 8, /* of how many bytes of arguments the thunk is to copy */
 };
 
 /* What libgcc keeps for a registered table. It needs 7 words. */
@@ -16,7 +17,7 @@ struct registration {
 };
 
 _Static_assert(sizeof(struct heap_call) == 144, "heap_thunks.S relies on this");
-_Static_assert(offsetof(struct heap_hook, function) == 8, "heap_thunks.S relies on this");
+_Static_assert(offsetof(struct heap_setup, borrowed) == 16, "heap_thunks.S relies on this");
 
 AGENT_EXPORT struct heap_setup heap_setup;
 
@@ -31,29 +32,29 @@ void heap_wipe(void *pages, size_t size)
 }
 
 /* Makes the hooks pass calls straight on, as patched code can't safely be changed from inside. */
-AGENT_EXPORT void heap_stop(void)
+static __attribute__((noinline)) void switch_off(void)
 {
-    if (!__atomic_exchange_n(&is_active, false, __ATOMIC_RELAXED))
-        return;
-    sample_stop();
-    walk_reset();
+    if (__atomic_exchange_n(&is_active, false, __ATOMIC_RELAXED))
+        sample_stop();
+}
+
+/* For sonde, which knows whether the process may call madvise now. */
+AGENT_EXPORT void heap_stop(bool frees_memory)
+{
+    switch_off();
+    if (frees_memory) {
+        sample_reset();
+        walk_reset();
+    }
 }
 
 /* sonde calls it with every thread stopped outside the agent, once it has written heap_setup. */
 AGENT_EXPORT bool heap_start(void)
 {
-    walk_reset();
+    heap_stop(true);
     sample_start();
-    is_active = send_start();
+    is_active = query_kernel(0).is_given && send_start();
     return is_active;
-}
-
-static __attribute__((noinline)) void notice_that_sonde_has_gone(void)
-{
-    size_t size = sizeof(struct heap_channel) + (sizeof(union heap_slot) << heap_setup.ring_bits);
-
-    heap_stop();
-    AGENT_SYSTEM_CALL(SYS_madvise, (long)heap_setup.channel, size, MADV_REMOVE);
 }
 
 static inline bool is_tracking(void)
@@ -62,7 +63,7 @@ static inline bool is_tracking(void)
         return false;
     if (!lifeline_is_cut(&heap_setup.channel->lifeline))
         return true;
-    notice_that_sonde_has_gone();
+    switch_off();
     return false;
 }
 
@@ -78,11 +79,35 @@ static void register_with(uint64_t unwinder)
     }
 }
 
-/* An exception must get past the thunk, of which the dynamic linker knows nothing. */
-static void become_unwindable(void)
+/*
+ * An exception must get past the thunk, of which the dynamic linker knows nothing. Where no frame
+ * can be borrowed, libgcc at least can be told.
+ */
+static enum heap_way way_past_exceptions(void)
 {
+    if (heap_setup.borrowed.return_address && !heap_has_shadow_stack())
+        return heap_setup.borrowed.way;
     for (size_t i = 0; i < HEAP_UNWINDERS && heap_setup.allocators.unwinders[i]; i++)
         register_with(heap_setup.allocators.unwinders[i]);
+    return WAY_CALL_WITH_STACK_ARGUMENTS;
+}
+
+/* A pool's function may take more arguments than fit in registers, unless the stack ends there. */
+static bool note_stack_arguments(struct heap_call *call)
+{
+    uint64_t start = heap_call_caller(call).sp;
+    uint64_t bytes = -start % HEAP_PAGE_BYTES;
+
+    if (bytes < HEAP_COPIED_BYTES) {
+        union heap_answer next_page = query_kernel(start + bytes);
+
+        if (!next_page.is_given)
+            return false;
+        if (next_page.is_readable)
+            bytes = HEAP_COPIED_BYTES;
+    }
+    call->note |= (bytes < HEAP_COPIED_BYTES ? bytes : HEAP_COPIED_BYTES) << NOTE_COPIED_SHIFT;
+    return true;
 }
 
 static inline uint64_t requested_size(const struct heap_call *call)
@@ -127,29 +152,36 @@ static inline void allocate(const struct heap_call *call, uint64_t address)
 
 static void unmap(enum heap_event_kind kind, uint64_t address, uint64_t size)
 {
-    if (heap_can_unmap(address, size))
-        send_event(kind, address, heap_pages(size), 0);
+    if (!heap_can_unmap(address, size))
+        return;
+    pages_forget(address, size);
+    send_event(kind, address, heap_pages(size), 0);
 }
 
-bool heap_before(struct heap_call *call)
+enum heap_way heap_before(struct heap_call *call)
 {
     struct heap_function function = call->hook->function;
 
-    if (function.may_throw)
-        become_unwindable();
     if (!is_tracking())
-        return false;
+        return WAY_JUMP;
     if (function.role == ROLE_REMAP && !(call->arguments[3] & MREMAP_DONTUNMAP))
         unmap(EVENT_REMAP, call->arguments[0], call->arguments[1]);
-    if (function.role == ROLE_MAP || function.role == ROLE_REMAP)
-        return true;
+    if (function.role == ROLE_MAP || function.role == ROLE_REMAP) {
+        call->note = NOTE_IS_DUE;
+        return WAY_CALL;
+    }
 
     call->note = 0;
     if (function.role == ROLE_REALLOCATE && release(EVENT_RESIZE, call->arguments[0]))
         call->note = NOTE_WAS_TRACKED;
     if (!heap_setup.sample_bytes || sample_is_due(requested_size(call), heap_call_caller(call).sp))
         call->note |= NOTE_IS_DUE;
-    return call->note != 0;
+    if (!function.may_throw)
+        return WAY_CALL;
+    if (!function.is_pool || note_stack_arguments(call))
+        return way_past_exceptions();
+    heap_count_drop(&heap_setup.channel->drops, EVENT_POOL_ALLOCATE, 0);
+    return WAY_JUMP;
 }
 
 /* Where sonde can take a stack that only BPF can walk, such as PHP's. */

@@ -5,7 +5,7 @@
 #include <link.h>
 #include <string.h>
 
-#include "agents/heap/heap.h"
+#include "agents/heap/pages.h"
 #include "target/cfi.h"
 
 /* What follows a struct r_debug of version 2: the list of the next dlmopen namespace. */
@@ -13,6 +13,17 @@ struct debug_record {
     struct r_debug base;
     const struct debug_record *next;
 };
+
+/* A program can unmap or protect its tables, and their file can be truncated. */
+static bool can_read_table(void *last_page, const uint8_t *byte)
+{
+    uint64_t page = (uintptr_t)byte / HEAP_PAGE_BYTES;
+
+    if (page != *(uint64_t *)last_page && !pages_probe(page))
+        return false;
+    *(uint64_t *)last_page = page;
+    return true;
+}
 
 static bool find_indexed_entry(const struct heap_object *object, const struct cfi_region *region,
                                uint64_t pc, struct cfi_entry *entry)
@@ -39,14 +50,13 @@ struct unwind_rule objects_find_rule(uint64_t pc, uint16_t *file)
         if (pc >= __atomic_load_n(&object->end, __ATOMIC_ACQUIRE) || pc < object->start)
             continue;
 
+        uint64_t last_page = UINT64_MAX;
         struct cfi_region region = {(const uint8_t *)object->region, object->region_size,
-                                    object->region};
+                                    object->region, can_read_table, &last_page};
         struct cfi_entry entry;
 
         *file = object->file;
-        /* A file that the target mapped by hand can go without the dynamic linker knowing. */
-        if (!object->region || !pages_can_read(object->region))
-            break;
+        pc -= object->shift;
         if (object->header ? cfi_find_entry(&region, object->header, pc, &entry)
                            : object->index_rows && find_indexed_entry(object, &region, pc, &entry))
             return cfi_rule_at(&region, &entry, pc);
@@ -86,7 +96,8 @@ static bool describe(const struct link_map *map, struct heap_object *out)
 {
     const Elf64_Ehdr *elf = (const void *)map->l_addr;
 
-    if (!elf || !pages_can_read(map->l_addr) || memcmp(elf->e_ident, ELFMAG, SELFMAG) != 0 ||
+    if (!elf || map->l_addr % HEAP_PAGE_BYTES || !pages_can_read(map->l_addr, 1) ||
+        memcmp(elf->e_ident, ELFMAG, SELFMAG) != 0 ||
         elf->e_phoff + elf->e_phnum * sizeof(Elf64_Phdr) > HEAP_PAGE_BYTES)
         return false;
 
@@ -140,15 +151,20 @@ static void add(const struct link_map *map, bool *is_listed)
     is_listed[unused] = true;
     if (unused == heap_setup.object_count)
         STORE(heap_setup.object_count, unused + 1);
+    walk_forget_rules_in(object.start, end);
 }
 
 static void remove_object(struct heap_object *object)
 {
+    uint64_t end = object->end;
+
     if (!heap_setup.unloaded_end || object->start < heap_setup.unloaded_start)
         heap_setup.unloaded_start = object->start;
     if (object->end > heap_setup.unloaded_end)
         heap_setup.unloaded_end = object->end;
     STORE(object->end, 0);
+    walk_forget_rules_in(object->start, end);
+    pages_forget(object->start, end - object->start);
 }
 
 static const struct debug_record *next_namespace(const struct debug_record *record)
@@ -172,6 +188,5 @@ bool objects_update(void)
     for (uint64_t i = 0; first && i < heap_setup.object_count; i++)
         if (!is_listed[i] && !heap_setup.objects[i].is_lasting && heap_setup.objects[i].end)
             remove_object(&heap_setup.objects[i]);
-    walk_forget_rules();
     return true;
 }

@@ -1,19 +1,34 @@
 /* See pages.h. */
 #include "agents/heap/pages.h"
 
-#include <errno.h>
-#include <sys/syscall.h>
-
 uint64_t pages_known[READABLE_PAGES] PAGE_ALIGNED;
 
-/* The kernel reads the mask before it rejects the request. Sandboxes allow this call. */
 bool pages_probe(uint64_t page)
 {
-    return page && AGENT_SYSTEM_CALL(SYS_rt_sigprocmask, -1, page * HEAP_PAGE_BYTES, 0,
-                                     sizeof(uint64_t)) == -EINVAL;
+    bool is_readable = page && query_kernel(page * HEAP_PAGE_BYTES).is_readable;
+
+    if (is_readable != (LOAD(*pages_slot(page)) == page))
+        STORE(*pages_slot(page), is_readable ? page : 0);
+    return is_readable;
 }
 
-bool pages_can_read(uint64_t address)
+bool pages_can_read(uint64_t address, uint64_t size)
 {
-    return pages_is_readable(address / HEAP_PAGE_BYTES);
+    uint64_t first = address / HEAP_PAGE_BYTES;
+    uint64_t last = (address + size - 1) / HEAP_PAGE_BYTES;
+
+    return pages_probe(first) && (last == first || pages_probe(last));
+}
+
+void pages_forget(uint64_t address, uint64_t size)
+{
+    uint64_t first = address / HEAP_PAGE_BYTES;
+    uint64_t count = heap_pages(size);
+
+    for (uint64_t i = 0; i < count && i < READABLE_PAGES; i++) {
+        uint64_t *known = count < READABLE_PAGES ? pages_slot(first + i) : &pages_known[i];
+
+        if (LOAD(*known) - first < count)
+            STORE(*known, 0);
+    }
 }

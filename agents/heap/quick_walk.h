@@ -1,6 +1,7 @@
 /*
  * The walk that nearly every allocation takes. It only hashes, and knows only the frames that the
- * full walk has met and found plain. It gives up on any other, and the full walk starts over.
+ * full walk has met, found plain and seen lead to known code. It gives up on any other, and the
+ * full walk starts over.
  */
 #pragma once
 
@@ -36,6 +37,12 @@ static union quick_rule quick_rules[1 << QUICK_INDEX_BITS] PAGE_ALIGNED;
 static inline uint64_t stack_hash_add(uint64_t hash, uint64_t frame)
 {
     return heap_mix((hash << 23 | hash >> 41) ^ frame);
+}
+
+static inline bool quick_knows(uint64_t pc)
+{
+    return (union quick_rule){LOAD(quick_rules[(uint16_t)pc].word)}.tag ==
+           (pc >> QUICK_INDEX_BITS) + 1;
 }
 
 static inline void quick_learn(uint64_t pc, struct unwind_rule rule, bool is_nested)

@@ -54,7 +54,7 @@ static uint64_t next_gap(void)
     return means * heap_setup.sample_bytes >> FRACTION_BITS;
 }
 
-static void forget_all(void)
+void sample_reset(void)
 {
     heap_wipe(heap_filter, sizeof(heap_filter));
     heap_wipe(buckets, sizeof(buckets));
@@ -62,14 +62,14 @@ static void forget_all(void)
 
 void sample_start(void)
 {
-    forget_all();
     for (size_t lane = 0; heap_setup.sample_bytes && lane < 1 << HEAP_LANE_BITS; lane++)
         heap_lanes[lane].bytes_left = next_gap();
 }
 
 void sample_stop(void)
 {
-    forget_all();
+    for (size_t i = 0; heap_setup.sample_bytes && i < HEAP_FILTER_BYTES; i++)
+        STORE(heap_filter[i], 0);
     for (size_t lane = 0; heap_setup.sample_bytes && lane < 1 << HEAP_LANE_BITS; lane++)
         STORE(heap_lanes[lane].bytes_left, UINT64_MAX);
 }

@@ -9,6 +9,7 @@
 enum {
     PREFETCHED_SLOTS = 16,
     LOADER_NAP_NS = 50000,
+    PAUSES_IN_A_NAP = 2000,
 };
 
 /* The kernel zeroes this page in a child of fork, however the child was made. */
@@ -76,9 +77,9 @@ static inline uint64_t subject_of(uint32_t tag, enum heap_event_kind kind, uint6
 static __attribute__((noinline)) uint64_t announce(void)
 {
     uint32_t *owners = heap_setup.channel->owners;
-    uint32_t pid = AGENT_SYSTEM_CALL(SYS_getpid);
+    uint32_t pid = query_kernel(0).pid;
 
-    for (uint32_t i = 0; i < HEAP_TAGS; i++) {
+    for (uint32_t i = 0; pid && i < HEAP_TAGS; i++) {
         uint32_t tag = (pid + i) % HEAP_TAGS;
 
         if (LOAD(owners[tag]) || !CLAIM(owners[tag], 0, pid))
@@ -108,20 +109,46 @@ bool send_event(enum heap_event_kind kind, uint64_t address, uint64_t size, uint
     return false;
 }
 
+bool send_has_room(uint64_t events)
+{
+    const struct heap_channel *channel = heap_setup.channel;
+
+    return LOAD(channel->head) + events <=
+           LOAD(channel->tail) + (UINT64_C(1) << heap_setup.ring_bits);
+}
+
+bool send_stack_word(uint32_t index, uint64_t word)
+{
+    return put(subject_of(0, EVENT_STACK_WORD, word),
+               (uint64_t)index << HEAP_SIZE_BITS | word >> HEAP_ADDRESS_BITS);
+}
+
+static void nap(void)
+{
+    const struct timespec length = {.tv_nsec = LOADER_NAP_NS};
+    union heap_answer thread = query_kernel(0);
+
+    if (thread.is_given && !thread.has_seccomp)
+        AGENT_SYSTEM_CALL(SYS_nanosleep, (long)&length);
+    else
+        for (unsigned i = 0; i < PAUSES_IN_A_NAP; i++)
+            machine_pause();
+}
+
 /* Only a command that sonde started waits here, so that a new allocator's first call is seen. */
 void send_loader_event(void)
 {
     const struct heap_channel *channel = heap_setup.channel;
-    const struct timespec nap = {.tv_nsec = LOADER_NAP_NS};
     uint32_t load = identity->loads + 1;
 
     if (!send_event(EVENT_LOADER, 0, load, 0))
         return;
     identity->loads = load;
-    for (uint64_t waited_ns = 0; waited_ns < heap_setup.loader_wait_ns; waited_ns += nap.tv_nsec) {
+    for (uint64_t waited_ns = 0; waited_ns < heap_setup.loader_wait_ns;
+         waited_ns += LOADER_NAP_NS) {
         if (LOAD(channel->loads_seen[LOAD(identity->tag_and_pid) >> 32]) == load ||
             lifeline_is_cut(&channel->lifeline))
             return;
-        AGENT_SYSTEM_CALL(SYS_nanosleep, (long)&nap);
+        nap();
     }
 }

@@ -37,6 +37,7 @@ struct heap_object {
     uint64_t region_size;
     uint64_t header; /* .eh_frame_hdr, or else */
     uint64_t index;
+    uint64_t shift; /* of a second mapping of some code, from the load that has the tables */
     uint32_t index_rows;
     uint16_t file;       /* its number in the channel's `files`, from 1 */
     uint16_t is_lasting; /* the dynamic linker's list does not tell whether it is there */
@@ -52,9 +53,25 @@ struct heap_allocators {
     uint64_t unwinders[HEAP_UNWINDERS];
 };
 
+/* How the agent calls a function. */
+enum heap_way {
+    WAY_JUMP, /* it leaves no frame, and does not see the result */
+    WAY_CALL,
+    WAY_CALL_WITH_STACK_ARGUMENTS,
+    WAY_BORROWED, /* and up, one for each order of saved registers: see arch/borrowed_frame.h */
+};
+
+struct heap_borrowed_frame {
+    uint64_t return_address; /* 0 if there is none */
+    uint32_t bytes;
+    uint32_t way;
+};
+
 struct heap_setup {
     struct heap_channel *channel;
     uint64_t ring_bits;
+    struct heap_borrowed_frame borrowed;
+    struct heap_answers *answers; /* or NULL, and the agent makes system calls */
     uint64_t sample_bytes;
     uint64_t seed;
     uint64_t loader_wait_ns; /* how long dlopen may wait for sonde to patch a new allocator */

@@ -2,7 +2,7 @@
  * Walks the stack of an allocation, and gives each distinct stack a number.
  *
  * A walk only hashes, with one cached rule for each return address. The rare stack that is new is
- * walked once more, straight into the channel.
+ * walked once more, straight into the ring.
  */
 #include "agents/heap/quick_walk.h"
 
@@ -32,7 +32,7 @@ union rule_word {
 
 struct reader {
     uint64_t page;    /* the last that was read */
-    bool has_guessed; /* a frame had no rule, so addresses may be anything */
+    bool is_doubtful; /* the rule is a guess or untried, so addresses may be anything */
 };
 
 struct walked {
@@ -46,16 +46,39 @@ static struct cached_rule rules[1 << RULE_SET_BITS][2] PAGE_ALIGNED;
 
 static uint64_t known_stacks[1 << KNOWN_STACK_BITS] PAGE_ALIGNED; /* a hash above a number */
 
+static inline uint64_t seal(uint64_t frame, uint64_t rule)
+{
+    return frame ^ rule ^ rule >> 24;
+}
+
+void walk_forget_rules_in(uint64_t start, uint64_t end)
+{
+    for (size_t i = 0; i < 2 << RULE_SET_BITS; i++) {
+        struct cached_rule *cached = &rules[i / 2][i % 2];
+        uint64_t pc = seal(LOAD(cached->sealed_frame), LOAD(cached->rule)) & HEAP_ADDRESS_MASK;
+
+        if (pc > start && pc <= end)
+            *cached = (struct cached_rule){0};
+    }
+    for (size_t i = 0; i < 1 << QUICK_INDEX_BITS; i++) {
+        uint64_t tag = (union quick_rule){LOAD(quick_rules[i].word)}.tag;
+        uint64_t pc = (tag - 1) << QUICK_INDEX_BITS | i;
+
+        if (pc > start && pc <= end)
+            STORE(quick_rules[i].word, 0);
+    }
+}
+
 AGENT_EXPORT void walk_forget_rules(void)
 {
-    heap_wipe(rules, sizeof(rules));
-    heap_wipe(quick_rules, sizeof(quick_rules));
-    heap_wipe(pages_known, sizeof(pages_known));
+    walk_forget_rules_in(0, HEAP_ADDRESS_MASK);
 }
 
 void walk_reset(void)
 {
-    walk_forget_rules();
+    heap_wipe(rules, sizeof(rules));
+    heap_wipe(quick_rules, sizeof(quick_rules));
+    heap_wipe(pages_known, sizeof(pages_known));
     heap_wipe(known_stacks, sizeof(known_stacks));
 }
 
@@ -67,7 +90,7 @@ static inline __attribute__((always_inline)) bool unwind_read(void *context, __u
 
     address -= address % sizeof(*word);
     if (__builtin_expect(page != reader->page, 0)) {
-        if (!(reader->has_guessed ? pages_probe(page) : pages_is_readable(page)))
+        if (!(reader->is_doubtful ? pages_probe(page) : pages_is_readable(page)))
             return false;
         reader->page = page;
     }
@@ -77,11 +100,6 @@ static inline __attribute__((always_inline)) bool unwind_read(void *context, __u
 
 #include "target/unwind_step.h"
 
-static inline uint64_t seal(uint64_t frame, uint64_t rule)
-{
-    return frame ^ rule ^ rule >> 24;
-}
-
 static bool is_allocators(uint64_t pc)
 {
     const struct heap_allocators *allocators = &heap_setup.allocators;
@@ -89,7 +107,7 @@ static bool is_allocators(uint64_t pc)
     for (uint64_t i = 0; i < allocators->range_count; i++)
         if (pc >= allocators->ranges[i].start && pc < allocators->ranges[i].end)
             return true;
-    return false;
+    return pc + 1 == heap_setup.borrowed.return_address;
 }
 
 static __attribute__((noinline)) struct cached_rule learn_rule(struct cached_rule set[2],
@@ -111,21 +129,31 @@ static __attribute__((noinline)) struct cached_rule learn_rule(struct cached_rul
     return learnt;
 }
 
+static inline struct cached_rule find_rule(uint64_t pc)
+{
+    struct cached_rule *set = rules[(pc ^ pc >> RULE_SET_BITS) % (1 << RULE_SET_BITS)];
+    struct cached_rule cached = {LOAD(set->sealed_frame), LOAD(set->rule)};
+
+    if (__builtin_expect((seal(cached.sealed_frame, cached.rule) & HEAP_ADDRESS_MASK) != pc, 0))
+        return learn_rule(set, pc);
+    return cached;
+}
+
 /*
  * musl has neither unwind tables nor frame pointers. Its functions that allocate for a caller, such
  * as strdup, only push a few registers, so their return address is the first on the stack.
  */
 static __attribute__((noinline)) struct unwind_rule search_small_frame(uint64_t sp)
 {
-    struct reader reader = {0};
-    uint16_t file;
+    struct reader reader = {(sp - 1) / HEAP_PAGE_BYTES, .is_doubtful = true};
     __u64 word;
 
     for (int32_t size = sizeof(word); size <= SMALL_FRAME_BYTES; size += sizeof(word)) {
         if (!unwind_read(&reader, sp + size - sizeof(word), &word))
             break;
-        if (objects_find_rule(word - 1, &file).kind != UNWIND_UNKNOWN &&
-            pages_can_read(word - sizeof(word))) {
+        if (word <= HEAP_ADDRESS_MASK &&
+            (union rule_word){.word = find_rule(word).rule}.rule.kind != UNWIND_UNKNOWN &&
+            pages_can_read(word - sizeof(word), sizeof(word))) {
             __builtin_memcpy(&word, (const void *)(word - sizeof(word)), sizeof(word));
             if (arch_follows_call(word))
                 return (struct unwind_rule){size, UNWIND_SP};
@@ -144,38 +172,43 @@ static struct unwind_rule guess_rule(uint64_t sp, uint64_t bp, bool is_first_and
     return (struct unwind_rule){.kind = bp ? UNWIND_UNSUPPORTED : UNWIND_UNKNOWN};
 }
 
-/* Stores up to `limit` frames if `frames` is not NULL. */
-static struct walked walk(struct unwind_cursor cursor, uint64_t *frames, uint32_t limit)
+/* Sends the frames as those of the stack with this number, unless it is 0. */
+static struct walked walk(struct unwind_cursor cursor, uint32_t number, uint32_t limit)
 {
     struct reader reader = {.page = (cursor.sp - 1) / HEAP_PAGE_BYTES};
     struct walked walked = {.is_cut_short = true};
+    bool has_guessed = false;
+    uint64_t untried_pc = 0; /* of the last frame, if the quick walk might learn its rule */
+    struct unwind_rule untried_rule = {0};
 
     for (uint64_t pc = cursor.pc; walked.depth < limit;) {
-        struct cached_rule *set = rules[(pc ^ pc >> RULE_SET_BITS) % (1 << RULE_SET_BITS)];
-        struct cached_rule cached = {LOAD(set->sealed_frame), LOAD(set->rule)};
-
-        if (__builtin_expect((seal(cached.sealed_frame, cached.rule) & HEAP_ADDRESS_MASK) != pc, 0))
-            cached = learn_rule(set, pc);
-
+        struct cached_rule cached = find_rule(pc);
         uint64_t frame = seal(cached.sealed_frame, cached.rule);
         struct unwind_rule rule = (union rule_word){.word = cached.rule}.rule;
 
         bool is_ambiguous = frame & FRAME_IS_AMBIGUOUS;
 
-        if (!is_ambiguous)
+        if (untried_pc && (rule.kind != UNWIND_UNKNOWN || (frame & FRAME_IS_ALLOCATORS)))
+            quick_learn(untried_pc, untried_rule, false);
+        if (!is_ambiguous && (rule.kind == UNWIND_END || (frame & FRAME_IS_ALLOCATORS)))
             quick_learn(pc, rule, frame & FRAME_IS_ALLOCATORS);
         if (frame & FRAME_IS_ALLOCATORS)
             return (struct walked){.is_nested = true};
         walked.hash = stack_hash_add(walked.hash, is_ambiguous ? frame : pc);
-        if (frames)
-            frames[walked.depth] = frame & ~FRAME_IS_AMBIGUOUS;
         walked.depth++;
+        if (number && !send_stack_word(number + walked.depth, frame & ~FRAME_IS_AMBIGUOUS))
+            return (struct walked){0};
 
+        bool is_tried = quick_knows(pc);
+
+        untried_pc = is_tried || is_ambiguous ? 0 : pc;
+        untried_rule = rule;
         if (rule.kind == UNWIND_UNKNOWN) {
             rule =
                 guess_rule(cursor.sp, cursor.bp, walked.depth == 1 && frame >> HEAP_ADDRESS_BITS);
-            reader.has_guessed = true;
+            has_guessed = true;
         }
+        reader.is_doubtful = has_guessed || !is_tried;
 
         enum unwind_result result = unwind_step(&cursor, rule, &reader);
 
@@ -195,15 +228,17 @@ static uint32_t publish(const struct unwind_cursor *start, uint32_t depth)
     uint32_t last = HEAP_STACK_WORDS - 1 - depth;
     uint32_t number = LOAD(channel->stack_words_used);
 
+    if (!send_has_room(1 + depth))
+        return HEAP_STACK_UNKNOWN;
     if (number <= last)
         number = ADD(channel->stack_words_used, 1 + depth);
     if (number < HEAP_STACK_FIRST || number > last)
         return HEAP_STACK_UNKNOWN;
 
-    struct walked walked = walk(*start, &channel->stack_words[number + 1], depth);
+    struct walked walked = walk(*start, number, depth);
+    uint64_t header = walked.depth | (walked.is_cut_short ? HEAP_STACK_CUT_SHORT : 0);
 
-    channel->stack_words[number] = walked.depth | (walked.is_cut_short ? HEAP_STACK_CUT_SHORT : 0);
-    return number;
+    return walked.depth && send_stack_word(number, header) ? number : HEAP_STACK_UNKNOWN;
 }
 
 static inline uint64_t *known_stack(uint64_t hash, uint64_t probe)
@@ -213,7 +248,7 @@ static inline uint64_t *known_stack(uint64_t hash, uint64_t probe)
 
 static __attribute__((noinline)) uint32_t walk_fully(const struct unwind_cursor *start)
 {
-    struct walked walked = walk(*start, NULL, HEAP_STACK_DEPTH);
+    struct walked walked = walk(*start, 0, HEAP_STACK_DEPTH);
     uint64_t hash = walked.hash;
 
     if (walked.is_nested)

@@ -176,10 +176,12 @@ struct call *calls_enter(struct session *session, const struct zend_frame *frame
     uint32_t own_events = PHP_EVENT_BIT(PHP_FUNCTION_EVENTS) - 1 - GENERATOR_EVENTS;
     uint32_t events = answer ? answer->events & (is_resumed ? GENERATOR_EVENTS : own_events) : 0;
     uint32_t timing = (answer && !is_resumed ? answer->timing : 0) - 1;
+    bool is_timed = timing < (session->channel_bytes - sizeof(struct php_channel)) /
+                                 sizeof(struct timing_function);
 
     if (function->type != FUNCTION_BUILT_IN)
         events |= session->events & (function->name ? PHP_EVERY_CALL_EVENTS : PHP_EXECUTE_EVENTS);
-    if (events == 0 && timing >= PHP_TIMING_LIMIT)
+    if (events == 0 && !is_timed)
         return NULL;
 
     struct call *call = open_call(session, frame);
@@ -193,7 +195,7 @@ struct call *calls_enter(struct session *session, const struct zend_frame *frame
     call->number = answer ? answer->number : 0;
     if (events != 0)
         fire_entry(session, call);
-    if (timing < PHP_TIMING_LIMIT) {
+    if (is_timed) {
         call->timing = &session->channel->timings[timing];
         timing_enter(call->timing, session->lane);
         call->start_ticks = timing_ticks();

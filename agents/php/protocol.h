@@ -108,7 +108,7 @@ struct php_channel {
     uint64_t calls_without_memory;
     uint32_t by_hash[2 * PHP_ANNOUNCEMENT_LIMIT]; /* index + 1 */
     struct php_announcement announcements[PHP_ANNOUNCEMENT_LIMIT];
-    struct timing_function timings[PHP_TIMING_LIMIT];
+    struct timing_function timings[]; /* fewer than PHP_TIMING_LIMIT under a limit on memory */
 };
 
 /* X(member, exported name, type) for all that the agent uses of PHP. */
@@ -141,7 +141,7 @@ struct php_engine {
     struct php_layout layout;
 };
 
-/* What php_agent_join(channel, is_muted) returns. */
+/* What php_agent_join(channel, is_muted, channel_bytes) returns. */
 enum php_join_result {
     PHP_JOINED,
     PHP_JOINED_BEFORE_STARTUP,

@@ -55,12 +55,13 @@ static void end_session(struct session *session)
 {
     struct session_memory *memory = session->memory;
     struct php_channel *channel = session->channel;
+    size_t channel_bytes = session->channel_bytes;
 
     session->memory = NULL;
     __atomic_store_n(&session->state, SESSION_FREE, __ATOMIC_RELEASE);
     if (memory)
         AGENT_SYSTEM_CALL(SYS_munmap, (long)memory, sizeof(*memory));
-    AGENT_SYSTEM_CALL(SYS_munmap, (long)channel, sizeof(*channel));
+    AGENT_SYSTEM_CALL(SYS_munmap, (long)channel, (long)channel_bytes);
 }
 
 /* Set while the thread looks at sessions that have only joined, which a join may otherwise end. */
@@ -188,10 +189,12 @@ static void start_afresh(const struct php_channel *kept)
     memset(__bss_start, 0, (uintptr_t)_end - (uintptr_t)__bss_start);
 }
 
-enum php_join_result php_agent_join(struct php_channel *channel, bool is_muted);
+enum php_join_result php_agent_join(struct php_channel *channel, bool is_muted,
+                                    size_t channel_bytes);
 
 /* sonde calls this with the thread stopped anywhere, so it leaves PHP's tables for later. */
-AGENT_EXPORT enum php_join_result php_agent_join(struct php_channel *channel, bool is_muted)
+AGENT_EXPORT enum php_join_result php_agent_join(struct php_channel *channel, bool is_muted,
+                                                 size_t channel_bytes)
 {
     if (hooks_are_lost())
         start_afresh(channel);
@@ -206,7 +209,7 @@ AGENT_EXPORT enum php_join_result php_agent_join(struct php_channel *channel, bo
         return PHP_HAS_TOO_MANY_TRACERS;
     if (has_started && channel->may_patch && !detours_arm())
         return PHP_HANDLER_TABLE_IS_WRONG;
-    *session = (struct session){SESSION_JOINED, channel, is_muted, !has_started};
+    *session = (struct session){SESSION_JOINED, channel, is_muted, !has_started, channel_bytes};
     if (session >= sessions + session_slots_used)
         session_slots_used = session - sessions + 1;
     if (has_started)

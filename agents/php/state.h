@@ -59,6 +59,7 @@ struct session {
     struct php_channel *channel;
     bool is_muted; /* the process is not traced, but shares oplines with one that is */
     bool joined_before_startup;
+    size_t channel_bytes;
 
     struct session_memory *memory; /* NULL unless this process fires events */
     uint32_t generation;

@@ -11,7 +11,6 @@
 enum recorder_state {
     RECORDER_FORKED, /* the kernel wipes the state's page in a child */
     RECORDER_LIVE,
-    RECORDER_RETIRED,
 };
 
 /* Read-only in the process. A later sonde reads the first three members: never change them. */

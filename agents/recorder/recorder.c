@@ -3,9 +3,6 @@
  * whatever reason, is delivered through a site instead, where BPF first replays the lane and then
  * opens it again. So a hit is never lost, and never waits for sonde.
  */
-#include <sys/mman.h>
-#include <sys/syscall.h>
-
 #include "agents/common/agent.h"
 #include "agents/recorder/protocol.h"
 
@@ -16,19 +13,14 @@
 #define HOOK AGENT_EXPORT __attribute__((no_caller_saved_registers)) void
 #define INLINE static inline __attribute__((always_inline))
 
+AGENT_EXPORT const struct agent_needs agent_needs = {sizeof(struct recorder_lanes),
+                                                     .reads_ticks = true};
+
 AGENT_SITE(site_recorder_deliver, const struct recorder_setup *setup,
            const struct recorded_hit *hit, uint64_t thread_pointer);
 
 HOOK recorder_hit(const struct recorder_setup *setup, uint32_t spot, const uint64_t *stack,
                   uint64_t fourth, uint64_t fifth, uint64_t sixth);
-
-/* The mapping keeps the lanes' kernel memory alive. Other threads may still write to it. */
-INLINE void retire(const struct recorder_setup *setup)
-{
-    *setup->state = RECORDER_RETIRED;
-    AGENT_SYSTEM_CALL(SYS_mmap, (long)setup->lanes, (long)setup->lanes_size, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
-}
 
 INLINE volatile struct recorder_lane *find_lane(struct recorder_lanes *lanes, uint64_t owner)
 {
@@ -69,11 +61,8 @@ INLINE bool append(const struct recorder_setup *setup, volatile struct recorder_
 HOOK recorder_hit(const struct recorder_setup *setup, uint32_t spot, const uint64_t *stack,
                   uint64_t fourth, uint64_t fifth, uint64_t sixth)
 {
-    if (*setup->state != RECORDER_LIVE || lifeline_is_cut(&setup->lifeline)) {
-        if (*setup->state != RECORDER_RETIRED)
-            retire(setup);
+    if (*setup->state != RECORDER_LIVE || lifeline_is_cut(&setup->lifeline))
         return;
-    }
 
     const struct hook_frame *saved = (const struct hook_frame *)stack - 1;
     const struct recorded_hit hit = {

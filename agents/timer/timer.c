@@ -16,6 +16,9 @@ enum {
     SMALLEST_STACK_BITS = 16,
 };
 
+AGENT_EXPORT const struct agent_needs agent_needs = {
+    sizeof(struct timer_results) + sizeof(struct timer_state), .reads_ticks = true};
+
 HOOK timer_enter(struct timer_state *state, uint64_t function, const uint64_t *stack);
 HOOK timer_leave(struct timer_state *state, uint64_t function, const uint64_t *stack);
 

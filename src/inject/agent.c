@@ -11,20 +11,24 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agents/common/needs.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/table.h"
 #include "inject/mapping.h"
 #include "inject/remote.h"
+#include "inject/room.h"
 
 enum {
     /* Processes of different users may run one file, so none may be able to change it. */
     IMAGE_SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE,
     SEGMENT_LIMIT = 8,
+    ROOM_SHARES = 10, /* of which an agent that has needs may take one */
 };
 
 static const Elf64_Ehdr *image_header(const struct blob *image)
@@ -181,35 +185,6 @@ static bool load_data(const struct agent *agent, struct stopped *stopped, const 
     return ok;
 }
 
-bool agent_load(const struct agent *agent, struct stopped *stopped, uint64_t near, uint64_t *base,
-                struct error *error)
-{
-    const Elf64_Phdr *segments[SEGMENT_LIMIT];
-    struct mapping_part parts[SEGMENT_LIMIT];
-    size_t count = find_segments(agent->image, segments);
-    size_t size = segments[count - 1]->p_vaddr + segments[count - 1]->p_memsz;
-    size_t part_count = 0;
-    struct error ignored;
-    bool ok = true;
-
-    *base = agent_find(agent, stopped->process);
-    if (*base != 0)
-        return true;
-    if (!mapping_reserve(stopped, size, near, base, error))
-        return false;
-    for (size_t i = count; ok && i-- > 0;) {
-        if (segments[i]->p_flags & PF_W)
-            ok = load_data(agent, stopped, segments[i], *base, error);
-        else
-            parts[part_count++] = segment_pages(segments[i], *base, segments[i]->p_filesz);
-    }
-    if (ok && mapping_add(stopped, agent->fd, parts, part_count, error))
-        return true;
-    mapping_remove(stopped, *base, size, &ignored);
-    *base = 0;
-    return false;
-}
-
 static const Elf64_Sym *image_symbols(const struct blob *image, size_t *count)
 {
     const Elf64_Shdr *section = find_section(image, SHT_DYNSYM);
@@ -225,17 +200,98 @@ static const char *symbol_name(const struct blob *image, const Elf64_Sym *symbol
     return image->data + strings->sh_offset + symbol->st_name;
 }
 
-uint64_t agent_symbol(const struct agent *agent, const char *name)
+static const Elf64_Sym *find_symbol(const struct blob *image, const char *name)
 {
-    const struct blob *image = agent->image;
     size_t count;
     const Elf64_Sym *symbols = image_symbols(image, &count);
-    size_t i = 0;
 
-    while (i < count && !string_equals(symbol_name(image, &symbols[i]), name))
-        i++;
-    assert(i < count && "the agent does not export that symbol");
-    return symbols[i].st_value;
+    for (const Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++)
+        if (string_equals(symbol_name(image, symbol), name))
+            return symbol;
+    return NULL;
+}
+
+/* Threads inherit the setting, so one answers for all. It counts as allowed if it can't be asked.
+ */
+static bool may_read_ticks(struct stopped *stopped)
+{
+    struct error ignored;
+    uint64_t scratch = remote_scratch(stopped, &ignored);
+    int mode;
+
+    return !scratch || !REMOTE_SYSTEM_CALL(stopped, prctl, NULL, &ignored, PR_GET_TSC, scratch) ||
+           !stopped_read(stopped, scratch, &mode, sizeof(mode), &ignored) || mode == PR_TSC_ENABLE;
+}
+
+static bool check_needs(const struct agent *agent, struct stopped *stopped, struct error *error)
+{
+    const Elf64_Sym *symbol = find_symbol(agent->image, "agent_needs");
+    struct agent_needs needs;
+
+    if (!symbol)
+        return true;
+    memcpy(&needs, agent->image->data + symbol->st_value, sizeof(needs));
+
+    uint64_t room = room_left(stopped->process);
+
+    if (needs.bytes > room / ROOM_SHARES)
+        return error_set(error,
+                         "the agent takes %" PRIu64 " MiB of the %" PRIu64
+                         " MiB that the memory limits of process %d leave it",
+                         needs.bytes >> 20, room >> 20, stopped->process->pid);
+    return !needs.reads_ticks || may_read_ticks(stopped) ||
+           error_set(error, "process %d has switched off its time stamp counter",
+                     stopped->process->pid);
+}
+
+size_t agent_size(const struct agent *agent)
+{
+    const Elf64_Phdr *segments[SEGMENT_LIMIT];
+    size_t count = find_segments(agent->image, segments);
+
+    return segments[count - 1]->p_vaddr + segments[count - 1]->p_memsz;
+}
+
+bool agent_load(const struct agent *agent, struct stopped *stopped, uint64_t near, uint64_t *base,
+                struct error *error)
+{
+    const Elf64_Phdr *segments[SEGMENT_LIMIT];
+    struct mapping_part parts[SEGMENT_LIMIT];
+    size_t count = find_segments(agent->image, segments);
+    size_t size = agent_size(agent);
+    size_t part_count = 0;
+    struct error ignored;
+    bool ok = true;
+
+    if (!check_needs(agent, stopped, error))
+        return false;
+    *base = agent_find(agent, stopped->process);
+    if (*base != 0)
+        return true;
+    if (!mapping_reserve(stopped, size, near, base, error))
+        return false;
+    room_unlock(stopped, *base, size);
+    for (size_t i = count; ok && i-- > 0;) {
+        if (segments[i]->p_flags & PF_W)
+            ok = load_data(agent, stopped, segments[i], *base, error);
+        else
+            parts[part_count++] = segment_pages(segments[i], *base, segments[i]->p_filesz);
+    }
+    if (ok && mapping_add(stopped, agent->fd, parts, part_count, error)) {
+        room_unlock(stopped, *base, size);
+        return true;
+    }
+    mapping_remove(stopped, *base, size, &ignored);
+    *base = 0;
+    return false;
+}
+
+uint64_t agent_symbol(const struct agent *agent, const char *name)
+{
+    const Elf64_Sym *symbol = find_symbol(agent->image, name);
+
+    assert(symbol && "the agent does not export that symbol");
+    return symbol->st_value;
 }
 
 const struct blob *agent_with_sites(struct arena *arena, const struct blob *image,

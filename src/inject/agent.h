@@ -31,9 +31,12 @@ void agent_close(struct agent *agent); /* accepts a zeroed one */
 /* Where the process has this file loaded, or 0. A child of fork has its parent's. */
 uint64_t agent_find(const struct agent *agent, struct process *process);
 
+size_t agent_size(const struct agent *agent); /* once loaded */
+
 /*
  * Maps and relocates the agent, within 1 GiB of `near` unless that is 0, and runs none of it. If
  * it is there already, it only gives the address, and the agent's variables are as they were left.
+ * It fails if the process can't meet the agent's needs (agents/common/needs.h).
  */
 bool agent_load(const struct agent *agent, struct stopped *stopped, uint64_t near, uint64_t *base,
                 struct error *error);

@@ -18,6 +18,7 @@
 #include "base/memory.h"
 #include "base/thread.h"
 #include "inject/mapping.h"
+#include "inject/room.h"
 
 struct lifeline_holder {
     struct lifeline *lifeline;
@@ -104,6 +105,7 @@ bool shared_map(const struct shared *shared, struct stopped *stopped, uint64_t *
     if (!mapping_add(stopped, shared->fd, &part, 1, error))
         return false;
     *address = part.address;
+    room_unlock(stopped, part.address, part.size);
     return true;
 }
 

@@ -17,6 +17,10 @@ struct cfi_region {
     const uint8_t *bytes;
     uint64_t size;
     uint64_t address; /* of bytes[0]. Every other address is in the same space as this one */
+
+    /* Optional, for bytes that may be unmapped. Those that it refuses read as the end. */
+    bool (*can_read)(void *context, const uint8_t *byte);
+    void *context;
 };
 
 /* A frame description entry, with what it needs of its CIE. Offsets are into the region. */

@@ -45,16 +45,27 @@ static inline bool reader_skip(struct reader *reader, uint64_t size)
     return true;
 }
 
+/* Skips a few bytes that are about to be read. */
+static inline bool reader_take(struct reader *reader, unsigned size)
+{
+    const struct cfi_region *region = reader->region;
+    bool is_refused = region->can_read && size <= reader->end - reader->at &&
+                      !(region->can_read(region->context, region->bytes + reader->at) &&
+                        region->can_read(region->context, region->bytes + reader->at + size - 1));
+
+    return reader_skip(reader, is_refused ? UINT64_MAX : size);
+}
+
 static inline uint8_t reader_byte(struct reader *reader)
 {
-    return reader_skip(reader, 1) ? reader->region->bytes[reader->at - 1] : 0;
+    return reader_take(reader, 1) ? reader->region->bytes[reader->at - 1] : 0;
 }
 
 static inline uint64_t reader_fixed(struct reader *reader, unsigned size)
 {
     uint64_t value = 0;
 
-    if (reader_skip(reader, size))
+    if (reader_take(reader, size))
         for (unsigned i = 1; i <= size; i++)
             value = value << 8 | reader->region->bytes[reader->at - i];
     return value;

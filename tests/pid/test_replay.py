@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from support.harness import program, tracing, wait_until
+from support.harness import program, tracing
 from support.user_probes import ask, notices, puppet
 
 pytestmark = pytest.mark.skipif(
@@ -169,13 +169,6 @@ def test_the_lanes_go_when_sonde_ends():
     with traced(COUNT, *FAST) as (target, tracer):
         tracer.interrupt()
         assert not holds_lanes(target)
-
-
-def test_after_a_kill_the_lanes_go_at_the_next_hit():
-    with traced(COUNT, *FAST) as (target, tracer):
-        tracer.popen.kill()
-        tracer.finish()
-        wait_until(lambda: ask(target, "call 1") and not holds_lanes(target))
 
 
 def test_after_a_kill_the_next_sonde_takes_the_lanes_out():

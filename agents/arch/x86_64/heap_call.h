@@ -6,6 +6,7 @@
 
 enum {
     HEAP_PRESERVED_REGISTERS = 6,
+    HEAP_COPIED_BYTES = 64, /* the most that a thunk copies of the arguments on the stack */
 };
 
 struct heap_call {
@@ -24,6 +25,17 @@ static inline struct unwind_cursor heap_call_caller(const struct heap_call *call
                                   .bx = call->preserved[4],
                                   .bp = call->preserved[5]};
 }
+
+/* Without one, this instruction does nothing. */
+static inline bool heap_has_shadow_stack(void)
+{
+    uint64_t pointer = 0;
+
+    __asm__ volatile("rdsspq %0" : "+r"(pointer));
+    return pointer != 0;
+}
+
+void heap_query_site(const struct heap_query *query);
 
 /* Calls a function of the target, which may want an aligned stack and use vector registers. */
 void heap_call_foreign(uint64_t function, uint64_t first, uint64_t second);

@@ -8,8 +8,16 @@
 #define SAVED_RBP 112
 #define HOOK FRAME
 #define STACK_ARGUMENTS (FRAME + 16)
-#define COPIED_BYTES 64
-#define HOOK_IS_POOL 11 /* bit 0 */
+#define NOTE 120
+#define MOVED_NOTE 72
+#define MOVED_HOOK 80
+#define OWN_FRAME_BYTES 224 /* the struct, the function's address, and the copied arguments */
+#define BORROWED_ADDRESS heap_setup + 16
+#define BORROWED_BYTES heap_setup + 24
+
+/* enum heap_way */
+#define WAY_CALL 1
+#define WAY_BORROWED 3
 
 .macro each_scratch_register action
     \action rdi, 0
@@ -66,9 +74,78 @@ function heap_observe_thunk
     ret $8
 end heap_observe_thunk
 
+.macro load_from_base register, offset
+    mov \offset(%rbx), %\register
+.endm
+
+/*
+ * Runs the function under a frame that starts as a compiler's does, with `registers` pushed in that
+ * order, and that ends with a copy of the stack's arguments. A borrowed return address calls one of
+ * r12 to r15 (arch/borrowed_frame.h).
+ */
+.macro call_under_frame is_borrowed, registers:vararg
+    .cfi_remember_state
+    load rax, HOOK
+    save rax, MOVED_HOOK
+    load rcx, NOTE
+    save rcx, MOVED_NOTE
+    .set slot, HOOK
+    .irp register, \registers
+        save \register, slot
+        .cfi_rel_offset \register, slot
+        .set slot, slot - 8
+    .endr
+    mov %rsp, %rbx
+    .cfi_def_cfa_register rbx
+    .if \is_borrowed
+        lea HOOK(%rbx), %rbp
+        .irp register, r12, r13, r14, r15
+            lea 3f(%rip), %\register
+        .endr
+        mov BORROWED_BYTES(%rip), %edx
+    .else
+        mov $OWN_FRAME_BYTES, %edx
+    .endif
+    sub $STACK_ARGUMENTS, %edx
+    sub %rdx, %rsp
+    mov (%rax), %rax
+    mov %rax, -8(%rbx)
+    shr $8, %ecx
+1:  sub $8, %rcx
+    js 2f
+    mov STACK_ARGUMENTS(%rbx, %rcx), %rax
+    mov %rax, (%rsp, %rcx)
+    jmp 1b
+2:  each_scratch_register load_from_base
+    .if \is_borrowed
+        push BORROWED_ADDRESS(%rip)
+        jmp *-8(%rbx)
+    .else
+        call *-8(%rbx)
+    .endif
+3:  mov %rbx, %rsp
+    .cfi_def_cfa_register rsp
+    .set slot, HOOK
+    .irp register, \registers
+        load \register, slot
+        .set slot, slot - 8
+    .endr
+    .cfi_restore_state
+    save rbx, SAVED_RBX
+    save rbp, SAVED_RBP
+    load rbx, MOVED_HOOK
+    .cfi_rel_offset rbx, SAVED_RBX
+    save rbx, HOOK
+    load rbx, MOVED_NOTE
+    save rbx, NOTE
+    load rbx, SAVED_RBX
+    .cfi_restore rbx
+    jmp .Lreturned
+.endm
+
 /*
  * Jumped to by a stub that has pushed its hook. It calls the function itself. FRAME and the two
- * words above it keep the stack aligned as the caller had it. rbx holds what heap_before said.
+ * words above it keep the stack aligned as the caller had it.
  */
 function heap_wrap_thunk
     .cfi_def_cfa_offset 16
@@ -76,20 +153,17 @@ function heap_wrap_thunk
     .cfi_adjust_cfa_offset FRAME
     each_scratch_register save
     save rbx, SAVED_RBX
-    .cfi_rel_offset rbx, SAVED_RBX
     save rbp, SAVED_RBP
     mov %rsp, %rdi
     call heap_before
-    movzbl %al, %ebx
-    mov HOOK(%rsp), %rax
-    testb $1, HOOK_IS_POOL(%rax)
-    jnz .Lwith_stack_arguments
+    cmp $WAY_CALL, %eax
+    jne .Lother_ways
     each_scratch_register load
     mov HOOK(%rsp), %r11
     call *(%r11)
 .Lreturned:
-    test %ebx, %ebx
-    jz .Ldone
+    cmpb $0, NOTE(%rsp)
+    je .Ldone
     sub $80, %rsp
     .cfi_adjust_cfa_offset 80
     each_scratch_register save
@@ -100,43 +174,37 @@ function heap_wrap_thunk
     add $80, %rsp
     .cfi_adjust_cfa_offset -80
 .Ldone:
-    .cfi_remember_state
-    load rbx, SAVED_RBX
-    .cfi_restore rbx
     add $(FRAME + 8), %rsp
     .cfi_def_cfa_offset 8
     ret
-    .cfi_restore_state
+    .cfi_def_cfa_offset STACK_ARGUMENTS
 
-/* A pool's function may take more arguments than fit in registers. Copy those that can be read. */
-.Lwith_stack_arguments:
-    lea (STACK_ARGUMENTS + COPIED_BYTES - 8)(%rsp), %rdi
-    call pages_can_read
-    mov $COPIED_BYTES, %ecx
-    test %al, %al
-    jnz 1f
-    lea STACK_ARGUMENTS(%rsp), %rcx
-    neg %ecx
-    and $4095, %ecx
-1:  sub $(COPIED_BYTES + 16), %rsp
-    .cfi_adjust_cfa_offset COPIED_BYTES + 16
-2:  sub $8, %rcx
-    js 3f
-    mov (COPIED_BYTES + 16 + STACK_ARGUMENTS)(%rsp, %rcx), %rax
-    mov %rax, (%rsp, %rcx)
-    jmp 2b
-3:  mov (COPIED_BYTES + 16 + HOOK)(%rsp), %rax
+.Lother_ways:
+    jb .Ljump
+    cmp $WAY_BORROWED, %eax
+    jb .Lown_frame
+    ja .Lrbp_first
+    call_under_frame 1, r15, r14, r13, r12, rbp, rbx
+.Lrbp_first:
+    call_under_frame 1, rbp, r15, r14, r13, r12, rbx
+.Lown_frame:
+    call_under_frame 0, rbp, r15, r14, r13, r12, rbx
+
+.Ljump:
+    load rax, HOOK
     mov (%rax), %rax
-    mov %rax, COPIED_BYTES(%rsp)
-.macro load_past_copy register, offset
-    load \register, (COPIED_BYTES + 16 + \offset)
-.endm
-    each_scratch_register load_past_copy
-    call *COPIED_BYTES(%rsp)
-    add $(COPIED_BYTES + 16), %rsp
-    .cfi_adjust_cfa_offset -(COPIED_BYTES + 16)
-    jmp .Lreturned
+    save rax, HOOK
+    each_scratch_register load
+    add $(FRAME + 8), %rsp
+    .cfi_def_cfa_offset 8
+    jmp *-8(%rsp)
 end heap_wrap_thunk
+
+/* Every kernel emulates the short nop, and none turns its uprobe into a system call. */
+function heap_query_site
+    nop
+    ret
+end heap_query_site
 
 function heap_call_foreign
     push %rbp

@@ -19,3 +19,8 @@ static inline long machine_system_call(const long words[7])
                      : "rcx", "r11", "memory");
     return result;
 }
+
+static inline void machine_pause(void)
+{
+    __asm__ volatile("pause" : : : "memory");
+}

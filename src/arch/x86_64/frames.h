@@ -9,6 +9,8 @@ enum {
     ARCH_PLT_ENTRY_BYTES = 16,
     ARCH_ENTRY_CFA_OFFSET = 8, /* a call pushes the return address and nothing else */
 
+    ARCH_FIRST_ARGUMENT_WORD = 14, /* of struct pt_regs */
+
     ARCH_DWARF_BX = 3,
     ARCH_DWARF_BP = 6,
     ARCH_DWARF_SP = 7,

@@ -9,6 +9,7 @@
 
 /* A fork that the watcher has not found by then has gone, or has left the family. */
 #define STRAY_PATIENCE_NS (3 * NS_PER_SECOND)
+#define STACK_WORDS_BYTES (HEAP_STACK_WORDS * sizeof(uint64_t))
 
 enum {
     MIN_RING_BITS = 8,
@@ -18,16 +19,37 @@ enum {
     EVENTS_BETWEEN_TAILS = 4 * EVENTS_IN_A_BATCH,
 };
 
+_Static_assert(sizeof(struct heap_answers) % HEAP_PAGE_BYTES == 0, "it is a mapping of its own");
+
+static unsigned ring_bits_for(uint64_t ring_bytes)
+{
+    unsigned bits = MIN_RING_BITS;
+
+    while (bits < MAX_RING_BITS && sizeof(union heap_slot) << bits < ring_bytes)
+        bits++;
+    return bits;
+}
+
+uint64_t channel_bytes(uint64_t ring_bytes)
+{
+    return heap_channel_bytes(ring_bits_for(ring_bytes));
+}
+
 bool channel_open(struct channel *channel, uint64_t ring_bytes, struct error *error)
 {
-    channel->ring_bits = MIN_RING_BITS;
-    while (channel->ring_bits < MAX_RING_BITS &&
-           sizeof(union heap_slot) << channel->ring_bits < ring_bytes)
-        channel->ring_bits++;
-    if (!shared_open(&channel->shared, HEAP_CHANNEL_NAME,
-                     sizeof(struct heap_channel) + (sizeof(union heap_slot) << channel->ring_bits),
+    channel->ring_bits = ring_bits_for(ring_bytes);
+    if (!shared_open(&channel->shared, HEAP_CHANNEL_NAME, heap_channel_bytes(channel->ring_bits),
                      SHARED_WRITABLE, error))
         return false;
+
+    void *words = mmap(NULL, STACK_WORDS_BYTES, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    if (words == MAP_FAILED) {
+        shared_close(&channel->shared);
+        return error_set_errno(error, "can't get memory for the agent's stacks");
+    }
+    channel->stack_words = words;
     channel->memory = channel->shared.memory;
     channel->memory->stack_words_used = HEAP_STACK_FIRST;
     channel->by_tag = memory_alloc(HEAP_TAGS * sizeof(struct sender *));
@@ -114,7 +136,11 @@ static void apply(struct channel *channel, struct family *family, const union he
         .size = slot->detail & HEAP_SIZE_MASK,
     };
 
-    if (event.kind == EVENT_ANNOUNCE) {
+    if (event.kind == EVENT_STACK_WORD) {
+        channel->stack_words[event.stack] = event.size << HEAP_ADDRESS_BITS | event.address;
+        if (event.stack >= channel->stack_word_count)
+            __atomic_store_n(&channel->stack_word_count, event.stack + 1, __ATOMIC_RELEASE);
+    } else if (event.kind == EVENT_ANNOUNCE) {
         if (channel->senders.count < HEAP_TAGS)
             channel->by_tag[tag_of(slot)] = sender_with_pid(channel, event.address);
     } else if (sender && event.kind == EVENT_LOADER) {
@@ -194,19 +220,11 @@ void channel_settle(struct channel *channel, struct family *family)
     free(missed.releases);
 }
 
-static size_t stack_words_used(const struct channel *channel)
-{
-    uint32_t used = __atomic_load_n(&channel->memory->stack_words_used, __ATOMIC_RELAXED);
-
-    return MIN(used, (uint32_t)HEAP_STACK_WORDS);
-}
-
 size_t channel_read_stack(const struct channel *channel, uint32_t stack,
                           uint64_t frames[HEAP_STACK_DEPTH], bool *is_cut_short)
 {
-    const uint64_t *words =
-        channel->memory ? channel->memory->stack_words : channel->kept_stack_words;
-    size_t count = channel->memory ? stack_words_used(channel) : channel->kept_stack_word_count;
+    const uint64_t *words = channel->stack_words;
+    size_t count = __atomic_load_n(&channel->stack_word_count, __ATOMIC_ACQUIRE);
 
     if (stack < HEAP_STACK_FIRST || stack >= count)
         return 0;
@@ -227,11 +245,11 @@ void channel_retire(struct channel *channel)
     while (channel->senders.count > 0)
         channel_remove_sender(channel, channel->senders.items[0]);
 
-    size_t count = stack_words_used(channel);
+    size_t bytes = channel->stack_word_count * sizeof(uint64_t);
+    uint64_t *kept = memcpy(memory_alloc(bytes + 1), channel->stack_words, bytes);
 
-    channel->kept_stack_word_count = count;
-    channel->kept_stack_words = memcpy(memory_alloc((count + 1) * sizeof(uint64_t)),
-                                       channel->memory->stack_words, count * sizeof(uint64_t));
+    munmap(channel->stack_words, STACK_WORDS_BYTES);
+    channel->stack_words = kept;
     /* A fork that sonde never found would otherwise hold on to these pages. */
     madvise(channel->memory, channel->shared.size, MADV_REMOVE);
     channel->memory = NULL;
@@ -247,5 +265,5 @@ void channel_close(struct channel *channel)
 {
     channel_retire(channel);
     vector_close(&channel->files);
-    free(channel->kept_stack_words);
+    free(channel->stack_words);
 }

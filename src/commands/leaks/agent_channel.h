@@ -37,14 +37,17 @@ struct channel {
     struct sender **by_tag;
 
     VECTOR(struct channel_file) files; /* by number */
-    uint64_t *kept_stack_words;
-    size_t kept_stack_word_count;
+    uint64_t *stack_words;             /* a mapping, so that it never moves under the main thread */
+    size_t stack_word_count;
 
     /* The same in every process that uses the channel. */
     uint64_t agent_base;
     uint64_t address;
     VECTOR(struct patches) patches; /* one for each process that was patched, oldest first */
 };
+
+/* How much of a process's address space it takes with a ring of this size. */
+uint64_t channel_bytes(uint64_t ring_bytes);
 
 bool channel_open(struct channel *channel, uint64_t ring_bytes, struct error *error);
 

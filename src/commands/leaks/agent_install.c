@@ -15,6 +15,7 @@
 #include "base/memory.h"
 #include "inject/mapping.h"
 #include "inject/remote.h"
+#include "inject/room.h"
 
 #define LOADER_WAIT_NS (5 * NS_PER_SECOND)
 #define CODE_REACH (UINT64_C(1) << 30)
@@ -111,6 +112,18 @@ static void find_header(const struct module *module, struct heap_object *object)
     }
 }
 
+/* The tables for a second mapping are those of the whole load. */
+static void share_tables(const struct module *copy, struct heap_object *object)
+{
+    vector_for_each(module, &copy->process->modules) {
+        if ((*module)->elf == copy->elf && !(*module)->is_second_mapping) {
+            find_header(*module, object);
+            object->shift = copy->bias - (*module)->bias;
+            object->is_lasting = (*module)->is_executable;
+        }
+    }
+}
+
 /* A static program has no .eh_frame_hdr. */
 static bool describe_module(struct stopped *stopped, const struct module *module,
                             struct heap_object *object, struct error *error)
@@ -120,6 +133,10 @@ static bool describe_module(struct stopped *stopped, const struct module *module
     object->start = module->start;
     object->end = module->end;
     object->is_lasting = module->is_executable || module->name[0] == '[';
+    if (module->is_second_mapping) {
+        share_tables(module, object);
+        return true;
+    }
     find_header(module, object);
     if (object->header || !elf_find_section(module->elf, ".eh_frame", &frames) ||
         elf_functions(module->elf).count == 0)
@@ -191,11 +208,46 @@ static uint64_t symbol_of(const struct installation *installation, const char *n
     return installation->channel->agent_base + agent_symbol(installation->agent, name);
 }
 
-static bool call(const struct installation *installation, const char *name, uint64_t *result,
-                 struct error *error)
+/* Without a way to free its memory, the agent stops all the same. */
+static bool stop_agent(const struct installation *installation, struct error *error)
 {
-    return remote_call(installation->stopped, symbol_of(installation, name), REMOTE_ARGUMENTS(0),
-                       result, error);
+    struct error ignored;
+    bool can_free = remote_check_system_call(installation->stopped, "madvise", SYS_madvise,
+                                             REMOTE_ARGUMENTS(0, 0, MADV_DONTNEED), &ignored);
+
+    return remote_call(installation->stopped, symbol_of(installation, "heap_stop"),
+                       REMOTE_ARGUMENTS(can_free), NULL, error);
+}
+
+static bool map_answers(const struct installation *installation, struct heap_setup *setup)
+{
+    const struct channel *channel = installation->channel;
+    struct mapping_part part = {
+        .address = channel->address + channel->shared.size - sizeof(struct heap_answers),
+        .size = sizeof(struct heap_answers),
+        .protection = PROT_READ | PROT_WRITE,
+        .is_shared = true,
+    };
+    struct error ignored;
+
+    if (installation->answers_fd < 0 ||
+        !mapping_add(installation->stopped, installation->answers_fd, &part, 1, &ignored))
+        return false;
+    setup->answers = (struct heap_answers *)part.address;
+    return true;
+}
+
+/* Those that stand in for queries. */
+static bool check_running_calls(const struct installation *installation, struct error *error)
+{
+    struct stopped *stopped = installation->stopped;
+
+    return remote_check_system_call(stopped, "getpid", SYS_getpid, REMOTE_ARGUMENTS(0), error) &&
+           remote_check_system_call(stopped, "rt_sigprocmask", SYS_rt_sigprocmask,
+                                    REMOTE_ARGUMENTS(-1, HEAP_PAGE_BYTES, 0, 8), error) &&
+           (!installation->family->options->command ||
+            remote_check_system_call(stopped, "nanosleep", SYS_nanosleep, REMOTE_ARGUMENTS(0),
+                                     error));
 }
 
 static bool start(const struct installation *installation, struct error *error)
@@ -206,6 +258,7 @@ static bool start(const struct installation *installation, struct error *error)
 
     setup->channel = (struct heap_channel *)installation->channel->address;
     setup->ring_bits = installation->channel->ring_bits;
+    setup->borrowed = installation->borrowed;
     setup->sample_bytes = options->sample_bytes;
     setup->loader_wait_ns = options->command ? LOADER_WAIT_NS : 0;
     setup->debug_record = find_debug_record(installation->stopped->process);
@@ -213,25 +266,23 @@ static bool start(const struct installation *installation, struct error *error)
     if (getrandom(&setup->seed, sizeof(setup->seed), GRND_NONBLOCK) < 0)
         setup->seed = clock_now_ns();
 
-    bool ok = describe_modules(installation, setup, error) &&
+    bool ok = (map_answers(installation, setup) || check_running_calls(installation, error)) &&
+              describe_modules(installation, setup, error) &&
               stopped_write(installation->stopped, symbol_of(installation, "heap_setup"), setup,
                             (char *)&setup->objects[setup->object_count] - (char *)setup, error) &&
-              call(installation, "heap_start", &has_started, error) &&
-              ((uint8_t)has_started || error_set(error, "the agent could not get memory"));
+              remote_call(installation->stopped, symbol_of(installation, "heap_start"),
+                          REMOTE_ARGUMENTS(0), &has_started, error) &&
+              ((uint8_t)has_started || error_set(error, "the agent could not start"));
 
     free(setup);
     return ok;
 }
 
+/* Those that heap_start makes. */
 static bool check_system_calls(struct stopped *stopped, struct error *error)
 {
-    return remote_check_system_call(stopped, "getpid", SYS_getpid, REMOTE_ARGUMENTS(0), error) &&
-           remote_check_system_call(stopped, "rt_sigprocmask", SYS_rt_sigprocmask,
-                                    REMOTE_ARGUMENTS(-1, HEAP_PAGE_BYTES, 0, 8), error) &&
-           remote_check_system_call(stopped, "madvise", SYS_madvise,
+    return remote_check_system_call(stopped, "madvise", SYS_madvise,
                                     REMOTE_ARGUMENTS(0, 0, MADV_DONTNEED), error) &&
-           remote_check_system_call(stopped, "madvise", SYS_madvise,
-                                    REMOTE_ARGUMENTS(0, 0, MADV_REMOVE), error) &&
            remote_check_system_call(stopped, "madvise", SYS_madvise,
                                     REMOTE_ARGUMENTS(0, 0, MADV_WIPEONFORK), error);
 }
@@ -277,14 +328,11 @@ static bool stop_earlier_work(const struct installation *installation, struct er
 
     if (!stopped_read(installation->stopped, address, &earlier, sizeof(earlier), error))
         return false;
-    return !earlier.channel ||
-           (call(installation, "heap_stop", NULL, error) &&
-            stopped_write(installation->stopped, address, &(uint64_t){0}, sizeof(uint64_t),
-                          error) &&
-            mapping_remove(installation->stopped, earlier.channel,
-                           sizeof(struct heap_channel) +
-                               (sizeof(union heap_slot) << earlier.ring_bits % 32),
-                           error));
+    return !earlier.channel || (stop_agent(installation, error) &&
+                                stopped_write(installation->stopped, address, &(uint64_t){0},
+                                              sizeof(uint64_t), error) &&
+                                mapping_remove(installation->stopped, earlier.channel,
+                                               heap_channel_bytes(earlier.ring_bits % 32), error));
 }
 
 bool install_agent(const struct installation *installation, struct error *error)
@@ -311,9 +359,13 @@ bool install_undo(const struct installation *installation, struct error *error)
     for (size_t i = channel->patches.count; i-- > 0;)
         if (!patches_undo(&channel->patches.items[i], installation->stopped, error))
             return false;
-    return !channel->address ||
-           (call(installation, "heap_stop", NULL, error) &&
-            mapping_blank(installation->stopped, channel->address, channel->shared.size, error));
+    if (!channel->address)
+        return true;
+    if (!stop_agent(installation, error) ||
+        !mapping_blank(installation->stopped, channel->address, channel->shared.size, error))
+        return false;
+    room_unlock(installation->stopped, channel->address, channel->shared.size);
+    return true;
 }
 
 bool install_has_thread_in_agent(const struct stopped *stopped, const struct agent *agent,

@@ -1,6 +1,7 @@
 /* Everything that the agent's sensor changes in a process. Each function needs it stopped. */
 #pragma once
 
+#include "agents/heap/setup.h"
 #include "arch/trampoline.h"
 #include "commands/leaks/agent_channel.h"
 #include "inject/agent.h"
@@ -10,6 +11,10 @@ struct installation {
     const struct agent *agent;
     struct channel *channel;
     struct family *family;
+
+    /* For install_agent. */
+    int answers_fd; /* -1 if the agent's queries are not served */
+    struct heap_borrowed_frame borrowed;
 };
 
 /* Fails with EBUSY if another sonde's agent is at work there. The process need not be stopped. */

@@ -1,17 +1,25 @@
 /* The sensor that works inside the process: one agent and one channel for each program. */
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
+#include "agents/common/journal.h"
+#include "arch/borrowed_frame.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "commands/leaks/agent_install.h"
 #include "commands/leaks/agent_names.h"
+#include "commands/leaks/agent_queries.h"
+#include "inject/reclaimer.h"
+#include "inject/room.h"
 
 extern const struct blob embedded_agent_heap;
 
 enum {
-    EXACT_RING_BYTES = 32 << 20,
+    EXACT_RING_BYTES = 16 << 20,
     SAMPLED_RING_BYTES = 2 << 20,
+    ROOM_SHARES = 100,  /* of which the agent may take one, under a limit on memory */
     CHANNEL_SHIFT = 32, /* of a channel's number, in a stack's number */
     STOP_ATTEMPTS = 200,
 };
@@ -20,6 +28,10 @@ struct agent_sensing {
     struct family *family;
     struct agent agent;
     struct agent_names names;
+    struct agent_queries queries;
+    struct table borrowed_frames; /* by file */
+    int reclaimer;
+    bool has_warned_of_room;
     struct php_lines php_lines;
     struct table channels; /* by their members' stack_base */
     uint64_t channels_made;
@@ -41,6 +53,8 @@ static void *agent_sensor_open(struct family *family, struct error *error)
         return NULL;
     }
     sensing->family = family;
+    sensing->reclaimer = reclaimer_start();
+    agent_queries_open(&sensing->queries);
     sensing->names.stacks = stacks_open(family->processes, NULL, family->notifier);
     return sensing;
 }
@@ -93,18 +107,102 @@ static bool has_agent(struct process *process, const struct agent *agent)
     return false;
 }
 
-static bool open_channel(struct agent_sensing *sensing, struct channel *channel,
-                         struct error *error)
+static uint64_t bytes_taken(const struct agent_sensing *sensing, uint64_t ring_bytes)
+{
+    return agent_size(&sensing->agent) + channel_bytes(ring_bytes) +
+           JOURNAL_CAPACITY * sizeof(struct journal_entry);
+}
+
+/* What the agent maps counts against the process's limits, so the ring shrinks to fit them. */
+static bool choose_ring(struct agent_sensing *sensing, const struct process *process,
+                        uint64_t *bytes, struct error *error)
 {
     const struct leaks_options *options = sensing->family->options;
-    uint64_t usual_bytes = options->sample_bytes ? SAMPLED_RING_BYTES : EXACT_RING_BYTES;
+    uint64_t room = room_left(process);
 
-    if (!channel_open(channel, options->buffer_bytes ? options->buffer_bytes : usual_bytes, error))
+    *bytes = options->buffer_bytes;
+    if (*bytes)
+        return true;
+    for (*bytes = options->sample_bytes ? SAMPLED_RING_BYTES : EXACT_RING_BYTES;
+         bytes_taken(sensing, *bytes) > room / ROOM_SHARES; *bytes /= 2) {
+        if (*bytes > SAMPLED_RING_BYTES)
+            continue;
+        error_set(error,
+                  "the agent takes %" PRIu64 " MiB of the %" PRIu64
+                  " MiB that the memory limits of process %d leave it",
+                  bytes_taken(sensing, *bytes) >> 20, room >> 20, process->pid);
+
+        /* eBPF can take over only at the start, and can't sample. */
+        if (sensing->channels_made == 0 && !options->sample_bytes && sensing->queries.object)
+            return false;
+        if (!sensing->has_warned_of_room)
+            notice(sensing->family->notifier, "%s", error->message);
+        sensing->has_warned_of_room = true;
+        break;
+    }
+    return true;
+}
+
+static bool open_channel(struct agent_sensing *sensing, const struct process *process,
+                         struct channel *channel, struct error *error)
+{
+    const struct leaks_options *options = sensing->family->options;
+    uint64_t ring_bytes;
+
+    if (!choose_ring(sensing, process, &ring_bytes, error) ||
+        !channel_open(channel, ring_bytes, error))
         return false;
+    reclaimer_add(sensing->reclaimer, &channel->shared);
     /* A long run uses all of the ring in the end, and memory that creeps up looks like a leak. */
     if (sensing->channels_made == 0 && !options->command)
         channel_back_ring(channel, UINT64_MAX);
     return true;
+}
+
+static struct heap_borrowed_frame frame_in(struct agent_sensing *sensing,
+                                           const struct module *module)
+{
+    void **slot =
+        table_put(&sensing->borrowed_frames, (const void *)&module->elf, sizeof(module->elf));
+
+    if (!*slot) {
+        struct heap_borrowed_frame found = borrowed_frame_find(module->elf);
+
+        *slot = memcpy(memory_alloc(sizeof(found)), &found, sizeof(found));
+    }
+
+    struct heap_borrowed_frame frame = *(const struct heap_borrowed_frame *)*slot;
+
+    if (frame.return_address)
+        frame.return_address += module->bias;
+    return frame;
+}
+
+static bool is_glibc(const struct module *module)
+{
+    return allocators_find_symbol(module, "_rtld_global") ||
+           allocators_find_symbol(module, "gnu_get_libc_version");
+}
+
+/* Its file must stay loaded. glibc has such a frame, and musl, which has none, unloads nothing. */
+static struct heap_borrowed_frame find_frame_to_borrow(struct agent_sensing *sensing,
+                                                       const struct process *process)
+{
+    struct heap_borrowed_frame frame = {0};
+    bool has_glibc = false;
+
+    vector_for_each(module, &process->modules)
+        has_glibc |= is_glibc(*module);
+
+    /* From the top, as the libc of a later namespace, which can go again, lies lower. */
+    for (size_t i = process->modules.count; !frame.return_address && i-- > 0;) {
+        const struct module *module = process->modules.items[i];
+
+        if (has_glibc ? is_glibc(module)
+                      : !module->is_second_mapping && !allocators_is_sondes(module))
+            frame = frame_in(sensing, module);
+    }
+    return frame;
 }
 
 /* The channel is read before the process goes on, so that the ring does not fill at the start. */
@@ -119,6 +217,9 @@ static bool install(struct agent_sensing *sensing, const struct agent *agent,
     bool wants_php =
         php_lines_prepare(&sensing->php_lines, sensing->family, agent, member->process);
 
+    installation.answers_fd =
+        agent_queries_serve(&sensing->queries, agent) ? sensing->queries.answers_fd : -1;
+    installation.borrowed = find_frame_to_borrow(sensing, member->process);
     if (!stop_outside_agent(&stopped, agent, member->process, error))
         return false;
 
@@ -154,7 +255,7 @@ static bool agent_attach(void *self, struct family_member *member, struct error 
         allocators_in(&sensing->family->allocators, *module);
 
     bool ok = install_check_unclaimed(member->process, error) &&
-              open_channel(sensing, channel, error) &&
+              open_channel(sensing, member->process, channel, error) &&
               (!was_loaded ||
                agent_open(&earlier, "heap", &embedded_agent_heap, member->process, error)) &&
               install(sensing, was_loaded ? &earlier : &sensing->agent, member, channel, error);
@@ -250,6 +351,21 @@ static void uninstall(struct agent_sensing *sensing, struct family_member *membe
     stopped_close(&stopped);
 }
 
+/* A limit can come after the agent. */
+static void warn_of_room(struct agent_sensing *sensing, const struct process *process,
+                         const struct channel *channel)
+{
+    uint64_t taken = bytes_taken(sensing, sizeof(union heap_slot) << channel->ring_bits);
+
+    if (sensing->has_warned_of_room || taken <= room_left(process) / ROOM_SHARES)
+        return;
+    notice(sensing->family->notifier,
+           "the agent's %" PRIu64 " MiB counted against the memory limits of process %d; "
+           "--no-agent takes none",
+           taken >> 20, process->pid);
+    sensing->has_warned_of_room = true;
+}
+
 static void agent_detach(void *self, struct family_member *member, enum departure departure)
 {
     struct agent_sensing *sensing = self;
@@ -257,6 +373,7 @@ static void agent_detach(void *self, struct family_member *member, enum departur
     struct channel *channel = attachment->channel;
 
     agent_names_find_files(&sensing->names, channel, member->process);
+    warn_of_room(sensing, member->process, channel);
     pthread_mutex_lock(&sensing->family->lock);
     channel_remove_sender(channel, attachment->sender);
 
@@ -333,6 +450,11 @@ static void agent_sensor_close(void *self)
     agent_sweep(sensing, &(struct table){0});
     php_lines_close(&sensing->php_lines);
     agent_names_close(&sensing->names);
+    agent_queries_close(&sensing->queries);
+    table_for_each(entry, &sensing->borrowed_frames)
+        free(entry->value);
+    table_close(&sensing->borrowed_frames);
+    file_close(&sensing->reclaimer);
     vector_close(&sensing->live_channels);
     agent_close(&sensing->agent);
     free(sensing);

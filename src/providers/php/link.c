@@ -9,7 +9,13 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/thread.h"
+
+enum {
+    ROOM_SHARES = 20, /* of which the timings may take one */
+    FEWEST_TIMINGS = 32,
+};
 
 static void wake(uint32_t *word)
 {
@@ -31,11 +37,15 @@ static void *listen_for_bell(void *argument)
     return NULL;
 }
 
-bool php_link_open(struct php_link *link, const char *name, struct error *error)
+bool php_link_open(struct php_link *link, const char *name, uint64_t room, struct error *error)
 {
     struct stat file;
+    uint64_t timings = room / ROOM_SHARES / sizeof(struct timing_function);
 
-    if (!shared_open(&link->shared, name, sizeof(*link->memory), SHARED_WRITABLE, error))
+    link->timing_limit = MIN(MAX(timings, (uint64_t)FEWEST_TIMINGS), (uint64_t)PHP_TIMING_LIMIT);
+    if (!shared_open(&link->shared, name,
+                     sizeof(*link->memory) + link->timing_limit * sizeof(struct timing_function),
+                     SHARED_WRITABLE, error))
         return false;
     link->memory = link->shared.memory;
     link->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

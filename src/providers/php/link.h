@@ -16,6 +16,7 @@ struct php_link {
     struct shared shared;
     struct php_channel *memory;
     uint32_t tag;
+    uint32_t timing_limit;
     int bell_fd; /* readable when an agent has rung */
     pthread_t listener;
     bool has_listener;
@@ -27,7 +28,8 @@ struct php_link {
     size_t answered;
 };
 
-bool php_link_open(struct php_link *link, const char *name, struct error *error);
+/* `room` is how much more memory the process may map. */
+bool php_link_open(struct php_link *link, const char *name, uint64_t room, struct error *error);
 
 /* Adds what has been announced to the catalog. Returns whether some of it may need probes. */
 bool php_link_collect(struct php_link *link, struct php_catalog *catalog);

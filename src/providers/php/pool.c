@@ -225,7 +225,7 @@ static bool join_stopped(struct joining *joining, struct stopped *stopped, bool 
                        error) ||
         (address == 0 && !shared_map(joining->channel, stopped, &address, error)) ||
         !remote_call(stopped, base + agent_symbol(agent, "php_agent_join"),
-                     REMOTE_ARGUMENTS(address, !is_traced), &result, error))
+                     REMOTE_ARGUMENTS(address, !is_traced, joining->channel->size), &result, error))
         return false;
     if ((uint32_t)result == PHP_HAD_JOINED)
         return true;

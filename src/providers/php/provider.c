@@ -293,8 +293,9 @@ static struct timing_function *php_time(void *context, struct probe *entry, stru
     }
     if (!connect_tracee(context, tracee, error))
         return NULL;
-    if (function->timing == 0 && tracee->timings_used == PHP_TIMING_LIMIT) {
-        error_set(error, "at most %d PHP functions can be timed at once", PHP_TIMING_LIMIT);
+    if (function->timing == 0 && tracee->timings_used == tracee->link.timing_limit) {
+        error_set(error, "at most %u PHP functions can be timed at once",
+                  tracee->link.timing_limit);
         return NULL;
     }
     if (function->timing == 0)

@@ -1,5 +1,6 @@
 /* See tracee.h. */
 #include "providers/php/tracee.h"
+#include "inject/room.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -85,7 +86,7 @@ bool php_tracee_connect(struct php_tracee *tracee, struct error *error)
     if (tracee->link.memory)
         return true;
     php_pool_name_channel(tracee->agent, name, sizeof(name));
-    if (!php_link_open(&tracee->link, name, error))
+    if (!php_link_open(&tracee->link, name, room_left(tracee->runtime.process), error))
         return false;
     host_watch(tracee->host, tracee->link.bell_fd);
     return true;
