@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "cli/front_ends.h"
+#include "inject/inherited.h"
 
 static void on_exhaustion(size_t wanted)
 {
@@ -29,6 +30,7 @@ int main(int count, char **words)
 
     const char *program = string_basename(words[0]);
 
+    inherited_signals_save();
     fill_standard_streams();
     memory_on_exhaustion(on_exhaustion);
     for (size_t i = 0; commands[i] && count > 1 && !is_called_dtrace(program); i++)

@@ -18,6 +18,7 @@
 
 #include "arch/breakpoint.h"
 #include "base/file.h"
+#include "inject/inherited.h"
 #include "target/process.h"
 
 enum {
@@ -37,11 +38,12 @@ struct landmarks {
     uint64_t entry;
     uint64_t loader_hook;
     uint64_t loader_state;
+    struct trap_setting trap; /* which a breakpoint undoes */
 };
 
 static bool fail_ended(struct launch *launch, int status, struct error *error)
 {
-    *launch = (struct launch){0};
+    *launch = (struct launch){.wait_status = status};
     if (WIFSIGNALED(status))
         return error_set(error, "it was ended by SIG%s before it started",
                          sigabbrev_np(WTERMSIG(status)) ?: "RT");
@@ -136,6 +138,8 @@ static bool find_landmarks(pid_t pid, struct landmarks *out, struct error *error
         *out = (struct landmarks){program->bias + elf_entry_point(program->elf)};
         out->loader_hook = process_find_export(process, "_dl_debug_state");
         out->loader_state = process_find_export(process, "_r_debug");
+        out->trap = inherited_trap_setting(process);
+        is_known = inherited_check_privilege(process, error);
     } else if (process) {
         error_set(error, "it is not a 64-bit program for this machine");
     }
@@ -157,25 +161,23 @@ static bool loader_is_done(pid_t pid, const struct landmarks *landmarks, bool *h
     return *has_begun && state == RT_CONSISTENT;
 }
 
-static bool run_until_loaded(struct launch *launch, struct error *error)
+static bool run_until_loaded(struct launch *launch, const struct landmarks *landmarks,
+                             struct error *error)
 {
-    struct landmarks landmarks;
     bool has_begun = false;
 
-    if (!find_landmarks(launch->pid, &landmarks, error))
-        return false;
     for (;;) {
         uint64_t reached = 0;
 
-        if (!run_to(launch, landmarks.entry, landmarks.loader_hook, &reached, error))
+        if (!run_to(launch, landmarks->entry, landmarks->loader_hook, &reached, error))
             return false;
-        launch->is_at_entry = reached == landmarks.entry;
+        launch->is_at_entry = reached == landmarks->entry;
         if (launch->is_at_entry)
             return true;
         /* Also at the last call, or a uprobe on the hook would take it for a new one. */
         if (!step(launch, error))
             return false;
-        if (loader_is_done(launch->pid, &landmarks, &has_begun))
+        if (loader_is_done(launch->pid, landmarks, &has_begun))
             return true;
     }
 }
@@ -196,13 +198,10 @@ static bool is_script_for_env(const char *path)
 /* Waits for a byte that says that it is being traced, and answers with errno if exec fails. */
 static _Noreturn void become_command(int channel, const struct launch_command *command)
 {
-    sigset_t none;
     char go;
     int number;
 
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    signal(SIGPIPE, SIG_DFL);
+    inherited_signals_restore();
     if (read(channel, &go, 1) == 1) {
         execvp(command->path, (char *const *)command->words.items);
         number = errno;
@@ -254,12 +253,16 @@ static bool spawn(struct launch *launch, const struct launch_command *command, s
 
 bool launch_hold_after_exec(struct launch *launch, long ptrace_options, struct error *error)
 {
+    struct landmarks landmarks;
     bool ok;
 
     launch->is_held = true;
     launch->is_at_entry = false;
     ptrace(PTRACE_SETOPTIONS, launch->pid, NULL, ptrace_options | PTRACE_O_EXITKILL);
-    ok = run_until_loaded(launch, error);
+    ok = find_landmarks(launch->pid, &landmarks, error) &&
+         run_until_loaded(launch, &landmarks, error);
+    if (ok)
+        inherited_trap_restore(launch->pid, landmarks.trap);
     ptrace(PTRACE_SETOPTIONS, launch->pid, NULL, ptrace_options);
     return ok;
 }
@@ -287,6 +290,7 @@ bool launch_run_to_entry(struct launch *launch, struct error *error)
         !run_to(launch, landmarks.entry, 0, &reached, error))
         return error_prefix(error, "can't run the command up to its entry point: ");
     ptrace(PTRACE_SETOPTIONS, launch->pid, NULL, (long)OPTIONS_HELD);
+    inherited_trap_restore(launch->pid, landmarks.trap);
     launch->is_at_entry = true;
     return true;
 }

@@ -12,6 +12,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "base/notice.h"
 #include "base/vector.h"
 
 /* A command that has not started. A zeroed one is empty. */
@@ -26,16 +27,21 @@ bool launch_command_parse(struct launch_command *command, const char *line, stru
 
 void launch_command_close(struct launch_command *command);
 
+/* Tells of a command that was killed by a signal, and of no other. */
+void launch_report_death(const struct notifier *notifier, pid_t pid, int wait_status);
+
 /* A zeroed one has no child. */
 struct launch {
     pid_t pid;
     bool is_held;
     bool is_at_entry; /* the initialisers have run */
+    int wait_status;  /* once it has ended before it could be held */
 };
 
 /*
- * The child shares sonde's standard streams and process group, and blocks no signal. A static
- * program is held at its first instruction, and a script in its interpreter.
+ * The child shares sonde's standard streams and process group, and starts with the signals
+ * that sonde did. A static program is held at its first instruction, and a script in its
+ * interpreter.
  */
 bool launch_start(struct launch *launch, const struct launch_command *command, struct error *error);
 

@@ -1,8 +1,9 @@
-/* Turns what follows -c into a program's path and its words. */
+/* Turns what follows -c into a program's path and its words, and tells how it ended. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -113,4 +114,13 @@ void launch_command_close(struct launch_command *command)
 {
     arena_close(&command->arena);
     *command = (struct launch_command){0};
+}
+
+void launch_report_death(const struct notifier *notifier, pid_t pid, int wait_status)
+{
+    int number = WTERMSIG(wait_status);
+
+    if (WIFSIGNALED(wait_status))
+        notice(notifier, "pid %d was killed by SIG%s (%s%s)", pid, sigabbrev_np(number) ?: "RT",
+               strsignal(number), WCOREDUMP(wait_status) ? ", core dumped" : "");
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/wait.h>
 
 #include "base/file.h"
 
@@ -15,6 +16,7 @@ static const int caught[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ};
 static struct sigaction earlier[COUNT_OF(caught)];
 static int wake_fd = -1;
 static volatile sig_atomic_t count;
+static volatile sig_atomic_t latest;
 static volatile sig_atomic_t is_unattended;
 
 /* A failed write says enough. Unlike SIG_IGN, a handler is not passed on to children. */
@@ -24,6 +26,7 @@ static void on_signal(int number)
 
     if (number == SIGPIPE || number == SIGXFSZ)
         return;
+    latest = number;
     is_unattended |= number != SIGINT;
     if (++count >= FATAL_COUNT) {
         signal(number, SIG_DFL);
@@ -65,4 +68,9 @@ unsigned interrupts_count(void)
 bool interrupts_are_unattended(void)
 {
     return is_unattended;
+}
+
+bool interrupts_explain(int wait_status)
+{
+    return count > 0 && WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == latest;
 }

@@ -14,3 +14,6 @@ unsigned interrupts_count(void);
 
 /* Whether one was SIGTERM or SIGHUP, so that nobody may be there to read. */
 bool interrupts_are_unattended(void);
+
+/* Whether a command died of a signal that sonde got too, as at Ctrl-C. */
+bool interrupts_explain(int wait_status);

@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "inject/launch.h"
+#include "runtime/interrupts.h"
 #include "target/process.h"
 
 enum {
@@ -83,7 +84,9 @@ static int wait_status_of(pid_t child)
     siginfo_t info = {0};
 
     waitid(P_PID, child, &info, WEXITED | WNOWAIT | WNOHANG);
-    return info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
+    if (info.si_code == CLD_EXITED)
+        return W_EXITCODE(info.si_status, 0);
+    return info.si_status | (info.si_code == CLD_DUMPED ? WCOREFLAG : 0);
 }
 
 const struct host_target *targets_next_exit(struct targets *targets)
@@ -96,6 +99,8 @@ const struct host_target *targets_next_exit(struct targets *targets)
         target->has_exited = true;
         if (target->launch)
             target->wait_status = wait_status_of(target->pid);
+        if (!interrupts_explain(target->wait_status))
+            launch_report_death(targets->host->notifier, target->pid, target->wait_status);
         return target;
     }
     return NULL;

@@ -2,12 +2,14 @@
 
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from support.harness import SONDE, Process, program, sonde
 
 # Longer than the program lets a timeout be late, so one that starts again is caught.
 ASLEEP_S = 1.3
+SYS_EPOLL_WAIT = 232
 
 
 def by_leaks(pid):
@@ -66,3 +68,17 @@ def test_a_write_in_the_only_thread(stop):
 
 def test_calls_that_never_sleep():
     stop_while_blocked(by_leaks, "threads", "busy", asleep_s=0)
+
+
+def test_many_stops_do_not_deepen_the_stack():
+    with Process(program("blocked_calls.c"), "alone", "epoll_wait") as target:
+        target.read_line()
+        time.sleep(0.1)
+        depths = set()
+        for _ in range(4):
+            sonde("leaks", "-p", target.pid, "--duration", "1ms", status=None)
+            call = Path(f"/proc/{target.pid}/syscall").read_text().split()
+            if call[0] == str(SYS_EPOLL_WAIT):
+                depths.add(call[-2])
+        assert len(depths) == 1  # two stops a run, which take turns between two places
+        check_results(target, 1)

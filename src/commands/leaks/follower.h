@@ -1,15 +1,21 @@
 /*
  * Follows a -c command and all its descendants with ptrace, so that each is caught before its first
  * allocation and after its last. Signals are passed on. If sonde dies, the kernel lets them all go.
+ *
+ * A process can have only one tracer, so one that another wants to trace is let go (tracers.h).
  */
 #pragma once
 
 #include "base/error.h"
+#include "base/notice.h"
 #include "base/table.h"
 #include "commands/leaks/lineage.h"
+#include "target/process.h"
 
 struct follower {
     struct lineage_observer observer;
+    struct processes *processes;
+    const struct notifier *notifier;
     pid_t first_pid;
     bool first_has_ended;
     int wait_status;          /* of the first process */

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "commands/leaks/family.h"
+#include "inject/launch.h"
 #include "runtime/interrupts.h"
 
 #define GRACE_NS (5 * NS_PER_SECOND)
@@ -27,7 +28,7 @@ static void *family_open(const struct leaks_options *options, const struct notif
     family->options = options;
     family->notifier = notifier;
     family->processes = processes_open();
-    family->follower.observer = observer;
+    family->follower = (struct follower){observer, family->processes, notifier};
     family->watcher = (struct watcher){observer, family->processes};
 
     /* This also hands the lock straight to a thread that waits for it. */
@@ -221,6 +222,8 @@ static int family_finish(void *self)
     detach_all(family);
     if (!has_ended)
         return 0;
+    if (!interrupts_explain(status))
+        launch_report_death(family->notifier, family->follower.first_pid, status);
     return WIFSIGNALED(status) ? STATUS_FOR_SIGNALS + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
