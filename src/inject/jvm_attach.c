@@ -22,6 +22,9 @@
 #include "inject/jvm_folder.h"
 #include "inject/stopped.h"
 
+#define SOCKET ".java_pid"
+#define TRIGGER ".attach_pid"
+
 enum {
     ANSWER_LIMIT_S = 20,
     LONGEST_ANSWER = 512,
@@ -42,11 +45,11 @@ struct file_name {
     char text[32];
 };
 
-static struct file_name socket_name(const struct process *process)
+static struct file_name name_file(const char *prefix, const struct process *process)
 {
     struct file_name name;
 
-    snprintf(name.text, sizeof(name.text), ".java_pid%d", process->namespace_pid);
+    snprintf(name.text, sizeof(name.text), "%s%d", prefix, process->namespace_pid);
     return name;
 }
 
@@ -70,7 +73,8 @@ static int connect_in(const struct process *process, int temporary_fd)
 {
     struct timeval limit = {.tv_sec = ANSWER_LIMIT_S};
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    int file = openat(temporary_fd, socket_name(process).text, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    int file =
+        openat(temporary_fd, name_file(SOCKET, process).text, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     int fd = file < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
     snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d", file);
@@ -129,19 +133,18 @@ static bool make_trigger(const struct process *process, int temporary_fd, const 
 static int start_listener(const struct process *process, int temporary_fd, bool is_signalled,
                           struct error *error)
 {
-    char trigger[32];
+    struct file_name trigger = name_file(TRIGGER, process);
     int fd = -1;
 
-    snprintf(trigger, sizeof(trigger), ".attach_pid%d", process->namespace_pid);
-    if (!make_trigger(process, temporary_fd, trigger, error))
+    if (!make_trigger(process, temporary_fd, trigger.text, error))
         return -1;
     is_signalled = is_signalled || kill(process->pid, SIGQUIT) == 0;
     if (is_signalled)
         fd = wait_for_listener(process, temporary_fd, error);
     else
         error_set_errno(error, "cannot signal process %d", process->pid);
-    if (fd >= 0 || !is_signalled || !process_is_alive(process))
-        unlinkat(temporary_fd, trigger, 0);
+    if (!is_signalled || !process_is_alive(process))
+        unlinkat(temporary_fd, trigger.text, 0);
     return fd;
 }
 
@@ -153,9 +156,10 @@ static int connect_or_signal(const struct process *process, int temporary_fd,
 
     if (fd >= 0)
         return fd;
-    if (state.has_listened && faccessat(temporary_fd, socket_name(process).text, F_OK, 0) == 0) {
+    if (state.has_listened &&
+        faccessat(temporary_fd, name_file(SOCKET, process).text, F_OK, 0) == 0) {
         error_set(error, "/tmp/%s of process %d does not lead to its JVM",
-                  socket_name(process).text, process->pid);
+                  name_file(SOCKET, process).text, process->pid);
         error_fix(error, "Remove it, and the JVM will make another.");
     } else if (state.is_handled) {
         fd = start_listener(process, temporary_fd, state.is_unanswered, error);
@@ -185,6 +189,8 @@ static int connect_to_jvm(const struct hotspot *vm, struct error *error)
         error_set_errno(error, "cannot open /tmp of process %d", process->pid);
     } else if (jvm_assume_user(process, &own, error)) {
         fd = connect_or_signal(process, temporary_fd, state, error);
+        if (fd >= 0) /* an earlier sonde's too */
+            unlinkat(temporary_fd, name_file(TRIGGER, process).text, 0);
         jvm_resume_identity(&own);
     }
     file_close(&temporary_fd);

@@ -1,9 +1,11 @@
 """The ways in which the agent gets into a JVM show nowhere in what the program does."""
 
 import os
+import random
 import shlex
 import signal
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -98,3 +100,33 @@ def test_the_agents_thread_is_not_one_of_the_programs(release):
         alone = jvm.call("Self threads")
         with tracing(count_script(PAUSE), "-p", jvm.pid):
             assert jvm.call("Self threads") == alone
+
+
+def race_with_start_and_exit(release, rounds):
+    """sonde may come too early or too late, and say so. The JVM must not notice."""
+    chance = random.Random(release)
+    script = 'BEGIN { printf("live\\n"); } java$target:::unwind, java$target:Load:small:entry {}'
+    with Jvm(release) as jvm:
+        began = time.monotonic()
+        with tracing(script, "-p", jvm.pid):
+            attaching_s = time.monotonic() - began
+    for _ in range(rounds):
+        with Process(*java_command(release, "Driver")) as jvm:
+            jvm.send("Load start")
+            wait_until(lambda: "libjvm.so" in Path(f"/proc/{jvm.pid}/maps").read_text())
+            with Process(SONDE, "-qn", script, "-p", jvm.pid) as tracer:
+                time.sleep(chance.uniform(0, attaching_s * 1.5))
+                jvm.send("Self exit 7")
+                ended = jvm.finish()
+                assert tracer.finish().returncode in (0, 1)
+        Path(f"/tmp/.java_pid{jvm.pid}").unlink(missing_ok=True)
+        assert (ended.returncode, ended.stdout) == (7, "ready\ndone\n")
+        assert all(line.startswith("WARNING: ") for line in ended.stderr.splitlines()), ended.stderr
+        assert not Path(f"/tmp/.attach_pid{jvm.pid}").exists()
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("release", (11, *RELEASES))
+def test_jvms_that_are_starting_or_exiting(release):
+    race_with_start_and_exit(release, 12)

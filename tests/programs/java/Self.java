@@ -6,5 +6,7 @@ public class Self {
 
     public static int threads() { return Thread.activeCount(); }
 
+    public static void exit(int status) { System.exit(status); }
+
     public static void main(String[] arguments) { System.out.println(options()); }
 }
