@@ -22,3 +22,6 @@ struct prologue {
 
 /* Adds the next instruction that runs. False if there is no way back from after it. */
 bool prologue_add(struct prologue *prologue, const struct instruction *instruction);
+
+/* Whether it reads the word that the compiler's stack protector puts in a frame, and checks. */
+bool prologue_reads_stack_guard(const struct instruction *instruction);

@@ -67,7 +67,8 @@ static void check_anchor(const struct body *body, const struct anchor *anchor)
 
     assert(step != STEP_NONE && body->steps.items[step].can_be_probed);
     module.bias = (uintptr_t)elf_bytes_at(body->elf, anchor->address, &size) - anchor->address;
-    if (window_suits(body) && window_find(&patcher, body, step, WINDOW_ALL_ARGUMENTS, &window)) {
+    if (window_suits(body) &&
+        window_find(&patcher, body, step, REGISTER_BIT(register_of_argument(0)), &window)) {
         assert(window.copies[0].address == anchor->address);
         for (const struct patch_jump *jump = window.jumps; jump < window.jumps + window.jump_count;
              jump++)

@@ -6,6 +6,7 @@
 enum {
     WORD_BYTES = 8,
     RED_ZONE_BYTES = 128,
+    STACK_GUARD_OFFSET = 0x28,
 };
 
 static bool grow_frame(struct prologue *prologue, int64_t bytes)
@@ -101,4 +102,11 @@ bool prologue_add(struct prologue *prologue, const struct instruction *in)
     prologue->has_loaded |= in->has_memory && in->memory.is_read && depth_of(prologue, in) <= 0;
     add_writes(prologue, in);
     return !(lost_registers(prologue) & prologue->needed);
+}
+
+bool prologue_reads_stack_guard(const struct instruction *in)
+{
+    return in->has_memory && in->memory.is_thread_local && in->memory.is_read &&
+           in->memory.base == REGISTER_NONE && in->memory.index == REGISTER_NONE &&
+           in->memory.displacement == STACK_GUARD_OFFSET;
 }

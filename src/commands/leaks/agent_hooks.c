@@ -81,14 +81,23 @@ bool install_is_needed(struct family *family, const struct channel *channel,
     return memcmp(&wanted, &known, sizeof(known)) != 0;
 }
 
-/* How many the agent reads. A count comes before its size. */
-static unsigned arguments_in_use(struct heap_function function)
+static uint32_t argument_bit(unsigned index)
 {
+    return index == HEAP_NO_ARGUMENT ? 0 : REGISTER_BIT(register_of_argument(index));
+}
+
+/* Those with an argument that the agent reads. */
+static uint32_t needed_registers(struct heap_function function)
+{
+    uint32_t registers = 0;
+
     if (function.role == ROLE_RELEASE)
-        return function.block_argument + 1;
-    if (function.role != ROLE_ALLOCATE)
-        return WINDOW_ALL_ARGUMENTS;
-    return function.size_argument == HEAP_NO_ARGUMENT ? 0 : function.size_argument + 1;
+        return argument_bit(function.block_argument);
+    if (function.role == ROLE_ALLOCATE)
+        return argument_bit(function.size_argument) | argument_bit(function.count_argument);
+    for (unsigned i = 0; i < HEAP_ARGUMENT_COUNT; i++)
+        registers |= argument_bit(i);
+    return registers;
 }
 
 static bool plan(struct hooking *hooking, struct entrances *entrances,
@@ -109,7 +118,7 @@ static bool plan(struct hooking *hooking, struct entrances *entrances,
         range.end = found->address + INSTRUCTION_MAX_BYTES;
     body_read(&body, module->elf, (struct code_range){found->address, range.end});
     entrances_add_foreign(entrances, &body);
-    is_found = window_find(&hooking->patcher, &body, body.entry, arguments_in_use(found->function),
+    is_found = window_find(&hooking->patcher, &body, body.entry, needed_registers(found->function),
                            &window);
     body_close(&body);
     if (!is_found)

@@ -31,6 +31,7 @@ struct tracee {
     const char *provider_name;
     size_t unmapped_count; /* of its modules, when the addresses of tail calls were last checked */
     VECTOR(uint64_t) followed; /* its keys in the map pid_followed */
+    uint32_t needed_registers; /* by any of its probes */
     struct detours *detours;
     struct timers *timers;
     struct replay *replay;

@@ -68,6 +68,7 @@ static bool pid_sites(void *self, struct probe *shown, uint32_t used_arguments, 
         return error_set(error,
                          "it is an IFUNC whose function is in the vDSO, or is not chosen yet");
     probe->needs = firings_needs(provider, probe, used_arguments);
+    probe->tracee->needed_registers |= probe->needs.registers;
     if (probe->function &&
         (!is_as_in_file(provider, probe, error) || !function_anchor_probe(provider, probe, error)))
         return false;

@@ -54,7 +54,8 @@ static struct area *find_window(const struct function *function, uint32_t step,
         patched->area = (struct area){module, {module}, .fd = -1};
         vector_push(&tracee->detours->modules, patched);
     }
-    return window_find(&patched->area.patcher, function->body, step, WINDOW_ALL_ARGUMENTS, window)
+    return window_find(&patched->area.patcher, function->body, step, tracee->needed_registers,
+                       window)
                ? &patched->area
                : NULL;
 }

@@ -12,7 +12,7 @@
 #include "providers/pid/parts.h"
 
 enum {
-    MAX_DEPTH = 16,
+    MAX_DEPTH = 24,
     MAX_VISITS = 256,
     /* So that a probe among them always finds the same jumps as one at the entry. */
     MAX_PROLOGUE_STEPS = WINDOW_MAX_STEPS - MAX_DEPTH,
@@ -132,7 +132,7 @@ static bool add_copy(struct search *search, uint32_t at, struct instruction *in)
 
     if (++search->visits > MAX_VISITS || window->copy_count == WINDOW_MAX_STEPS ||
         !step->is_reachable || step->flow == FLOW_SYSTEM_CALL || step->flow == FLOW_TRAP ||
-        step_may_be_usdt(step) || !body_decode(body->elf, step->address, in) ||
+        step->is_in_rseq || step_may_be_usdt(step) || !body_decode(body->elf, step->address, in) ||
         instruction_relocate(in, elf_bytes_at(body->elf, step->address, &available), step->address,
                              moved) == 0 ||
         !patcher_matches_file(search->patcher->module, step->address, step->length))
@@ -157,13 +157,36 @@ static bool add_jump(struct search *search, const struct instruction *in, struct
     return true;
 }
 
+static bool uses_stack_guard(const struct body *body, uint32_t at, bool compares)
+{
+    struct instruction in;
+
+    return body_decode(body->elf, body->steps.items[at].address, &in) &&
+           prologue_reads_stack_guard(&in) && (in.operation != OPERATION_MOVE) == compares;
+}
+
+/* No computed goto leads to where the stack protector is set up, or past its check. */
+static bool may_be_label(const struct body *body, uint32_t at)
+{
+    const struct step *step = &body->steps.items[at];
+
+    if (!body_may_land_on(body, at))
+        return false;
+    if (at >= 2 && step[-1].flow == FLOW_BRANCH && uses_stack_guard(body, at - 2, true))
+        return false;
+    for (uint32_t i = body->entry; i < at; i++)
+        if (body->steps.items[i].flow != FLOW_NEXT || uses_stack_guard(body, i, false))
+            return true;
+    return at < body->entry || !uses_stack_guard(body, at, false);
+}
+
 /* Whether the step can be reached other than from a step that could be copied. */
 static bool has_other_way_in(const struct body *body, uint32_t at)
 {
     const struct step *step = &body->steps.items[at];
     uint32_t before = body_step_before(body, at);
 
-    return step->is_entrance || step->starts_part || body_may_land_on(body, at) ||
+    return step->is_entrance || step->starts_part || may_be_label(body, at) ||
            has_name(body->elf, step->address) ||
            (before != STEP_NONE && step[-1].flow != FLOW_NEXT && step[-1].flow != FLOW_BRANCH);
 }
@@ -272,12 +295,10 @@ bool window_suits(const struct body *body)
 }
 
 bool window_find(struct patcher *patcher, const struct body *body, uint32_t step,
-                 unsigned arguments, struct window *out)
+                 uint32_t needed_registers, struct window *out)
 {
-    struct search search = {patcher, body, .window = out};
+    struct search search = {patcher, body, needed_registers, out};
 
-    for (unsigned i = 0; i < arguments && register_of_argument(i) != REGISTER_NONE; i++)
-        search.needed_registers |= REGISTER_BIT(register_of_argument(i));
     out->copy_count = out->jump_count = 0;
     return step != STEP_NONE && cover(&search, step, 0, true);
 }

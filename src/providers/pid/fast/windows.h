@@ -5,8 +5,7 @@
 #include "providers/pid/body.h"
 
 enum {
-    WINDOW_MAX_STEPS = 48,
-    WINDOW_ALL_ARGUMENTS = REGISTER_LIMIT,
+    WINDOW_MAX_STEPS = 64,
 };
 
 /* Instructions to be copied, and the jumps on every way into them. */
@@ -22,9 +21,9 @@ bool window_suits(const struct body *body);
 
 /*
  * A window with this step in it, for which it claims the room. False if there is none. At the copy
- * of the entry, so many `arguments` are as the caller passed them.
+ * of the entry, the needed registers (a REGISTER_BIT for each) are as the caller passed them.
  */
 bool window_find(struct patcher *patcher, const struct body *body, uint32_t step,
-                 unsigned arguments, struct window *out);
+                 uint32_t needed_registers, struct window *out);
 
 void window_add(struct patcher *patcher, const struct window *window);
