@@ -12,6 +12,10 @@
 #include "providers/pid/entrances.h"
 #include "providers/pid/fast/windows.h"
 
+enum {
+    MREMAP_FLAGS_ARGUMENT = 3, /* the last that the agent reads of any function but a pool's */
+};
+
 /* The hooks of one file, whose stubs share a mapping near it. */
 struct hooking {
     struct patcher patcher;
@@ -95,7 +99,7 @@ static uint32_t needed_registers(struct heap_function function)
         return argument_bit(function.block_argument);
     if (function.role == ROLE_ALLOCATE)
         return argument_bit(function.size_argument) | argument_bit(function.count_argument);
-    for (unsigned i = 0; i < HEAP_ARGUMENT_COUNT; i++)
+    for (unsigned i = 0; i <= MREMAP_FLAGS_ARGUMENT; i++)
         registers |= argument_bit(i);
     return registers;
 }
