@@ -119,6 +119,19 @@ bool process_is_stopped(const struct process *process)
     return is_stopped;
 }
 
+bool process_has_seccomp(const struct process *process)
+{
+    struct text status = {0};
+
+    read_entry(process->memory_directory, "status", &status);
+
+    const char *line = strstr(text_string(&status), "\nSeccomp:");
+    bool has_seccomp = line && strtoul(line + strlen("\nSeccomp:"), NULL, 10) != 0;
+
+    text_close(&status);
+    return has_seccomp;
+}
+
 bool process_has_signal(const struct process *process, const char *set, int signal_number)
 {
     struct text status = {0};

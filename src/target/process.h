@@ -94,6 +94,8 @@ bool process_is_alive(const struct process *process); /* a zombie is not */
 /* By a signal or a debugger. */
 bool process_is_stopped(const struct process *process);
 
+bool process_has_seccomp(const struct process *process);
+
 /* Whether a set of signals in /proc/PID/status, such as "SigCgt", holds this one. */
 bool process_has_signal(const struct process *process, const char *set, int signal_number);
 

@@ -39,3 +39,16 @@ def test_a_pool_is_timed_as_one_and_by_uri():
     assert everything["calls"] == 200 and everything["min_ns"] < 2_000_000 < everything["max_ns"]
     assert slow["calls"] == 100 and slow["min_ns"] >= 2_000_000
     assert {row["uri"]: row["calls"] for row in by_uri} == {"/slow": 100, "/users": 100}
+
+
+def test_a_limit_on_addresses_is_mostly_left_to_the_script():
+    code = """namespace App; function fill() { return str_repeat('x', 650 << 20); }
+        echo "ready\\n"; fgets(STDIN); fill();"""
+    limited = ("prlimit", f"--as={1 << 30}", "/usr/bin/php", "-n", "-d", "memory_limit=-1")
+    with Process(*limited, "-r", code) as target:
+        target.wait_for("ready")
+        with Process(SONDE, "latency", "--json", "-p", target.pid, "App\\fill") as tracer:
+            tracer.wait_for("Ctrl-C", "stderr")
+            target.send()
+            assert target.finish().returncode == 0
+            assert [row["calls"] for row in rows(tracer.finish().stdout)] == [1]

@@ -17,10 +17,11 @@
 extern const struct blob embedded_agent_heap;
 
 enum {
-    EXACT_RING_BYTES = 16 << 20,
+    EXACT_RING_BYTES = 32 << 20,
     SAMPLED_RING_BYTES = 2 << 20,
-    ROOM_SHARES = 100,  /* of which the agent may take one, under a limit on memory */
-    CHANNEL_SHIFT = 32, /* of a channel's number, in a stack's number */
+    JOURNAL_BYTES = 2 << 20, /* the usual one, for probes on every function, is eight times that */
+    ROOM_SHARES = 100,       /* of which the agent may take one, under a limit on memory */
+    CHANNEL_SHIFT = 32,      /* of a channel's number, in a stack's number */
     STOP_ATTEMPTS = 200,
 };
 
@@ -59,13 +60,26 @@ static void *agent_sensor_open(struct family *family, struct error *error)
     return sensing;
 }
 
-static struct patches *patches_of(struct attachment *attachment)
+/* Half of the journal is far more than the hooks of one round take. */
+static bool hook_allocators(const struct installation *installation, struct attachment *attachment,
+                            struct error *error)
 {
     if (!attachment->patches) {
         vector_push(&attachment->channel->patches, (struct patches){0});
         attachment->patches = attachment->channel->patches.count;
     }
-    return &attachment->channel->patches.items[attachment->patches - 1];
+
+    struct patches *patches = &attachment->channel->patches.items[attachment->patches - 1];
+
+    if (!patches->journal.memory &&
+        !shared_open(&patches->journal, JOURNAL_NAME, JOURNAL_BYTES, SHARED_READ_ONLY, error))
+        return false;
+
+    const struct journal *journal = patches->journal.memory;
+
+    if (journal->count * sizeof(struct journal_entry) > JOURNAL_BYTES / 2)
+        return error_set(error, "it has loaded allocators too many times");
+    return install_hooks(installation, patches, error);
 }
 
 static bool listen_to(struct agent_sensing *sensing, struct family_member *member,
@@ -109,8 +123,7 @@ static bool has_agent(struct process *process, const struct agent *agent)
 
 static uint64_t bytes_taken(const struct agent_sensing *sensing, uint64_t ring_bytes)
 {
-    return agent_size(&sensing->agent) + channel_bytes(ring_bytes) +
-           JOURNAL_CAPACITY * sizeof(struct journal_entry);
+    return agent_size(&sensing->agent) + channel_bytes(ring_bytes) + JOURNAL_BYTES;
 }
 
 /* What the agent maps counts against the process's limits, so the ring shrinks to fit them. */
@@ -224,7 +237,7 @@ static bool install(struct agent_sensing *sensing, const struct agent *agent,
         return false;
 
     bool ok = install_agent(&installation, error) &&
-              install_hooks(&installation, patches_of(&attachment), error) &&
+              hook_allocators(&installation, &attachment, error) &&
               listen_to(sensing, member, attachment, error);
 
     if (ok) {
@@ -292,7 +305,7 @@ static bool patch_new_allocators(struct agent_sensing *sensing, struct family_me
 
     bool ok = family_hold(sensing->family, member, error) &&
               stopped_open(&stopped, member->process, error) &&
-              install_hooks(&installation, patches_of(attachment), error);
+              hook_allocators(&installation, attachment, error);
 
     stopped_close(&stopped);
     family_release(sensing->family, member);

@@ -62,7 +62,7 @@ static const struct command_option command_options[] = {
     {"no-agent", 0, OPTION_FLAG, OPTION(without_agent), NULL,
      "use eBPF alone, and load nothing into the target"},
     {"buffer-size", 0, OPTION_SIZE, OPTION(buffer_bytes), "SIZE",
-     "of the buffer for events (default 16m)"},
+     "of the buffer for events (default 32m)"},
     {"kernel", 0, OPTION_FLAG, OPTION(in_kernel), NULL, "track the kernel's memory"},
     {"pin", 0, OPTION_FLAG, OPTION(pins), NULL, "leave the kernel tracker running, and exit"},
     {"unpin", 0, OPTION_FLAG, OPTION(unpins), NULL, "remove the tracker that --pin left"},

@@ -1,11 +1,13 @@
 /*
  * A return is best caught by a uretprobe, which costs a twentieth of a probe on `ret`. But it
  * replaces the return address, which would end a program that throws, so operator new and the
- * user's own functions are probed at their exits.
+ * user's own functions are probed at their exits. So are all, where the process's seccomp filter
+ * could forbid a uretprobe.
  */
 #include "commands/leaks/uprobe_places.h"
 
 #include "arch/conditions.h"
+#include "arch/return_trampoline.h"
 #include "commands/leaks/uprobe_abi.h"
 #include "providers/pid/anchors.h"
 #include "providers/pid/callees.h"
@@ -111,8 +113,14 @@ void file_places_find(struct file_places *out, const struct module *module,
 {
     struct finding_places finding = {out, module, module->elf};
 
+    out->avoids_uretprobes = file->functions.count > 0 && process_has_seccomp(module->process) &&
+                             return_trampoline_is_filtered();
     vector_for_each(found, &file->functions) {
         struct heap_function function = found->function;
+
+        if (heap_role_returns_block(function.role) && out->avoids_uretprobes)
+            function.may_throw = true;
+
         union heap_site site = {.role = function.role,
                                 .size_argument = function.size_argument,
                                 .count_argument = function.count_argument,

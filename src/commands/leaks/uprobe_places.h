@@ -16,6 +16,7 @@ enum place_kind {
 struct file_places {
     struct uprobe_places places[PLACE_KINDS];
     bool has_unknown_exit;
+    bool avoids_uretprobes;
 };
 
 static inline uint64_t place_cookie(union heap_site site)

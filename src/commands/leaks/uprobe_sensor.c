@@ -31,6 +31,7 @@ struct uprobe_sensing {
     struct table places_by_file;
     struct link_closer closer;
     uint32_t next_tag;
+    bool has_warned_of_seccomp;
 
     /* Under the lock. */
     struct ring_buffer *ring;
@@ -150,6 +151,13 @@ static const struct file_places *places_of(struct uprobe_sensing *sensing,
     struct file_places *places = *slot = memory_alloc(sizeof(*places));
 
     file_places_find(places, module, allocators_in(&sensing->family->allocators, module));
+    if (places->avoids_uretprobes && !sensing->has_warned_of_seccomp) {
+        notice(sensing->family->notifier,
+               "on this kernel a uretprobe could end process %d, which has a seccomp filter; "
+               "without them, blocks from some of its allocator's functions may be missed",
+               module->process->pid);
+        sensing->has_warned_of_seccomp = true;
+    }
     if (places->has_unknown_exit)
         notice(sensing->family->notifier,
                "an allocator of process %d can end by jumping through a pointer; without the "

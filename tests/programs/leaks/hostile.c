@@ -139,7 +139,7 @@ int main(int count, char **arguments)
     } else if (strcmp(what, "data") == 0) {
         fill_limit(RLIMIT_DATA, 2 * MIB, 1);
     } else if (strcmp(what, "late-limit") == 0) {
-        fill_limit(RLIMIT_AS, 54 * MIB, 0);
+        fill_limit(RLIMIT_AS, 56 * MIB, 0);
     } else if (strcmp(what, "locked") == 0) {
         if (mlockall(MCL_FUTURE) != 0)
             abort();
