@@ -228,10 +228,14 @@ static bool append_all(struct patcher *patcher, struct code *code, patcher_hook 
     vector_for_each(copy, &patcher->copies)
         ok &= append_copy(patcher, copy, code, hook, context);
     vector_for_each(jump, &patcher->jumps) {
-        jump->destination = jump->entry ? code_here(code) : destination_of(patcher, jump->address);
-        if (jump->entry) {
+        uint64_t start = code_here(code);
+
+        jump->destination = destination_of(patcher, jump->entry ?: jump->address);
+        if (jump->entry)
             trampoline_append_rewind(code, &jump->prologue);
-            ok &= trampoline_append_jump(code, destination_of(patcher, jump->entry));
+        if (code_here(code) > start) {
+            ok &= trampoline_append_jump(code, jump->destination);
+            jump->destination = start;
         }
         ok &= trampoline_encode_jump(bytes, patcher->module->bias + (jump->hop ?: jump->address),
                                      jump->destination);

@@ -30,8 +30,9 @@ int main(int argc, char **argv)
         return 1;
     for (size_t at = HEADER_BYTES; at < size; at += sizeof(entry)) {
         memcpy(&entry, journal + at, sizeof(entry));
-        mmap((void *)(entry.address & -PAGE_BYTES), PAGE_BYTES, PROT_READ | PROT_WRITE,
-             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+        /* It fails for a page that an earlier entry is in. */
+        (void)mmap((void *)(entry.address & -PAGE_BYTES), PAGE_BYTES, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
         memcpy((void *)entry.address, entry.patched, entry.size);
     }
     puts("ready");
