@@ -60,7 +60,6 @@ struct continuation_plan {
 
 /* A frame that a thread is at work on. */
 struct continuation_progress {
-    uint64_t frame;
     uint64_t result_address;
     struct continuation state;
     struct continuation_step step;
@@ -71,9 +70,8 @@ struct continuation_progress {
 bool continuation_find(pid_t tid, const struct thread_registers *registers,
                        struct continuation_progress *out);
 
-/* An empty plan, whose frame will not overlap the `live_frame` of the same call, if it has one. */
-struct continuation_plan continuation_begin(const struct thread_registers *caller,
-                                            uint64_t live_frame);
+/* An empty plan. Its frame is small enough for the room that Go keeps free on a stack. */
+struct continuation_plan continuation_begin(const struct thread_registers *caller);
 
 /* Writes the frame, and then sends the thread to the stub in one step. */
 bool continuation_start(pid_t tid, const struct thread_registers *caller,

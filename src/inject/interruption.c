@@ -45,23 +45,23 @@ static bool fit_to_filter(const struct stopped_thread *thread, struct continuati
 
 /*
  * If it is a step of an earlier continuation that has been cut short, goes back to the program's
- * own call, so that frames do not pile up. Returns the earlier frame, or 0.
+ * own call, so that frames do not pile up.
  */
-static uint64_t recover_first_call(pid_t tid, struct thread_registers *registers,
-                                   struct ended_call *ended)
+static bool recover_first_call(pid_t tid, struct thread_registers *registers,
+                               struct ended_call *ended)
 {
     struct continuation_progress progress;
 
     if (!continuation_find(tid, registers, &progress) ||
         (progress.step.counter && progress.step.counter != progress.result_address))
-        return 0;
+        return false;
     if (progress.step.counter)
         ended->result = progress.state.result + MAX(ended->result, 0);
     *registers = progress.caller;
     thread_set_result(registers, ended->result);
     ended->deadline_ns = progress.state.deadline_ns;
     thread_get_ended_call(registers, &ended->call, &ended->result);
-    return progress.frame;
+    return true;
 }
 
 void interruption_hide(struct stopped *stopped, const struct stopped_thread *thread,
@@ -91,13 +91,22 @@ void interruption_hide(struct stopped *stopped, const struct stopped_thread *thr
     if (ended.result < 0 && ended.result != -EINTR)
         return;
 
-    uint64_t live_frame = recover_first_call(tid, &registers, &ended);
-    struct continuation_plan plan = continuation_begin(&registers, live_frame);
+    bool has_frame = recover_first_call(tid, &registers, &ended);
+    struct continuation_plan plan = continuation_begin(&registers);
 
     remainder_plan(&ended, &plan);
 
     uint64_t stub = plan.step_count ? find_stub(stopped) : 0;
 
-    if (stub && fit_to_filter(thread, &plan, stub))
-        continuation_start(tid, &registers, &plan, stub);
+    if (!stub || !fit_to_filter(thread, &plan, stub))
+        return;
+    /* The thread must not depend on a frame that is half rewritten, in case sonde dies. */
+    if (has_frame) {
+        struct thread_registers without_frame = registers;
+
+        if (ended.result == -EINTR)
+            thread_repeat_call(&without_frame);
+        thread_set_registers(tid, &without_frame);
+    }
+    continuation_start(tid, &registers, &plan, stub);
 }

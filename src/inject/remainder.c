@@ -264,7 +264,7 @@ static bool measure(const struct process *process, struct transfer *transfer, ui
 {
     const uint64_t *arguments = transfer->call.arguments;
     struct msghdr *message = &transfer->message;
-    struct iovec pieces[IOV_MAX];
+    struct iovec pieces[IOV_MAX] = {0};
 
     pieces[0] = (struct iovec){(void *)arguments[1], arguments[2]};
     *message = (struct msghdr){.msg_iovlen = 1};

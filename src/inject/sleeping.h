@@ -17,8 +17,9 @@ struct sleeper {
 };
 
 /*
- * Call it just before the stop, with the thread's name in /proc and its `status` file. False for a
- * worker of the kernel's, such as io_uring's: it runs no code of the process, and is best left be.
+ * Call it shortly before the stop, with the thread's name in /proc and its `status` file. False for
+ * a worker of the kernel's, such as io_uring's: it runs no code of the process, and is best left
+ * be.
  */
 bool sleeper_observe(struct sleeper *sleeper, const struct process *process, const char *thread,
                      const char *status);

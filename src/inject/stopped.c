@@ -129,8 +129,6 @@ static bool seize_thread(struct stopping *stopping, const char *name)
         thread.is_borrowed = tracer != 0 && thread_get_registers(thread.tid, &registers);
         if (thread.is_borrowed ||
             ptrace(PTRACE_SEIZE, thread.tid, NULL, PTRACE_O_TRACESYSGOOD) == 0) {
-            if (!thread.is_borrowed)
-                ptrace(PTRACE_INTERRUPT, thread.tid, NULL, NULL);
             vector_push(&stopping->stopped->threads, thread);
             break;
         }
@@ -292,7 +290,12 @@ static bool stop_threads(struct stopped *stopped, struct error *error)
     for (bool found_new = true; ok && found_new;) {
         size_t first = stopped->threads.count;
 
-        ok = seize_new_threads(&stopping, &found_new) && await_threads(stopped, first, error);
+        /* Seizing is the slow part, and does not disturb a thread. */
+        ok = seize_new_threads(&stopping, &found_new);
+        for (size_t i = first; i < stopped->threads.count; i++)
+            if (!stopped->threads.items[i].is_borrowed)
+                ptrace(PTRACE_INTERRUPT, stopped->threads.items[i].tid, NULL, NULL);
+        ok = ok && await_threads(stopped, first, error);
     }
     table_close(&stopping.seen);
     text_close(&stopping.status);

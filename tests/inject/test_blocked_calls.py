@@ -80,5 +80,10 @@ def test_many_stops_do_not_deepen_the_stack():
             call = Path(f"/proc/{target.pid}/syscall").read_text().split()
             if call[0] == str(SYS_EPOLL_WAIT):
                 depths.add(call[-2])
-        assert len(depths) == 1  # two stops a run, which take turns between two places
+        assert len(depths) == 1
         check_results(target, 1)
+
+
+@pytest.mark.parametrize("name", ["writev-pipe", "nanosleep"])
+def test_no_call_is_added_that_a_filter_forbids(name):
+    stop_while_blocked(by_fastprobes, "filtered", name, asleep_s=0.1)

@@ -3,6 +3,7 @@
  *
  *     blocked_calls threads|processes [NAME]     each call in a thread, or in a process of its own
  *     blocked_calls alone NAME                   one call, in the only thread
+ *     blocked_calls filtered NAME                the same, and poll or restart_syscall kills it
  *
  * It prints "ready". A child then reads two lines: at the first it lets each call get a little
  * further, and at the second it lets them finish. Each call prints "NAME ok", or what went wrong.
@@ -10,8 +11,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/aio_abi.h>
+#include <linux/filter.h>
 #include <linux/futex.h>
 #include <linux/io_uring.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <pthread.h>
@@ -541,6 +544,21 @@ static void *run_call(void *context)
     return NULL;
 }
 
+static void forbid_added_calls(void)
+{
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_poll, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_restart_syscall, 1, 0),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
+    };
+
+    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0,
+                &(struct sock_fprog){COUNT_OF(rules), rules}))
+        abort();
+}
+
 /* Something to probe. */
 __attribute__((noipa)) long traced(long number)
 {
@@ -575,11 +593,13 @@ int main(int count, char **words)
         }
         return 0;
     }
+    if (strcmp(words[1], "filtered") == 0)
+        forbid_added_calls();
     dprintf(1, "ready %zu\n", used);
     for (size_t i = 0; i < used; i++) {
         if (in_threads)
             pthread_create(&threads[i], NULL, run_call, &calls[i]);
-        else if (strcmp(words[1], "alone") == 0)
+        else if (strcmp(words[1], "processes") != 0)
             run_call(&calls[i]);
         else if (fork() == 0)
             return run_call(&calls[i]) != NULL;

@@ -24,8 +24,6 @@ static_assert(offsetof(struct frame, state.added_at_timeout) == 8 &&
 
 enum {
     STEP_BYTES = sizeof(struct continuation_step),
-    LARGEST_BYTES = CONTINUATION_STEPS * sizeof(struct continuation_step) + sizeof(struct frame) +
-                    sizeof(union continuation_data),
     RECOGNIZED_BYTES = 24,
 };
 
@@ -60,12 +58,13 @@ bool continuation_find(pid_t tid, const struct thread_registers *registers,
     char code[RECOGNIZED_BYTES];
     struct frame frame;
 
-    if (now->rbx - now->rsp > LARGEST_BYTES || !read_memory(tid, now->rip, code, sizeof(code)) ||
+    if (now->rbx - now->rsp > CONTINUATION_STEPS * sizeof(out->step) ||
+        !read_memory(tid, now->rip, code, sizeof(code)) ||
         memcmp(code, stub_after_step, sizeof(code)) != 0 ||
         !read_memory(tid, now->rbx, &frame, sizeof(frame)) ||
         !read_memory(tid, now->rsp - sizeof(out->step.call), &out->step, sizeof(out->step)))
         return false;
-    out->frame = out->result_address = now->rbx;
+    out->result_address = now->rbx;
     out->state = frame.state;
     *caller = *now;
     set_arguments(caller,
@@ -79,8 +78,7 @@ bool continuation_find(pid_t tid, const struct thread_registers *registers,
     return true;
 }
 
-struct continuation_plan continuation_begin(const struct thread_registers *caller,
-                                            uint64_t live_frame)
+struct continuation_plan continuation_begin(const struct thread_registers *caller)
 {
     struct continuation_plan plan = {
         .state = {(int64_t)caller->values.rax, .awaited.fd = -1, .timeout_ms = -1,
@@ -89,8 +87,6 @@ struct continuation_plan continuation_begin(const struct thread_registers *calle
             (caller->values.rsp & ~7ULL) - THREAD_RED_ZONE_BYTES - sizeof(union continuation_data),
     };
 
-    if (plan.data_address - sizeof(struct frame) == live_frame)
-        plan.data_address -= LARGEST_BYTES;
     plan.frame = plan.result_address = plan.data_address - sizeof(struct frame);
     return plan;
 }

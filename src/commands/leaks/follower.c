@@ -143,14 +143,12 @@ static void on_system_call(struct follower *follower, struct task *task)
     if (task->group && (task->group->is_let_go || task->group->pid == follower->pid_to_hold))
         hide_interruption(follower, task);
     task->watched_stops -= task->watched_stops > 0;
-    if (wanted && wanted->group) {
+    if (wanted && wanted->group)
         let_go(follower, wanted->group);
+    if (wanted && wanted->group && wanted->group != task->group)
         task->wanted_tid = tid;
-    }
-    if (!task->wanted_tid || task->group == wanted->group) {
-        task->wanted_tid = 0;
+    else
         resume(task, 0);
-    }
 }
 
 /* Only a traced thread is woken by a signal that it ignores. */
