@@ -68,7 +68,7 @@ void interruption_hide(struct stopped *stopped, const struct stopped_thread *thr
                        uint64_t (*find_stub)(struct stopped *))
 {
     pid_t tid = thread->tid;
-    struct ended_call ended = {stopped->process, .sleeper = &thread->sleeper};
+    struct ended_call ended = {stopped->process, tid, .sleeper = &thread->sleeper};
     struct thread_registers registers;
 
     if (!thread_get_registers(tid, &registers) ||

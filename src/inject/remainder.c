@@ -152,7 +152,7 @@ static bool is_byte_stream(const struct blocking_file *file)
 static uint64_t time_left_ns(const struct ended_call *ended, uint64_t timeout_ns,
                              struct continuation_plan *plan)
 {
-    uint64_t slept_ns = sleeper_slept_ns(ended->sleeper);
+    uint64_t slept_ns = sleeper_slept_ns(ended->sleeper, ended->tid);
     uint64_t now_ns = clock_now_ns();
     uint64_t deadline_ns = ended->deadline_ns ?: now_ns + timeout_ns - MIN(slept_ns, timeout_ns);
 

@@ -6,6 +6,7 @@
 
 struct ended_call {
     const struct process *process;
+    pid_t tid;
     struct system_call call;
     int64_t result; /* a count, or -EINTR */
     const struct sleeper *sleeper;

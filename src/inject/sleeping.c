@@ -5,15 +5,26 @@
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/sysinfo.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+
+#define CLOCKS_LAST_NS NS_PER_SECOND
+#define CLOCK_ERROR_NS (20 * NS_PER_MS)
 
 enum {
     STAT_FLAGS = 9, /* columns, as proc(5) counts them */
     STAT_CPU = 39,
     KERNEL_WORKER_FLAG = 0x10, /* PF_IO_WORKER */
 };
+
+/* Reading them takes a visit to each CPU, so it is done before a stop, and serves the next few. */
+static struct {
+    uint64_t read_ns;
+    cpu_set_t known;
+    uint64_t lag_ns[CPU_SETSIZE];
+} clocks;
 
 static const char *read_entry(const char *directory, const char *name, struct text *out)
 {
@@ -64,48 +75,76 @@ static uint64_t read_sleeper(struct sleeper *sleeper)
     return flags;
 }
 
+/* The clocks fall behind by the time that each CPU loses to interrupts and to the hypervisor. */
+static void read_clocks(void)
+{
+    cpu_set_t original;
+
+    if ((clocks.read_ns && clock_now_ns() - clocks.read_ns < CLOCKS_LAST_NS) ||
+        sched_getaffinity(0, sizeof(original), &original) != 0)
+        return;
+    for (int cpu = 0; cpu < MIN(get_nprocs_conf(), CPU_SETSIZE); cpu++) {
+        struct sleeper self = {"/proc/thread-self"};
+        cpu_set_t one;
+
+        CPU_ZERO(&one);
+        CPU_SET(cpu, &one);
+        if (sched_setaffinity(0, sizeof(one), &one) != 0)
+            continue;
+        clock_read_ns(CLOCK_THREAD_CPUTIME_ID); /* brings the scheduler's note up to date */
+        read_sleeper(&self);
+        clocks.lag_ns[cpu] = clock_now_ns() - self.last_ran_ns;
+        CPU_SET(cpu, &clocks.known);
+    }
+    sched_setaffinity(0, sizeof(original), &original);
+    clocks.read_ns = clock_now_ns();
+}
+
 bool sleeper_observe(struct sleeper *sleeper, const struct process *process, const char *thread,
                      const char *status)
 {
+    bool is_asleep = strstr(status, "\nState:\tS") != NULL;
+
+    if (is_asleep)
+        read_clocks();
     snprintf(sleeper->directory, sizeof(sleeper->directory), "%.20s/task/%.16s", process->directory,
              thread);
 
     uint64_t flags = read_sleeper(sleeper);
 
-    if (!strstr(status, "\nState:\tS"))
+    if (!is_asleep)
         sleeper->last_ran_ns = 0;
     return !(flags & KERNEL_WORKER_FLAG);
 }
 
-/* The clocks drift apart by the time that each CPU has lost to interrupts and the hypervisor. */
-static uint64_t read_clock_of(int cpu)
-{
-    struct sleeper self = {"/proc/thread-self"};
-    cpu_set_t original;
-    cpu_set_t one;
-
-    CPU_ZERO(&one);
-    CPU_SET(cpu, &one);
-    if (sched_getaffinity(0, sizeof(original), &original) != 0 ||
-        sched_setaffinity(0, sizeof(one), &one) != 0)
-        return 0;
-    clock_read_ns(CLOCK_THREAD_CPUTIME_ID); /* brings the scheduler's note up to date */
-    read_sleeper(&self);
-    sched_setaffinity(0, sizeof(original), &original);
-    return self.last_ran_ns;
-}
-
-uint64_t sleeper_slept_ns(const struct sleeper *sleeper)
+/*
+ * A sleeping thread may be moved to another CPU, so nothing tells by which clock it last ran. Of
+ * the answers that they give, the least is taken: a timeout may end late, but must not end early.
+ */
+uint64_t sleeper_slept_ns(const struct sleeper *sleeper, pid_t tid)
 {
     struct sleeper now = *sleeper;
+    uint64_t least_ns = UINT64_MAX;
+    cpu_set_t allowed;
 
-    if (!sleeper->last_ran_ns)
+    if (!sleeper->last_ran_ns || sched_getaffinity(tid, sizeof(allowed), &allowed) != 0)
         return 0;
     read_sleeper(&now);
     if (now.sleeps > sleeper->sleeps + 1)
         return 0; /* it has woken, and slept again, besides stopping */
 
-    uint64_t now_ns = now.cpu == sleeper->cpu ? now.last_ran_ns : read_clock_of(sleeper->cpu);
+    uint64_t now_ns = clock_now_ns();
 
-    return now_ns - MIN(now_ns, sleeper->last_ran_ns);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (!CPU_ISSET(cpu, &allowed))
+            continue;
+        if (cpu != now.cpu && !CPU_ISSET(cpu, &clocks.known))
+            return 0;
+
+        uint64_t clock_ns = cpu == now.cpu ? now.last_ran_ns : now_ns - clocks.lag_ns[cpu];
+
+        if (clock_ns + CLOCK_ERROR_NS >= sleeper->last_ran_ns)
+            least_ns = MIN(least_ns, clock_ns - MIN(clock_ns, sleeper->last_ran_ns));
+    }
+    return least_ns == UINT64_MAX ? 0 : least_ns;
 }

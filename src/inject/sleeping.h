@@ -25,4 +25,4 @@ bool sleeper_observe(struct sleeper *sleeper, const struct process *process, con
                      const char *status);
 
 /* Once it has stopped. It errs on the short side, and is 0 if the kernel does not tell. */
-uint64_t sleeper_slept_ns(const struct sleeper *sleeper);
+uint64_t sleeper_slept_ns(const struct sleeper *sleeper, pid_t tid);

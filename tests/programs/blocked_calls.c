@@ -19,6 +19,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <pty.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -572,8 +573,12 @@ int main(int count, char **words)
                               MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pthread_t threads[COUNT_OF(table)];
     bool in_threads = strcmp(words[1], "threads") == 0;
+    cpu_set_t one_cpu = {0};
     size_t used = 0;
 
+    /* sonde can only tell exactly how long a thread has slept if one CPU's clock applies. */
+    CPU_SET(sched_getcpu(), &one_cpu);
+    sched_setaffinity(0, sizeof(one_cpu), &one_cpu);
     is_released = (int *)(calls + COUNT_OF(table));
     for (size_t i = 0; i < SIZE; i++)
         pattern[i] = i % 251 + i / 251;
