@@ -21,7 +21,7 @@ def own_counts(jvm, name, numbers):
 
 def check(release, mode, seeds, subsets, collector="G1"):
     path = f"{classes()}:{generated_classes(seeds)}"
-    only = compile_only("Generated*", "java.lang.invoke.*", "java.lang.Integer", "java.lang.*StringBuilder")
+    only = compile_only("Generated*", "java.lang.invoke.*", "java.lang.Integer", "*StringBuilder")
     options = (*MODES[mode], *EAGER, *(only if mode == "Xcomp" else ()), f"-XX:+Use{collector}GC")
     with Jvm(release, "-Xint", "-cp", path) as plain, Jvm(release, *options, "-cp", path, cwd=classes().parent) as jvm:
         for seed in seeds:

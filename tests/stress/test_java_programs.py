@@ -4,11 +4,11 @@ from random import Random
 
 import pytest
 from support.comparison import SEED, compare
-from support.java_workloads import GENERATED, H2, JAVAC, TOMCAT, java_workload
+from support.java_workloads import GENERATED, H2, JAVAC, LARGE_JAVAC, TOMCAT, java_workload
 from support.jvm import DEBIAN_RELEASE, MODES, RELEASES
 
 # Attaches by -p and runs by -c, for each JDK.
-PLANS = [(GENERATED, 36, 6), (H2, 36, 3), (TOMCAT, 36, 3), (JAVAC, 12, 1)]
+PLANS = [(GENERATED, 36, 6), (H2, 36, 3), (TOMCAT, 36, 3), (JAVAC, 18, 1)]
 
 
 def test_a_few_attaches(record_property):
@@ -24,3 +24,9 @@ def test_many_attaches(plan, release, record_property):
     modes = Random(SEED).sample(list(MODES), len(MODES))
     mode = modes[(PLANS.index(plan) + (11, *RELEASES).index(release)) % len(modes)]
     compare(java_workload(plan[0], release, mode), record_property, *plan[1:])
+
+
+@pytest.mark.long
+@pytest.mark.timeout(3600)
+def test_a_large_source_tree(record_property):
+    compare(java_workload(LARGE_JAVAC, Random(SEED).choice(RELEASES), "tiered"), record_property, 6, 0)

@@ -61,15 +61,22 @@ def ask(run: Run) -> bytes:
     return exchange(run, "?")
 
 
-def xml_sources() -> Path:
-    """JDK 11's java.xml: some 1,800 files, which every later javac compiles too."""
-    folder = CACHE / "java-sources"
+def xml_sources(package: str) -> Path:
+    """Part of JDK 11's java.xml, which every later javac compiles too."""
+    folder = CACHE / f"java-sources-{package or 'all'}"
+    wanted = re.compile(rf"java\.xml/.*{package}/")
 
     def unpack() -> None:
         with zipfile.ZipFile(next(jdk(11).glob("**/src.zip"))) as archive:
-            archive.extractall(folder, [name for name in archive.namelist() if re.match(r"java\.xml/.*/", name)])
+            archive.extractall(folder, [name for name in archive.namelist() if wanted.match(name)])
 
     return make_once(folder, unpack) / "java.xml"
+
+
+def javac(name: str, package: str) -> JavaProgram:
+    return JavaProgram(
+        name, lambda run: serve(run, ".", "javac", xml_sources(package)), ask, "com.sun.tools.javac.*", "Attr:visitIf", 2
+    )
 
 
 def tomcat_load(run: Run) -> list[bytes]:
@@ -78,9 +85,8 @@ def tomcat_load(run: Run) -> list[bytes]:
     return [re.sub(rb"(Date|Last-Modified|ETag|Content-Length): .*|(?s:<pre>.*</pre>)", b"", answer) for answer in answers]
 
 
-JAVAC = JavaProgram(
-    "javac", lambda run: serve(run, ".", "javac", xml_sources()), ask, "com.sun.tools.javac.*", "Attr:visitIf", 3
-)
+JAVAC = javac("javac", "bcel")  # 46,000 lines
+LARGE_JAVAC = javac("javac large", "")  # 555,000
 H2 = JavaProgram("h2", lambda run: serve(run, "/usr/share/java/h2.jar", "h2"), ask, "org.h2.*", "JdbcStatement:execute", 1)
 TOMCAT = JavaProgram(
     "tomcat", lambda run: tomcat_arguments(run.folder, run.port), tomcat_load, "org.apache.*", "CoyoteAdapter:service", 1

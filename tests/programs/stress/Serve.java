@@ -28,7 +28,8 @@ public class Serve {
     /** Compiles a module of the JDK, and gives the number and the digest of its class files. */
     static String javac(Path module) throws Exception {
         List<String> words = new ArrayList<>(List.of(
-                "-g", "-nowarn", "-proc:none", "-d", "out", "--patch-module", module.getFileName() + "=" + module));
+                "-g", "-nowarn", "-proc:none", "-d", "out", "--patch-module", module.getFileName() + "=" + module,
+                "--add-exports", "java.base/jdk.internal.misc=" + module.getFileName()));
         for (Path source : filesUnder(module)) words.add(source.toString());
         if (ToolProvider.getSystemJavaCompiler().run(null, null, null, words.toArray(new String[0])) != 0)
             throw new Error("javac failed");
