@@ -39,12 +39,6 @@ static inline uint64_t stack_hash_add(uint64_t hash, uint64_t frame)
     return heap_mix((hash << 23 | hash >> 41) ^ frame);
 }
 
-static inline bool quick_knows(uint64_t pc)
-{
-    return (union quick_rule){LOAD(quick_rules[(uint16_t)pc].word)}.tag ==
-           (pc >> QUICK_INDEX_BITS) + 1;
-}
-
 static inline void quick_learn(uint64_t pc, struct unwind_rule rule, bool is_nested)
 {
     union quick_rule quick = {

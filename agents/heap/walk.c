@@ -16,6 +16,7 @@ enum {
 };
 
 #define FRAME_IS_ALLOCATORS (UINT64_C(1) << 63)
+#define FRAME_IS_TRIED (UINT64_C(1) << 62) /* its rule has led to code that has a rule */
 #define FRAME_IS_AMBIGUOUS ((uint64_t)HEAP_FILE_IS_AMBIGUOUS << HEAP_ADDRESS_BITS)
 #define STACK_NUMBER_MASK ((uint64_t)HEAP_STACK_WORDS - 1)
 
@@ -129,9 +130,22 @@ static __attribute__((noinline)) struct cached_rule learn_rule(struct cached_rul
     return learnt;
 }
 
+static inline struct cached_rule *rule_set(uint64_t pc)
+{
+    return rules[(pc ^ pc >> RULE_SET_BITS) % (1 << RULE_SET_BITS)];
+}
+
+static void mark_as_tried(struct cached_rule cached)
+{
+    struct cached_rule *set = rule_set(seal(cached.sealed_frame, cached.rule) & HEAP_ADDRESS_MASK);
+
+    for (size_t i = 0; i < 2; i++)
+        CLAIM(set[i].sealed_frame, cached.sealed_frame, cached.sealed_frame ^ FRAME_IS_TRIED);
+}
+
 static inline struct cached_rule find_rule(uint64_t pc)
 {
-    struct cached_rule *set = rules[(pc ^ pc >> RULE_SET_BITS) % (1 << RULE_SET_BITS)];
+    struct cached_rule *set = rule_set(pc);
     struct cached_rule cached = {LOAD(set->sealed_frame), LOAD(set->rule)};
 
     if (__builtin_expect((seal(cached.sealed_frame, cached.rule) & HEAP_ADDRESS_MASK) != pc, 0))
@@ -178,8 +192,7 @@ static struct walked walk(struct unwind_cursor cursor, uint32_t number, uint32_t
     struct reader reader = {.page = (cursor.sp - 1) / HEAP_PAGE_BYTES};
     struct walked walked = {.is_cut_short = true};
     bool has_guessed = false;
-    uint64_t untried_pc = 0; /* of the last frame, if the quick walk might learn its rule */
-    struct unwind_rule untried_rule = {0};
+    struct cached_rule untried = {0}; /* the last frame's */
 
     for (uint64_t pc = cursor.pc; walked.depth < limit;) {
         struct cached_rule cached = find_rule(pc);
@@ -187,10 +200,14 @@ static struct walked walk(struct unwind_cursor cursor, uint32_t number, uint32_t
         struct unwind_rule rule = (union rule_word){.word = cached.rule}.rule;
 
         bool is_ambiguous = frame & FRAME_IS_AMBIGUOUS;
+        bool is_trusted =
+            (frame & (FRAME_IS_TRIED | FRAME_IS_ALLOCATORS)) || rule.kind == UNWIND_END;
 
-        if (untried_pc && (rule.kind != UNWIND_UNKNOWN || (frame & FRAME_IS_ALLOCATORS)))
-            quick_learn(untried_pc, untried_rule, false);
-        if (!is_ambiguous && (rule.kind == UNWIND_END || (frame & FRAME_IS_ALLOCATORS)))
+        if (untried.sealed_frame && rule.kind != UNWIND_UNKNOWN)
+            mark_as_tried(untried);
+        untried = is_trusted || rule.kind == UNWIND_UNKNOWN ? (struct cached_rule){0} : cached;
+        frame &= ~FRAME_IS_TRIED;
+        if (is_trusted && !is_ambiguous)
             quick_learn(pc, rule, frame & FRAME_IS_ALLOCATORS);
         if (frame & FRAME_IS_ALLOCATORS)
             return (struct walked){.is_nested = true};
@@ -198,17 +215,12 @@ static struct walked walk(struct unwind_cursor cursor, uint32_t number, uint32_t
         walked.depth++;
         if (number && !send_stack_word(number + walked.depth, frame & ~FRAME_IS_AMBIGUOUS))
             return (struct walked){0};
-
-        bool is_tried = quick_knows(pc);
-
-        untried_pc = is_tried || is_ambiguous ? 0 : pc;
-        untried_rule = rule;
         if (rule.kind == UNWIND_UNKNOWN) {
             rule =
                 guess_rule(cursor.sp, cursor.bp, walked.depth == 1 && frame >> HEAP_ADDRESS_BITS);
             has_guessed = true;
         }
-        reader.is_doubtful = has_guessed || !is_tried;
+        reader.is_doubtful = has_guessed || !is_trusted;
 
         enum unwind_result result = unwind_step(&cursor, rule, &reader);
 
