@@ -1,11 +1,13 @@
-"""A real server: Debian's Tomcat under wrk."""
+"""A real server: Debian's Tomcat under load."""
 
 import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from support.harness import Process, run, tracing, wait_until
+from support.harness import Process, tracing
 from support.jvm import MODEST, count_script, counts, jdk
 from support.tomcat import tomcat_arguments
 
@@ -18,25 +20,27 @@ def tomcat(release, base):
         port = unused.getsockname()[1]
     with Process(jdk(release) / "bin/java", *MODEST, *tomcat_arguments(base, port)) as server:
         server.wait_for("Server startup in", "stderr")
-        yield server, f"http://127.0.0.1:{port}/page"
+        yield server, port
     Path(f"/tmp/.java_pid{server.pid}").unlink(missing_ok=True)
 
 
-def is_idle(port_url):
-    """No connection to the server is left for it to serve or close."""
-    port = f":{int(port_url.split(':')[2].split('/')[0]):04X}"
-    tables = (Path(f"/proc/net/{name}") for name in ("tcp", "tcp6"))
-    rows = [line.split() for table in tables if table.exists() for line in table.open()]
-    return not any(row[1].endswith(port) and row[3] in ("01", "08") for row in rows)
+def keep_asking(port, seconds):
+    """Tomcat closes a connection only after it has served and logged the last request."""
+    deadline = time.monotonic() + seconds
+    request = "GET /page HTTP/1.1\r\nHost: h\r\n"
+    while time.monotonic() < deadline:
+        with socket.create_connection(("127.0.0.1", port), timeout=60) as client:
+            client.sendall((f"{request}\r\n" * 19 + f"{request}Connection: close\r\n\r\n").encode())
+            assert client.makefile("rb").read().count(b"hello\n") == 20
 
 
 def check(release, base, warming_s, load_s):
     def load(seconds):
-        run("wrk", "-t1", "-c8", f"-d{seconds}s", url)
-        wait_until(lambda: is_idle(url))
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(keep_asking, [port] * 8, [seconds] * 8))
         return len((base / "served").read_text().splitlines())
 
-    with tomcat(release, base) as (server, url):
+    with tomcat(release, base) as (server, port):
         before = load(warming_s)
         with tracing(count_script(SERVICE), "-p", server.pid) as tracer:
             served = load(load_s) - before

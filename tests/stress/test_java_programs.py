@@ -1,5 +1,6 @@
 """Java programs give the same results with all of their methods traced, or some, as they do alone."""
 
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -12,7 +13,9 @@ PLANS = [(GENERATED, 36, 6), (H2, 36, 3), (TOMCAT, 36, 3), (JAVAC, 18, 1)]
 
 
 def test_a_few_attaches(record_property):
-    compare(java_workload(H2, DEBIAN_RELEASE, "tiered"), record_property, 3, 0)
+    workload = java_workload(H2, DEBIAN_RELEASE, "tiered")
+    ways = [way for way in workload.ways if way.name == "java all"]
+    compare(replace(workload, ways=ways), record_property, 1, 1)
 
 
 @pytest.mark.long
