@@ -179,6 +179,7 @@ static long until_handled(struct call *c)
 
 static long by_sigsuspend(struct call *c)
 {
+    (void)c;
     sigset_t mask, during;
 
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
@@ -300,24 +301,29 @@ static long keep_filling(int fd)
 
 static long by_getrandom(struct call *c)
 {
+    (void)c;
     return keep_filling(-1);
 }
 static long by_urandom(struct call *c)
 {
+    (void)c;
     return keep_filling(open("/dev/urandom", O_RDONLY));
 }
 static long by_zero(struct call *c)
 {
+    (void)c;
     return keep_filling(open("/dev/zero", O_RDONLY));
 }
 
 static long by_epoll_wait(struct call *c)
 {
+    (void)c;
     return epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, TIMEOUT_MS);
 }
 
 static long by_epoll_pwait(struct call *c)
 {
+    (void)c;
     sigset_t mask;
 
     sigfillset(&mask);
@@ -330,12 +336,14 @@ static long by_epoll_pwait(struct call *c)
 
 static long by_epoll_pwait2(struct call *c)
 {
+    (void)c;
     return syscall(SYS_epoll_pwait2, epoll_create1(0), &(struct epoll_event){0}, 1, &timeout, NULL,
                    0);
 }
 
 static long by_sigtimedwait(struct call *c)
 {
+    (void)c;
     sigset_t mask;
 
     sigemptyset(&mask);
@@ -345,6 +353,7 @@ static long by_sigtimedwait(struct call *c)
 
 static long by_semtimedop(struct call *c)
 {
+    (void)c;
     int set = semget(IPC_PRIVATE, 1, 0600);
     long result = semtimedop(set, &(struct sembuf){0, -1}, 1, &timeout);
 
@@ -362,10 +371,12 @@ static long by_ppoll(struct call *c)
 }
 static long by_nanosleep(struct call *c)
 {
+    (void)c;
     return nanosleep(&timeout, NULL);
 }
 static long by_futex(struct call *c)
 {
+    (void)c;
     return syscall(SYS_futex, &(int){0}, FUTEX_WAIT, 0, &timeout);
 }
 
@@ -394,6 +405,7 @@ static long by_timed_recv(struct call *c)
 
 static long by_timed_accept(struct call *c)
 {
+    (void)c;
     return accept(with_timeout(listen_at(&(struct sockaddr_storage){0}, &(socklen_t){0}, AF_INET),
                                SO_RCVTIMEO),
                   NULL, NULL);
@@ -414,10 +426,12 @@ static long connect_to_full_queue(int domain)
 
 static long by_tcp_connect(struct call *c)
 {
+    (void)c;
     return connect_to_full_queue(AF_INET);
 }
 static long by_unix_connect(struct call *c)
 {
+    (void)c;
     return connect_to_full_queue(AF_UNIX);
 }
 
