@@ -83,9 +83,12 @@ bool prologue_add(struct prologue *prologue, const struct instruction *in)
     if (in->operation == OPERATION_NOP || in->flow == FLOW_JUMP)
         return true;
     prologue->needed |= in->reads & ~prologue->written;
-    /* Memory may change meanwhile, and the other way may need a register that this one has not. */
-    if (in->flow == FLOW_BRANCH)
-        return !(prologue->has_loaded && lost_registers(prologue));
+    if (in->flow == FLOW_BRANCH) {
+        /* Memory may change before the second run, and the other way may need any register. */
+        if (prologue->has_loaded)
+            prologue->needed |= ~prologue->written;
+        return true;
+    }
     if (in->operation == OPERATION_PUSH)
         return !in->has_memory && in->operand_size == WORD_BYTES &&
                grow_frame(prologue, WORD_BYTES) &&
@@ -99,6 +102,9 @@ bool prologue_add(struct prologue *prologue, const struct instruction *in)
     if (in->flow != FLOW_NEXT || in->may_take_long || (in->writes & REGISTER_BIT(X86_RSP)) ||
         (in->destination == REGISTER_NONE && in->operation != OPERATION_COMPARE))
         return false;
+    /* Likewise a conditional move may leave its register alone the second time. */
+    if (prologue->has_loaded && in->operation == OPERATION_OTHER)
+        prologue->needed |= in->writes & ~prologue->written;
     prologue->has_loaded |= in->has_memory && in->memory.is_read && depth_of(prologue, in) <= 0;
     add_writes(prologue, in);
     return !(lost_registers(prologue) & prologue->needed);
