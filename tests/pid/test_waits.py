@@ -21,6 +21,14 @@ def reloading():
         assert int(target.finish().stdout) < STALL_MS
 
 
+@contextmanager
+def warm_puppet():
+    """A first load reads the disk, which would count as time too."""
+    with puppet() as target:
+        ask(target, f"load {plugin()}")
+        yield target
+
+
 def status_of(process):
     return Path(f"/proc/{process.pid}/stat").read_text().split()[2]
 
@@ -48,7 +56,7 @@ def test_leaks_without_its_agent_leaves(ending):
 def test_a_wait_ends_with_sonde(number):
     # system() keeps sonde from answering, so that the thread is sure to be waiting.
     busy = 'pid$target::work:entry { system("echo busy; exec sleep 100 >/dev/null"); }'
-    with puppet() as target, tracing(PROBES + busy, "-Zw", "-p", target.pid) as tracer:
+    with warm_puppet() as target, tracing(PROBES + busy, "-Zw", "-p", target.pid) as tracer:
         ask(target, "call 1")
         tracer.wait_for("busy")
         before_ms = cpu_ms(target)
@@ -60,7 +68,7 @@ def test_a_wait_ends_with_sonde(number):
 
 
 def test_what_a_suspended_sonde_misses_is_reported():
-    with puppet() as target, tracing(PROBES, "-Z", "-p", target.pid) as tracer:
+    with warm_puppet() as target, tracing(PROBES, "-Z", "-p", target.pid) as tracer:
         tracer.popen.send_signal(signal.SIGSTOP)
         wait_until(lambda: status_of(tracer) == "T")
         before_ms = cpu_ms(target)
