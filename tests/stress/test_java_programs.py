@@ -9,13 +9,23 @@ from support.java_workloads import GENERATED, H2, JAVAC, LARGE_JAVAC, TOMCAT, ja
 from support.jvm import DEBIAN_RELEASE, MODES, RELEASES
 
 # Attaches by -p and runs by -c, for each JDK.
-PLANS = [(GENERATED, 36, 6), (H2, 36, 3), (TOMCAT, 36, 3), (JAVAC, 18, 1)]
+PLANS = [(GENERATED, 36, 6), (H2, 36, 3), (TOMCAT, 36, 3), (JAVAC, 18, 0)]
+
+
+def with_every_method_traced(program, release):
+    workload = java_workload(program, release, "tiered")
+    return replace(workload, ways=[way for way in workload.ways if way.name == "java all"])
 
 
 def test_a_few_attaches(record_property):
-    workload = java_workload(H2, DEBIAN_RELEASE, "tiered")
-    ways = [way for way in workload.ways if way.name == "java all"]
-    compare(replace(workload, ways=ways), record_property, 1, 1)
+    compare(with_every_method_traced(H2, DEBIAN_RELEASE), record_property, 1, 1)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("release", (11, *RELEASES))
+def test_javac_traced_from_start_to_end(release, record_property):
+    compare(with_every_method_traced(JAVAC, release), record_property, 0, 1)
 
 
 @pytest.mark.long
