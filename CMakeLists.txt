@@ -22,7 +22,7 @@ include(cmake/dependencies.cmake)
 include(cmake/embed.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER sources EXCLUDE REGEX "\\.bpf\\.c$|/src/cli/main\\.c$")
+list(FILTER sources EXCLUDE REGEX "\\.bpf\\.c$|/src/languages/[^/]+/agent/|/src/cli/main\\.c$")
 add_library(sonde_core STATIC ${sources})
 target_include_directories(sonde_core PUBLIC src ${PROJECT_SOURCE_DIR})
 target_compile_definitions(sonde_core PUBLIC _GNU_SOURCE SONDE_VERSION="${PROJECT_VERSION}")

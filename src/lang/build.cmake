@@ -1,6 +1,6 @@
-# Embeds every D library in library/ and for this processor, with a table of them (front_end.h).
+# Embeds every D library (these, the languages' and this processor's) with a table of them.
 file(GLOB d_libraries CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/library/*.d
-     ${PROJECT_SOURCE_DIR}/src/arch/${CMAKE_SYSTEM_PROCESSOR}/*.d)
+     ${PROJECT_SOURCE_DIR}/src/languages/*/*.d ${PROJECT_SOURCE_DIR}/src/arch/${CMAKE_SYSTEM_PROCESSOR}/*.d)
 set(d_library_blobs "")
 set(d_library_rows "")
 foreach(path ${d_libraries})

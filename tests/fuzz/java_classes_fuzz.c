@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "target/java_classes.h"
-#include "target/java_lines.h"
+#include "languages/java/hotspot/classes.h"
+#include "languages/java/hotspot/lines.h"
 
 enum {
     MEMORY_ADDRESS = 0x100000, /* fixed, so that an input can point into itself */

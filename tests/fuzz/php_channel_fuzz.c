@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "providers/php/link.h"
+#include "languages/php/provider/link.h"
 
 enum {
     ANNOUNCEMENTS = 8,

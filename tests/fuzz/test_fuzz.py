@@ -21,14 +21,14 @@ COVERED = {
     "front_end": ["src/lang/*.c"],
     "elf": ["src/target/elf*.c", "src/target/unwind_table.c"],
     "heap_channel": [f"src/commands/leaks/{name}.c" for name in ("*channel", "ledger", "blocks")],
-    "java_classes": [f"src/target/{name}.c" for name in ("java_classes", "java_lines", "hotspot")],
+    "java_classes": ["src/languages/java/hotspot/*.c"],
     "maps": ["src/target/mappings.c"],
     "perf_map": ["src/target/perf_map.c"],
     "cfi": ["src/target/cfi*.c"],
     "saved_stacks": ["src/report/*stack*.c", "src/report/pprof*.c", "src/report/folded.c"],
     "seccomp": ["src/inject/seccomp.c"],
     "journal": ["src/inject/patches.c"],
-    "php_channel": ["src/providers/php/link.c", "src/providers/php/catalog.c"],
+    "php_channel": ["src/languages/php/provider/link.c", "src/languages/php/provider/catalog.c"],
 }
 EXTRA_SEEDS = {"front_end": ["tests/lang/**/*.d", "examples/*.d"]}
 

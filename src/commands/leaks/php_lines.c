@@ -7,8 +7,8 @@
 
 #include "arch/registers.h"
 #include "commands/leaks/uprobe_abi.h"
+#include "languages/php/zend/runtime.h"
 #include "providers/uprobe/uprobe.h"
-#include "target/php_runtime.h"
 
 static bool load(struct php_lines *lines, struct family *family, struct error *error)
 {

@@ -1,8 +1,0 @@
-/* The control thread is one of the JVM's threads while it has commits to make. */
-#pragma once
-
-#include "agents/java/jvm.h"
-
-/* Does nothing if it has joined already. NULL if the JVM won't take it. */
-struct jni *joining_enter(void);
-void joining_leave(void);

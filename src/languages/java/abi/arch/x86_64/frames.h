@@ -1,0 +1,35 @@
+/* HotSpot's frames on x86-64, for the Java agent and for the BPF stack walker. */
+#pragma once
+
+#include "languages/java/abi/layout.h"
+
+/* Words from a frame pointer. The first two hold for C frames too. */
+enum java_frame_slot {
+    JAVA_FRAME_RETURN_PC = 1,
+    JAVA_FRAME_CALLER_BP = 0,
+    JAVA_FRAME_CALLER_SP = -1, /* this and the rest are in an interpreted frame only */
+    JAVA_FRAME_METHOD = -3,
+    JAVA_FRAME_LOCALS = -7,
+    JAVA_FRAME_BYTECODE = -8,
+};
+
+static inline struct java_caller machine_caller_of_c_frame(const void *frame)
+{
+    const uint64_t *slots = frame;
+
+    return (struct java_caller){.pc = slots[JAVA_FRAME_RETURN_PC],
+                                .sp = (uintptr_t)&slots[JAVA_FRAME_RETURN_PC + 1],
+                                .bp = slots[JAVA_FRAME_CALLER_BP]};
+}
+
+static inline struct java_caller machine_caller_of_interpreted_frame(const void *frame,
+                                                                     uint64_t bytecode)
+{
+    const uint64_t *slots = frame;
+
+    return (struct java_caller){.pc = slots[JAVA_FRAME_RETURN_PC],
+                                .sp = slots[JAVA_FRAME_CALLER_SP],
+                                .bp = slots[JAVA_FRAME_CALLER_BP],
+                                .method = slots[JAVA_FRAME_METHOD],
+                                .bytecode = bytecode};
+}

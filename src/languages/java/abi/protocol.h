@@ -1,0 +1,194 @@
+/*
+ * What sonde and the Java agent say to each other, over a socket that keeps message boundaries.
+ *
+ *     sonde                       agent
+ *     PLAN                        READY or REFUSED
+ *     WATCH ..., TIMING
+ *     METHODS ..., COMMIT         DONE
+ *                                 LINKED: a watched class has appeared, and its thread waits
+ *     METHODS ..., RELEASE
+ *     STOP                        DONE
+ *
+ * The end of the socket means STOP, so a killed sonde is cleaned up after like any other. An agent
+ * only ever talks to the build of sonde that embeds it.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "languages/java/abi/layout.h"
+#include "languages/java/abi/limits.h"
+#include "languages/java/abi/names.h"
+
+/* In the folder that sonde names in the agent's options. */
+#define JAVA_AGENT_FILE "sonde-java.so"
+#define JAVA_SOCKET_FILE "socket"
+
+enum {
+    JAVA_MAX_METHODS = 1 << 16, /* for one sonde */
+    JAVA_MAX_TIMED = 1 << 14,
+    JAVA_MAX_REFERENCES = 96,
+    JAVA_METHODS_IN_A_REQUEST = 128,
+    JAVA_HOLD_LIMIT_MS = 3000,
+};
+
+#define JAVA_TIMING_BYTES (JAVA_MAX_TIMED * sizeof(struct timing_function))
+
+/* Calls within libjvm that the agent diverts, and addresses that C1 puts into compiled code. */
+enum java_hook {
+    JAVA_HOOK_COMPILATION_FLAGS,
+    JAVA_HOOK_C1_COMPILE,
+    JAVA_HOOK_C1_INLINE,
+    JAVA_HOOK_C1_ENTRY,
+    JAVA_HOOK_C1_RETURN,
+    JAVA_HOOK_C1_UNWIND,
+    JAVA_HOOK_C2_PARSE,
+    JAVA_HOOK_C2_CALL,
+    JAVA_HOOK_C2_INTRINSIC,
+    JAVA_HOOK_C2_UNWIND,
+    JAVA_HOOK_C2_PROBE,
+    JAVA_HOOK_C2_KILL_LOCALS,
+    JAVA_HOOK_INSTALL_CODE,
+    JAVA_HOOK_LINK_METHOD,
+    JAVA_HOOK_BIND_NATIVE,
+    JAVA_HOOK_REGISTER_NATIVE,
+    JAVA_HOOK_SAFEPOINT,
+    JAVA_HOOK_MARK,
+    JAVA_HOOK_MARK_IN_SCOPE,
+    JAVA_HOOKS,
+};
+
+/* The operand of an instruction that names a hook's function. */
+struct java_reference {
+    uint64_t address;
+    uint64_t hook;
+};
+
+/* Addresses in libjvm. Those that only some releases have may be 0. */
+struct java_symbols {
+    uint64_t force_safepoint;
+    uint64_t deoptimize_all;
+    uint64_t current_thread;
+    uint64_t for_each_class;
+    uint64_t fail_compilation;
+    uint64_t lock;
+    uint64_t unlock;
+    uint64_t wait;
+    uint64_t idle_monitor;
+    uint64_t unbound_native;
+    uint64_t virtual_thread;
+    uint64_t platform_thread;
+    uint64_t thread_id_offset;
+    uint64_t phase;
+    uint64_t options;
+    uint64_t option_count;
+    uint64_t redefinitions;
+    uint64_t records_dependencies;
+    uint64_t has_all_dependencies;
+    uint64_t describes_every_instruction;
+    uint64_t interpreter_entries;
+    uint64_t normal_dispatch;
+    uint64_t active_dispatch;
+    uint64_t interpreter_unwind;
+};
+
+/* All that the agent knows about its JVM. sonde has checked it against the binary. */
+struct java_plan {
+    uint32_t release;
+    uint32_t operation_slot; /* of VM_Operation::doit in its vtable */
+    uint32_t reference_count;
+    struct java_layout layout;
+    struct java_symbols symbols;
+    uint64_t originals[JAVA_HOOKS];
+    struct java_reference references[JAVA_MAX_REFERENCES];
+};
+
+/* Each session has one site of each kind. The first three get a method's number and its caller. */
+enum java_site {
+    JAVA_SITE_ENTRY,
+    JAVA_SITE_RETURN,
+    JAVA_SITE_UNWIND,
+    JAVA_SITE_CARRIER, /* once for each carrier, with the address of its virtual thread's id */
+};
+
+/* What is wanted of a method. */
+enum java_use {
+    JAVA_USE_ENTRY = 1 << JAVA_SITE_ENTRY,
+    JAVA_USE_RETURN = 1 << JAVA_SITE_RETURN,
+    JAVA_USE_UNWIND = 1 << JAVA_SITE_UNWIND,
+    JAVA_USE_CARRIER = 1 << JAVA_SITE_CARRIER, /* it mounts or unmounts a virtual thread */
+    JAVA_USE_TIME = 1 << JAVA_SITE_KINDS,
+};
+
+struct java_interest {
+    uint32_t number;
+    uint16_t timing; /* index among the shared struct timing_functions */
+    uint16_t uses;
+};
+
+struct java_method_request {
+    uint64_t class_hash;
+    uint64_t hash;
+    struct java_interest interest;
+};
+
+/* Classes that sonde wants to see before they run. */
+struct java_watch {
+    char class_pattern[JAVA_NAME_BYTES];
+    char method_pattern[JAVA_NAME_BYTES];
+    uint32_t is_exact; /* then the class need not declare the method, and subtypes count */
+};
+
+enum java_request_kind {
+    JAVA_REQUEST_PLAN,
+    JAVA_REQUEST_WATCH,
+    JAVA_REQUEST_TIMING, /* carries the descriptor of JAVA_MAX_TIMED struct timing_functions */
+    JAVA_REQUEST_METHODS,
+    JAVA_REQUEST_COMMIT,  /* trace the methods, though they may be running or compiled */
+    JAVA_REQUEST_RELEASE, /* trace the methods, all of waiting classes, and let those go */
+    JAVA_REQUEST_STOP,
+};
+
+struct java_request {
+    uint32_t kind;
+    uint32_t count;  /* of methods */
+    uint64_t ticket; /* release this one and all before it */
+    union {
+        struct java_plan plan;
+        struct java_watch watch;
+        struct java_method_request methods[JAVA_METHODS_IN_A_REQUEST];
+    };
+};
+
+enum java_event_kind {
+    JAVA_EVENT_READY,
+    JAVA_EVENT_REFUSED,
+    JAVA_EVENT_DONE,
+    JAVA_EVENT_LINKED,
+    JAVA_EVENT_LATE, /* some classes could not wait for sonde: look for them */
+};
+
+enum java_refusal {
+    JAVA_REFUSAL_BUSY,    /* every session is taken */
+    JAVA_REFUSAL_CHANGED, /* libjvm's code is not what its file holds */
+    JAVA_REFUSAL_SYSTEM,  /* see error_number */
+    JAVA_REFUSAL_THREAD,  /* the JVM would not take the agent's thread */
+};
+
+enum java_loss {
+    JAVA_LOSS_LATE_CLASS,
+    JAVA_LOSS_METHOD,    /* a table was full, or the interpreter has a shortcut for it */
+    JAVA_LOSS_CALL,      /* there was no memory to remember it */
+    JAVA_LOSS_ABANDONED, /* a call whose end was noticed only when its caller ended */
+    JAVA_LOSSES,
+};
+
+struct java_event {
+    uint32_t kind;
+    uint32_t session; /* READY */
+    uint32_t refusal;
+    int32_t error_number;
+    uint64_t address; /* READY: of the sites. LINKED: of the class */
+    uint64_t ticket;
+    uint64_t losses[JAVA_LOSSES];
+};

@@ -1,0 +1,33 @@
+/* The part of the Java agent that is written for each processor. */
+#pragma once
+
+#include "languages/java/agent/jvm.h"
+
+#ifdef __x86_64__
+#include "languages/java/abi/arch/x86_64/frames.h"
+#endif
+
+#define STUBS extern __attribute__((visibility("hidden"))) char
+
+/* JAVA_SITE_KINDS for each session. */
+extern __attribute__((visibility("protected"))) char sonde_java_sites[];
+
+/* Each of these reports the event, and goes on to the code that it replaced. */
+STUBS java_entry_stubs[];
+STUBS java_return_stubs[];
+STUBS java_unwind_stub[];
+
+/* The Nth calls natives_enter with N, then the function that it names, then natives_leave. */
+STUBS java_native_stubs[];
+
+/* The function that the operand at this address names. */
+uint64_t machine_reference_target(uint64_t operand);
+
+/*
+ * Makes a way from `original` to `hook` that machine_redirect can use, and that lasts for ever.
+ * NULL, with errno set, on failure.
+ */
+void *machine_make_detour(uint64_t original, void *hook);
+
+/* Points an operand at a detour, or back, safely while other threads run it. Sets errno. */
+bool machine_redirect(uint64_t operand, uint64_t target);

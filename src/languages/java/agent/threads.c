@@ -1,0 +1,206 @@
+/*
+ * Open calls are kept with the thread, or in a table by id for a virtual thread, which may leave a
+ * call on another carrier than it entered it on.
+ */
+#include "languages/java/agent/threads.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+#include "languages/java/agent/lanes.h"
+
+enum {
+    BUCKETS = 1 << 14,
+    FIRST_CAPACITY = 8,
+    BUCKET_LOCKED = 1,
+};
+
+pthread_key_t threads_key;
+
+/* These are reused and never freed, as BPF may read a thread's id after it has ended. */
+static struct thread *threads;
+static unsigned thread_count;
+static pthread_mutex_t threads_lock;
+static bool is_lane_owned[LANES_OWNED];
+
+/* Lists of struct call_stack, with BUCKET_LOCKED in the pointer. */
+static uintptr_t buckets[BUCKETS];
+
+static void empty_stack(struct call_stack *stack)
+{
+    free(stack->calls);
+    stack->calls = NULL;
+    stack->depth = stack->capacity = 0;
+}
+
+static void free_stack(struct call_stack *stack)
+{
+    if (stack)
+        free(stack->calls);
+    free(stack);
+}
+
+void threads_claim_lane(struct thread *thread)
+{
+    for (unsigned lane = 0; lane < LANES_OWNED && thread->lane >= LANES_OWNED; lane++)
+        if (!__atomic_exchange_n(&is_lane_owned[lane], true, __ATOMIC_ACQUIRE))
+            thread->lane = lane;
+}
+
+static void give_up_lane(struct thread *thread)
+{
+    if (thread->lane < LANES_OWNED)
+        __atomic_store_n(&is_lane_owned[thread->lane], false, __ATOMIC_RELEASE);
+    thread->lane = lane_shared(thread->number);
+}
+
+static void end_thread(void *value)
+{
+    struct thread *thread = value;
+
+    pthread_mutex_lock(&threads_lock);
+    empty_stack(&thread->stack);
+    free_stack(thread->spare);
+    give_up_lane(thread);
+    *thread = (struct thread){.lane = thread->lane, .number = thread->number, .next = thread->next};
+    pthread_mutex_unlock(&threads_lock);
+}
+
+bool threads_start(void)
+{
+    static bool has_key;
+
+    has_key = has_key || pthread_key_create(&threads_key, end_thread) == 0;
+    return has_key;
+}
+
+struct thread *threads_add(void)
+{
+    struct thread *thread;
+
+    pthread_mutex_lock(&threads_lock);
+    for (thread = threads; thread && thread->is_in_use; thread = thread->next)
+        continue;
+    if (!thread && (thread = calloc(1, sizeof(*thread)))) {
+        thread->number = thread_count++;
+        thread->lane = lane_shared(thread->number);
+        thread->next = threads;
+        threads = thread;
+    }
+    if (thread)
+        thread->is_in_use = pthread_setspecific(threads_key, thread) == 0;
+    pthread_mutex_unlock(&threads_lock);
+    return thread && thread->is_in_use ? thread : NULL;
+}
+
+bool threads_grow_stack(struct call_stack *stack)
+{
+    uint32_t capacity = stack->capacity ? stack->capacity * 2 : FIRST_CAPACITY;
+    struct open_call *calls = realloc(stack->calls, capacity * sizeof(*calls));
+
+    if (!calls)
+        return false;
+    stack->calls = calls;
+    stack->capacity = capacity;
+    return true;
+}
+
+/* Ids are consecutive. The odd factor keeps neighbours off each other's cache line. */
+static uintptr_t *bucket_of(uint64_t id)
+{
+    return &buckets[id * 9 % BUCKETS];
+}
+
+static struct call_stack *lock_bucket(uint64_t id)
+{
+    for (;; sched_yield()) {
+        uintptr_t first = __atomic_exchange_n(bucket_of(id), BUCKET_LOCKED, __ATOMIC_ACQUIRE);
+
+        if (first != BUCKET_LOCKED)
+            return (struct call_stack *)first;
+    }
+}
+
+static void unlock_bucket(uint64_t id, const struct call_stack *first)
+{
+    __atomic_store_n(bucket_of(id), (uintptr_t)first, __ATOMIC_RELEASE);
+}
+
+struct call_stack *threads_find_virtual(struct thread *carrier, bool creates)
+{
+    uint64_t id = carrier->virtual_id;
+
+    if (creates && !carrier->spare)
+        carrier->spare = calloc(1, sizeof(*carrier->spare));
+
+    struct call_stack *first = lock_bucket(id);
+    struct call_stack *stack = first;
+
+    while (stack && stack->virtual_id != id)
+        stack = stack->next;
+    if (!stack && creates && carrier->spare) {
+        stack = carrier->spare;
+        carrier->spare = NULL;
+        stack->virtual_id = id;
+        stack->next = first;
+        first = stack;
+    }
+    unlock_bucket(id, first);
+    return stack;
+}
+
+void threads_release_virtual(struct thread *carrier, struct call_stack *stack)
+{
+    struct call_stack *first = lock_bucket(stack->virtual_id);
+    struct call_stack **link = &first;
+
+    while (*link != stack)
+        link = &(*link)->next;
+    *link = stack->next;
+    unlock_bucket(stack->virtual_id, first);
+    if (carrier->spare)
+        free_stack(stack);
+    else
+        carrier->spare = stack;
+}
+
+static void forget_in_stack(struct call_stack *stack, unsigned sessions)
+{
+    uint32_t kept = 0;
+
+    for (uint32_t i = 0; i < stack->depth; i++) {
+        stack->calls[i].sessions &= ~sessions;
+        if (stack->calls[i].sessions)
+            stack->calls[kept++] = stack->calls[i];
+    }
+    stack->depth = kept;
+    if (kept == 0)
+        empty_stack(stack);
+}
+
+static void forget_in_bucket(uintptr_t *bucket, unsigned sessions)
+{
+    for (struct call_stack **link = (struct call_stack **)bucket; *link;) {
+        struct call_stack *stack = *link;
+
+        forget_in_stack(stack, sessions);
+        if (stack->depth > 0) {
+            link = &stack->next;
+        } else {
+            *link = stack->next;
+            free_stack(stack);
+        }
+    }
+}
+
+void threads_forget_sessions(unsigned sessions)
+{
+    pthread_mutex_lock(&threads_lock);
+    for (struct thread *thread = threads; thread; thread = thread->next) {
+        forget_in_stack(&thread->stack, sessions);
+        thread->announced &= ~sessions;
+    }
+    pthread_mutex_unlock(&threads_lock);
+    for (unsigned i = 0; i < BUCKETS; i++)
+        forget_in_bucket(&buckets[i], sessions);
+}

@@ -1,0 +1,66 @@
+/* What the agent keeps for each thread of the system, and for each virtual thread. */
+#pragma once
+
+#include "languages/java/agent/jvm.h"
+
+struct open_call {
+    uint64_t start_ticks;
+    uint64_t compiled_pc; /* of its entry probe, or 0 */
+    uint32_t index;       /* in methods.traced */
+    uint32_t sessions;    /* those that saw it begin */
+};
+
+/* A virtual thread has one only while it is inside a traced call. */
+struct call_stack {
+    struct open_call *calls;
+    uint32_t depth;
+    uint32_t capacity;
+    uint64_t virtual_id;
+    struct call_stack *next;
+};
+
+struct thread {
+    struct call_stack stack;
+    unsigned lane;
+    unsigned call_count;
+    unsigned number;
+
+    /* For a carrier. BPF reads the id, which is 0 while no virtual thread is mounted. */
+    uint64_t virtual_id;
+    unsigned announced; /* the sessions that know where the id is */
+    struct call_stack *spare;
+
+    /* For a compiler's thread. */
+    bool *probes_flag;
+    uint64_t hooking;
+    uint64_t commit;
+    bool is_unwinding;
+
+    bool is_in_use;
+    struct thread *next;
+};
+
+extern pthread_key_t threads_key __attribute__((visibility("hidden")));
+
+bool threads_start(void);
+struct thread *threads_add(void);
+
+/* NULL only if there is no memory. */
+static inline struct thread *threads_current(void)
+{
+    struct thread *thread = pthread_getspecific(threads_key);
+
+    return __builtin_expect(thread != NULL, 1) ? thread : threads_add();
+}
+
+/* The stack of the virtual thread that the carrier has mounted, or NULL. */
+struct call_stack *threads_find_virtual(struct thread *carrier, bool creates);
+void threads_release_virtual(struct thread *carrier, struct call_stack *stack); /* once empty */
+
+/* Gives the thread a lane of its own (lanes.h), if it has none and one is free. */
+void threads_claim_lane(struct thread *thread);
+
+bool threads_grow_stack(struct call_stack *stack);
+
+/* At a safepoint: takes sessions out of every open call, and frees what nobody needs then. */
+void threads_forget_sessions(unsigned sessions);

@@ -1,0 +1,294 @@
+/* The walker (java_stack.bpf.c) sends the addresses of Methods, which are named while they last. */
+#include "languages/java/frames/frames.h"
+
+#include <bpf/bpf.h>
+
+#include "base/memory.h"
+#include "languages/java/abi/limits.h"
+#include "languages/java/abi/stack.h"
+#include "languages/java/hotspot/lines.h"
+
+enum {
+    MOST_ATTEMPTS = 1000,
+    THREADS_ONCE_STARTED = 3,
+    STUB_NAME_BYTES = 128,
+};
+
+struct walked_jvm {
+    struct process *process;
+    struct hotspot vm;
+    bool is_open;
+    bool is_walked;
+    unsigned attempts_left; /* to describe it to the walker; 0 once that is done for good */
+    uint64_t sites;
+    struct table methods; /* struct known_method, by address */
+};
+
+struct known_method {
+    uint64_t identity;
+    struct java_source source;
+};
+
+struct java_frames {
+    struct stacks *stacks;
+    struct stack_maps maps;
+    VECTOR(struct walked_jvm *) jvms;
+    struct arena arena;
+    char stub_name[STUB_NAME_BYTES];
+};
+
+static struct walked_jvm *find_jvm(struct java_frames *frames, const struct process *process)
+{
+    vector_for_each(jvm, &frames->jvms)
+        if ((*jvm)->process == process)
+            return *jvm;
+    return NULL;
+}
+
+static struct walked_jvm *get_jvm(struct java_frames *frames, struct process *process)
+{
+    struct walked_jvm *jvm = find_jvm(frames, process);
+
+    if (!jvm) {
+        jvm = ARENA_NEW(&frames->arena, struct walked_jvm);
+        jvm->process = process;
+        vector_push(&frames->jvms, jvm);
+    }
+    return jvm;
+}
+
+static uint64_t pointer_field(const struct hotspot *vm, uint64_t object, const char *name)
+{
+    return hotspot_read_field(vm, object, name, sizeof(uint64_t));
+}
+
+static struct java_code_heap read_heap(const struct hotspot *vm, uint64_t heap)
+{
+    uint64_t memory;
+    uint64_t map;
+
+    hotspot_field(vm, "CodeHeap::_memory", &memory);
+    hotspot_field(vm, "CodeHeap::_segmap", &map);
+    return (struct java_code_heap){
+        {pointer_field(vm, heap + memory, "VirtualSpace::_low_boundary"),
+         pointer_field(vm, heap + memory, "VirtualSpace::_high_boundary")},
+        pointer_field(vm, heap + map, "VirtualSpace::_low_boundary"),
+        hotspot_read_field(vm, heap, "CodeHeap::_log2_segment_size", sizeof(int))};
+}
+
+static uint64_t read_variable(const struct hotspot *vm, const char *symbol, size_t size)
+{
+    return hotspot_number(vm, hotspot_symbol(vm, symbol), size);
+}
+
+static enum java_references kind_of_references(const struct hotspot *vm)
+{
+    if (hotspot_flag(vm, "UseZGC", false) && hotspot_flag(vm, "ZGenerational", true))
+        return JAVA_REFERENCES_COLOURED;
+    return hotspot_flag(vm, "UseCompressedOops", false) ? JAVA_REFERENCES_COMPRESSED
+                                                        : JAVA_REFERENCES_PLAIN;
+}
+
+static struct java_chunks describe_chunks(const struct hotspot *vm)
+{
+    return (struct java_chunks){
+        .entry_blob = hotspot_symbol(vm, "_ZN17ContinuationEntry14_enter_specialE"),
+        .entry_pc = hotspot_symbol(vm, "_ZN17ContinuationEntry10_return_pcE"),
+        .heap_base = pointer_field(vm, 0, "CompressedOops::_base") |
+                     pointer_field(vm, 0, "CompressedOops::_narrow_oop._base"),
+        .heap_shift = hotspot_read_field(vm, 0, "CompressedOops::_shift", 4) |
+                      hotspot_read_field(vm, 0, "CompressedOops::_narrow_oop._shift", 4),
+        .references = kind_of_references(vm),
+        .tail = read_variable(vm, "_ZN28jdk_internal_vm_Continuation12_tail_offsetE", 4),
+        .parent = read_variable(vm, "_ZN26jdk_internal_vm_StackChunk14_parent_offsetE", 4),
+        .top = read_variable(vm, "_ZN26jdk_internal_vm_StackChunk10_sp_offsetE", 4),
+        .bottom = read_variable(vm, "_ZN26jdk_internal_vm_StackChunk14_bottom_offsetE", 4),
+        .stack = read_variable(vm, "_ZN23InstanceStackChunkKlass16_offset_of_stackE", 4),
+    };
+}
+
+static struct java_process describe(const struct walked_jvm *jvm)
+{
+    const struct hotspot *vm = &jvm->vm;
+    uint64_t heaps = pointer_field(vm, 0, "CodeCache::_heaps");
+    uint64_t elements = pointer_field(vm, heaps, "GrowableArray<int>::_data");
+    uint64_t heap_count = hotspot_read_field(vm, heaps, "GrowableArrayBase::_len", sizeof(int)) |
+                          hotspot_read_field(vm, heaps, "GenericGrowableArray::_len", sizeof(int));
+    uint64_t queue = pointer_field(vm, 0, "AbstractInterpreter::_code");
+    uint64_t interpreter = pointer_field(vm, queue, "StubQueue::_stub_buffer");
+    struct java_process out = {
+        .code = {pointer_field(vm, 0, "CodeCache::_low_bound"),
+                 pointer_field(vm, 0, "CodeCache::_high_bound")},
+        .interpreter = {interpreter,
+                        interpreter + hotspot_read_field(vm, queue, "StubQueue::_buffer_limit", 4)},
+        .sites = {jvm->sites, jvm->sites + JAVA_MAX_SESSIONS * JAVA_SITE_KINDS * JAVA_SITE_BYTES},
+        .call_stub_return = pointer_field(vm, 0, "StubRoutines::_call_stub_return_address"),
+        .return_barrier =
+            hotspot_pointer(vm, hotspot_symbol(vm, "_ZN12StubRoutines19_cont_returnBarrierE")),
+        .number_bias = vm->release >= HOTSPOT_NUMBER_BIAS_RELEASE,
+        .chunks = describe_chunks(vm),
+        .layout = vm->layout,
+    };
+
+    hotspot_field(vm, "HeapBlock", &out.block_header_bytes);
+    for (size_t i = 0; i < MIN(heap_count, JAVA_MOST_CODE_HEAPS); i++)
+        out.heaps[i] = read_heap(vm, hotspot_pointer(vm, elements + i * sizeof(uint64_t)));
+    return out;
+}
+
+/* Its own threads start after its interpreter and stubs are complete. */
+static bool has_started(const struct hotspot *vm)
+{
+    uint64_t threads = pointer_field(vm, 0, "ThreadsSMRSupport::_java_thread_list");
+
+    return hotspot_read_field(vm, threads, "ThreadsList::_length", 4) >= THREADS_ONCE_STARTED;
+}
+
+static void publish(struct java_frames *frames, struct walked_jvm *jvm)
+{
+    uint32_t pid = jvm->process->pid;
+    struct error ignored;
+
+    jvm->attempts_left--;
+    if (!jvm->is_open) {
+        hotspot_close(&jvm->vm);
+        jvm->is_open = hotspot_open(&jvm->vm, jvm->process, &ignored);
+    }
+    if (!jvm->is_open) {
+        if (jvm->vm.release != 0) /* it was read, and is of a kind that we don't know */
+            jvm->attempts_left = 0;
+        return;
+    }
+    if (has_started(&jvm->vm))
+        jvm->attempts_left = 0;
+
+    struct java_process description = describe(jvm);
+
+    if (description.interpreter.start != 0)
+        bpf_map_update_elem(
+            frames->maps.descriptor(frames->maps.context, JAVA_PROCESSES_MAP, &ignored), &pid,
+            &description, BPF_ANY);
+}
+
+static void withdraw(struct java_frames *frames, struct walked_jvm *jvm)
+{
+    uint32_t pid = jvm->process->pid;
+    struct error ignored;
+
+    bpf_map_delete_elem(frames->maps.descriptor(frames->maps.context, JAVA_PROCESSES_MAP, &ignored),
+                        &pid);
+    jvm->is_walked = false;
+    jvm->attempts_left = 0;
+}
+
+static void prepare(void *self, struct process *process)
+{
+    struct java_frames *frames = self;
+    struct module *library = hotspot_find_library(process);
+
+    /* The pid may be that of a JVM which has exited, or has become another program. */
+    vector_for_each(old, &frames->jvms)
+        if ((*old)->is_walked && (*old)->process->pid == process->pid &&
+            (*old)->vm.library != library)
+            withdraw(frames, *old);
+    if (!library)
+        return;
+
+    struct walked_jvm *jvm = get_jvm(frames, process);
+
+    if (jvm->is_walked)
+        return;
+    jvm->is_walked = true;
+    jvm->is_open = false;
+    jvm->attempts_left = MOST_ATTEMPTS;
+    publish(frames, jvm);
+}
+
+void java_frames_refresh(struct java_frames *frames)
+{
+    vector_for_each(jvm, &frames->jvms)
+        if ((*jvm)->attempts_left > 0)
+            publish(frames, *jvm);
+}
+
+void java_frames_set_sites(struct java_frames *frames, struct process *process, uint64_t address)
+{
+    struct walked_jvm *jvm = get_jvm(frames, process);
+
+    jvm->sites = address;
+    if (jvm->is_walked) {
+        jvm->attempts_left = MOST_ATTEMPTS;
+        publish(frames, jvm);
+    }
+    stacks_follow(frames->stacks, process);
+}
+
+/* Changes if another method takes the address. 0 once the process has exited. */
+static uint64_t read_identity(const struct hotspot *vm, uint64_t method)
+{
+    uint64_t constants = hotspot_pointer(vm, method + vm->layout.method_constants);
+    uint64_t pool = hotspot_pointer(vm, constants + vm->layout.constants_pool);
+    uint64_t class = hotspot_pointer(vm, pool + vm->layout.pool_holder);
+    uint64_t class_name = hotspot_pointer(vm, class + vm->layout.class_name);
+    uint64_t parts[] = {class_name, hotspot_number(vm, class_name, sizeof(uint64_t)) >> 16,
+                        hotspot_number(vm, constants + vm->layout.constants_name, 4)};
+
+    return parts[1] ? table_hash(parts, sizeof(parts)) : 0;
+}
+
+static const struct java_source *find_source(struct java_frames *frames, struct walked_jvm *jvm,
+                                             uint64_t method)
+{
+    struct known_method *known = table_get(&jvm->methods, &method, sizeof(method));
+    struct known_method fresh = {read_identity(&jvm->vm, method)};
+
+    if (fresh.identity != 0 && !(known && known->identity == fresh.identity) &&
+        java_source_read(&jvm->vm, method, &frames->arena, &fresh.source)) {
+        known = arena_copy(&frames->arena, &fresh, sizeof(fresh));
+        *table_put(&jvm->methods, &method, sizeof(method)) = known;
+    }
+    return known ? &known->source : NULL;
+}
+
+static void name(void *self, struct process *process, const struct stack_entry *entry,
+                 struct stack_frames *out)
+{
+    struct java_frames *frames = self;
+    struct walked_jvm *jvm = find_jvm(frames, process);
+    struct stack_frame frame = {.kind = STACK_JAVA, .address = entry->address};
+
+    if (jvm && jvm->is_open && entry->extra == JAVA_STACK_STUB) {
+        if (process_read_string(process, entry->address, frames->stub_name, STUB_NAME_BYTES))
+            frame.function = frames->stub_name;
+    } else if (jvm && jvm->is_open) {
+        const struct java_source *source = find_source(frames, jvm, entry->address);
+
+        if (source) {
+            frame.function = source->name;
+            frame.file = source->file;
+            frame.line = java_source_line(source, entry->detail);
+        }
+    }
+    vector_push(out, frame);
+}
+
+struct java_frames *java_frames_open(struct stacks *stacks, struct stack_maps maps)
+{
+    static const struct stack_language_support support = {STACK_JAVA, prepare, name};
+    struct java_frames *frames = memory_alloc(sizeof(*frames));
+
+    *frames = (struct java_frames){stacks, maps};
+    stacks_add_language(stacks, &support, frames);
+    return frames;
+}
+
+void java_frames_close(struct java_frames *frames)
+{
+    vector_for_each(jvm, &frames->jvms) {
+        hotspot_close(&(*jvm)->vm);
+        table_close(&(*jvm)->methods);
+    }
+    vector_close(&frames->jvms);
+    arena_close(&frames->arena);
+    free(frames);
+}

@@ -1,0 +1,347 @@
+/*
+ * Walks HotSpot's frames. Compiled code is turned into methods and bytecode indexes here, while it
+ * is on the stack and so can't be freed or replaced. That also gives a call the same stack however
+ * it is compiled.
+ *
+ * Native code below Java code is unwound by its own tables, which lead to the last Java frame.
+ */
+#include "languages/java/frames/walk.h"
+
+enum {
+    MOST_HOPS = 4096,
+    MOST_HALVINGS = 32,
+    FREE_SEGMENT = 0xff,
+    POSITION_BYTES = 16,
+    LARGEST_STUB_FRAME = 1 << 16,
+};
+
+#define NAME_COMPILED 0x00646f6874656d6eULL /* "nmethod" */
+#define NAME_WRAPPER 0x6e2065766974616eULL  /* "native n" */
+
+DEFINE_MAP(java_processes, BPF_MAP_TYPE_HASH, sizeof(__u32), sizeof(struct java_process), 1024,
+           BPF_F_NO_PREALLOC);
+
+struct position {
+    __s32 pc_offset;
+    __u32 scope;
+};
+
+static __always_inline bool is_top(const struct stack_walk *walk)
+{
+    return walk->level == 0;
+}
+
+static __always_inline __u64 top_register(const struct stack_walk *walk, unsigned number)
+{
+    return kernel_word(walk->registers + arch_saved_register_offset(number));
+}
+
+/* It is a routine so that the verifier checks its four cases once. */
+ROUTINE java_section_address(__u64 blob, __u64 base, __u64 distance)
+{
+    return (base == JAVA_ABSENT ? blob : read_number(blob + base, sizeof(__u64))) +
+           (distance == JAVA_ABSENT ? 0 : (__s32)read_number(blob + distance, sizeof(__s32)));
+}
+
+static __always_inline __u64 section(__u64 blob, struct java_section place)
+{
+    return java_section_address(blob, place.base, place.distance);
+}
+
+static __always_inline __u64 go_to_caller(struct stack_walk *walk, __u64 pc, __u64 sp, __u64 bp)
+{
+    if (pc == 0 || sp < walk->sp)
+        return STACK_STEP_LOST;
+    walk->pc = pc;
+    walk->sp = sp;
+    walk->bp = bp;
+    return STACK_STEP_UNWOUND;
+}
+
+static __always_inline __u64 leave_by_frame_pointer(struct stack_walk *walk)
+{
+    return go_to_caller(walk, read_slot(walk->bp, JAVA_FRAME_RETURN_PC),
+                        walk->bp + 2ULL * ARCH_WORD_BYTES,
+                        read_slot(walk->bp, JAVA_FRAME_CALLER_BP));
+}
+
+/* At a Java probe the agent says where to start, which leaves its own frames out. */
+ROUTINE java_leave_site(struct frame *frame)
+{
+    struct java_caller caller;
+    struct context at;
+
+    if (!find_context(frame, &at) ||
+        user_read(&caller, sizeof(caller), top_register(at.walk, JAVA_REGISTER_SITE_CALLER)) != 0)
+        return STACK_STEP_LOST;
+    at.state->entry_pc = caller.method ? 0 : caller.entry_pc;
+    if (caller.method)
+        push_method(at.walk, caller.method,
+                    caller.bytecode ? caller.bytecode - bytecodes_of(at.jvm, caller.method) : 0);
+    return go_to_caller(at.walk, caller.pc, caller.sp, caller.bp);
+}
+
+ROUTINE java_leave_interpreted(struct frame *frame)
+{
+    struct context at;
+
+    if (!find_context(frame, &at))
+        return STACK_STEP_LOST;
+
+    struct stack_walk *walk = at.walk;
+    __u64 method = read_slot(walk->bp, JAVA_FRAME_METHOD);
+    __u64 caller_pc = read_slot(walk->bp, JAVA_FRAME_RETURN_PC);
+    __u64 bytecodes = bytecodes_of(at.jvm, method);
+    __u64 index = read_slot(walk->bp, JAVA_FRAME_BYTECODE) - bytecodes;
+
+    /* While a frame is being built, bp may still be a compiled caller's, and hold anything. */
+    if (walk->bp < walk->sp || !bytecodes || !is_in(at.jvm->code, caller_pc))
+        return STACK_STEP_LOST;
+    if (is_top(walk)) {
+        __u64 live_index = top_register(walk, JAVA_REGISTER_BYTECODE) - bytecodes;
+
+        index = live_index < LARGEST_METHOD ? live_index : index;
+    }
+    push_method(walk, method, index);
+    return go_to_caller(walk, caller_pc, read_slot(walk->bp, JAVA_FRAME_CALLER_SP),
+                        read_slot(walk->bp, JAVA_FRAME_CALLER_BP));
+}
+
+static long hop_back(__u32 turn, struct java_walk **context)
+{
+    struct java_walk *state = *context;
+    __u64 hop = read_number(state->table + state->low, sizeof(__u8));
+
+    (void)turn;
+    state->wanted = hop == 0;
+    if (hop == 0 || hop == FREE_SEGMENT || hop > state->low)
+        return 1;
+    state->low -= hop;
+    return 0;
+}
+
+/* The CodeBlob that holds the pc, or 0. */
+ROUTINE java_find_blob(struct frame *frame)
+{
+    struct context at;
+
+    if (!find_context(frame, &at))
+        return 0;
+
+    const struct java_code_heap *heap = at.jvm->heaps;
+    struct java_walk *state = at.state;
+
+    for (unsigned i = 1; i < JAVA_MOST_CODE_HEAPS; i++)
+        if (is_in(at.jvm->heaps[i].range, at.walk->pc))
+            heap = &at.jvm->heaps[i];
+    state->table = heap->segment_map;
+    state->low = (at.walk->pc - heap->range.start) >> (heap->segment_bits & 63);
+    bpf_loop(MOST_HOPS, hop_back, (void *)&state, 0);
+    if (!at.state->wanted)
+        return 0;
+    return heap->range.start + (at.state->low << (heap->segment_bits & 63)) +
+           at.jvm->block_header_bytes;
+}
+
+static long halve(__u32 turn, struct java_walk **context)
+{
+    struct java_walk *state = *context;
+    __u64 middle = (state->low + state->high) / 2;
+    struct position position = {0};
+
+    (void)turn;
+    if (state->low >= state->high)
+        return 1;
+    user_read(&position, sizeof(position), state->table + middle * POSITION_BYTES);
+    if (position.pc_offset < (__s64)state->wanted) {
+        state->low = middle + 1;
+    } else {
+        state->high = middle;
+        state->next_scope = position.scope;
+    }
+    return 0;
+}
+
+/* A position describes the code that ends at it. Sets next_scope, to 0 if there is none. */
+ROUTINE java_find_scope(struct frame *frame, __u64 pc_offset)
+{
+    struct context at;
+
+    if (!find_context(frame, &at))
+        return 0;
+
+    const struct java_layout *layout = &at.jvm->layout;
+    struct java_walk *state = at.state;
+
+    state->scopes = section(state->blob, layout->scopes);
+    state->metadata = section(state->blob, layout->metadata);
+    state->table = section(state->blob, layout->positions);
+    state->low = 0;
+    state->high = (section(state->blob, layout->positions_end) - state->table) / POSITION_BYTES;
+    state->wanted = pc_offset;
+    bpf_loop(MOST_HALVINGS, halve, (void *)&state, 0);
+    return 0;
+}
+
+static __always_inline __u32 next_number(const struct java_process *jvm, __u64 *address)
+{
+    uint64_t length;
+    __u32 number = java_decode_number(read_word(*address), jvm->number_bias, &length);
+
+    *address += length;
+    return number;
+}
+
+/* A scope holds its caller's offset, its method's index and its bytecode's, each counted from 1. */
+ROUTINE java_push_scope(struct frame *frame)
+{
+    struct context at;
+
+    if (!find_context(frame, &at))
+        return 0;
+
+    __u64 address = at.state->scopes + at.state->next_scope;
+    __u64 caller = next_number(at.jvm, &address);
+    __u64 method_index = next_number(at.jvm, &address);
+    __u64 bytecode = next_number(at.jvm, &address);
+
+    push_method(at.walk, read_word(at.state->metadata + (method_index - 1) * ARCH_WORD_BYTES),
+                bytecode > 0 ? bytecode - 1 : 0);
+    at.state->next_scope = caller < at.state->next_scope ? caller : 0;
+    return 0;
+}
+
+/* How much of the blob's frame exists. Only an interrupted one can be partly built. */
+ROUTINE java_find_frame_part(struct frame *frame)
+{
+    struct context at;
+
+    if (!find_context(frame, &at) || !at.walk->is_exact)
+        return JAVA_PART_WHOLE;
+
+    __u64 pc = at.walk->pc;
+    __s64 complete = (__s16)read_int(at.state->blob + at.jvm->layout.blob_frame_complete);
+    __s64 offset = pc - section(at.state->blob, at.jvm->layout.code);
+    enum java_frame_part part = java_frame_part(read_word(pc), read_int(pc - 1), offset < complete);
+
+    if (part != JAVA_PART_UNSURE)
+        return part;
+    return is_in(at.jvm->code, read_word(at.walk->sp)) ? JAVA_PART_RETURN : JAVA_PART_WHOLE;
+}
+
+/* Leaves a frame whose size its blob records. */
+ROUTINE java_leave_sized(struct frame *frame, __u64 part)
+{
+    struct context at;
+
+    if (!find_context(frame, &at))
+        return STACK_STEP_LOST;
+
+    struct stack_walk *walk = at.walk;
+    __u64 words = part == JAVA_PART_RETURN ? 1
+                  : part == JAVA_PART_BP
+                      ? 2
+                      : read_int(at.state->blob + at.jvm->layout.blob_frame_words);
+    __u64 sp = walk->sp + words * ARCH_WORD_BYTES;
+    __u64 pc = read_word(sp - ARCH_WORD_BYTES);
+    bool has_bp = part == JAVA_PART_WHOLE || part == JAVA_PART_BP;
+
+    if (!is_in(at.jvm->code, pc))
+        return STACK_STEP_LOST;
+    return go_to_caller(walk, pc, sp, has_bp ? read_word(sp - 2ULL * ARCH_WORD_BYTES) : walk->bp);
+}
+
+/* Most stubs record no size: they either push nothing, or keep a frame pointer. */
+ROUTINE java_leave_unsized(struct frame *frame)
+{
+    struct context at;
+
+    if (!find_context(frame, &at))
+        return STACK_STEP_LOST;
+
+    struct stack_walk *walk = at.walk;
+    __u64 top = read_word(walk->sp);
+
+    if (walk->is_exact && is_in(at.jvm->code, top))
+        return go_to_caller(walk, top, walk->sp + ARCH_WORD_BYTES, walk->bp);
+    if (walk->bp - walk->sp > LARGEST_STUB_FRAME)
+        return STACK_STEP_LOST;
+    return leave_by_frame_pointer(walk);
+}
+
+/* The pc of a frame that is to be deoptimised has been replaced, and is kept in the frame. */
+ROUTINE java_compiled_offset(struct frame *frame)
+{
+    struct context at;
+
+    if (!find_context(frame, &at))
+        return 0;
+
+    const struct java_layout *layout = &at.jvm->layout;
+    __u64 blob = at.state->blob;
+    __u64 pc = at.walk->level == 1 && at.state->entry_pc ? at.state->entry_pc : at.walk->pc;
+
+    if (pc == section(blob, layout->deoptimizer) ||
+        pc == section(blob, layout->method_handle_deoptimizer))
+        pc = read_word(at.walk->sp + read_int(blob + layout->compiled_original_pc));
+    return pc + at.walk->is_exact - section(blob, layout->code);
+}
+
+static __always_inline __u64 leave_blob(struct frame *frame, const struct context *at, __u64 part)
+{
+    return at->state->chunk ? java_leave_frozen(frame, false) : java_leave_sized(frame, part);
+}
+
+static __always_inline __u64 step_scopes(struct frame *frame, const struct context *at)
+{
+    java_push_scope(frame);
+    return at->state->next_scope ? STACK_STEP_AGAIN : leave_blob(frame, at, JAVA_PART_WHOLE);
+}
+
+static __always_inline __u64 step_blob(struct frame *frame, const struct context *at)
+{
+    const struct java_layout *layout = &at->jvm->layout;
+    __u64 blob = at->state->blob = java_find_blob(frame);
+
+    if (!blob)
+        return STACK_STEP_LOST;
+
+    __u64 name = read_word(blob + layout->blob_name);
+    __u64 name_start = read_word(name);
+    __u64 part = java_find_frame_part(frame);
+
+    if (name_start != NAME_COMPILED && name_start != NAME_WRAPPER) {
+        stack_push(at->walk, STACK_JAVA, name, 0, JAVA_STACK_STUB);
+        if (read_int(blob + layout->blob_frame_words) <= 0)
+            return java_leave_unsized(frame);
+        return leave_blob(frame, at, part);
+    }
+    if (name_start == NAME_COMPILED && part == JAVA_PART_WHOLE)
+        java_find_scope(frame, java_compiled_offset(frame));
+    if (at->state->next_scope)
+        return STACK_STEP_AGAIN;
+    push_method(at->walk, read_word(blob + layout->compiled_method), JAVA_NO_BYTECODE);
+    return leave_blob(frame, at, part);
+}
+
+ROUTINE java_stack_step(struct frame *frame)
+{
+    struct context at;
+
+    if (!find_context(frame, &at) || at.walk->is_over)
+        return STACK_STEP_PASS;
+
+    __u64 pc = at.walk->pc;
+
+    if (at.state->next_scope)
+        return step_scopes(frame, &at);
+    if (is_top(at.walk) && is_in(at.jvm->sites, pc))
+        return java_leave_site(frame);
+    if (!is_in(at.jvm->code, pc))
+        return STACK_STEP_PASS;
+    if (is_in(at.jvm->interpreter, pc))
+        return at.state->chunk ? java_leave_frozen(frame, true) : java_leave_interpreted(frame);
+    if (pc == at.jvm->call_stub_return)
+        return leave_by_frame_pointer(at.walk);
+    return pc == at.jvm->return_barrier ? java_enter_chunk(frame) : step_blob(frame, &at);
+}

@@ -1,0 +1,151 @@
+/*
+ * What sonde and the PHP agent tell each other.
+ *
+ * sonde publishes the patterns that it looks for. An agent that meets a matching function, often
+ * one that has only just been compiled, announces it by name. sonde makes probes of it and answers
+ * with what to fire. All processes of a pool share one channel, so each name is asked about once.
+ */
+#pragma once
+
+#include "agents/common/lifeline.h"
+#include "agents/common/timing.h"
+#include "languages/php/abi/zend.h"
+
+enum {
+    PHP_CLASS_BYTES = 256,
+    PHP_FUNCTION_BYTES = 128,
+    PHP_PATTERN_LIMIT = 128,
+    PHP_ANNOUNCEMENT_LIMIT = 1 << 16,
+    PHP_TIMING_LIMIT = 2048,
+    PHP_ARGUMENT_COUNT = 10,
+};
+
+enum php_event {
+    /* Of one function. */
+    PHP_ENTRY,
+    PHP_RETURN,
+    PHP_UNWIND,
+    PHP_RESUME,
+    PHP_SUSPEND,
+    PHP_FUNCTION_EVENTS,
+
+    /* Those of PHP's own DTrace support. */
+    PHP_REQUEST_STARTUP = PHP_FUNCTION_EVENTS,
+    PHP_REQUEST_SHUTDOWN,
+    PHP_COMPILE_FILE_ENTRY,
+    PHP_COMPILE_FILE_RETURN,
+    PHP_EXCEPTION_THROWN,
+    PHP_EXCEPTION_CAUGHT,
+    PHP_ERROR,
+    PHP_EXECUTE_ENTRY,
+    PHP_EXECUTE_RETURN,
+    PHP_FUNCTION_ENTRY,
+    PHP_FUNCTION_RETURN,
+    PHP_EVENTS,
+};
+
+#define PHP_EVENT_BIT(event) (UINT32_C(1) << (event))
+#define PHP_EXECUTE_EVENTS (PHP_EVENT_BIT(PHP_EXECUTE_ENTRY) | PHP_EVENT_BIT(PHP_EXECUTE_RETURN))
+#define PHP_EVERY_CALL_EVENTS \
+    (PHP_EXECUTE_EVENTS | PHP_EVENT_BIT(PHP_FUNCTION_ENTRY) | PHP_EVENT_BIT(PHP_FUNCTION_RETURN))
+#define PHP_OPLINE_EVENTS (PHP_EVERY_CALL_EVENTS | PHP_EVENT_BIT(PHP_EXCEPTION_CAUGHT))
+
+/*
+ * Every event of every sonde fires site_php_event(selector, arguments). `function` is sonde's
+ * number for it, and 0 for the events of no one function.
+ */
+static inline uint64_t php_selector(uint32_t tag, uint32_t function, enum php_event event)
+{
+    return (uint64_t)tag << 32 | (function * PHP_EVENTS + event);
+}
+
+/* A function's name, or a pair of globs. A function outside a class has an empty class. */
+struct php_name {
+    char class[PHP_CLASS_BYTES];
+    char function[PHP_FUNCTION_BYTES];
+};
+
+enum php_trait {
+    PHP_IS_BUILT_IN = 1 << 0,
+    PHP_IS_GENERATOR = 1 << 1,
+    PHP_IS_FRAMELESS = 1 << 2,       /* PHP may call it without its handler */
+    PHP_RETURNS_A_CONSTANT = 1 << 3, /* and does nothing else, so opcache may drop the call */
+    PHP_IS_UNMATCHED = 1 << 4,       /* announced only so that sonde can suggest it */
+};
+
+struct php_announcement {
+    uint32_t is_written;
+    uint32_t is_answered; /* a futex */
+    uint32_t traits;
+    uint32_t events;
+    uint32_t number;
+    uint32_t timing; /* index + 1, or 0 */
+    uint64_t hash;
+    struct php_name name;
+};
+
+struct php_channel {
+    struct lifeline lifeline;
+
+    /* From sonde. */
+    uint32_t is_open; /* a futex: set once every process that shares oplines can take a detour */
+    uint32_t is_over;
+    uint32_t tag;
+    uint32_t generation; /* of the three that follow */
+    uint32_t events;
+    uint32_t pattern_count;
+    uint32_t may_patch;
+    uint32_t answer_rounds; /* shows that sonde is not stuck */
+    struct php_name patterns[PHP_PATTERN_LIMIT];
+
+    /* From the agents. */
+    _Alignas(64) uint32_t bell; /* a futex */
+    uint32_t awaits_opening;    /* PHP has started, and its first request waits */
+    uint32_t went_ahead;        /* it waited in vain, and needs an interrupt */
+    uint32_t announcement_count;
+    uint64_t unanswered_calls;
+    uint64_t unannounced_functions;
+    uint64_t calls_without_memory;
+    uint32_t by_hash[2 * PHP_ANNOUNCEMENT_LIMIT]; /* index + 1 */
+    struct php_announcement announcements[PHP_ANNOUNCEMENT_LIMIT];
+    struct timing_function timings[]; /* fewer than PHP_TIMING_LIMIT under a limit on memory */
+};
+
+/* X(member, exported name, type) for all that the agent uses of PHP. */
+#define PHP_IMPORTS(X)                                                                    \
+    X(executor, executor_globals, char *)                                                 \
+    X(compiler, compiler_globals, char *)                                                 \
+    X(request, sapi_globals, char *)                                                      \
+    X(server, sapi_module, char *)                                                        \
+    X(closure_class, zend_ce_closure, struct zend_class **)                               \
+    X(compile_file, zend_compile_file, void *)                                            \
+    X(compile_string, zend_compile_string, void *)                                        \
+    X(execute_internal, zend_execute_internal, void *)                                    \
+    X(interrupt, zend_interrupt_function, void *)                                         \
+    X(post_startup, zend_post_startup_cb, void *)                                         \
+    X(throw_hook, zend_throw_exception_hook, void *)                                      \
+    X(has_started, php_get_module_initialized, int (*)(void))                             \
+    X(observe_errors, zend_observer_error_register, void (*)(void *))                     \
+    X(set_handler, zend_vm_set_opcode_handler, void (*)(struct zend_opline *))            \
+    X(get_user_handler, zend_get_user_opcode_handler, void *(*)(uint8_t))                 \
+    X(is_exit, zend_is_unwind_exit, bool (*)(const struct zend_object *))                 \
+    X(find_class, zend_lookup_class_ex, struct zend_class *(*)(void *, void *, uint32_t)) \
+    X(is_instance, instanceof_function_slow, bool (*)(const void *, const void *))
+
+/* sonde fills in the agent's variable `php` before it first calls php_agent_join. */
+struct php_engine {
+#define PHP_DECLARE_IMPORT(member, name, ...) __typeof__(__VA_ARGS__) member;
+    PHP_IMPORTS(PHP_DECLARE_IMPORT)
+#undef PHP_DECLARE_IMPORT
+    int (**user_handlers)(struct zend_frame *);
+    struct php_layout layout;
+};
+
+/* What php_agent_join(channel, is_muted, channel_bytes) returns. */
+enum php_join_result {
+    PHP_JOINED,
+    PHP_JOINED_BEFORE_STARTUP,
+    PHP_HAD_JOINED,
+    PHP_HAS_TOO_MANY_TRACERS,
+    PHP_HANDLER_TABLE_IS_WRONG,
+};

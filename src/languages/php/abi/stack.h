@@ -1,0 +1,48 @@
+/* The maps through which BPF code reads PHP. Compiled both for the host and for BPF. */
+#pragma once
+
+#include "languages/php/abi/zend.h"
+
+/*
+ * Where exec put a program and its stack. Children of fork have the same, so a pool's new worker is
+ * known from its first instruction.
+ */
+struct php_lineage {
+    uint64_t start_code;
+    uint64_t start_stack;
+};
+
+struct php_code_range {
+    uint64_t start;
+    uint64_t size;
+};
+
+/* The values of the map `php_processes`, by lineage. */
+struct php_view {
+    uint64_t executor_globals;
+    uint64_t sapi_globals;
+    struct php_code_range interpreter[2]; /* execute_ex, and its cold part */
+    uint32_t opline_register;             /* its offset in a struct pt_regs */
+    uint32_t is_apache;
+    struct php_layout layout;
+};
+
+/* A name is copied while the function runs, as it may be gone with the request. */
+struct php_copied_string {
+    uint64_t address; /* for sonde to read, if the process had not touched that page */
+    char text[248];
+};
+
+/* The values of the map `php_functions`, whose keys are the addresses in PHP's stack entries. */
+struct php_function_names {
+    struct php_copied_string class;
+    struct php_copied_string function;
+    struct php_copied_string file;
+};
+
+/* A stack entry's `extra`. Its `detail` is the line. */
+enum php_frame_kind {
+    PHP_FRAME_FUNCTION,
+    PHP_FRAME_MAIN,
+    PHP_FRAME_INCLUDE,
+};

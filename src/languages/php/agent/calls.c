@@ -1,0 +1,247 @@
+/*
+ * Pairs entries with exits, and fires and times them. Fibers and generators leave calls in any
+ * order, so open calls are found by their frames' addresses.
+ */
+#include "languages/php/agent/state.h"
+
+#define GENERATOR_EVENTS (PHP_EVENT_BIT(PHP_RESUME) | PHP_EVENT_BIT(PHP_SUSPEND))
+
+static struct call **bucket_of(const struct session *session, const struct zend_frame *frame)
+{
+    return &session->memory->buckets[(uintptr_t)frame / sizeof(struct zend_value) % CALL_BUCKETS];
+}
+
+struct call *calls_find(const struct session *session, const struct zend_frame *frame)
+{
+    struct call *call = *bucket_of(session, frame);
+
+    while (call && call->frame != frame)
+        call = call->next;
+    return call;
+}
+
+static struct call *open_call(struct session *session, const struct zend_frame *frame)
+{
+    struct call **bucket = bucket_of(session, frame);
+    struct call *call = session->free_calls;
+
+    if (call)
+        session->free_calls = call->next;
+    else if (session->calls_made < CALL_LIMIT)
+        call = &session->memory->calls[session->calls_made++];
+    else
+        return NULL;
+    *call = (struct call){frame, *bucket};
+    *bucket = call;
+    session->open_call_count++;
+    return call;
+}
+
+static void close_call(struct session *session, struct call *call)
+{
+    struct call **link = bucket_of(session, call->frame);
+
+    while (*link != call)
+        link = &(*link)->next;
+    *link = call->next;
+    *call = (struct call){.next = session->free_calls};
+    session->free_calls = call;
+    session->open_call_count--;
+}
+
+/* A value as one of D's arguments. docs/providers/php.md has the table. */
+static uint64_t as_argument(const struct zend_value *value)
+{
+    switch (value ? (uint8_t)value->type_info : ZEND_TYPE_UNDEFINED) {
+    case ZEND_TYPE_TRUE:
+        return 1;
+    case ZEND_TYPE_LONG:
+        return value->integer;
+    case ZEND_TYPE_DOUBLE:
+        return value->real > -0x1p63 && value->real < 0x1p63 ? (int64_t)value->real : 0;
+    case ZEND_TYPE_STRING:
+        return (uintptr_t)((const struct zend_string *)value->pointer)->text;
+    case ZEND_TYPE_ARRAY:
+        return ((const struct zend_table *)value->pointer)->count;
+    case ZEND_TYPE_OBJECT:
+        return (uintptr_t)((const struct zend_object *)value->pointer)->class->name->text;
+    case ZEND_TYPE_REFERENCE:
+        return as_argument(&ZEND_MEMBER(struct zend_value, value->pointer, sizeof(uint64_t)));
+    case ZEND_TYPE_INDIRECT:
+        return as_argument(value->pointer);
+    default:
+        return 0;
+    }
+}
+
+/* Arguments beyond the declared ones follow a user function's variables and temporaries. */
+static const struct zend_value *find_argument(const struct zend_frame *frame, uint32_t index)
+{
+    const struct zend_function *function = frame->function;
+    const struct zend_value *slots = (const struct zend_value *)(frame + 1);
+
+    if (function->type != FUNCTION_BUILT_IN && index < function->parameter_count)
+        return &slots[index];
+    if (index >= frame->argument_count)
+        return NULL;
+    if (function->type == FUNCTION_BUILT_IN)
+        return &slots[index];
+    return &slots[FUNCTION(uint32_t, function, last_var) +
+                  FUNCTION(uint32_t, function, temporaries) + index - function->parameter_count];
+}
+
+static bool wants(const struct call *call, enum php_event event)
+{
+    return call->events & PHP_EVENT_BIT(event);
+}
+
+static void fire(const struct session *session, const struct call *call, enum php_event event,
+                 uint64_t first, uint64_t second)
+{
+    if (wants(call, event))
+        session_fire(session, event < PHP_FUNCTION_EVENTS ? call->number : 0, event,
+                     (const uint64_t[PHP_ARGUMENT_COUNT]){first, second});
+}
+
+static uint64_t file_of(const struct call *call)
+{
+    return (uintptr_t)FUNCTION(struct zend_string *, call->frame->function, filename)->text;
+}
+
+/* function-entry and function-return. */
+static void fire_any_function(const struct session *session, const struct call *call,
+                              enum php_event event)
+{
+    const struct zend_function *function = call->frame->function;
+
+    if (!wants(call, event) || !function->name)
+        return;
+
+    const uint64_t arguments[PHP_ARGUMENT_COUNT] = {
+        (uintptr_t)function->name->text,
+        file_of(call),
+        call->line,
+        (uintptr_t)(function->scope ? function->scope->name->text : ""),
+        (uintptr_t)(function->scope ? "::" : ""),
+    };
+
+    session_fire(session, 0, event, arguments);
+}
+
+static void fire_entry(const struct session *session, struct call *call)
+{
+    if (call->events & PHP_EVERY_CALL_EVENTS) {
+        call->line = call->frame->opline->line;
+        fire(session, call, PHP_EXECUTE_ENTRY, file_of(call), call->line);
+        fire_any_function(session, call, PHP_FUNCTION_ENTRY);
+    }
+    fire(session, call, PHP_RESUME, 0, 0);
+    if (wants(call, PHP_ENTRY)) {
+        uint64_t arguments[PHP_ARGUMENT_COUNT];
+
+        for (uint32_t i = 0; i < PHP_ARGUMENT_COUNT; i++)
+            arguments[i] = as_argument(find_argument(call->frame, i));
+        session_fire(session, call->number, PHP_ENTRY, arguments);
+    }
+}
+
+static uint32_t current_line(const struct call *call)
+{
+    const struct zend_opline *opline = call->is_built_in ? NULL : call->frame->opline;
+
+    if (opline && opline->opcode == OPCODE_HANDLE_EXCEPTION)
+        opline = EXECUTOR(struct zend_opline *, opline_before_exception);
+    return opline ? opline->line : 0;
+}
+
+static void fire_exit(const struct session *session, const struct call *call,
+                      const struct zend_value *result)
+{
+    uint32_t line = current_line(call);
+    uint64_t value = as_argument(result);
+
+    fire(session, call, PHP_RETURN, line, value);
+    fire(session, call, PHP_SUSPEND, line, value);
+    if (call->events & PHP_EVERY_CALL_EVENTS) {
+        fire_any_function(session, call, PHP_FUNCTION_RETURN);
+        fire(session, call, PHP_EXECUTE_RETURN, file_of(call), call->line);
+    }
+}
+
+struct call *calls_enter(struct session *session, const struct zend_frame *frame)
+{
+    const struct zend_function *function = frame->function;
+    const struct php_announcement *answer = functions_answer(session, function);
+    bool is_resumed = frame->flags & FRAME_IS_GENERATOR;
+    uint32_t own_events = PHP_EVENT_BIT(PHP_FUNCTION_EVENTS) - 1 - GENERATOR_EVENTS;
+    uint32_t events = answer ? answer->events & (is_resumed ? GENERATOR_EVENTS : own_events) : 0;
+    uint32_t timing = (answer && !is_resumed ? answer->timing : 0) - 1;
+    bool is_timed = timing < (session->channel_bytes - sizeof(struct php_channel)) /
+                                 sizeof(struct timing_function);
+
+    if (function->type != FUNCTION_BUILT_IN)
+        events |= session->events & (function->name ? PHP_EVERY_CALL_EVENTS : PHP_EXECUTE_EVENTS);
+    if (events == 0 && !is_timed)
+        return NULL;
+
+    struct call *call = open_call(session, frame);
+
+    if (!call) {
+        timing_add(&session->channel->calls_without_memory, 1);
+        return NULL;
+    }
+    call->events = events;
+    call->is_built_in = function->type == FUNCTION_BUILT_IN;
+    call->number = answer ? answer->number : 0;
+    if (events != 0)
+        fire_entry(session, call);
+    if (is_timed) {
+        call->timing = &session->channel->timings[timing];
+        timing_enter(call->timing, session->lane);
+        call->start_ticks = timing_ticks();
+    }
+    return call;
+}
+
+static void stop_timing(const struct session *session, const struct call *call, bool is_unwound)
+{
+    if (call->timing)
+        timing_leave(call->timing, session->lane, timing_ticks() - call->start_ticks, is_unwound);
+}
+
+void calls_leave(struct session *session, struct call *call, const struct zend_value *result)
+{
+    stop_timing(session, call, false);
+    if (call->events != 0)
+        fire_exit(session, call, result);
+    close_call(session, call);
+}
+
+void calls_unwind(struct session *session, struct call *call, const struct zend_object *exception)
+{
+    const char *cause = "";
+
+    stop_timing(session, call, true);
+    if (exception)
+        cause = php.is_exit(exception) ? "exit" : exception->class->name->text;
+    fire(session, call, PHP_UNWIND, (uintptr_t)cause, 0);
+    if (call->events != 0)
+        fire_exit(session, call, NULL);
+    close_call(session, call);
+}
+
+void calls_ignore(struct session *session, const struct zend_frame *frame)
+{
+    if (!calls_find(session, frame))
+        open_call(session, frame);
+}
+
+void calls_abandon_all(struct session *session)
+{
+    for (struct call *call = session->memory->calls; session->open_call_count > 0; call++) {
+        if (call->timing)
+            timing_add(&call->timing->abandoned, 1);
+        if (call->frame)
+            close_call(session, call);
+    }
+}

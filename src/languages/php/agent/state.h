@@ -1,0 +1,168 @@
+/*
+ * The parts of the PHP agent, and what they share.
+ *
+ *     sessions.c   which sondes are tracing this process
+ *     hooks.c      PHP's function pointers: requests, compiling, exceptions and errors
+ *     scan.c       finds the functions that PHP has loaded
+ *     functions.c  names them, and asks sonde about them
+ *     detours.c    sends their first and last oplines through the VM's user opcode handler
+ *     built_ins.c  wraps the handlers of functions that are written in C
+ *     calls.c      pairs entries with exits, and fires and times them
+ *
+ * A PHP that is not thread-safe runs all of this on one thread. Only php_agent_join may interrupt
+ * it, at any instruction.
+ */
+#pragma once
+
+#include "agents/common/agent.h"
+#include "languages/php/abi/protocol.h"
+
+enum {
+    SESSION_LIMIT = 8,
+    KNOWN_FUNCTION_SLOTS = 1 << 15,
+    CALL_BUCKETS = 1 << 12,
+    CALL_LIMIT = 1 << 20,
+};
+
+struct known_function {
+    uint64_t key;                          /* 0 if the slot is free */
+    struct php_announcement *announcement; /* NULL if no pattern matches it */
+};
+
+/* A call that has been entered and not left. */
+struct call {
+    const struct zend_frame *frame;
+    struct call *next; /* in its bucket, or among the free ones */
+    struct timing_function *timing;
+    uint64_t start_ticks;
+    uint32_t events;
+    uint32_t number;
+    uint32_t line;
+    bool is_built_in; /* its zend_function may be freed before it returns */
+};
+
+/* Mostly untouched, and so free. */
+struct session_memory {
+    struct call *buckets[CALL_BUCKETS];
+    struct known_function functions[KNOWN_FUNCTION_SLOTS];
+    struct call calls[CALL_LIMIT];
+};
+
+enum session_state {
+    SESSION_FREE,
+    SESSION_JOINED, /* waits for a moment at which PHP's tables are whole */
+    SESSION_ACTIVE,
+};
+
+struct session {
+    enum session_state state;
+    struct php_channel *channel;
+    bool is_muted; /* the process is not traced, but shares oplines with one that is */
+    bool joined_before_startup;
+    size_t channel_bytes;
+
+    struct session_memory *memory; /* NULL unless this process fires events */
+    uint32_t generation;
+    uint32_t events;
+    uint32_t pattern_count;
+    uint32_t lane;
+    bool announces_everything; /* in its first request */
+    bool has_news;
+    bool has_timed_out;
+    uint32_t answer_rounds_at_timeout;
+    size_t known_function_count;
+    size_t calls_made;
+    size_t open_call_count;
+    struct call *free_calls;
+};
+
+extern struct php_engine php;
+extern struct session sessions[SESSION_LIMIT];
+extern unsigned session_slots_used;
+
+#define EXECUTOR(type, member) ZEND_MEMBER(type, php.executor, php.layout.member)
+#define FUNCTION(type, function, member) ZEND_MEMBER(type, function, php.layout.member)
+#define FUNCTION_TABLE ZEND_MEMBER(struct zend_table *, php.compiler, ZEND_COMPILER_FUNCTION_TABLE)
+#define CLASS_TABLE ZEND_MEMBER(struct zend_table *, php.compiler, ZEND_COMPILER_CLASS_TABLE)
+
+static inline bool channel_has_ended(const struct php_channel *channel)
+{
+    return lifeline_is_cut(&channel->lifeline) ||
+           __atomic_load_n(&channel->is_over, __ATOMIC_RELAXED);
+}
+
+#define for_each_session(item) \
+    for (struct session * (item) = sessions; (item) < sessions + session_slots_used; (item)++)
+
+static inline bool session_is_tracing(const struct session *session)
+{
+    return session->memory && !channel_has_ended(session->channel);
+}
+
+/* Lets go of sondes that have ended. Returns whether any is left. */
+bool sessions_reap(void);
+
+/* Also starts those that have joined. Only for moments at which PHP's tables are whole. */
+void sessions_update(void);
+
+void session_ring(struct session *session);
+
+/* Waits a bounded time for sonde to set a futex word. Returns whether it did. */
+bool session_await(struct session *session, uint32_t *word);
+
+void session_fire(const struct session *session, uint32_t function, enum php_event event,
+                  const uint64_t arguments[PHP_ARGUMENT_COUNT]);
+
+/* Points one of PHP's function pointers at ours, and keeps what it held. */
+struct hook {
+    void **place; /* NULL unless installed */
+    void *previous;
+};
+
+void hook_install(struct hook *hook, void *place, void *ours);
+void hook_remove(struct hook *hook, void *ours); /* stays if another hook now leads to it */
+
+void hooks_install_triggers(void);
+bool hooks_are_lost(void); /* PHP has been loaded afresh */
+void hooks_await_startup(void);
+void hooks_install(void);
+void hooks_remove(void);
+
+void scan_everything(struct session *session);
+
+/* `code` has been compiled, and the newest entries of both tables came with it. */
+void scan_compiled(struct session *session, struct zend_function *code, uint32_t new_functions,
+                   uint32_t new_classes);
+
+/* Whether some pattern might match a method of the class, or a closure inside one. */
+bool functions_may_match_in(const struct session *session, const struct zend_class *class);
+
+/* Announces the function if a pattern matches it, and returns whether one does. */
+bool functions_consider(struct session *session, const struct zend_function *function);
+
+/* For a function that is being called: sonde's answer, or NULL if there is nothing to do. */
+const struct php_announcement *functions_answer(struct session *session,
+                                                const struct zend_function *function);
+
+void functions_forget(struct session *session);
+
+bool detours_arm(void); /* false if php.user_handlers is not that table */
+void detours_patch_calls(struct zend_function *function);
+void detours_patch_catches(struct zend_function *function);
+void detours_watch_exceptions(bool is_watching);
+struct zend_opline *detours_first_opline(const struct zend_function *function);
+
+void built_ins_wrap(struct session *session, struct zend_function *function);
+void built_ins_unwrap(void);
+
+struct call *calls_find(const struct session *session, const struct zend_frame *frame);
+struct call *calls_enter(struct session *session, const struct zend_frame *frame); /* or NULL */
+void calls_leave(struct session *session, struct call *call, const struct zend_value *result);
+
+/* `exception` is NULL for a fatal error. */
+void calls_unwind(struct session *session, struct call *call, const struct zend_object *exception);
+
+/* Keeps a call that began before tracing from being taken for a new one. */
+void calls_ignore(struct session *session, const struct zend_frame *frame);
+
+void calls_abandon_all(struct session *session);

@@ -1,0 +1,216 @@
+/*
+ * PHP's frames for the stack walker. Each call of execute_ex runs a chain of PHP frames that ends
+ * in one marked as the top, so that chain goes just before that machine frame.
+ */
+#include "languages/php/frames/view.h"
+#include "target/stack_walk.h"
+
+/* What is kept in walk->php.words. */
+struct progress {
+    struct php_lineage lineage;
+    struct php_code_range interpreter[2];
+    __u64 has_begun;
+    __u64 next_frame;
+    __u64 has_seen_oplines;
+    __u64 levels_done;
+    __u64 file; /* the last name that was read, which most often is the next frame's too */
+    __u64 file_identity;
+};
+
+struct workspace {
+    struct zend_frame frame;
+    union {
+        struct zend_function function;
+        __u64 function_words[ZEND_FUNCTION_MAX_BYTES / sizeof(__u64)];
+    };
+    __u64 key;
+    struct php_function_names names;
+};
+
+DEFINE_MAP(php_processes, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(struct php_lineage),
+           .value_size = sizeof(struct php_view), .max_entries = 4096, .flags = BPF_F_NO_PREALLOC);
+DEFINE_MAP(php_functions, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u64),
+           .value_size = sizeof(struct php_function_names), .max_entries = 1 << 15,
+           .flags = BPF_F_NO_PREALLOC);
+DEFINE_MAP(php_workspaces, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
+           .value_size = sizeof(struct workspace), .max_entries = ONE_FOR_EACH_FRAME);
+
+static __always_inline __u64 function_word(const struct workspace *work, __u64 offset)
+{
+    return work
+        ->function_words[at_most(offset / sizeof(__u64), sizeof(work->function_words) / 8 - 1)];
+}
+
+static __always_inline __u32 function_half_word(const struct workspace *work, __u64 offset)
+{
+    return function_word(work, offset) >> offset % sizeof(__u64) * 8;
+}
+
+/* PHP reuses addresses from request to request, so the hash of the text is the better identity. */
+static __always_inline __u64 identity_of(__u64 string)
+{
+    __u64 hash = string ? php_word(string + offsetof(struct zend_string, hash)) : 0;
+
+    return hash ? hash : string;
+}
+
+static __always_inline __u64 mix(__u64 key, __u64 identity)
+{
+    key = (key ^ identity) * 0x9e3779b97f4a7c15ULL;
+    return key ^ key >> 29;
+}
+
+static __always_inline void copy_string(struct php_copied_string *copy)
+{
+    if (copy->address)
+        copy->address += sizeof(struct zend_string);
+    if (bpf_probe_read_user_str(copy->text, sizeof(copy->text), (void *)copy->address) <= 0)
+        copy->text[0] = '\0';
+}
+
+static __always_inline void identify(struct workspace *work, struct progress *progress,
+                                     const struct php_layout *layout)
+{
+    struct php_function_names *names = &work->names;
+    bool has_oplines = work->function.type != FUNCTION_BUILT_IN;
+    __u64 scope = (__u64)work->function.scope;
+
+    names->class.address = scope ? php_word(scope + offsetof(struct zend_class, name)) : 0;
+    names->function.address = (__u64)work->function.name;
+    names->file.address = has_oplines ? function_word(work, layout->filename) : 0;
+    work->key =
+        has_oplines ? function_half_word(work, layout->line_start) : names->function.address;
+    if (names->file.address != progress->file) {
+        progress->file = names->file.address;
+        progress->file_identity = identity_of(progress->file);
+    }
+    work->key = mix(work->key, identity_of(names->class.address));
+    work->key = mix(work->key, identity_of(names->function.address));
+    work->key = mix(work->key, progress->file_identity);
+    if (bpf_map_lookup_elem(&php_functions, &work->key))
+        return;
+    copy_string(&names->class);
+    copy_string(&names->function);
+    copy_string(&names->file);
+    bpf_map_update_elem(&php_functions, &work->key, names, BPF_NOEXIST);
+}
+
+static __always_inline bool is_opline_of(const struct workspace *work,
+                                         const struct php_layout *layout, __u64 opline)
+{
+    __u64 offset = opline - function_word(work, layout->opcodes);
+
+    return offset % sizeof(struct zend_opline) == 0 &&
+           offset / sizeof(struct zend_opline) < function_half_word(work, layout->last);
+}
+
+/* The innermost frame's saved opline is stale while the VM itself runs. */
+static __always_inline __u32 find_line(const struct workspace *work, const struct php_view *view,
+                                       __u64 registers)
+{
+    const struct php_layout *layout = &view->layout;
+    __u64 opline = registers ? kernel_word(registers + view->opline_register) : 0;
+
+    if (!is_opline_of(work, layout, opline))
+        opline = (__u64)work->frame.opline;
+    if (!is_opline_of(work, layout, opline))
+        opline = php_word(view->executor_globals + layout->opline_before_exception);
+    if (!is_opline_of(work, layout, opline))
+        return function_half_word(work, layout->line_start);
+    return (__u32)php_word(opline + offsetof(struct zend_opline, line));
+}
+
+/* Pushes the next frame. Returns whether it ends a call of execute_ex. */
+ROUTINE php_stack_push(struct frame *frame)
+{
+    if (!frame)
+        return true;
+
+    __u32 slot = frame->slot;
+    struct stack_walk *walk = stack_walk_of(frame);
+    struct workspace *work = bpf_map_lookup_elem(&php_workspaces, &slot);
+
+    if (!walk || !work)
+        return true;
+
+    struct progress *progress = (struct progress *)walk->php.words;
+    const struct php_view *view = bpf_map_lookup_elem(&php_processes, &progress->lineage);
+    bool is_read = user_read(&work->frame, sizeof(work->frame), progress->next_frame) == 0;
+    __u64 function = (__u64)work->frame.function;
+
+    progress->next_frame = view && is_read ? (__u64)work->frame.previous : 0;
+    if (!view || !is_read || !function)
+        return false;
+
+    /* A built-in function is shorter, and may be the last thing in its mapping. */
+    bool is_whole =
+        user_read(work->function_words,
+                  at_most(view->layout.line_start + 8, ZEND_FUNCTION_MAX_BYTES), function) == 0;
+
+    if (!is_whole && user_read(&work->function, sizeof(work->function), function) != 0)
+        return false;
+    if (work->function.type == FUNCTION_BUILT_IN) {
+        if (work->function.name) {
+            identify(work, progress, &view->layout);
+            stack_push(walk, STACK_PHP, work->key, 0, PHP_FRAME_FUNCTION);
+        }
+        return false;
+    }
+    if (!is_whole)
+        return false;
+
+    __u32 line = find_line(work, view, progress->has_seen_oplines ? 0 : walk->registers);
+    __u16 kind = progress->next_frame ? PHP_FRAME_INCLUDE : PHP_FRAME_MAIN;
+
+    progress->has_seen_oplines = true;
+    identify(work, progress, &view->layout);
+    stack_push(walk, STACK_PHP, work->key, line, work->function.name ? PHP_FRAME_FUNCTION : kind);
+    return (work->frame.flags & FRAME_IS_TOP) != 0;
+}
+
+static __always_inline void begin(struct progress *progress)
+{
+    php_current_lineage(&progress->lineage);
+
+    const struct php_view *view = bpf_map_lookup_elem(&php_processes, &progress->lineage);
+    __u64 thread = bpf_get_current_pid_tgid();
+
+    progress->has_begun = true;
+    if (!view || (__u32)thread != thread >> 32)
+        return; /* a library's own thread runs no PHP */
+    progress->interpreter[0] = view->interpreter[0];
+    progress->interpreter[1] = view->interpreter[1];
+    progress->next_frame = php_word(view->executor_globals + view->layout.current_execute_data);
+}
+
+static __always_inline bool is_in_interpreter(const struct stack_walk *walk,
+                                              const struct progress *progress)
+{
+    __u64 pc = walk->is_exact ? walk->pc : walk->pc - 1;
+
+    return pc - progress->interpreter[0].start < progress->interpreter[0].size ||
+           pc - progress->interpreter[1].start < progress->interpreter[1].size;
+}
+
+ROUTINE php_stack_step(struct frame *frame)
+{
+    struct stack_walk *walk = frame ? stack_walk_of(frame) : NULL;
+
+    if (!walk)
+        return STACK_STEP_PASS;
+
+    struct progress *progress = (struct progress *)walk->php.words;
+
+    if (!progress->has_begun)
+        begin(progress);
+    if (!progress->next_frame) {
+        walk->php.is_absent = true;
+        return STACK_STEP_PASS;
+    }
+    if (!walk->is_over &&
+        (progress->levels_done > walk->level || !is_in_interpreter(walk, progress)))
+        return STACK_STEP_PASS;
+    if (php_stack_push(frame))
+        progress->levels_done = walk->level + 1;
+    return STACK_STEP_AGAIN;
+}

@@ -1,0 +1,138 @@
+/* See link.h. An agent holds no descriptor, so a thread turns its futex into an eventfd. */
+#include "languages/php/provider/link.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/thread.h"
+
+enum {
+    ROOM_SHARES = 20, /* of which the timings may take one */
+    FEWEST_TIMINGS = 32,
+};
+
+static void wake(uint32_t *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
+}
+
+static void *listen_for_bell(void *argument)
+{
+    /* The timeout only keeps a target that resets the word from holding up sonde's exit. */
+    const struct timespec timeout = {.tv_sec = 1};
+    struct php_link *link = argument;
+    uint32_t heard = 0;
+
+    while (!__atomic_load_n(&link->is_closing, __ATOMIC_ACQUIRE)) {
+        syscall(SYS_futex, &link->memory->bell, FUTEX_WAIT, heard, &timeout);
+        heard = __atomic_load_n(&link->memory->bell, __ATOMIC_ACQUIRE);
+        eventfd_write(link->bell_fd, 1);
+    }
+    return NULL;
+}
+
+bool php_link_open(struct php_link *link, const char *name, uint64_t room, struct error *error)
+{
+    struct stat file;
+    uint64_t timings = room / ROOM_SHARES / sizeof(struct timing_function);
+
+    link->timing_limit = MIN(MAX(timings, (uint64_t)FEWEST_TIMINGS), (uint64_t)PHP_TIMING_LIMIT);
+    if (!shared_open(&link->shared, name,
+                     sizeof(*link->memory) + link->timing_limit * sizeof(struct timing_function),
+                     SHARED_WRITABLE, error))
+        return false;
+    link->memory = link->shared.memory;
+    link->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    link->has_listener = link->bell_fd >= 0 && thread_start(&link->listener, listen_for_bell, link);
+    if (!link->has_listener || fstat(link->shared.fd, &file) != 0)
+        return error_set_errno(error, "can't listen to the PHP agent");
+    link->memory->tag = link->tag = (uint32_t)file.st_ino; /* no other sonde has it */
+    return true;
+}
+
+/* False if the agent has not finished writing it. */
+static bool hear(struct php_link *link, struct php_catalog *catalog, uint32_t index, bool *is_news)
+{
+    const struct php_announcement *announcement = &link->memory->announcements[index];
+
+    if (!__atomic_load_n(&announcement->is_written, __ATOMIC_ACQUIRE))
+        return false;
+
+    struct php_name name = announcement->name;
+    uint32_t traits = announcement->traits;
+    struct php_function *function =
+        php_catalog_add(catalog, name.class, name.function, traits & ~PHP_IS_UNMATCHED);
+
+    if (!(traits & PHP_IS_UNMATCHED)) {
+        function->was_announced = true;
+        vector_push(&link->heard, (struct php_heard){index, function});
+        *is_news |= function->events == 0 && function->timing == 0;
+    }
+    return true;
+}
+
+bool php_link_collect(struct php_link *link, struct php_catalog *catalog)
+{
+    eventfd_t rings;
+    bool is_news = false;
+    size_t still_unwritten = 0;
+
+    eventfd_read(link->bell_fd, &rings);
+
+    uint32_t count = __atomic_load_n(&link->memory->announcement_count, __ATOMIC_ACQUIRE);
+
+    while (link->announcements_seen < MIN(count, (uint32_t)PHP_ANNOUNCEMENT_LIMIT))
+        vector_push(&link->unwritten, link->announcements_seen++);
+    vector_for_each(index, &link->unwritten)
+        if (!hear(link, catalog, *index, &is_news))
+            link->unwritten.items[still_unwritten++] = *index;
+    link->unwritten.count = still_unwritten;
+    return is_news;
+}
+
+void php_link_answer(struct php_link *link, size_t first)
+{
+    for (size_t i = first; i < link->heard.count; i++) {
+        const struct php_function *function = link->heard.items[i].function;
+        struct php_announcement *answer = &link->memory->announcements[link->heard.items[i].index];
+
+        answer->number = function->number;
+        answer->events = function->events;
+        answer->timing = function->timing;
+        if (i >= link->answered) {
+            __atomic_store_n(&answer->is_answered, true, __ATOMIC_RELEASE);
+            wake(&answer->is_answered);
+        }
+    }
+    link->answered = link->heard.count;
+    link->memory->answer_rounds++;
+}
+
+void php_link_admit(struct php_link *link)
+{
+    link->memory->awaits_opening = false;
+    __atomic_store_n(&link->memory->is_open, true, __ATOMIC_SEQ_CST);
+    wake(&link->memory->is_open);
+}
+
+void php_link_close(struct php_link *link)
+{
+    if (link->has_listener) {
+        __atomic_store_n(&link->is_closing, true, __ATOMIC_RELEASE);
+        __atomic_fetch_add(&link->memory->bell, 1, __ATOMIC_RELEASE);
+        wake(&link->memory->bell);
+        pthread_join(link->listener, NULL);
+    }
+    if (link->memory)
+        file_close(&link->bell_fd);
+    shared_close(&link->shared);
+    vector_close(&link->unwritten);
+    vector_close(&link->heard);
+    *link = (struct php_link){0};
+}

@@ -1,0 +1,314 @@
+/* See pool.h. */
+#include "languages/php/provider/pool.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/table.h"
+#include "base/text.h"
+#include "inject/mapping.h"
+#include "inject/remote.h"
+#include "languages/php/abi/protocol.h"
+#include "languages/php/provider/obstacles.h"
+#include "languages/php/zend/tables.h"
+
+#define CHANNEL_PREFIX "php-channel-"
+
+struct relative {
+    pid_t pid;
+    pid_t parent;
+    struct php_lineage lineage;
+    unsigned depth; /* among the relatives */
+    bool is_traced;
+};
+
+struct relatives {
+    VECTOR_OF(struct relative);
+};
+
+/* A NULL lineage takes in every process that has a program. */
+static void find_relatives(const struct php_lineage *wanted, struct relatives *out)
+{
+    DIR *all = opendir("/proc");
+
+    for (struct dirent *entry; all && (entry = readdir(all));) {
+        struct relative relative = {(pid_t)strtol(entry->d_name, NULL, 10)};
+        char directory[32];
+
+        snprintf(directory, sizeof(directory), "/proc/%d", relative.pid);
+        if (relative.pid > 0 && php_lineage_read(directory, &relative.lineage, &relative.parent) &&
+            (!wanted || php_lineage_equals(&relative.lineage, wanted)))
+            vector_push(out, relative);
+    }
+    if (all)
+        closedir(all);
+}
+
+static const struct relative *find_parent(const struct relatives *all, const struct relative *child)
+{
+    vector_for_each(relative, all)
+        if (relative->pid == child->parent)
+            return relative;
+    return NULL;
+}
+
+static int compare_depths(const void *left, const void *right)
+{
+    return (int)((const struct relative *)left)->depth -
+           (int)((const struct relative *)right)->depth;
+}
+
+bool php_pool_list(const struct php_runtime *target, bool with_relatives, struct php_members *out,
+                   struct error *error)
+{
+    struct process *process = target->process;
+    struct relatives relatives = {0};
+    struct php_lineage lineage;
+    struct error ignored;
+    pid_t parent;
+
+    if (strtol(string_basename(process->directory), NULL, 10) != process->pid) {
+        error_set(error, "can't find the workers of process %d", process->pid);
+        return error_fix(error, "Mount a /proc that belongs to sonde's own pid namespace.");
+    }
+    if (php_lineage_read(process->directory, &lineage, &parent))
+        find_relatives(&lineage, &relatives);
+    vector_for_each(relative, &relatives)
+        for (const struct relative *at = relative; at && relative->depth <= relatives.count;
+             at = find_parent(&relatives, at), relative->depth++)
+            relative->is_traced |= at->pid == process->pid;
+    vector_sort(&relatives, compare_depths);
+    vector_for_each(relative, &relatives) {
+        struct php_member member = {.is_traced = relative->is_traced};
+
+        if (relative->is_traced || with_relatives)
+            member.process = processes_get(process->registry, relative->pid, &ignored);
+        if (member.process)
+            vector_push(out, member);
+    }
+    vector_close(&relatives);
+    return true;
+}
+
+void php_pool_find_all(struct processes *processes, struct php_members *out)
+{
+    struct relatives all = {0};
+    struct error ignored;
+
+    find_relatives(NULL, &all);
+    vector_for_each(candidate, &all) {
+        const struct relative *parent = find_parent(&all, candidate);
+
+        if (parent && php_lineage_equals(&parent->lineage, &candidate->lineage))
+            continue;
+
+        struct process *process = processes_get(processes, candidate->pid, &ignored);
+
+        if (process && php_runtime_module(process))
+            vector_push(out, (struct php_member){process, true});
+    }
+    vector_close(&all);
+}
+
+static uint64_t inode_of(int fd)
+{
+    struct stat file;
+
+    return fstat(fd, &file) == 0 ? file.st_ino : 0;
+}
+
+void php_pool_name_channel(const struct agent *agent, char *name, size_t size)
+{
+    snprintf(name, size, CHANNEL_PREFIX "%llu", (unsigned long long)inode_of(agent->fd));
+}
+
+/* Two copies of the agent would each take the other's detours for leftovers. */
+static bool check_other_sondes(struct stopped *stopped, const struct agent *agent,
+                               const struct shared *channel, uint64_t *our_address,
+                               struct error *error)
+{
+    struct found_mappings channels = {0};
+    char our_name[sizeof(channels.items->name)];
+    bool ok = mapping_find(stopped->process, CHANNEL_PREFIX, &channels, error);
+
+    php_pool_name_channel(agent, our_name, sizeof(our_name));
+    vector_for_each(found, &channels) {
+        if (found->inode == inode_of(channel->fd))
+            *our_address = found->address;
+        if (!string_equals(found->name, our_name) &&
+            !shared_is_abandoned(stopped, found->address)) {
+            error_set(error, "another sonde, with another agent, is tracing PHP in process %d",
+                      stopped->process->pid);
+            ok = error_fix(error, "End it first. Two sondes of one version can share a process if "
+                                  "they are started one after the other.");
+        }
+    }
+    vector_close(&channels);
+    return ok;
+}
+
+static bool check_agent_system_calls(struct stopped *stopped, struct error *error)
+{
+    return remote_check_system_call(stopped, "futex", SYS_futex, REMOTE_ARGUMENTS(0, FUTEX_WAIT),
+                                    error) &&
+           remote_check_system_call(stopped, "futex", SYS_futex, REMOTE_ARGUMENTS(0, FUTEX_WAKE),
+                                    error) &&
+           remote_check_system_call(stopped, "getpid", SYS_getpid, REMOTE_ARGUMENTS(0), error) &&
+           remote_check_system_call(stopped, "munmap", SYS_munmap, REMOTE_ARGUMENTS(0), error);
+}
+
+static bool describe_engine(const struct php_runtime *runtime, struct php_engine *engine,
+                            struct error *error)
+{
+    const char *missing = NULL;
+
+    *engine = (struct php_engine){.layout = *runtime->layout};
+#define FIND_IMPORT(member, name, ...)                                            \
+    engine->member = (__typeof__(__VA_ARGS__))php_runtime_export(runtime, #name); \
+    missing = engine->member ? missing : #name;
+    PHP_IMPORTS(FIND_IMPORT)
+#undef FIND_IMPORT
+    engine->user_handlers = (void *)php_runtime_user_handlers(runtime);
+    missing = engine->user_handlers ? missing : "zend_user_opcode_handlers";
+    return !missing || error_set(error, "can't find %s in the PHP %s of process %d", missing,
+                                 runtime->version, runtime->process->pid);
+}
+
+static bool check_join_result(uint32_t result, pid_t pid, struct error *error)
+{
+    if (result == PHP_JOINED || result == PHP_JOINED_BEFORE_STARTUP)
+        return true;
+    if (result == PHP_HAS_TOO_MANY_TRACERS)
+        return error_set(error, "too many sondes are tracing PHP in process %d", pid);
+    return error_set(error, "the PHP in process %d has an unknown table of opcode handlers", pid);
+}
+
+struct joining {
+    const struct agent *agent;
+    const struct shared *channel;
+    struct php_lineage lineage;
+    bool has_started;
+    bool has_changed_member; /* which may have forked since it was listed */
+};
+
+static bool is_of_lineage(const struct process *process, const struct php_lineage *wanted)
+{
+    struct php_lineage lineage;
+    pid_t parent;
+
+    return php_lineage_read(process->directory, &lineage, &parent) &&
+           php_lineage_equals(&lineage, wanted);
+}
+
+static bool join_stopped(struct joining *joining, struct stopped *stopped, bool is_traced,
+                         struct error *error)
+{
+    const struct agent *agent = joining->agent;
+    struct php_runtime runtime;
+    struct php_engine engine;
+    uint64_t address = 0;
+    uint64_t base;
+    uint64_t result;
+
+    /* A child of proc_open may have become another program, and Apache's may have no PHP. */
+    if (!is_of_lineage(stopped->process, &joining->lineage) ||
+        !php_runtime_module(stopped->process))
+        return true;
+    if (!check_other_sondes(stopped, agent, joining->channel, &address, error) ||
+        !php_runtime_open(&runtime, stopped->process, error) ||
+        !describe_engine(&runtime, &engine, error) || !check_agent_system_calls(stopped, error) ||
+        !agent_load(agent, stopped, 0, &base, error) ||
+        !stopped_write(stopped, base + agent_symbol(agent, "php"), &engine, sizeof(engine),
+                       error) ||
+        (address == 0 && !shared_map(joining->channel, stopped, &address, error)) ||
+        !remote_call(stopped, base + agent_symbol(agent, "php_agent_join"),
+                     REMOTE_ARGUMENTS(address, !is_traced, joining->channel->size), &result, error))
+        return false;
+    if ((uint32_t)result == PHP_HAD_JOINED)
+        return true;
+    joining->has_changed_member = true;
+    joining->has_started &= (uint32_t)result == PHP_JOINED;
+    return check_join_result(result, stopped->process->pid, error);
+}
+
+static bool has_gone(const struct process *process, const struct error *error)
+{
+    return error->number == ESRCH || !process_is_alive(process);
+}
+
+static bool join_member(struct joining *joining, const struct php_member *member,
+                        struct error *error)
+{
+    struct stopped stopped;
+    bool ok = stopped_open(&stopped, member->process, error) &&
+              join_stopped(joining, &stopped, member->is_traced, error);
+
+    stopped_close(&stopped);
+    return ok || has_gone(member->process, error);
+}
+
+/* A child that is born after its parent has joined has joined too, so the passes soon end. */
+bool php_pool_join(const struct php_runtime *target, const struct agent *agent,
+                   const struct shared *channel, bool *has_started, struct error *error)
+{
+    struct joining joining = {agent, channel, .has_started = true};
+    bool with_relatives = php_obstacles_shares_oplines(target);
+    struct table joined = {0};
+    pid_t parent;
+    bool ok = true;
+
+    php_lineage_read(target->process->directory, &joining.lineage, &parent);
+    for (bool found_unarmed = true; ok && found_unarmed;) {
+        struct php_members members = {0};
+
+        found_unarmed = false;
+        ok = php_pool_list(target, with_relatives, &members, error);
+        for (size_t i = 0; ok && i < members.count; i++) {
+            const struct php_member *member = &members.items[i];
+            void **mark = table_put(&joined, &member->process, sizeof(member->process));
+
+            if (*mark)
+                continue;
+            *mark = member->process;
+            joining.has_changed_member = false;
+            ok = join_member(&joining, member, error);
+            found_unarmed |= joining.has_changed_member || !process_is_alive(member->process);
+        }
+        vector_close(&members);
+    }
+    table_close(&joined);
+    *has_started = joining.has_started;
+    return ok;
+}
+
+static bool interrupt_member(struct process *process, struct error *error)
+{
+    const uint8_t is_due = true;
+    struct php_runtime runtime;
+    struct stopped stopped;
+
+    if (!php_runtime_open(&runtime, process, error) || !php_tables_request_is_running(&runtime))
+        return true;
+
+    bool ok = stopped_open(&stopped, process, error) &&
+              (!runtime.module->is_mapped ||
+               stopped_write(&stopped, runtime.executor_globals + runtime.layout->vm_interrupt,
+                             &is_due, sizeof(is_due), error));
+
+    stopped_close(&stopped);
+    return ok || has_gone(process, error);
+}
+
+bool php_pool_interrupt(const struct php_runtime *target, struct error *error)
+{
+    struct php_members members = {0};
+    bool ok = php_pool_list(target, false, &members, error);
+
+    for (size_t i = 0; ok && i < members.count; i++)
+        ok = interrupt_member(members.items[i].process, error);
+    vector_close(&members);
+    return ok;
+}

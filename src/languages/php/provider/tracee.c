@@ -1,0 +1,305 @@
+/* See tracee.h. */
+#include "languages/php/provider/tracee.h"
+#include "inject/room.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "languages/php/zend/tables.h"
+#include "target/stacks.h"
+
+#define RELOAD_CHECK_INTERVAL_NS (100 * NS_PER_MS)
+
+enum {
+    WORKERS_LISTED = 4,
+};
+
+bool php_tracee_open(struct php_tracee *tracee, struct host *host, struct process *process,
+                     struct error *error)
+{
+    pid_t parent;
+
+    *tracee = (struct php_tracee){.host = host};
+    if (!php_runtime_open(&tracee->runtime, process, error))
+        return false;
+    php_lineage_read(process->directory, &tracee->lineage, &parent);
+    tracee->catalog = (struct php_catalog){
+        .arena = host->arena,
+        .tracee = tracee,
+        .provider_name = arena_format(host->arena, "php%d", process->pid),
+        .module_name = string_escaped(host->arena, tracee->runtime.module->name),
+        .pid = process->pid,
+    };
+    return true;
+}
+
+static void add_listed(void *catalog, const struct php_listed_function *function)
+{
+    php_catalog_add(catalog, function->class, function->name,
+                    (function->is_built_in ? PHP_IS_BUILT_IN : 0) |
+                        (function->is_generator ? PHP_IS_GENERATOR : 0));
+}
+
+void php_tracee_list_functions(struct php_tracee *tracee)
+{
+    struct php_members members = {0};
+    struct error ignored;
+    unsigned listed = 0;
+
+    if (tracee->has_listed_functions)
+        return;
+    tracee->has_listed_functions = true;
+    php_tables_visit_functions(&tracee->runtime, true, add_listed, &tracee->catalog);
+    php_pool_list(&tracee->runtime, false, &members, &ignored);
+    for (size_t i = 1; i < members.count && listed < WORKERS_LISTED; i++) {
+        struct php_runtime worker;
+
+        if (php_runtime_open(&worker, members.items[i].process, &ignored) &&
+            php_tables_request_is_running(&worker)) {
+            php_tables_visit_functions(&worker, false, add_listed, &tracee->catalog);
+            listed++;
+        }
+    }
+    vector_close(&members);
+}
+
+bool php_tracee_wish(struct php_tracee *tracee, const struct php_name *pattern, struct error *error)
+{
+    vector_for_each(known, &tracee->patterns)
+        if (memcmp(known, pattern, sizeof(*pattern)) == 0)
+            return true;
+    if (tracee->patterns.count == PHP_PATTERN_LIMIT) {
+        error_set(error, "a script can name at most %d PHP functions or patterns",
+                  PHP_PATTERN_LIMIT);
+        return error_fix(error, "Cover several with one glob.");
+    }
+    vector_push(&tracee->patterns, *pattern);
+    tracee->has_new_wishes = true;
+    return true;
+}
+
+bool php_tracee_connect(struct php_tracee *tracee, struct error *error)
+{
+    char name[64];
+
+    if (tracee->link.memory)
+        return true;
+    php_pool_name_channel(tracee->agent, name, sizeof(name));
+    if (!php_link_open(&tracee->link, name, room_left(tracee->runtime.process), error))
+        return false;
+    host_watch(tracee->host, tracee->link.bell_fd);
+    return true;
+}
+
+static bool needs_oplines(const struct php_tracee *tracee)
+{
+    return tracee->patterns.count > 0 || (tracee->events & PHP_OPLINE_EVENTS);
+}
+
+static bool check_obstacles(const struct php_tracee *tracee, struct error *error)
+{
+    return !needs_oplines(tracee) || php_obstacles_check(&tracee->runtime, error);
+}
+
+static void publish_wishes(struct php_tracee *tracee)
+{
+    struct php_channel *channel = tracee->link.memory;
+
+    for (size_t i = 0; i < tracee->patterns.count; i++)
+        channel->patterns[i] = tracee->patterns.items[i];
+    channel->pattern_count = tracee->patterns.count;
+    channel->events = tracee->events;
+    channel->may_patch = needs_oplines(tracee);
+    __atomic_fetch_add(&channel->generation, 1, __ATOMIC_RELEASE);
+    tracee->has_new_wishes = false;
+}
+
+static uint64_t read_trigger(const struct php_tracee *tracee)
+{
+    const struct php_runtime *runtime = &tracee->runtime;
+    uint64_t trigger = 0;
+
+    process_read(runtime->process,
+                 php_runtime_export(runtime, "sapi_module") + SAPI_MODULE_ACTIVATE, &trigger,
+                 sizeof(trigger));
+    return trigger;
+}
+
+static void admit(struct php_tracee *tracee)
+{
+    tracee->state = TRACEE_TRACED;
+    tracee->trigger = read_trigger(tracee);
+    tracee->build = php_obstacles_read_build(&tracee->runtime);
+    php_link_admit(&tracee->link);
+}
+
+static bool join(struct php_tracee *tracee, struct error *error)
+{
+    struct process *process = tracee->runtime.process;
+    bool has_started;
+
+    tracee->link.memory->is_open = false;
+    if (!php_pool_join(&tracee->runtime, tracee->agent, &tracee->link.shared, &has_started, error))
+        return false;
+    tracee->state = TRACEE_STARTING;
+    if (process_refresh(process, error))
+        stacks_follow(tracee->host->stacks, process); /* for the agent's unwind table */
+    if (!has_started)
+        return true;
+    if (!check_obstacles(tracee, error))
+        return false;
+    admit(tracee);
+    return php_pool_interrupt(&tracee->runtime, error);
+}
+
+static bool admit_after_startup(struct php_tracee *tracee, struct error *error)
+{
+    if (process_is_alive(tracee->runtime.process) && !check_obstacles(tracee, error))
+        return false;
+    admit(tracee);
+    if (!__atomic_exchange_n(&tracee->link.memory->went_ahead, false, __ATOMIC_SEQ_CST))
+        return true;
+    notice(tracee->host->notifier,
+           "process %d began before sonde was ready; that part was not seen", tracee->catalog.pid);
+    return php_pool_interrupt(&tracee->runtime, error);
+}
+
+static void answer(struct php_tracee *tracee, size_t first)
+{
+    bool has_news = tracee->link.answered < tracee->link.heard.count;
+
+    php_link_answer(&tracee->link, first);
+    if (has_news)
+        php_obstacles_review(&tracee->build, &tracee->catalog, tracee->host->notifier);
+}
+
+static bool start(struct php_tracee *tracee, struct error *error)
+{
+    answer(tracee, 0);
+    if (!tracee->has_new_wishes)
+        return true;
+    if (!check_obstacles(tracee, error))
+        return false;
+    if (tracee->state != TRACEE_UNTOUCHED && needs_oplines(tracee) &&
+        !tracee->link.memory->may_patch)
+        return error_set(error, "PHP's functions can't be added to a run that began without any");
+    publish_wishes(tracee);
+    if (tracee->state == TRACEE_UNTOUCHED)
+        return join(tracee, error);
+    return tracee->state != TRACEE_TRACED || php_pool_interrupt(&tracee->runtime, error);
+}
+
+bool php_tracee_start(struct php_tracee *tracee, struct error *error)
+{
+    if (tracee->state == TRACEE_SKIPPED || start(tracee, error))
+        return true;
+    if (!tracee->is_optional)
+        return false;
+    notice(tracee->host->notifier, "skipped: %s. %s", error->message, error->fix);
+    tracee->state = TRACEE_SKIPPED;
+    tracee->link.memory->is_over = true;
+    tracee->host->unwatch(tracee->host, tracee->link.bell_fd);
+    return true;
+}
+
+static bool is_under_way(const struct php_tracee *tracee)
+{
+    return tracee->state != TRACEE_UNTOUCHED && tracee->state != TRACEE_SKIPPED;
+}
+
+/* php-fpm reloads by exec, and Apache by loading its modules again. */
+static bool follow_reload(struct php_tracee *tracee, struct error *error)
+{
+    struct process *process = tracee->runtime.process;
+    struct php_runtime runtime;
+    struct error not_yet;
+    char precision[8]; /* there are settings once it is safe to call into PHP */
+
+    if (tracee->state == TRACEE_TRACED && read_trigger(tracee) != tracee->trigger)
+        tracee->state = TRACEE_RELOADING;
+    if (tracee->state != TRACEE_RELOADING || !process_is_alive(process) ||
+        !process_refresh(process, &not_yet) || !php_runtime_open(&runtime, process, &not_yet) ||
+        !php_tables_read_setting(&runtime, "precision", precision, sizeof(precision)))
+        return true;
+    tracee->runtime = runtime;
+    if (!join(tracee, error))
+        return false;
+    notice(tracee->host->notifier,
+           "process %d has reloaded PHP; what it ran in the moment after that was not seen",
+           process->pid);
+    return true;
+}
+
+bool php_tracee_refresh(struct php_tracee *tracee, bool *changed, struct error *error)
+{
+    struct php_link *link = &tracee->link;
+
+    if (!is_under_way(tracee))
+        return true;
+
+    /* Otherwise the answer waits for the round of attaching, which ends in `start`. */
+    if (php_link_collect(link, &tracee->catalog))
+        *changed = true;
+    else
+        answer(tracee, link->answered);
+    if (tracee->state == TRACEE_STARTING && link->memory->awaits_opening &&
+        !admit_after_startup(tracee, error))
+        return false;
+    if (clock_now_ns() < tracee->next_check_ns)
+        return true;
+    tracee->next_check_ns = clock_now_ns() + RELOAD_CHECK_INTERVAL_NS;
+    return follow_reload(tracee, error);
+}
+
+static void report_unmatched(const struct php_tracee *tracee, const struct php_name *pattern)
+{
+    struct nearest nearest = {0};
+    struct text message = {0};
+
+    text_append_string(&message, "no PHP function that matches ");
+    php_append_name(&message, pattern->class, *pattern->function ? pattern->function : "*");
+    text_append_string(&message, " was loaded while sonde ran");
+    if (*pattern->class)
+        text_append_string(&message, " (an inherited method goes by the class that declares it)");
+    php_catalog_suggest(&tracee->catalog, pattern, &nearest);
+    if (nearest.count > 0) {
+        text_append_string(&message, "; nearest: ");
+        nearest_append(&nearest, ", ", &message);
+    }
+    notice(tracee->host->notifier, "%s", message.bytes);
+    text_close(&message);
+}
+
+static void report_loss(const struct php_tracee *tracee, uint64_t count, const char *what)
+{
+    if (count > 0)
+        notice(tracee->host->notifier, "%" PRIu64 " PHP %s", count, what);
+}
+
+void php_tracee_stop(struct php_tracee *tracee)
+{
+    struct php_channel *channel = tracee->link.memory;
+
+    if (!is_under_way(tracee))
+        return;
+    __atomic_store_n(&channel->is_over, true, __ATOMIC_RELEASE);
+    php_link_collect(&tracee->link, &tracee->catalog);
+    php_obstacles_review(&tracee->build, &tracee->catalog, tracee->host->notifier);
+    vector_for_each(pattern, &tracee->patterns)
+        if (!php_catalog_has_match(&tracee->catalog, pattern))
+            report_unmatched(tracee, pattern);
+    report_loss(tracee, channel->unanswered_calls,
+                "calls were missed, because sonde was too slow to make their probes");
+    report_loss(tracee, channel->unannounced_functions,
+                "functions were not traced, because too many match");
+    report_loss(tracee, channel->calls_without_memory,
+                "calls or workers were missed, because the agent had no room for them");
+}
+
+void php_tracee_close(struct php_tracee *tracee)
+{
+    php_link_close(&tracee->link);
+    php_catalog_close(&tracee->catalog);
+    vector_close(&tracee->patterns);
+}

@@ -1,0 +1,147 @@
+/* See php_tables.h. */
+#include "languages/php/zend/tables.h"
+
+#include <strings.h>
+
+#include "base/text.h"
+
+enum {
+    BUCKET_LIMIT = 1 << 20,
+    NAME_BYTES = 256,
+};
+
+struct buckets {
+    VECTOR_OF(struct zend_bucket);
+};
+
+struct listing {
+    const struct process *process;
+    bool with_built_ins;
+    void (*visit)(void *context, const struct php_listed_function *);
+    void *context;
+};
+
+static uint64_t read_pointer(const struct process *process, uint64_t address)
+{
+    uint64_t pointer;
+
+    return process_read(process, address, &pointer, sizeof(pointer)) ? pointer : 0;
+}
+
+static bool read_string(const struct process *process, const void *string, char *out, size_t size)
+{
+    return string &&
+           process_read_string(process, (uintptr_t)string + sizeof(struct zend_string), out, size);
+}
+
+/* The entries of a table of pointers. */
+static struct buckets read_table(const struct process *process, uint64_t address)
+{
+    struct buckets buckets = {0};
+    struct zend_table table;
+
+    if (!process_read(process, address, &table, sizeof(table)) || table.used == 0 ||
+        table.used > BUCKET_LIMIT)
+        return buckets;
+    buckets.items = calloc(table.used, sizeof(*buckets.items));
+    if (!buckets.items || !process_read(process, (uintptr_t)table.buckets, buckets.items,
+                                        table.used * sizeof(*buckets.items)))
+        return buckets;
+    for (size_t i = 0; i < table.used; i++)
+        if ((uint8_t)buckets.items[i].value.type_info == ZEND_TYPE_POINTER)
+            buckets.items[buckets.count++] = buckets.items[i];
+    return buckets;
+}
+
+static void visit_functions(const struct listing *listing, uint64_t table, const void *scope,
+                            const char *class)
+{
+    struct buckets buckets = read_table(listing->process, table);
+
+    vector_for_each(bucket, &buckets) {
+        struct zend_function function;
+        char name[NAME_BYTES];
+
+        if (!process_read(listing->process, (uintptr_t)bucket->value.pointer, &function,
+                          sizeof(function)) ||
+            function.scope != scope || (function.flags & FUNCTION_IS_CLOSURE))
+            continue;
+
+        struct php_listed_function listed = {class, name, function.type == FUNCTION_BUILT_IN};
+
+        listed.is_generator = !listed.is_built_in && (function.flags & FUNCTION_IS_GENERATOR);
+        if ((listing->with_built_ins || !listed.is_built_in) &&
+            read_string(listing->process, function.name, name, sizeof(name)))
+            listing->visit(listing->context, &listed);
+    }
+    vector_close(&buckets);
+}
+
+void php_tables_visit_functions(const struct php_runtime *runtime, bool with_built_ins,
+                                void (*visit)(void *context, const struct php_listed_function *),
+                                void *context)
+{
+    const struct process *process = runtime->process;
+    const struct listing listing = {process, with_built_ins, visit, context};
+    uint64_t globals = runtime->compiler_globals;
+    struct buckets classes =
+        read_table(process, read_pointer(process, globals + ZEND_COMPILER_CLASS_TABLE));
+
+    visit_functions(&listing, read_pointer(process, globals + ZEND_COMPILER_FUNCTION_TABLE), NULL,
+                    "");
+    vector_for_each(bucket, &classes) {
+        uint64_t address = (uintptr_t)bucket->value.pointer;
+        struct zend_class class;
+        char name[NAME_BYTES];
+
+        if (process_read(process, address, &class, sizeof(class)) &&
+            (with_built_ins || class.type != FUNCTION_BUILT_IN) &&
+            !(class.flags & CLASS_IS_TRAIT) && read_string(process, class.name, name, sizeof(name)))
+            visit_functions(&listing, address + offsetof(struct zend_class, functions),
+                            bucket->value.pointer, name);
+    }
+    vector_close(&classes);
+}
+
+bool php_tables_read_setting(const struct php_runtime *runtime, const char *name, char *value,
+                             size_t size)
+{
+    const struct process *process = runtime->process;
+    struct buckets settings =
+        read_table(process, read_pointer(process, runtime->executor_globals +
+                                                      runtime->layout->ini_directives));
+    bool found = false;
+
+    *value = '\0';
+    vector_for_each(setting, &settings) {
+        uint64_t entry = (uintptr_t)setting->value.pointer;
+        char key[NAME_BYTES];
+
+        found = read_string(process, setting->key, key, sizeof(key)) && string_equals(key, name);
+        if (found) {
+            read_string(process, (void *)read_pointer(process, entry + ZEND_INI_ENTRY_VALUE), value,
+                        size);
+            break;
+        }
+    }
+    vector_close(&settings);
+    return found;
+}
+
+bool php_tables_setting_is_on(const struct php_runtime *runtime, const char *name)
+{
+    char value[16];
+
+    return php_tables_read_setting(runtime, name, value, sizeof(value)) &&
+           (strtol(value, NULL, 10) != 0 || strcasecmp(value, "on") == 0 ||
+            strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0);
+}
+
+bool php_tables_request_is_running(const struct php_runtime *runtime)
+{
+    uint8_t is_active = 0;
+
+    process_read(runtime->process, runtime->executor_globals + runtime->layout->active, &is_active,
+                 sizeof(is_active));
+    return is_active;
+}
