@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "agents/common/needs.h"
+#include "abi/needs.h"
 
 #ifdef __x86_64__
 #include "agents/arch/x86_64/machine.h"

@@ -9,12 +9,12 @@
  */
 #pragma once
 
+#include "abi/heap/setup.h"
+#include "abi/unwind_rule.h"
 #include "agents/common/agent.h"
-#include "agents/heap/setup.h"
-#include "target/unwind_rule.h"
 
 #ifdef __x86_64__
-#include "agents/arch/x86_64/heap_call.h"
+#include "abi/arch/x86_64/heap_call.h"
 #endif
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)

@@ -4,8 +4,8 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
-#include "agents/heap/query.h"
-#include "arch/frames.h"
+#include "abi/arch/frames.h"
+#include "abi/heap/query.h"
 
 char query_license[] SEC("license") = "GPL"; /* the kernel asks this of programs that read memory */
 

@@ -99,7 +99,7 @@ static inline __attribute__((always_inline)) bool unwind_read(void *context, __u
     return true;
 }
 
-#include "target/unwind_step.h"
+#include "abi/unwind_step.h"
 
 static bool is_allocators(uint64_t pc)
 {

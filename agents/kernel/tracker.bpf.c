@@ -9,7 +9,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
-#include "agents/kernel/tables.h"
+#include "abi/heap/kernel_tables.h"
 
 char tracker_license[] SEC("license") =
     "GPL"; /* the kernel asks this of programs that read its memory */

@@ -3,11 +3,11 @@
  * whatever reason, is delivered through a site instead, where BPF first replays the lane and then
  * opens it again. So a hit is never lost, and never waits for sonde.
  */
+#include "abi/recorder.h"
 #include "agents/common/agent.h"
-#include "agents/recorder/protocol.h"
 
 #ifdef __x86_64__
-#include "agents/arch/x86_64/hook_frame.h"
+#include "abi/arch/x86_64/hook_frame.h"
 #endif
 
 #define HOOK AGENT_EXPORT __attribute__((no_caller_saved_registers)) void

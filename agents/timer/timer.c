@@ -4,8 +4,8 @@
  * threads, signal handlers and fibers need no care. A call that an exception or a longjmp ended is
  * noticed when another takes its place.
  */
+#include "abi/timer.h"
 #include "agents/common/agent.h"
-#include "agents/timer/protocol.h"
 
 #define HOOK AGENT_EXPORT __attribute__((no_caller_saved_registers)) void
 #define INLINE static inline __attribute__((always_inline))

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "agents/heap/setup.h"
+#include "abi/heap/setup.h"
 #include "target/elf.h"
 
 /* Finds such a place, with a small frame. The address is as linked, or 0. */

@@ -1,5 +1,5 @@
 /* The calling convention, as far as the eBPF leak tracker reads it. Compiled for BPF. */
 #pragma once
 
-#include "arch/frames.h"
+#include "abi/arch/frames.h"
 #include "arch/x86_64/heap_registers.h"

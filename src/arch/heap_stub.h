@@ -1,7 +1,7 @@
 /* The code between a patched allocator function and the heap agent. */
 #pragma once
 
-#include "agents/heap/event.h"
+#include "abi/heap/event.h"
 #include "arch/trampoline.h"
 
 /* Addresses in the process. */

@@ -17,7 +17,7 @@
 
 #include <bpf/bpf_helpers.h>
 
-#include "bpf/abi.h"
+#include "abi/programs.h"
 #include "bpf/map_definition.h"
 
 /*

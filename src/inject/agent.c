@@ -16,7 +16,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agents/common/needs.h"
+#include "abi/needs.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/table.h"

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "agents/common/journal.h"
+#include "abi/journal.h"
 #include "arch/trampoline.h"
 #include "inject/mapping.h"
 

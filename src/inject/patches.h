@@ -1,6 +1,6 @@
 /*
  * Changes to a process's code or data that can be undone. Each is first noted in a journal that
- * the process maps (agents/common/journal.h), so that a later sonde can undo what a
+ * the process maps (src/abi/journal.h), so that a later sonde can undo what a
  * killed sonde left, also in children of fork.
  */
 #pragma once

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agents/common/lifeline.h"
+#include "abi/lifeline.h"
 #include "base/file.h"
 
 enum {

@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agents/common/lifeline.h"
+#include "abi/lifeline.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/thread.h"

@@ -1,6 +1,6 @@
 /*
  * Memory that sonde shares with agents. It starts with a struct lifeline
- * (agents/common/lifeline.h), which the kernel cuts when this sonde ends, however it ends.
+ * (src/abi/lifeline.h), which the kernel cuts when this sonde ends, however it ends.
  */
 #pragma once
 

@@ -1,7 +1,7 @@
 /* Values that the environment describes: args[], uregs[] and the kernel's symbols. */
 #include <string.h>
 
-#include "bpf/abi.h"
+#include "abi/programs.h"
 #include "lang/check.h"
 #include "lang/parser.h"
 #include "lang/typed_argument.h"

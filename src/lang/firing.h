@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "bpf/abi.h"
+#include "abi/programs.h"
 #include "lang/location.h"
 
 enum identity {

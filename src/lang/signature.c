@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bpf/abi.h"
+#include "abi/programs.h"
 
 static const struct signature signatures[] = {
     {"caller", BUILTIN_CALLER, CLASS_VARIABLE, 'u'},

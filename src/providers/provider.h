@@ -106,7 +106,7 @@ struct provider {
 
     /*
      * Instead of sites and attach: has an agent time the calls of this entry probe's function,
-     * from the next `start` on (agents/common/timing.h). The result stays mapped until close.
+     * from the next `start` on (src/abi/timing.h). The result stays mapped until close.
      * Several probes may give the same one, as a pool's workers do. NULL on failure.
      */
     struct timing_function *(*time)(void *self, struct probe *entry, struct error *);

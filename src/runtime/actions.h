@@ -1,8 +1,8 @@
 /* The actions that the consumer carries out. */
 #pragma once
 
+#include "abi/programs.h"
 #include "base/error.h"
-#include "bpf/abi.h"
 #include "codegen/layout.h"
 
 struct session;

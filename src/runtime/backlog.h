@@ -3,8 +3,8 @@
 
 #include <stddef.h>
 
+#include "abi/programs.h"
 #include "base/text.h"
-#include "bpf/abi.h"
 
 /* A zeroed one is empty. */
 struct backlog {

@@ -1,11 +1,12 @@
-/* The memory that the runtime shares with its programs (bpf/abi.h), and waiting for firings. */
+/* The memory that the runtime shares with its programs (abi/programs.h), and waiting for firings.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "abi/programs.h"
 #include "base/vector.h"
-#include "bpf/abi.h"
 
 /* The maps own the shared memory. */
 struct control {

@@ -1,7 +1,7 @@
 /* What says which probe a record is from: the columns of a line, flow indentation, or JSON. */
 #pragma once
 
-#include "bpf/abi.h"
+#include "abi/programs.h"
 #include "providers/provider.h"
 
 struct session;

@@ -15,10 +15,10 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "abi/programs.h"
 #include "base/error.h"
 #include "base/notice.h"
 #include "base/vector.h"
-#include "bpf/abi.h"
 #include "lang/script.h"
 #include "providers/host.h"
 #include "providers/provider.h"

@@ -13,7 +13,7 @@ static inline bool unwind_read(void *process, __u64 address, __u64 *word)
     return process_read(process, address, word, sizeof(*word));
 }
 
-#include "target/unwind_step.h"
+#include "abi/unwind_step.h"
 
 static struct unwind_rule rule_at(const struct process *process, uint64_t address)
 {

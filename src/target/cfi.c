@@ -5,7 +5,7 @@
  */
 #include "target/cfi.h"
 
-#include "arch/frames.h"
+#include "abi/arch/frames.h"
 #include "target/cfi_reader.h"
 
 /* DWARF 5, 7.24 and 7.7.1. <dwarf.h> is not at hand where agents are built. */

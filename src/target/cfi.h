@@ -1,6 +1,6 @@
 /*
  * Call frame information: reads .eh_frame, and boils each row down to a rule of 8 bytes that says
- * how to reach the caller (target/unwind_rule.h). cfi.c is freestanding, so that an agent can
+ * how to reach the caller (abi/unwind_rule.h). cfi.c is freestanding, so that an agent can
  * compile it too: it calls no library, allocates nothing, and reads only the bytes that it is
  * given.
  */
@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "target/unwind_rule.h"
+#include "abi/unwind_rule.h"
 
 /* Bytes that hold .eh_frame, and perhaps more, such as its whole segment. */
 struct cfi_region {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "arch/frames.h"
+#include "abi/arch/frames.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"

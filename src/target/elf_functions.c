@@ -1,7 +1,7 @@
 /* Where functions start and end, according to .eh_frame, which stripping leaves in place. */
 #include "target/elf_private.h"
 
-#include "arch/frames.h"
+#include "abi/arch/frames.h"
 
 static struct cfi_region rest_of_segment(const struct elf_file *elf, uint64_t address)
 {

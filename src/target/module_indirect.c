@@ -7,7 +7,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include "arch/frames.h"
+#include "abi/arch/frames.h"
 #include "base/text.h"
 #include "target/elf_private.h"
 

@@ -9,8 +9,8 @@
  */
 #pragma once
 
+#include "abi/stacks.h"
 #include "bpf/routine.h"
-#include "target/stack_abi.h"
 
 enum stack_step {
     STACK_STEP_PASS,    /* go on as usual. The hook may have pushed entries first */

@@ -11,13 +11,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "abi/stacks.h"
 #include "base/error.h"
 #include "base/notice.h"
 #include "base/text.h"
 #include "base/vector.h"
 #include "target/kernel_symbols.h"
 #include "target/process.h"
-#include "target/stack_abi.h"
 
 /* If a linked program uses the map of this name, call stacks_start before it is attached. */
 #define STACKS_MAP_NAME "stack_messages"

@@ -3,7 +3,7 @@
  * works alike under every kind of probe. Each machine frame goes through the phases below, one
  * small step for each turn of a single loop, which keeps the verifier's work small.
  */
-#include "arch/frames.h"
+#include "abi/arch/frames.h"
 #include "target/stack_walker.h"
 
 enum {
@@ -56,7 +56,7 @@ static __always_inline bool unwind_read(void *context, __u64 address, __u64 *wor
     return true;
 }
 
-#include "target/unwind_step.h"
+#include "abi/unwind_step.h"
 
 static __always_inline __u64 saved_register(const struct stack_walk *walk, __u64 number)
 {

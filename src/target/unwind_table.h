@@ -1,9 +1,9 @@
-/* Builds a file's unwind table, in the form that the BPF walker searches (target/stack_abi.h). */
+/* Builds a file's unwind table, in the form that the BPF walker searches (abi/stacks.h). */
 #pragma once
 
+#include "abi/stacks.h"
 #include "base/vector.h"
 #include "target/elf.h"
-#include "target/stack_abi.h"
 
 struct unwind_table {
     VECTOR_OF(struct unwind_chunk); /* the last is the root */

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "arch/frames.h"
+#include "abi/arch/frames.h"
 #include "providers/pid/anchors.h"
 #include "providers/pid/callees.h"
 #include "providers/pid/entrances.h"

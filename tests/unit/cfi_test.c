@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "arch/frames.h"
+#include "abi/arch/frames.h"
 #include "target/debug_info.h"
 #include "target/process.h"
 #include "target/unwind_table.h"

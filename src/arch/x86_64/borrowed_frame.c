@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arch/frames.h"
+#include "abi/arch/frames.h"
 #include "base/memory.h"
 
 enum {

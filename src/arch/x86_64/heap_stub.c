@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-#include "agents/heap/setup.h"
+#include "abi/heap/setup.h"
 
 #define EMIT(code, ...)                                         \
     text_append(&(code)->bytes, (const uint8_t[]){__VA_ARGS__}, \

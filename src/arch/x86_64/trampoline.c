@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "agents/arch/x86_64/hook_frame.h"
+#include "abi/arch/x86_64/hook_frame.h"
 
 #define APPEND(code, ...) \
     text_append(code, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))

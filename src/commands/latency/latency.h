@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "agents/common/timing.h"
+#include "abi/timing.h"
 #include "base/table.h"
 #include "commands/command.h"
 

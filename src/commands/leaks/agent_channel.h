@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "agents/heap/channel.h"
+#include "abi/heap/channel.h"
 #include "commands/leaks/family.h"
 #include "commands/leaks/php_lines.h"
 #include "inject/patches.h"

@@ -5,7 +5,7 @@
  */
 #include <string.h>
 
-#include "agents/heap/setup.h"
+#include "abi/heap/setup.h"
 #include "arch/heap_stub.h"
 #include "commands/leaks/agent_install.h"
 #include "inject/remote.h"

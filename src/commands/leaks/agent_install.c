@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agents/heap/setup.h"
+#include "abi/heap/setup.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"

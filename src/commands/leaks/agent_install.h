@@ -1,7 +1,7 @@
 /* Everything that the agent's sensor changes in a process. Each function needs it stopped. */
 #pragma once
 
-#include "agents/heap/setup.h"
+#include "abi/heap/setup.h"
 #include "arch/trampoline.h"
 #include "commands/leaks/agent_channel.h"
 #include "inject/agent.h"

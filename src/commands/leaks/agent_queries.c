@@ -6,7 +6,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
-#include "agents/heap/query.h"
+#include "abi/heap/query.h"
 #include "base/clock.h"
 #include "base/kernel_features.h"
 #include "providers/uprobe/uprobe.h"

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "agents/common/journal.h"
+#include "abi/journal.h"
 #include "arch/borrowed_frame.h"
 #include "base/clock.h"
 #include "base/file.h"

@@ -1,7 +1,7 @@
 /* Finds the functions that allocate and release memory in a process's files. */
 #pragma once
 
-#include "agents/heap/event.h"
+#include "abi/heap/event.h"
 #include "base/error.h"
 #include "base/notice.h"
 #include "base/table.h"

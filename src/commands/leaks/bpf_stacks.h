@@ -1,7 +1,7 @@
 /* A session of the engine that runs a tracker's own programs, and the stacks that they take. */
 #pragma once
 
-#include "agents/heap/channel.h"
+#include "abi/heap/channel.h"
 #include "commands/leaks/family.h"
 #include "providers/host.h"
 

@@ -4,7 +4,7 @@
  * addresses, with the walker's rules, and reuses the walker's id. A call costs more than a step
  * does, so it makes one only where a cache has missed.
  */
-#include "arch/frames.h"
+#include "abi/arch/frames.h"
 #include "commands/leaks/uprobe_abi.h"
 #include "target/stack_walk.h"
 

@@ -1,7 +1,7 @@
 /* What one process has allocated and not released, kept up to date from a tracker's events. */
 #pragma once
 
-#include "agents/heap/event.h"
+#include "abi/heap/event.h"
 #include "base/vector.h"
 #include "commands/leaks/blocks.h"
 #include "commands/leaks/census.h"

@@ -1,7 +1,7 @@
 /* What a tracker has missed, and how a missed free is kept from looking like a leak. */
 #pragma once
 
-#include "agents/heap/drops.h"
+#include "abi/heap/drops.h"
 #include "commands/leaks/ledger.h"
 
 /* Since the start. */

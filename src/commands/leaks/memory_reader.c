@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agents/heap/event.h"
+#include "abi/heap/event.h"
 #include "base/file.h"
 #include "base/memory.h"
 

@@ -1,8 +1,8 @@
 /* What the eBPF tracker's routines and sonde both read. Compiled for the host and for BPF. */
 #pragma once
 
-#include "agents/heap/drops.h"
-#include "target/unwind_rule.h"
+#include "abi/heap/drops.h"
+#include "abi/unwind_rule.h"
 
 enum {
     HEAP_SITE_TAGS = 1 << 16,

@@ -2,9 +2,9 @@
  * The subroutines of profile's script. A wait is timed from sched_switch alone, which every kernel
  * has, and which runs in the thread that leaves: so the stacks are taken then, and kept here.
  */
+#include "abi/stacks.h"
 #include "bpf/routine.h"
 #include "commands/profile/sample.h"
-#include "target/stack_abi.h"
 
 enum {
     PF_EXITING = 4,

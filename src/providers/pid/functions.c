@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "abi/arch/frames.h"
 #include "arch/breakpoint.h"
-#include "arch/frames.h"
 #include "base/memory.h"
 #include "providers/pid/fast/detours.h"
 #include "providers/pid/pid.h"

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#include "arch/frames.h"
+#include "abi/arch/frames.h"
 
 enum {
     MAX_PARTS = 64,

@@ -3,8 +3,8 @@
  * alone. If the exit is a tail call, the probe waits in a chain, which is kept under the stack
  * pointer that the callee begins with, and fires at an exit of the callee.
  */
+#include "abi/arch/frames.h"
 #include "arch/conditions.h"
-#include "arch/frames.h"
 #include "bpf/routine.h"
 #include "providers/pid/recipe.h"
 #include "providers/pid/replay/tables.h"

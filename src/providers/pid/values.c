@@ -1,7 +1,7 @@
 /* Knows moves, additions of constants and the stack operations. Any other result is unknown. */
 #include "providers/pid/values.h"
 
-#include "arch/frames.h"
+#include "abi/arch/frames.h"
 
 static const struct pid_value unknown;
 

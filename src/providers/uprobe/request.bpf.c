@@ -5,7 +5,7 @@
  */
 #include "providers/uprobe/request.h"
 
-#include "arch/frames.h"
+#include "abi/arch/frames.h"
 
 #define PATIENCE_NS 2000000000ULL
 

@@ -11,7 +11,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
-#include "agents/kernel/tables.h"
+#include "abi/heap/kernel_tables.h"
 #include "base/file.h"
 #include "commands/leaks/kernel/programs.h"
 #include "commands/leaks/tracker.h"

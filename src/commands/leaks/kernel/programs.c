@@ -9,7 +9,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
-#include "agents/kernel/tables.h"
+#include "abi/heap/kernel_tables.h"
 #include "base/blob.h"
 #include "base/kernel_features.h"
 #include "base/namespace.h"

@@ -7,7 +7,7 @@
 
 #include <bpf/bpf.h>
 
-#include "agents/kernel/tables.h"
+#include "abi/heap/kernel_tables.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"

@@ -12,7 +12,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "agents/common/timing.h"
+#include "abi/timing.h"
 #include "base/clock.h"
 #include "languages/java/agent/commit.h"
 #include "languages/java/agent/compilers.h"

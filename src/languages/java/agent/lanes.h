@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "agents/common/timing.h"
+#include "abi/timing.h"
 
 enum {
     LANES_SHARED = 4,

@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "agents/common/timing.h"
+#include "abi/timing.h"
 #include "arch/breakpoint.h"
 #include "base/clock.h"
 #include "base/file.h"

@@ -1,7 +1,7 @@
 /* For BPF code: what the walkers of Java frames on the stack and in the heap share. */
 #pragma once
 
-#include "arch/frames.h"
+#include "abi/arch/frames.h"
 #include "languages/java/abi/stack.h"
 #include "languages/java/arch/frames.h"
 #include "target/stack_walk.h"

@@ -5,7 +5,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "agents/common/timing.h"
+#include "abi/timing.h"
 #include "arch/registers.h"
 #include "languages/java/provider/jvm.h"
 #include "languages/java/provider/untraceable.h"

@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "agents/common/lifeline.h"
-#include "agents/common/timing.h"
+#include "abi/lifeline.h"
+#include "abi/timing.h"
 #include "languages/php/abi/zend.h"
 
 enum {

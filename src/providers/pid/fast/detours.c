@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "agents/common/journal.h"
+#include "abi/journal.h"
 #include "base/memory.h"
 #include "providers/pid/fast/area.h"
 #include "providers/pid/fast/timers.h"

@@ -4,7 +4,7 @@
  */
 #include "providers/pid/fast/timers.h"
 
-#include "agents/timer/protocol.h"
+#include "abi/timer.h"
 #include "base/memory.h"
 #include "inject/agent.h"
 #include "inject/mapping.h"

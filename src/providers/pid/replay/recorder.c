@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agents/recorder/protocol.h"
+#include "abi/recorder.h"
 #include "base/clock.h"
 #include "inject/mapping.h"
 #include "inject/remote.h"

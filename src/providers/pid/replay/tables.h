@@ -1,7 +1,7 @@
 /* What sonde tells the routines that replay recorded hits. Compiled for the host and for BPF. */
 #pragma once
 
-#include "agents/recorder/lanes.h"
+#include "abi/recorder_rings.h"
 
 enum {
     REPLAY_MAX_STEPS = 1 << 16,

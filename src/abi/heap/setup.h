@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "agents/heap/channel.h"
+#include "abi/heap/channel.h"
 
 enum {
     HEAP_OBJECTS = 2048,

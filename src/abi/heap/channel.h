@@ -8,9 +8,9 @@
 
 #include <stdint.h>
 
-#include "agents/common/lifeline.h"
-#include "agents/heap/drops.h"
-#include "agents/heap/query.h"
+#include "abi/heap/drops.h"
+#include "abi/heap/query.h"
+#include "abi/lifeline.h"
 
 #define HEAP_CHANNEL_NAME "heap-channel"
 

@@ -3,8 +3,8 @@
 
 #include <time.h>
 
-#include "agents/common/lifeline.h"
-#include "agents/recorder/lanes.h"
+#include "abi/lifeline.h"
+#include "abi/recorder_rings.h"
 
 #define RECORDER_SETUP_NAME "recorder-setup"
 

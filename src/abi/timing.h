@@ -13,7 +13,7 @@
 
 /* For timing_ticks. sonde measures the rate of that clock, and checks first that it is steady. */
 #ifdef __x86_64__
-#include "agents/arch/x86_64/ticks.h"
+#include "abi/arch/x86_64/ticks.h"
 #endif
 
 enum {

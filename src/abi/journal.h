@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "agents/common/lifeline.h"
+#include "abi/lifeline.h"
 
 #define JOURNAL_NAME "journal"
 

@@ -1,4 +1,4 @@
 /* How this architecture lays out call frames and ELF files. Compiled for BPF and agents too. */
 #pragma once
 
-#include "arch/x86_64/frames.h"
+#include "abi/arch/x86_64/frames.h"

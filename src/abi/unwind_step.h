@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "arch/frames.h"
-#include "target/unwind_rule.h"
+#include "abi/arch/frames.h"
+#include "abi/unwind_rule.h"
 
 #define UNWIND_INLINE static inline __attribute__((always_inline))
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "agents/heap/event.h"
+#include "abi/heap/event.h"
 
 enum {
     HEAP_MISSED_BITS = 24,

@@ -1,8 +1,8 @@
 /* A hooked call, as heap_thunks.S lays it out on the stack. */
 #pragma once
 
-#include "agents/heap/setup.h"
-#include "target/unwind_rule.h"
+#include "abi/heap/setup.h"
+#include "abi/unwind_rule.h"
 
 enum {
     HEAP_PRESERVED_REGISTERS = 6,

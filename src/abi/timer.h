@@ -1,8 +1,8 @@
 /* What sonde sets up for the agent that times native functions. */
 #pragma once
 
-#include "agents/common/lifeline.h"
-#include "agents/common/timing.h"
+#include "abi/lifeline.h"
+#include "abi/timing.h"
 
 enum {
     TIMER_MAX_FUNCTIONS = 1 << 11, /* more would leave no room for trampolines near the libraries */

@@ -3,7 +3,7 @@
 
 #include <linux/types.h>
 
-#include "target/unwind_rule.h"
+#include "abi/unwind_rule.h"
 
 enum {
     STACK_MAX_DEPTH = 256,
