@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "agents/heap/pages.h"
-#include "target/cfi.h"
+#include "elf/cfi.h"
 
 /* What follows a struct r_debug of version 2: the list of the next dlmopen namespace. */
 struct debug_record {

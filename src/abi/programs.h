@@ -100,7 +100,7 @@ struct frame {
     } before_error; /* the probe's own, while ERROR's clauses run */
 };
 
-/* What a feeder (lang/firing.h) returns, if not the number of a part, which counts from 1. */
+/* What a feeder (dlang/firing.h) returns, if not the number of a part, which counts from 1. */
 enum {
     FEED_END = 0,
     FEED_NOTHING = 0xffff,

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "abi/heap/setup.h"
-#include "target/elf.h"
+#include "elf/elf.h"
 
 /* Finds such a place, with a small frame. The address is as linked, or 0. */
 struct heap_borrowed_frame borrowed_frame_find(struct elf_file *elf);

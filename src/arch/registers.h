@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "base/arena.h"
-#include "lang/location.h"
+#include "dlang/location.h"
 
 /* General registers have their DWARF numbers, which are below this. */
 enum {

@@ -9,8 +9,8 @@
 #include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/front_ends.h"
-#include "runtime/listing.h"
-#include "runtime/options.h"
+#include "engine/listing.h"
+#include "engine/options.h"
 
 struct request {
     const char *program;

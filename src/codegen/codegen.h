@@ -26,7 +26,7 @@
 #include "base/vector.h"
 #include "bpf/map_definition.h"
 #include "codegen/layout.h"
-#include "lang/firing.h"
+#include "dlang/firing.h"
 
 struct btf;
 struct generator;

@@ -3,7 +3,7 @@
 
 #include "codegen/codegen.h"
 #include "codegen/library.h"
-#include "lang/script.h"
+#include "dlang/script.h"
 
 /* The start of a key in a table of dynamic variables: the variable, and for self-> the thread. */
 enum {

@@ -1,7 +1,7 @@
 /* What all commands may call. */
 #include "commands/command.h"
 
-#include "runtime/output.h"
+#include "engine/output.h"
 
 bool command_misused(struct invocation *invocation, struct error *error, const char *format, ...)
 {

@@ -15,7 +15,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/vector.h"
-#include "runtime/session.h"
+#include "engine/session.h"
 
 enum exit_status {
     STATUS_SUCCESS = 0,

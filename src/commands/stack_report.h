@@ -2,7 +2,7 @@
 #pragma once
 
 #include "report/weighted_stacks.h"
-#include "target/stacks.h"
+#include "stacks/stacks.h"
 
 /* `groups`, which may be NULL, are escaped names to put outside the frames, innermost first. */
 void stack_report_add(struct weighted_stacks *report, const struct stack_frames *frames,

@@ -1,7 +1,7 @@
 /* What a command starts with, which is what it would have had if sonde's parent had started it. */
 #pragma once
 
-#include "target/process.h"
+#include "process/process.h"
 
 /* Notes which signals are ignored and blocked, before sonde changes any. */
 void inherited_signals_save(void);

@@ -19,7 +19,7 @@
 #include "arch/breakpoint.h"
 #include "base/file.h"
 #include "inject/inherited.h"
-#include "target/process.h"
+#include "process/process.h"
 
 enum {
     OPTIONS_HELD = PTRACE_O_TRACESYSGOOD,

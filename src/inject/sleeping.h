@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-#include "target/process.h"
+#include "process/process.h"
 
 /* A zeroed one was not asleep. */
 struct sleeper {

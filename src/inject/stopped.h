@@ -13,7 +13,7 @@
 #include "base/error.h"
 #include "base/vector.h"
 #include "inject/sleeping.h"
-#include "target/process.h"
+#include "process/process.h"
 
 struct stopped_thread {
     pid_t tid;

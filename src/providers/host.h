@@ -1,6 +1,6 @@
 /*
  * What the engine offers to a provider. The engine fills it in, so that providers need nothing
- * from src/runtime. Everything here lasts until the providers have been closed.
+ * from src/engine. Everything here lasts until the providers have been closed.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "base/notice.h"
 #include "base/vector.h"
-#include "lang/firing.h"
+#include "dlang/firing.h"
 
 struct btf;
 struct clause;
@@ -80,7 +80,7 @@ struct host {
     /* Whether a program that has been loaded, or a call of map_fd, has needed the map. */
     bool (*uses_map)(struct host *, const char *name);
 
-    /* The `index`th of the clauses that the probe runs (lang/script.h), or NULL past the last. */
+    /* The `index`th of the clauses that the probe runs (dlang/script.h), or NULL past the last. */
     const struct clause *(*clause)(struct host *, const struct probe *, size_t index);
 
     /*

@@ -17,9 +17,9 @@
 #include "base/nearest.h"
 #include "base/notice.h"
 #include "base/vector.h"
-#include "lang/firing.h"
-#include "lang/pattern.h"
-#include "lang/typed_argument.h"
+#include "dlang/firing.h"
+#include "dlang/pattern.h"
+#include "dlang/typed_argument.h"
 
 struct host; /* what the engine offers to providers: providers/host.h */
 struct provider;

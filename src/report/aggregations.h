@@ -1,7 +1,7 @@
 /* Whole aggregations, as printa() and the end of a run show them. */
 #pragma once
 
-#include "lang/format.h"
+#include "dlang/format.h"
 #include "report/json.h"
 #include "report/printer.h"
 

@@ -1,7 +1,7 @@
 /* Carries out the formats of printf() and printa(). */
 #pragma once
 
-#include "lang/format.h"
+#include "dlang/format.h"
 #include "report/printer.h"
 
 /* Where conversions find their values. */

@@ -2,7 +2,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "target/unwind_table.h"
+#include "stacks/unwind_table.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -7,8 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "lang/script.h"
-#include "lang/typed_argument.h"
+#include "dlang/script.h"
+#include "dlang/typed_argument.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,7 +1,7 @@
 /* Any text as /proc/PID/maps gives mappings that are in order and don't overlap. */
 #include <assert.h>
 
-#include "target/mappings.h"
+#include "process/mappings.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,7 +1,7 @@
 /* Any bytes as a perf map give the same symbols however they are split, and each can be found. */
 #include <assert.h>
 
-#include "target/perf_map.h"
+#include "stacks/perf_map.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

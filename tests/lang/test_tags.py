@@ -11,7 +11,7 @@ def found_in(paths, pattern):
 
 
 def test_every_tag_has_a_script():
-    tags = found_in((ROOT / "src" / "lang").glob("*.c"), r'"(D_[A-Z_]+)"')
+    tags = found_in((ROOT / "src" / "dlang").glob("*.c"), r'"(D_[A-Z_]+)"')
     tested = found_in((Path(__file__).parent / "errors").glob("*.d"), r"tag: (D_[A-Z_]+)")
     # No provider offers an argument that provokes D_ARGS_TYPE, so a unit test does.
     tested |= found_in([ROOT / "tests" / "unit" / "front_end_test.c"], r'"(D_[A-Z_]+)"')

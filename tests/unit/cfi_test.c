@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "abi/arch/frames.h"
-#include "target/debug_info.h"
-#include "target/process.h"
-#include "target/unwind_table.h"
+#include "elf/debug_info.h"
+#include "process/process.h"
+#include "stacks/unwind_table.h"
 #include "unit.h"
 
 struct comparison {

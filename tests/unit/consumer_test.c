@@ -5,8 +5,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "engine/ring.h"
 #include "report/json.h"
-#include "runtime/ring.h"
 
 enum {
     RING_BYTES = 4096,

@@ -1,8 +1,8 @@
 /* What the front end does that no script's output shows. */
 #include <string.h>
 
-#include "lang/front_end.h"
-#include "lang/typed_argument.h"
+#include "dlang/front_end.h"
+#include "dlang/typed_argument.h"
 #include "unit.h"
 
 static const pid_t targets[] = {11, 22};

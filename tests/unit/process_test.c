@@ -12,10 +12,10 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "target/demangle.h"
-#include "target/kernel_symbols.h"
-#include "target/mappings.h"
-#include "target/process.h"
+#include "elf/demangle.h"
+#include "process/mappings.h"
+#include "process/process.h"
+#include "stacks/kernel_symbols.h"
 #include "unit.h"
 
 static int open_self(void **state)

@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "base/kernel_features.h"
 #include "commands/doctor/doctor.h"
-#include "target/debug_info.h"
-#include "target/process.h"
+#include "elf/debug_info.h"
+#include "process/process.h"
 
 static void check_symbols(struct checkup *checkup, const struct module *program)
 {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "commands/latency/summary.h"
-#include "target/stacks.h"
+#include "stacks/stacks.h"
 
 static struct callee *child_named(struct arena *arena, struct callee *parent, const char *name)
 {

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "commands/latency/summary.h"
-#include "target/stacks.h"
+#include "stacks/stacks.h"
 
 #define SETTING(member) offsetof(struct latency_settings, member)
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "commands/latency/latency.h"
-#include "target/debug_info.h"
-#include "target/process.h"
+#include "elf/debug_info.h"
+#include "process/process.h"
 
 static const char *const provider_names[] = {
     [LANGUAGE_NATIVE] = "pid", [LANGUAGE_JAVA] = "java", [LANGUAGE_PHP] = "php"};

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "target/file_frames.h"
-#include "target/root.h"
+#include "base/root.h"
+#include "stacks/file_frames.h"
 
 static int open_library(const struct process *process, const char *path)
 {

@@ -6,7 +6,7 @@
 #include "base/notice.h"
 #include "base/table.h"
 #include "commands/leaks/options.h"
-#include "target/process.h"
+#include "process/process.h"
 
 /* A function named by --alloc or --free. */
 struct pool_function {

@@ -4,8 +4,8 @@
 #include <assert.h>
 #include <signal.h>
 
+#include "engine/session.h"
 #include "providers/uprobe/uprobe.h"
-#include "runtime/session.h"
 
 bool bpf_stacks_open(struct bpf_stacks *stacks, struct family *family, struct error *error)
 {

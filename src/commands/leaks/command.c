@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "commands/leaks/reports.h"
 #include "commands/stack_report.h"
-#include "runtime/interrupts.h"
+#include "engine/interrupts.h"
 
 #define LONGEST_POLL_NS (50 * NS_PER_MS)
 #define USUAL_SAMPLE_BYTES (UINT64_C(512) << 10)

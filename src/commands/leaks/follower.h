@@ -10,7 +10,7 @@
 #include "base/notice.h"
 #include "base/table.h"
 #include "commands/leaks/lineage.h"
-#include "target/process.h"
+#include "process/process.h"
 
 struct follower {
     struct lineage_observer observer;

@@ -1,7 +1,7 @@
 /* What the named frames of an allocation's stack say about whose it is. */
 #pragma once
 
-#include "target/stacks.h"
+#include "stacks/stacks.h"
 
 /* How many of the innermost frames are only the way into the allocator, such as operator new. */
 size_t frames_of_allocator(const struct stack_frames *frames);

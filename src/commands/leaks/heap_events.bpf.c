@@ -6,7 +6,7 @@
 #include "arch/heap_registers.h"
 #include "commands/leaks/uprobe_abi.h"
 #include "providers/uprobe/request.h"
-#include "target/stack_walk.h"
+#include "stacks/walk.h"
 
 enum {
     SEATS = 1 << 12,

@@ -6,7 +6,7 @@
  */
 #include "abi/arch/frames.h"
 #include "commands/leaks/uprobe_abi.h"
-#include "target/stack_walk.h"
+#include "stacks/walk.h"
 
 enum {
     WINDOW_WORDS = 128,

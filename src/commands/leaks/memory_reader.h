@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "target/process.h"
+#include "process/process.h"
 
 struct memory_reader {
     int memory_fd;

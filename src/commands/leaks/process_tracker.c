@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "commands/leaks/family.h"
+#include "engine/interrupts.h"
 #include "inject/launch.h"
-#include "runtime/interrupts.h"
 
 #define GRACE_NS (5 * NS_PER_SECOND)
 #define SIGNAL_TRAVEL_NS (10 * NS_PER_MS) /* to the rest of a process group */

@@ -1,7 +1,7 @@
 /* Recognises processes that use ptrace themselves, which fails on one that the follower traces. */
 #pragma once
 
-#include "target/process.h"
+#include "process/process.h"
 
 /* Whether its program calls ptrace, as gdb and strace do. */
 bool tracers_can_trace(const struct process *process);

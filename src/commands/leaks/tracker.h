@@ -14,7 +14,7 @@
 #include "base/notice.h"
 #include "commands/leaks/census.h"
 #include "commands/leaks/options.h"
-#include "target/stacks.h"
+#include "stacks/stacks.h"
 
 struct tracker {
     const char *name; /* as reports show it */

@@ -14,8 +14,8 @@
 #include "commands/leaks/uprobe_abi.h"
 #include "commands/leaks/uprobe_places.h"
 #include "commands/leaks/uprobe_rules.h"
+#include "engine/links.h"
 #include "providers/uprobe/request.h"
-#include "runtime/links.h"
 
 enum {
     RECORDS_IN_A_DRAIN = HEAP_RECORD_RING_BYTES / sizeof(struct heap_record),

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/table.h"
-#include "target/children.h"
+#include "process/children.h"
 
 #define LOOK_INTERVAL_NS (50 * NS_PER_MS)
 

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #include "commands/leaks/lineage.h"
-#include "target/process.h"
+#include "process/process.h"
 
 struct watched {
     struct process *process;

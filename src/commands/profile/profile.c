@@ -5,8 +5,8 @@
 #include "commands/command.h"
 #include "commands/profile/sampler.h"
 #include "commands/stack_report.h"
+#include "process/process.h"
 #include "report/stack_tables.h"
-#include "target/process.h"
 
 enum {
     DEFAULT_HZ = 99,

@@ -9,8 +9,8 @@
 
 #include "base/clock.h"
 #include "commands/stack_report.h"
-#include "target/blocked_threads.h"
-#include "target/children.h"
+#include "process/children.h"
+#include "stacks/blocked_threads.h"
 
 /* In place of a kernel stack. Those have odd ids. */
 #define WAITING_AT_START 2

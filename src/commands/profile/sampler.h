@@ -2,8 +2,8 @@
 #pragma once
 
 #include "commands/profile/sample.h"
+#include "engine/session.h"
 #include "report/weighted_stacks.h"
-#include "runtime/session.h"
 
 struct sampling {
     bool is_off_cpu;

@@ -8,7 +8,7 @@
 #include "arch/registers.h"
 #include "base/kernel_features.h"
 #include "base/table.h"
-#include "lang/type.h"
+#include "dlang/type.h"
 #include "providers/kernel/functions.h"
 #include "providers/kernel/hooks.h"
 #include "providers/kernel/names.h"

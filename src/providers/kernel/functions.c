@@ -9,7 +9,7 @@
 
 #include "base/table.h"
 #include "providers/kernel/tracefs.h"
-#include "target/kernel_symbols.h"
+#include "stacks/kernel_symbols.h"
 
 struct function_key {
     char string[600];

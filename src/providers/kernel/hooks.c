@@ -7,9 +7,9 @@
 
 #include "arch/registers.h"
 #include "base/kernel_features.h"
-#include "lang/type.h"
+#include "dlang/type.h"
 #include "providers/kernel/points.h"
-#include "target/kernel_symbols.h"
+#include "stacks/kernel_symbols.h"
 
 enum {
     MAX_ERRNO = 4095,

@@ -7,7 +7,7 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 
-#include "lang/type.h"
+#include "dlang/type.h"
 #include "providers/kernel/names.h"
 
 bool modules_load(struct kernel_modules *modules, struct host *host, struct error *error)

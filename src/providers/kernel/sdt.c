@@ -8,7 +8,7 @@
 #include <bpf/btf.h>
 
 #include "base/table.h"
-#include "lang/type.h"
+#include "dlang/type.h"
 #include "providers/kernel/modules.h"
 #include "providers/kernel/names.h"
 #include "providers/kernel/points.h"

@@ -6,7 +6,7 @@
 
 #include "arch/instruction.h"
 #include "base/vector.h"
-#include "target/elf.h"
+#include "elf/elf.h"
 
 #define STEP_NONE UINT32_MAX
 

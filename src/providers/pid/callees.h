@@ -1,8 +1,8 @@
 /* What is behind a call or a jump that leaves a function. */
 #pragma once
 
+#include "process/process.h"
 #include "providers/pid/body.h"
-#include "target/process.h"
 
 /* Marks the calls that are known not to return, where that changes what can lead to a step. */
 void callees_mark_endless(struct body *body);

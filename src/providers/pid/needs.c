@@ -1,7 +1,7 @@
 /* Looks through a script for what it reads of a process. */
 #include "providers/pid/needs.h"
 
-#include "lang/script.h"
+#include "dlang/script.h"
 #include "providers/host.h"
 
 static void survey_builtin(enum builtin_id id, struct needs *needs)

@@ -8,9 +8,9 @@
 
 #include "arch/calling.h"
 #include "arch/registers.h"
-#include "lang/type.h"
+#include "dlang/type.h"
+#include "elf/debug_info.h"
 #include "providers/pid/user_types.h"
-#include "target/debug_info.h"
 
 enum {
     MAX_NESTING = 8,

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "lang/type.h"
+#include "dlang/type.h"
 
 enum {
     MAX_NESTING = 32, /* the file is untrusted, and its types may form a cycle */

@@ -5,8 +5,8 @@
 
 #include <elfutils/libdw.h>
 
-#include "lang/typed_argument.h"
-#include "target/elf.h"
+#include "dlang/typed_argument.h"
+#include "elf/elf.h"
 
 struct types;
 struct user_types;

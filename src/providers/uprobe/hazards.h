@@ -6,7 +6,7 @@
 #pragma once
 
 #include "arch/instruction.h"
-#include "target/process.h"
+#include "process/process.h"
 
 /* Whether a probe on a call would leave this process's shadow stack behind. */
 bool hazard_in_calls(const struct process *process);

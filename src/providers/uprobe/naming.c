@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "target/demangle.h"
+#include "elf/demangle.h"
 
 bool naming_split_provider(struct arena *arena, const char *provider, const char **name, pid_t *pid)
 {

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "base/arena.h"
-#include "target/process.h"
+#include "process/process.h"
 
 /*
  * Splits "name123" into its name, which may be a glob, and the process id. False unless it ends in

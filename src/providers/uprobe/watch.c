@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "providers/uprobe/uprobe.h"
-#include "target/stacks.h"
+#include "stacks/stacks.h"
 
 #define POLL_INTERVAL_NS (500 * NS_PER_MS)
 

@@ -5,10 +5,10 @@
  */
 #pragma once
 
+#include "process/process.h"
 #include "providers/host.h"
 #include "providers/provider.h"
 #include "providers/uprobe/request.h"
-#include "target/process.h"
 
 struct watch;
 

@@ -4,8 +4,8 @@
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/vector.h"
-#include "lang/location.h"
-#include "target/elf.h"
+#include "dlang/location.h"
+#include "elf/elf.h"
 
 /* One argument, from a specification such as "-4@8(%rbp)". */
 struct usdt_argument {

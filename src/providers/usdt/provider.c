@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 #include "base/table.h"
-#include "lang/type.h"
+#include "dlang/type.h"
 #include "providers/uprobe/naming.h"
 #include "providers/uprobe/uprobe.h"
 #include "providers/uprobe/watch.h"

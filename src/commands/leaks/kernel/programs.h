@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/vector.h"
 #include "commands/leaks/options.h"
-#include "target/kernel_symbols.h"
+#include "stacks/kernel_symbols.h"
 
 struct kernel_link {
     const char *name; /* of its program */

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
-#include "target/process.h"
+#include "process/process.h"
 
 struct jvm_folder {
     const struct process *process; /* NULL if there is no folder */

@@ -1,7 +1,7 @@
 /* Java frames in stacks: tells the BPF walker about each JVM, and names what it finds. */
 #pragma once
 
-#include "target/stacks.h"
+#include "stacks/stacks.h"
 
 struct java_frames;
 

@@ -4,7 +4,7 @@
 #include "abi/arch/frames.h"
 #include "languages/java/abi/stack.h"
 #include "languages/java/arch/frames.h"
-#include "target/stack_walk.h"
+#include "stacks/walk.h"
 
 enum {
     LARGEST_METHOD = 1 << 16,

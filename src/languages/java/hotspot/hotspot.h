@@ -8,7 +8,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "languages/java/abi/layout.h"
-#include "target/process.h"
+#include "process/process.h"
 
 struct hotspot {
     struct process *process;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/nearest.h"
-#include "lang/pattern.h"
+#include "dlang/pattern.h"
 #include "languages/java/hotspot/classes.h"
 
 struct method_list {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "target/stacks.h"
+#include "stacks/stacks.h"
 
 /* Set `maps` and `notifier`, and zero the rest. */
 struct php_frames {

@@ -3,7 +3,7 @@
  * in one marked as the top, so that chain goes just before that machine frame.
  */
 #include "languages/php/frames/view.h"
-#include "target/stack_walk.h"
+#include "stacks/walk.h"
 
 /* What is kept in walk->php.words. */
 struct progress {

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "languages/php/zend/tables.h"
-#include "target/stacks.h"
+#include "stacks/stacks.h"
 
 #define RELOAD_CHECK_INTERVAL_NS (100 * NS_PER_MS)
 

@@ -3,7 +3,7 @@
 
 #include "languages/php/abi/stack.h"
 #include "languages/php/abi/zend.h"
-#include "target/process.h"
+#include "process/process.h"
 
 struct php_runtime {
     struct process *process;

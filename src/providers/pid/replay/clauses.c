@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "lang/script.h"
+#include "dlang/script.h"
 
 static bool is_on_pid_probes(const struct description *description)
 {

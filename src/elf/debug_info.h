@@ -1,0 +1,29 @@
+/* Source lines and inlined functions, from DWARF in a file or in its separate debug file. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <elfutils/libdw.h>
+
+#include "elf/elf.h"
+
+/* The strings live as long as the file. */
+struct source_place {
+    const char *function; /* mangled, or NULL */
+    const char *file;     /* or NULL */
+    unsigned line;
+};
+
+Dwarf *debug_info_handle(struct elf_file *elf); /* NULL without debug information */
+
+/* The DW_TAG_subprogram whose code covers the address. */
+bool debug_info_function_at(struct elf_file *elf, uint64_t address, Dwarf_Die *out);
+
+/* The innermost inlined function first and the real one last. Returns how many; 0 if unknown. */
+size_t debug_info_places(struct elf_file *elf, uint64_t address, struct source_place *out,
+                         size_t capacity);
+
+/* In how many places the function at this address was also inlined. */
+size_t debug_info_inlined_copies(struct elf_file *elf, uint64_t address);

@@ -1,0 +1,86 @@
+/* Where functions start and end, according to .eh_frame, which stripping leaves in place. */
+#include "elf/private.h"
+
+#include "abi/arch/frames.h"
+
+static struct cfi_region rest_of_segment(const struct elf_file *elf, uint64_t address)
+{
+    size_t size;
+    const uint8_t *bytes = elf_bytes_at(elf, address, &size);
+
+    return (struct cfi_region){bytes, size, address};
+}
+
+struct cfi_region elf_frames(struct elf_file *elf)
+{
+    const GElf_Phdr *header = elf_find_segment(elf, PT_GNU_EH_FRAME);
+    struct elf_section section;
+
+    if (!elf_is_native(elf))
+        return (struct cfi_region){0};
+    if (elf_find_section(elf, ".eh_frame", &section) && section.bytes)
+        return (struct cfi_region){section.bytes, section.size, section.address};
+    if (!header)
+        return (struct cfi_region){0};
+
+    struct cfi_region region = rest_of_segment(elf, header->p_vaddr);
+    uint64_t address = cfi_frames_address(&region, header->p_vaddr);
+
+    return address ? rest_of_segment(elf, address) : (struct cfi_region){0};
+}
+
+static int compare_functions(const void *left, const void *right)
+{
+    const struct elf_function *a = left;
+    const struct elf_function *b = right;
+
+    return ORDER(a->start, b->start);
+}
+
+static bool is_fragment(const struct cfi_region *frames, const struct cfi_entry *entry)
+{
+    struct unwind_rule rule = cfi_rule_at(frames, entry, entry->start);
+
+    return rule.kind != UNWIND_END &&
+           (rule.kind != UNWIND_SP || rule.offset != ARCH_ENTRY_CFA_OFFSET);
+}
+
+struct elf_functions elf_functions(struct elf_file *elf)
+{
+    if (!elf->has_read_functions) {
+        struct cfi_region frames = elf_frames(elf);
+        struct cfi_entry entry;
+
+        for (uint64_t at = 0; at <= UINT32_MAX && cfi_next_entry(&frames, &at, &entry);) {
+            struct elf_function function = {entry.start, entry.end, entry.lsda,
+                                            (uint32_t)entry.offset, is_fragment(&frames, &entry)};
+
+            if (elf_is_code(elf, entry.start))
+                vector_push(&elf->functions, function);
+        }
+        vector_sort(&elf->functions, compare_functions);
+        elf->has_read_functions = true;
+    }
+    return (struct elf_functions){elf->functions.items, elf->functions.count};
+}
+
+const struct elf_function *elf_function_at(struct elf_file *elf, uint64_t address)
+{
+    struct elf_functions functions = elf_functions(elf);
+    size_t after = vector_count_up_to(&functions, start, address);
+
+    return after > 0 && address < functions.items[after - 1].end ? &functions.items[after - 1]
+                                                                 : NULL;
+}
+
+struct unwind_rule elf_unwind_rule_at(struct elf_file *elf, uint64_t address)
+{
+    const struct elf_function *function = elf_function_at(elf, address);
+    struct cfi_region frames = elf_frames(elf);
+    uint64_t at = function ? function->fde : 0;
+    struct cfi_entry entry;
+
+    if (!function || !cfi_next_entry(&frames, &at, &entry))
+        return (struct unwind_rule){.kind = UNWIND_UNKNOWN};
+    return cfi_rule_at(&frames, &entry, address);
+}

@@ -1,0 +1,59 @@
+/* What the files that implement elf.h and debug_info.h share. */
+#pragma once
+
+#include <gelf.h>
+
+#include "base/arena.h"
+#include "base/vector.h"
+#include "elf/elf.h"
+
+struct symbol_table {
+    VECTOR_OF(struct symbol);
+    bool is_loaded;
+    uint32_t *by_name; /* open addressing; each holds an index + 1 */
+    size_t slot_count;
+};
+
+struct elf_range {
+    uint64_t start;
+    uint64_t end;
+};
+
+struct elf_file {
+    const char *path;
+    char attach_path[32];
+    int fd;
+    int root_fd;
+    Elf *handle;
+    GElf_Ehdr header;
+    const uint8_t *bytes;
+    size_t size;
+    VECTOR(GElf_Phdr) segments;
+    struct arena arena;
+
+    const char *build_id;
+    const char *soname;
+    bool has_read_soname;
+    struct symbol_table exports;
+    struct symbol_table symbols;
+    VECTOR(struct elf_function) functions;
+    bool has_read_functions;
+    VECTOR(struct elf_range) rseqs; /* by address, in the arena */
+    bool has_read_rseqs;
+    struct elf_file *debug_file;
+    bool has_sought_debug_file;
+    struct debug_info *debug_info;
+};
+
+const GElf_Phdr *elf_find_segment(const struct elf_file *elf, uint32_t type);
+
+/* The next section of this type after `previous`, which may be NULL. */
+Elf_Scn *elf_next_section(const struct elf_file *elf, Elf_Scn *previous, uint32_t type,
+                          GElf_Shdr *header);
+
+struct elf_file *elf_debug_file(struct elf_file *elf);
+
+/* Opens the file of shared DWARF that `holder`, which is `elf` or its debug file, refers to. */
+struct elf_file *elf_open_supplement(const struct elf_file *elf, struct elf_file *holder);
+
+void debug_info_close(struct debug_info *info);

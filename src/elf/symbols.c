@@ -1,0 +1,265 @@
+/* Merges a file's symbol tables into one, which is searched by address and by name. */
+#include "elf/private.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/table.h"
+#include "base/text.h"
+
+enum {
+    VERSION_HIDDEN = 0x8000,
+    MAX_VERSIONS = 1024,
+    MAX_NESTED_SYMBOLS = 32, /* how far back a symbol that covers an address is looked for */
+};
+
+struct versions {
+    Elf_Data *of_symbols;
+    const char *names[MAX_VERSIONS];
+};
+
+static void read_versions(const struct elf_file *elf, struct versions *versions)
+{
+    GElf_Shdr header;
+    Elf_Scn *section = elf_next_section(elf, NULL, SHT_GNU_versym, &header);
+
+    versions->of_symbols = section ? elf_getdata(section, NULL) : NULL;
+    section = elf_next_section(elf, NULL, SHT_GNU_verdef, &header);
+
+    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    GElf_Verdef version;
+    GElf_Verdaux name;
+
+    for (size_t at = 0; data && at < data->d_size && gelf_getverdef(data, (int)at, &version);) {
+        if (!(version.vd_flags & VER_FLG_BASE) && version.vd_ndx < MAX_VERSIONS &&
+            gelf_getverdaux(data, (int)(at + version.vd_aux), &name))
+            versions->names[version.vd_ndx] =
+                elf_strptr(elf->handle, header.sh_link, name.vda_name);
+        if (version.vd_next == 0)
+            break;
+        at += version.vd_next;
+    }
+}
+
+/* .dynsym has versions in a table beside it, and .symtab has them in its names. */
+static void set_version(struct elf_file *elf, const struct versions *versions, int index,
+                        struct symbol *symbol)
+{
+    const char *mark = strchr(symbol->name, '@');
+    GElf_Versym number;
+
+    if (versions->of_symbols && gelf_getversym(versions->of_symbols, index, &number)) {
+        if ((number & ~VERSION_HIDDEN) < MAX_VERSIONS)
+            symbol->version = versions->names[number & ~VERSION_HIDDEN];
+        symbol->is_old_version = number & VERSION_HIDDEN;
+    } else if (mark) {
+        symbol->is_old_version = mark[1] != '@';
+        symbol->version = mark + (symbol->is_old_version ? 1 : 2);
+        symbol->name = arena_substring(&elf->arena, symbol->name, (size_t)(mark - symbol->name));
+    }
+}
+
+static bool classify(const struct elf_file *elf, const GElf_Sym *entry, enum symbol_kind *kind)
+{
+    if (entry->st_shndx == SHN_UNDEF || entry->st_shndx == SHN_ABS)
+        return false;
+    switch (GELF_ST_TYPE(entry->st_info)) {
+    case STT_FUNC:
+        *kind = SYMBOL_FUNCTION;
+        return true;
+    case STT_GNU_IFUNC:
+        *kind = SYMBOL_INDIRECT_FUNCTION;
+        return true;
+    case STT_TLS:
+        *kind = SYMBOL_THREAD_LOCAL;
+        return true;
+    case STT_OBJECT:
+        *kind = SYMBOL_DATA;
+        return true;
+    case STT_NOTYPE: /* assembly that gives a size but no type means a function */
+        *kind = entry->st_size && elf_is_code(elf, entry->st_value) ? SYMBOL_FUNCTION : SYMBOL_DATA;
+        return entry->st_size || GELF_ST_BIND(entry->st_info) != STB_LOCAL;
+    default:
+        return false;
+    }
+}
+
+/* `source` is `elf` or its debug file. False if it has no such table. */
+static bool read_table(struct elf_file *elf, const struct elf_file *source, uint32_t type,
+                       struct symbol_table *table)
+{
+    GElf_Shdr header;
+    Elf_Scn *section = elf_next_section(source, NULL, type, &header);
+    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    struct versions versions = {0};
+    GElf_Sym entry;
+
+    if (type == SHT_DYNSYM)
+        read_versions(source, &versions);
+    for (int i = 1; data && gelf_getsym(data, i, &entry); i++) {
+        struct symbol symbol = {
+            .name = elf_strptr(source->handle, header.sh_link, entry.st_name),
+            .address = entry.st_value,
+            .size = entry.st_size,
+            .is_global = GELF_ST_BIND(entry.st_info) != STB_LOCAL,
+            .is_exported = type == SHT_DYNSYM,
+        };
+
+        if (!symbol.name || !symbol.name[0] || !classify(elf, &entry, &symbol.kind))
+            continue;
+        set_version(elf, &versions, i, &symbol);
+        vector_push(table, symbol);
+    }
+    return data != NULL;
+}
+
+/* Lower is better: the name that programs call, rather than an internal or a retired one. */
+static unsigned binding_rank(const struct symbol *symbol)
+{
+    return (unsigned)symbol->is_old_version << 2 | (unsigned)!symbol->is_exported << 1 |
+           (unsigned)!symbol->is_global;
+}
+
+static int compare_symbols(const void *left, const void *right)
+{
+    const struct symbol *a = left;
+    const struct symbol *b = right;
+    int order = ORDER(a->address, b->address);
+
+    order = order ? order : ORDER(binding_rank(a), binding_rank(b));
+    order = order ? order : ORDER(strspn(a->name, "_"), strspn(b->name, "_"));
+    order = order ? order : ORDER(strlen(a->name), strlen(b->name));
+    return order ? order : strcmp(a->name, b->name);
+}
+
+static bool repeats_recent(const struct symbol_table *table, size_t kept, const struct symbol *next)
+{
+    for (size_t i = kept; i-- > 0 && kept - i <= MAX_NESTED_SYMBOLS;) {
+        if (table->items[i].address != next->address)
+            break;
+        if (string_equals(table->items[i].name, next->name))
+            return true;
+    }
+    return false;
+}
+
+static struct symbol_table *exports_of(struct elf_file *elf)
+{
+    if (!elf->exports.is_loaded)
+        read_table(elf, elf, SHT_DYNSYM, &elf->exports);
+    elf->exports.is_loaded = true;
+    return &elf->exports;
+}
+
+static struct symbol_table *symbols_of(struct elf_file *elf)
+{
+    struct symbol_table *table = &elf->symbols;
+    size_t kept = 0;
+
+    if (table->is_loaded)
+        return table;
+    read_table(elf, elf, SHT_DYNSYM, table);
+    if (!read_table(elf, elf, SHT_SYMTAB, table) && elf_debug_file(elf))
+        read_table(elf, elf->debug_file, SHT_SYMTAB, table);
+    vector_sort(table, compare_symbols);
+    vector_for_each(symbol, table)
+        if (!repeats_recent(table, kept, symbol))
+            table->items[kept++] = *symbol;
+    table->count = kept;
+    table->is_loaded = true;
+    return table;
+}
+
+struct symbols elf_symbols(struct elf_file *elf)
+{
+    const struct symbol_table *table = symbols_of(elf);
+
+    return (struct symbols){table->items, table->count};
+}
+
+/* The slot that holds this name, or the empty one where it belongs. */
+static uint32_t *name_slot(const struct symbol_table *table, const char *name)
+{
+    for (size_t at = table_hash(name, strlen(name));; at++) {
+        uint32_t *slot = &table->by_name[at & (table->slot_count - 1)];
+
+        if (*slot == 0 || string_equals(table->items[*slot - 1].name, name))
+            return slot;
+    }
+}
+
+static void index_names(struct symbol_table *table)
+{
+    for (table->slot_count = 16; table->slot_count < table->count * 2;)
+        table->slot_count *= 2;
+    table->by_name = memory_alloc(table->slot_count * sizeof(*table->by_name));
+    for (size_t i = 0; i < table->count; i++) {
+        uint32_t *slot = name_slot(table, table->items[i].name);
+
+        if (*slot == 0 || binding_rank(&table->items[i]) < binding_rank(&table->items[*slot - 1]))
+            *slot = (uint32_t)i + 1;
+    }
+}
+
+static const struct symbol *find_versioned(struct elf_file *elf, const char *name)
+{
+    size_t length = strcspn(name, "@");
+    const char *version = name + length + strspn(name + length, "@");
+    struct symbol_table *table = exports_of(elf);
+
+    vector_for_each(symbol, table)
+        if (symbol->version && strncmp(symbol->name, name, length) == 0 &&
+            symbol->name[length] == '\0' && string_equals(symbol->version, version))
+            return symbol;
+    return NULL;
+}
+
+static const struct symbol *find_in(struct elf_file *elf, struct symbol_table *table,
+                                    const char *name)
+{
+    if (strchr(name, '@'))
+        return find_versioned(elf, name);
+    if (!table->by_name)
+        index_names(table);
+
+    uint32_t found = *name_slot(table, name);
+
+    return found ? &table->items[found - 1] : NULL;
+}
+
+const struct symbol *elf_find_symbol(struct elf_file *elf, const char *name)
+{
+    return find_in(elf, symbols_of(elf), name);
+}
+
+const struct symbol *elf_find_export(struct elf_file *elf, const char *name)
+{
+    return find_in(elf, exports_of(elf), name);
+}
+
+static bool covers(struct elf_file *elf, const struct symbol *symbol, uint64_t address)
+{
+    if (symbol->kind == SYMBOL_THREAD_LOCAL)
+        return false;
+    if (symbol->size != 0 || symbol->kind == SYMBOL_DATA)
+        return address - symbol->address < symbol->size;
+
+    const struct elf_function *function = elf_function_at(elf, symbol->address);
+
+    return address == symbol->address || (function && address < function->end);
+}
+
+const struct symbol *elf_symbol_at(struct elf_file *elf, uint64_t address)
+{
+    const struct symbol_table *table = symbols_of(elf);
+    const struct symbol *best = NULL;
+    size_t after = vector_count_up_to(table, address, address);
+
+    for (size_t i = after; i-- > 0 && (best || after - i <= MAX_NESTED_SYMBOLS);) {
+        if (best && table->items[i].address != best->address)
+            break;
+        if (covers(elf, &table->items[i], address))
+            best = &table->items[i];
+    }
+    return best;
+}

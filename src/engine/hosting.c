@@ -1,0 +1,189 @@
+/* The engine's side of struct host and struct codegen_host. */
+#include "engine/engine.h"
+
+#include <sys/epoll.h>
+
+#include <bpf/btf.h>
+
+#include "base/kernel_features.h"
+
+static struct session *session_of(struct host *host)
+{
+    return (struct session *)host;
+}
+
+static const char *option(struct host *host, const char *name)
+{
+    return options_given(&session_of(host)->options, name);
+}
+
+static struct btf *kernel_btf(struct host *host, struct error *error)
+{
+    struct session *session = session_of(host);
+
+    if (session->kernel_btf || !kernel_require(FEATURE_BTF, error))
+        return session->kernel_btf;
+    session->kernel_btf = btf__parse_raw("/sys/kernel/btf/vmlinux");
+    if (!session->kernel_btf)
+        error_set_errno(error, "failed to read the kernel's BTF");
+    return session->kernel_btf;
+}
+
+static void define_constant(struct host *host, const char *name, uint64_t value)
+{
+    *table_put_string(&session_of(host)->constants, name) =
+        arena_copy(host->arena, &value, sizeof(value));
+}
+
+static void watch(struct host *host, int fd)
+{
+    epoll_ctl(session_of(host)->watched_fd, EPOLL_CTL_ADD, fd,
+              &(struct epoll_event){.events = EPOLLIN});
+}
+
+static void unwatch(struct host *host, int fd)
+{
+    epoll_ctl(session_of(host)->watched_fd, EPOLL_CTL_DEL, fd, NULL);
+}
+
+/* A command that has no script of its own still gets the library. */
+static bool need_generator(struct session *session, struct error *error)
+{
+    return session->generator || session_compile(session, &(struct session_script){0}, error);
+}
+
+static int map_fd(struct host *host, const char *name, struct error *error)
+{
+    struct session *session = session_of(host);
+
+    return need_generator(session, error) ? codegen_map(session->generator, name, error) : -1;
+}
+
+static void *shared_memory(struct host *host, const char *name, struct error *error)
+{
+    return map_fd(host, name, error) < 0
+               ? NULL
+               : map_memory(maps_find(&session_of(host)->maps, name), error);
+}
+
+static bool uses_map(struct host *host, const char *name)
+{
+    return maps_find(&session_of(host)->maps, name) != NULL;
+}
+
+static const struct clause *clause(struct host *host, const struct probe *probe, size_t index)
+{
+    const struct clause_list *clauses = &matching_enabling(session_of(host), probe->id)->clauses;
+
+    return index < clauses->count ? host->script->clauses.items[clauses->items[index]] : NULL;
+}
+
+static int load_hidden(struct host *host, const struct firing *firing, struct error *error)
+{
+    struct session *session = session_of(host);
+
+    return need_generator(session, error) ? attach_load_hidden(session, firing, NULL, 0, error)
+                                          : -1;
+}
+
+/*
+ * A replayed probe can't be switched off for its cost, or know which logical thread it was in. The
+ * gate's test of the CPU comes too early for it.
+ */
+static bool allows_replay(struct host *host)
+{
+    const struct session *session = session_of(host);
+
+    return session->settings.max_overhead_percent <= 0 && session->options.cpu == ALL_CPUS &&
+           !table_get_string(&session->constants, "LOGICAL_THREADS");
+}
+
+static int load_replaying(struct host *host, const struct firing *firing,
+                          const struct firing_part *parts, size_t part_count, struct error *error)
+{
+    return attach_load_hidden(session_of(host), firing, parts, part_count, error);
+}
+
+static void keep_link(struct host *host, int link_fd)
+{
+    vector_push(&session_of(host)->hidden_links, link_fd);
+}
+
+void hosting_open(struct session *session)
+{
+    struct host *host = &session->host;
+
+    *host = (struct host){
+        .arena = &session->arena,
+        .notifier = &session->notifier,
+        .processes = processes_open(),
+        .kernel_symbols = kernel_symbols_open(),
+        .is_listing = session->settings.is_listing,
+        .option = option,
+        .kernel_btf = kernel_btf,
+        .define_constant = define_constant,
+        .watch = watch,
+        .unwatch = unwatch,
+        .map_fd = map_fd,
+        .map_memory = shared_memory,
+        .uses_map = uses_map,
+        .clause = clause,
+        .load_hidden = load_hidden,
+        .keep_link = keep_link,
+        .allows_replay = allows_replay,
+        .load_replaying = load_replaying,
+    };
+    host->stacks = stacks_open(host->processes, host->kernel_symbols, host->notifier);
+}
+
+static int generator_map(void *context, const char *name, const struct map_definition *definition,
+                         struct error *error)
+{
+    struct session *session = context;
+    const struct map *map = maps_get(&session->maps, name, definition, error);
+
+    return map ? map->fd : -1;
+}
+
+static bool generator_constant(void *context, const char *name, uint64_t *value)
+{
+    const struct session *session = context;
+    const uint64_t *found = table_get_string(&session->constants, name);
+
+    if (found)
+        *value = *found;
+    return found != NULL;
+}
+
+static const struct btf *generator_btf(void *context, struct error *error)
+{
+    return kernel_btf(context, error);
+}
+
+struct codegen_host hosting_for_generator(struct session *session)
+{
+    return (struct codegen_host){session, generator_map, generator_constant, generator_btf};
+}
+
+static int stack_map(void *context, const char *name, struct error *error)
+{
+    return map_fd(context, name, error);
+}
+
+bool hosting_start_stacks(struct session *session, struct error *error)
+{
+    struct host *host = &session->host;
+    struct stack_maps maps = {stack_map, host, !uses_map(host, STACKS_USER_MAP_NAME)};
+    bool is_first = stacks_descriptor(host->stacks) < 0;
+
+    if (!uses_map(host, STACKS_MAP_NAME))
+        return true;
+    if (!stacks_start(host->stacks, &maps, error))
+        return false;
+    if (!is_first)
+        return true;
+    watch(host, stacks_descriptor(host->stacks));
+    vector_for_each(target, &host->targets)
+        stacks_follow(host->stacks, processes_find(host->processes, target->pid));
+    return true;
+}

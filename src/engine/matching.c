@@ -1,0 +1,257 @@
+/* Which probes each clause is on. */
+#include "engine/engine.h"
+
+#include <stddef.h>
+#include <string.h>
+
+struct enabling *matching_enabling(struct session *session, uint32_t probe_id)
+{
+    while (session->enablings.count <= probe_id)
+        vector_push(&session->enablings, (struct enabling){0});
+    return &session->enablings.items[probe_id];
+}
+
+static bool runs_clause(const struct enabling *enabling, uint32_t clause)
+{
+    for (size_t i = enabling->clauses.count; i-- > 0 && enabling->clauses.items[i] >= clause;)
+        if (enabling->clauses.items[i] == clause)
+            return true;
+    return false;
+}
+
+static bool is_exact(const struct description *description, const struct probe *probe)
+{
+    const struct pattern *pattern = &description->pattern;
+
+    return description->id || (!glob_is_pattern(pattern->name) &&
+                               (!glob_is_pattern(pattern->function) || !probe->function[0]));
+}
+
+static void enable(struct session *session, const struct clause *clause,
+                   const struct description *description, struct probe *probe)
+{
+    struct enabling *enabling = matching_enabling(session, probe->id);
+
+    if (runs_clause(enabling, clause->index))
+        return;
+    if (enabling->is_handled) {
+        if (!enabling->has_late_clause)
+            notice(&session->notifier,
+                   "%s has come to match %s`%s, which was already attached, so its clause won't "
+                   "run there",
+                   description->text, probe->module, probe->function);
+        enabling->has_late_clause = true;
+        return;
+    }
+    if (enabling->clauses.count == 0)
+        vector_push(&session->enabled, probe);
+    vector_push_in(&session->arena, &enabling->clauses, clause->index);
+    enabling->is_named_exactly |= is_exact(description, probe);
+}
+
+enum purpose {
+    MATCH_NOW,
+    MATCH_NOW_OR_LATER,
+    MATCH_AND_ENABLE, /* for the script, which may wait too */
+};
+
+static bool match(struct session *session, const struct clause *clause,
+                  const struct description *description, enum purpose purpose, struct probes *out,
+                  struct error *error)
+{
+    size_t first = out->count;
+
+    if (!catalog_match(&session->catalog, description, out, error)) {
+        error->tag = error->tag ? error->tag : "D_PDESC_ZERO";
+        return place_mark(description->place, error);
+    }
+    for (size_t i = first; i < out->count && purpose == MATCH_AND_ENABLE; i++)
+        enable(session, clause, description, out->items[i]);
+    if (out->count > first || session->options.allows_no_match ||
+        (purpose != MATCH_NOW && catalog_may_match_later(&session->catalog, &description->pattern)))
+        return true;
+    return catalog_refuse(&session->catalog, description, error);
+}
+
+static bool has_same_place(const struct description *a, const struct description *b)
+{
+    return a->place.source == b->place.source && a->place.offset == b->place.offset;
+}
+
+static void await(struct session *session, const struct description *description)
+{
+    vector_push(&session->awaited, (struct awaited){description});
+    catalog_refuse(&session->catalog, description, &vector_last(&session->awaited).refusal);
+}
+
+static void stop_awaiting(struct session *session, const struct description *description)
+{
+    for (size_t i = session->awaited.count; i-- > 0;)
+        if (has_same_place(session->awaited.items[i].description, description))
+            session->awaited.items[i] = session->awaited.items[--session->awaited.count];
+}
+
+/* With several targets, $target makes a description for each, and one match among them will do. */
+static bool match_clause(struct session *session, const struct clause *clause, enum purpose purpose,
+                         struct probes *out, struct error *error)
+{
+    const struct description *end = clause->descriptions.items + clause->descriptions.count;
+
+    for (const struct description *next = clause->descriptions.items; next < end;) {
+        const struct description *first = next;
+        size_t found_before = out->count;
+        ptrdiff_t misses = 0;
+
+        for (; next < end && has_same_place(first, next); next++) {
+            struct error miss;
+
+            if (!match(session, clause, next, purpose, out, &miss) && misses++ == 0)
+                *error = miss;
+        }
+        if (misses == next - first)
+            return false;
+        if (purpose == MATCH_AND_ENABLE && out->count == found_before &&
+            !session->options.allows_no_match)
+            await(session, first);
+        if (misses > 0 && !session->options.is_tracing)
+            notice(&session->notifier, "going on without %td of the targets: %s", misses,
+                   error->message);
+    }
+    return true;
+}
+
+bool matching_enable(struct session *session, struct error *error)
+{
+    struct probes found = {0};
+    bool matched = true;
+
+    for (size_t i = 0; i < session->script->clauses.count && matched; i++) {
+        found.count = 0;
+        matched = match_clause(session, session->script->clauses.items[i], MATCH_AND_ENABLE, &found,
+                               error);
+    }
+    vector_close(&found);
+    return matched;
+}
+
+void matching_repeat(struct session *session)
+{
+    struct probes found = {0};
+    struct error ignored;
+
+    vector_for_each(clause, &session->script->clauses) {
+        vector_for_each(description, &(*clause)->descriptions) {
+            found.count = 0;
+            /* A refusal now is of a target that has gone, or of one that was let pass before. */
+            if (!catalog_match(&session->catalog, description, &found, &ignored))
+                continue;
+            vector_for_each(probe, &found)
+                enable(session, *clause, description, *probe);
+            if (found.count > 0)
+                stop_awaiting(session, description);
+        }
+    }
+    vector_close(&found);
+}
+
+static bool same_name(const char *a, const char *b)
+{
+    return a && b ? string_equals(a, b) : a == b;
+}
+
+static bool arguments_agree(const struct typed_argument *a, const struct typed_argument *b)
+{
+    bool same_type = a->type && b->type ? type_equal(a->type, b->type)
+                                        : same_name(a->type ? a->type->name : a->type_name,
+                                                    b->type ? b->type->name : b->type_name);
+
+    return same_type && a->source == b->source && a->in_user_memory == b->in_user_memory &&
+           same_name(a->translated_type_name, b->translated_type_name);
+}
+
+static bool refuse_arguments(const struct probe *a, const struct probe *b, unsigned index,
+                             struct error *error)
+{
+    struct text names = {0};
+
+    probe_describe(a, &names);
+    text_append_string(&names, " and ");
+    probe_describe(b, &names);
+    error_set(error, "args[%u] may not be referenced, because it differs between %s", index,
+              names.bytes);
+    error->tag = "D_ARGS_MULTI";
+    text_close(&names);
+    return error_fix(error, "Give each a clause of its own, or use arg%u with a cast.", index);
+}
+
+bool matching_argument(void *context, const struct clause *clause, unsigned index,
+                       struct typed_argument *out, struct error *error)
+{
+    struct session *session = context;
+    const struct probe *first = NULL;
+    bool first_has_it = false;
+
+    vector_for_each(probe, &session->enabled) {
+        const struct provider *provider = (*probe)->provider;
+        struct typed_argument argument = {0};
+
+        if (!runs_clause(matching_enabling(session, (*probe)->id), clause->index))
+            continue;
+
+        bool has_it = provider->typed_argument &&
+                      provider->typed_argument(catalog_self(&session->catalog, provider), *probe,
+                                               index, &argument);
+
+        if (!first) {
+            first = *probe;
+            first_has_it = has_it;
+            *out = argument;
+        } else if (has_it != first_has_it || (has_it && !arguments_agree(out, &argument))) {
+            return refuse_arguments(first, *probe, index, error);
+        }
+    }
+    return first_has_it;
+}
+
+/* A command may ask again each time that probes change, so what it parsed is kept. */
+static const struct clause *parse_description(struct session *session, const char *text,
+                                              struct error *error)
+{
+    struct script **script = (struct script **)table_put_string(&session->descriptions, text);
+
+    if (!*script) {
+        *script = compile_open_script(session, &(struct session_script){0});
+        if (!script_parse(*script, "<description>", text, strlen(text), DESCRIPTION_NAME, error))
+            return NULL;
+    }
+    if ((*script)->clauses.count == 1)
+        return (*script)->clauses.items[0];
+    error_set(error, "'%s' is not a probe description", text);
+    return NULL;
+}
+
+bool session_match(struct session *session, const char *description, struct probes *out,
+                   struct error *error)
+{
+    const struct clause *clause = parse_description(session, description, error);
+
+    return clause && match_clause(session, clause, MATCH_NOW, out, error);
+}
+
+bool session_match_or_wait(struct session *session, const char *description, struct probes *out,
+                           struct error *error)
+{
+    const struct clause *clause = parse_description(session, description, error);
+
+    return clause && match_clause(session, clause, MATCH_NOW_OR_LATER, out, error);
+}
+
+size_t session_match_count(const struct session *session, size_t source_index)
+{
+    size_t count = 0;
+
+    vector_for_each(enabling, &session->enablings)
+        vector_for_each(clause, &enabling->clauses)
+            count += session->script->clauses.items[*clause]->source_index == source_index;
+    return count;
+}

@@ -1,0 +1,304 @@
+/*
+ * BEGIN, the loop, and END.
+ *
+ * Waking the consumer for each record would cost a probe more than all else that it does, so the
+ * loop polls the ring: often while records come, and less often as they stop.
+ */
+#include "engine/engine.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+
+#include "base/clock.h"
+#include "engine/interrupts.h"
+#include "providers/dtrace.h"
+#include "providers/uprobe/listener.h"
+
+enum {
+    SHORTEST_NAP_MS = 1,
+    LONGEST_NAP_MS = 10,
+    BUSY_FRACTION = 16,
+};
+
+static const uint64_t refresh_period_ns = 50 * NS_PER_MS;
+static const uint64_t status_period_ns = NS_PER_SECOND;
+
+/* When each periodic duty is next due. */
+struct schedule {
+    int nap_ms;
+    uint64_t refresh_ns;
+    uint64_t status_ns;
+    uint64_t interval_ns;
+    uint64_t end_ns;
+};
+
+static struct map *engine_map(struct session *session, const char *name, struct error *error)
+{
+    return session->host.map_fd(&session->host, name, error) < 0 ? NULL
+                                                                 : maps_find(&session->maps, name);
+}
+
+static bool refresh_providers(struct session *session, struct error *error)
+{
+    bool has_changed = false;
+
+    stacks_refresh(session->host.stacks);
+    vector_for_each(open, &session->catalog.providers) {
+        bool changed = false;
+
+        if (open->provider->refresh && !open->provider->refresh(open->self, &changed, error))
+            return false;
+        has_changed |= changed;
+    }
+    if (!has_changed)
+        return true;
+    matching_repeat(session);
+    return attach_round(session, error);
+}
+
+static void refresh(struct session *session)
+{
+    if (!session->has_started || session->is_refreshing || session->has_failed)
+        return;
+    session->is_refreshing = true;
+    session->has_failed = !refresh_providers(session, &session->failure);
+    session->is_refreshing = false;
+}
+
+static void refresh_if_wanted(void *context)
+{
+    struct session *session = context;
+
+    if (poll(&(struct pollfd){.fd = session->watched_fd, .events = POLLIN}, 1, 0) > 0)
+        refresh(session);
+}
+
+static void catch_up(void *context)
+{
+    struct session *session = context;
+
+    vector_for_each(open, &session->catalog.providers)
+        if (open->provider->catch_up)
+            open->provider->catch_up(open->self);
+}
+
+static void set_wall_clock(struct session *session)
+{
+    session->control.state->wall_offset_ns = clock_read_ns(CLOCK_REALTIME) - clock_now_ns();
+}
+
+static size_t largest_record(const struct session *session)
+{
+    size_t largest = sizeof(struct record_header) + sizeof(struct fault_record);
+
+    for (uint32_t i = 0; i < session->script->clauses.count; i++)
+        largest = MAX(largest, codegen_record_layout(session->generator, i)->size);
+    return largest;
+}
+
+static bool open_shared(struct session *session, struct error *error)
+{
+    struct host *host = &session->host;
+    struct control *control = &session->control;
+    const struct map *records;
+
+    control->state = host->map_memory(host, "state", error);
+    control->claims = control->state ? host->map_memory(host, "claims", error) : NULL;
+    control->drops = control->claims ? host->map_memory(host, "drops", error) : NULL;
+    records = control->drops ? engine_map(session, "records", error) : NULL;
+    if (!records || !ring_open(&session->ring, records->fd, records->definition.max_entries,
+                               largest_record(session), error))
+        return false;
+    /* Only exit() wakes the loop. */
+    epoll_ctl(session->events_fd, EPOLL_CTL_ADD, records->fd,
+              &(struct epoll_event){.events = EPOLLIN | EPOLLET});
+    control->claim_count = codegen_frame_count(session->generator);
+    control->meanwhile = refresh_if_wanted;
+    control->catch_up = catch_up;
+    control->context = session;
+    set_wall_clock(session);
+    session->aggregator =
+        (struct aggregator){session->generator, &session->maps, control, &session->decoder};
+    aggregator_open(&session->aggregator, session->script);
+    return true;
+}
+
+static bool fire(struct session *session, enum dtrace_probe probe, struct error *error)
+{
+    return dtrace_fire(catalog_self(&session->catalog, &dtrace_provider), probe, error);
+}
+
+bool session_start(struct session *session, const struct session_hooks *hooks, struct error *error)
+{
+    uint32_t starting = ACTIVITY_STARTING;
+
+    if (hooks)
+        session->hooks = *hooks;
+    if (!open_shared(session, error) || !overhead_open(session, error) ||
+        !attach_round(session, error))
+        return false;
+    consumer_start(session);
+    session->options.is_tracing = true;
+    if (!fire(session, DTRACE_BEGIN, error))
+        return false;
+    session->control.state->opened_ns = clock_now_ns();
+    /* Unless BEGIN has called exit(). */
+    __atomic_compare_exchange_n(&session->control.state->activity, &starting, ACTIVITY_ACTIVE,
+                                false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+    return true;
+}
+
+/* Whether a watched descriptor is readable, or a target has exited. */
+static bool wait_for_events(struct session *session, int nap_ms)
+{
+    struct pollfd descriptors[] = {
+        {.fd = session->events_fd, .events = POLLIN},
+        {.fd = output_backlog(&session->output) ? session->output.fd : -1, .events = POLLOUT},
+    };
+    struct epoll_event events[16];
+
+    return poll(descriptors, COUNT_OF(descriptors), nap_ms) > 0 && descriptors[0].revents &&
+           epoll_wait(session->events_fd, events, COUNT_OF(events), 0) > 0;
+}
+
+static void note_exits(struct session *session)
+{
+    while (targets_next_exit(&session->targets))
+        session->is_stopping |= targets_have_all_exited(&session->targets);
+}
+
+static bool is_due(uint64_t *due_ns, uint64_t period_ns, uint64_t now_ns)
+{
+    if (period_ns == 0 || now_ns < *due_ns)
+        return false;
+    *due_ns += period_ns * ((now_ns - *due_ns) / period_ns + 1);
+    return true;
+}
+
+static bool drain_if_due(struct session *session, uint64_t now_ns, struct error *error)
+{
+    struct aggregator *aggregator = &session->aggregator;
+    bool is_stale = now_ns > aggregator->drained_ns + session->options.aggregation_period_ns;
+
+    if (aggregator_is_crowded(aggregator) || (is_stale && aggregator_has_news(aggregator)))
+        return aggregator_drain(aggregator, error);
+    return true;
+}
+
+static int next_nap_ms(const struct session *session, int last_ms, bool was_busy)
+{
+    uint64_t longest_ms = MIN(session->options.switch_period_ns / NS_PER_MS, LONGEST_NAP_MS);
+    bool is_behind = ring_bytes_waiting(&session->ring) > session->ring.size / BUSY_FRACTION ||
+                     aggregator_is_crowded(&session->aggregator);
+
+    if (is_behind && was_busy)
+        return 0;
+    return was_busy ? SHORTEST_NAP_MS : MAX(MIN(last_ms + 1, (int)longest_ms), SHORTEST_NAP_MS);
+}
+
+static bool turn(struct session *session, struct schedule *schedule, struct error *error)
+{
+    const struct session_hooks *hooks = &session->hooks;
+    bool was_woken = wait_for_events(session, schedule->nap_ms);
+    uint64_t now_ns = clock_now_ns();
+    uint64_t work = session->consumer.record_count + session->aggregator.entry_count;
+
+    if (is_due(&schedule->refresh_ns, refresh_period_ns, now_ns) || was_woken) {
+        note_exits(session);
+        refresh(session);
+    }
+    if ((hooks->turn && !hooks->turn(hooks->context, error)) || !consumer_consume(session, error) ||
+        !drain_if_due(session, now_ns, error))
+        return false;
+    if (is_due(&schedule->status_ns, status_period_ns, now_ns)) {
+        set_wall_clock(session);
+        losses_report(session, false);
+        overhead_check(session);
+    }
+    session->is_stopping |= now_ns >= schedule->end_ns;
+    if (hooks->interval && is_due(&schedule->interval_ns, hooks->interval_ns, now_ns) &&
+        !session->is_stopping && !hooks->interval(hooks->context, error))
+        return false;
+    session_send(session);
+    work = session->consumer.record_count + session->aggregator.entry_count - work;
+    schedule->nap_ms = next_nap_ms(session, schedule->nap_ms, work > 0);
+    return true;
+}
+
+static bool should_end(const struct session *session)
+{
+    return session->is_stopping || session->has_failed || session->output.failure ||
+           interrupts_count() > 0 || control_activity(&session->control) == ACTIVITY_EXITING;
+}
+
+static bool loop(struct session *session, struct error *error)
+{
+    uint64_t now_ns = clock_now_ns();
+    struct schedule schedule = {
+        .refresh_ns = now_ns + refresh_period_ns,
+        .status_ns = now_ns + status_period_ns,
+        .interval_ns = now_ns + session->hooks.interval_ns,
+        .end_ns =
+            session->settings.duration_ns ? now_ns + session->settings.duration_ns : UINT64_MAX,
+    };
+
+    /* What BEGIN prints comes before anything that a child does. */
+    if (!consumer_consume(session, error))
+        return false;
+    session_send(session);
+    if (!should_end(session))
+        targets_release(&session->targets);
+    while (!should_end(session))
+        if (!turn(session, &schedule, error))
+            return false;
+    if (session->has_failed)
+        *error = session->failure;
+    return !session->has_failed;
+}
+
+static void announce_exits(struct session *session)
+{
+    if (session->options.style.is_quiet || !session->settings.tells_exits)
+        return;
+    vector_for_each(target, &session->host.targets)
+        if (target->has_exited)
+            notice(&session->notifier, "pid %d has exited", target->pid);
+}
+
+static bool finish(struct session *session, struct error *error)
+{
+    struct state *state = session->control.state;
+
+    __sync_val_compare_and_swap(&state->closed_ns, 0, clock_now_ns());
+    __atomic_store_n(&state->activity, ACTIVITY_EXITING, __ATOMIC_SEQ_CST);
+    /* Firings in flight are answered while they settle, unless that is what has failed. */
+    if (session->has_failed)
+        listener_stop(&session->host);
+    control_settle(&session->control, &session->aggregator.fence);
+    listener_stop(&session->host);
+    stacks_refresh(session->host.stacks);
+    overhead_advise(session);
+    attach_undo(session);
+    /* The ring is emptied first, so that END finds room. */
+    if (!consumer_consume_all(session, error))
+        return false;
+    announce_exits(session);
+    if (!fire(session, DTRACE_END, error) || !consumer_consume_all(session, error) ||
+        !consumer_finish(session, error) || !aggregator_drain(&session->aggregator, error))
+        return false;
+    losses_report(session, true);
+    session_flush(session);
+    return output_check(&session->output, error);
+}
+
+bool session_run(struct session *session, struct error *error)
+{
+    const struct session_hooks *hooks = &session->hooks;
+    bool succeeded = loop(session, error);
+    struct error later;
+
+    note_exits(session);
+    succeeded = succeeded && (!hooks->ending || hooks->ending(hooks->context, error));
+    /* What has been gathered is worth having, whatever went wrong. */
+    return finish(session, succeeded ? error : &later) && succeeded;
+}

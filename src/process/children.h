@@ -1,0 +1,12 @@
+/* The threads and the children of a running process. */
+#pragma once
+
+#include "process/process.h"
+
+struct process_ids {
+    VECTOR_OF(pid_t);
+};
+
+/* Both append. They find none if /proc belongs to another pid namespace. */
+void process_list_threads(const struct process *process, struct process_ids *out);
+void process_list_children(const struct process *process, struct process_ids *out);

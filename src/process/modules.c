@@ -1,0 +1,314 @@
+/* Turns a process's mappings into modules, and opens the files behind them. */
+#include "process/private.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/root.h"
+#include "base/text.h"
+#include "elf/private.h"
+
+#define VDSO_NAME "[vdso]"
+
+struct elf_file *processes_vdso(struct processes *processes)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    struct error ignored;
+
+    if (!processes->vdso && header)
+        processes->vdso =
+            elf_open_image(header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize,
+                           VDSO_NAME, &ignored);
+    return processes->vdso;
+}
+
+struct file_identity {
+    uint64_t words[5];
+};
+
+static struct file_identity identity_of(const struct stat *status)
+{
+    return (struct file_identity){{status->st_dev, status->st_ino, (uint64_t)status->st_size,
+                                   (uint64_t)status->st_mtim.tv_sec,
+                                   (uint64_t)status->st_mtim.tv_nsec}};
+}
+
+static struct elf_file *find_file(const struct processes *processes, const struct stat *status)
+{
+    struct file_identity identity = identity_of(status);
+
+    return table_get(&processes->files, &identity, sizeof(identity));
+}
+
+struct elf_file *processes_share_file(struct processes *processes, int fd, const char *path,
+                                      int root_fd)
+{
+    struct stat status = {0};
+    struct error ignored;
+
+    fstat(fd, &status);
+
+    struct file_identity identity = identity_of(&status);
+    struct elf_file *elf = find_file(processes, &status);
+
+    if (elf)
+        close(fd);
+    else if ((elf = elf_open(fd, path, root_fd, &ignored)))
+        *table_put(&processes->files, &identity, sizeof(identity)) = elf;
+    return elf;
+}
+
+/*
+ * NULL if it is not ELF or is gone. errno is then EMFILE only if descriptors have run out.
+ * map_files leads to the very file that is mapped, but needs more privilege than a path does.
+ */
+static struct elf_file *file_of(struct process *process, const struct mapping *mapping)
+{
+    char link[PATH_MAX];
+    struct stat status;
+
+    snprintf(link, sizeof(link), "%s/map_files/%" PRIx64 "-%" PRIx64, process->memory_directory,
+             mapping->start, mapping->end);
+
+    struct elf_file *known =
+        stat(link, &status) == 0 ? find_file(process->registry, &status) : NULL;
+
+    if (known)
+        return known;
+
+    int fd = root_open_regular(-1, link);
+
+    if (fd < 0 && (errno == EPERM || errno == EACCES) && !mapping->is_deleted)
+        fd = root_open_regular(process->root_fd, mapping->path);
+    if (fd < 0)
+        return NULL;
+    errno = 0;
+    return processes_share_file(process->registry, fd, mapping->path, process->root_fd);
+}
+
+/* Segments can share a page of the file, so the mapping's protection helps to pick one. */
+static bool find_bias(const struct elf_file *elf, const struct mapping *mapping, uint64_t *bias)
+{
+    uint32_t flags = mapping->protection & PROT_EXEC ? PF_X : 0;
+
+    vector_for_each(segment, &elf->segments) {
+        if (segment->p_type == PT_LOAD && (segment->p_flags & flags) == flags &&
+            segment->p_offset < mapping->offset + (mapping->end - mapping->start) &&
+            mapping->offset < segment->p_offset + segment->p_filesz) {
+            *bias = mapping->start - mapping->offset + segment->p_offset - segment->p_vaddr;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool has_all_segments(const struct process *process, const struct elf_file *elf,
+                             uint64_t inode, uint64_t bias)
+{
+    vector_for_each(segment, &elf->segments) {
+        const struct mapping *mapping = process_mapping_at(process, bias + segment->p_vaddr);
+
+        if (segment->p_type == PT_LOAD && segment->p_filesz > 0 &&
+            (!mapping || mapping->inode != inode))
+            return false;
+    }
+    return true;
+}
+
+static bool is_second_mapping(const struct process *process, const struct mapping *mapping,
+                              struct elf_file *elf, uint64_t bias)
+{
+    if (has_all_segments(process, elf, mapping->inode, bias))
+        return false;
+    vector_for_each(other, &process->mappings)
+        if (other->inode == mapping->inode && (other->protection & PROT_EXEC) &&
+            find_bias(elf, other, &bias) && has_all_segments(process, elf, mapping->inode, bias))
+            return true;
+    return false;
+}
+
+static struct module *new_module(struct process *process, const struct mapping *mapping,
+                                 struct elf_file *elf, uint64_t bias)
+{
+    struct arena *arena = &process->arena;
+    struct module *module = ARENA_NEW(arena, struct module);
+    uint64_t page = (uint64_t)getpagesize();
+
+    *module = (struct module){
+        .process = process,
+        .path = arena_string(arena, mapping->path),
+        .start = mapping->start,
+        .end = mapping->end,
+        .bias = bias,
+        .elf = elf,
+        .is_second_mapping = is_second_mapping(process, mapping, elf, bias),
+    };
+    module->name = string_basename(module->path);
+    vector_for_each(segment, &elf->segments) {
+        if (segment->p_type != PT_LOAD || module->is_second_mapping)
+            continue;
+        module->start = MIN(module->start, (bias + segment->p_vaddr) / page * page);
+        module->end = MAX(module->end, ALIGN_UP(bias + segment->p_vaddr + segment->p_memsz, page));
+    }
+    return module;
+}
+
+static struct module *find_loaded(const struct modules *modules, const struct elf_file *elf,
+                                  uint64_t bias)
+{
+    vector_for_each(module, modules)
+        if ((*module)->elf == elf && (*module)->bias == bias)
+            return *module;
+    return NULL;
+}
+
+struct update {
+    struct process *process;
+    struct modules found;
+    struct stat executable;
+    char executable_path[PATH_MAX];
+    bool has_changed;
+};
+
+static bool is_executable(const struct update *update, const struct elf_file *elf)
+{
+    struct stat status;
+
+    return elf->fd >= 0 && fstat(elf->fd, &status) == 0 &&
+           status.st_dev == update->executable.st_dev && status.st_ino == update->executable.st_ino;
+}
+
+/* The executable counts even if its code has been moved to anonymous huge pages. */
+static bool may_be_module(const struct update *update, const struct mapping *mapping)
+{
+    if (mapping->inode == 0)
+        return string_equals(mapping->path, VDSO_NAME);
+    return (mapping->protection & PROT_EXEC) ||
+           (mapping->offset == 0 && !update->process->executable &&
+            string_ends_with(update->executable_path, mapping->path));
+}
+
+static bool add_module(struct update *update, const struct mapping *mapping, struct error *error)
+{
+    struct process *process = update->process;
+    struct elf_file *elf =
+        mapping->inode == 0 ? processes_vdso(process->registry) : file_of(process, mapping);
+    uint64_t bias;
+
+    if (!elf && errno == EMFILE) {
+        error_set_errno(error, "cannot open the libraries of process %d", process->pid);
+        return error_fix(error, "Raise the limit on open files with ulimit -n.");
+    }
+    if (!elf || !find_bias(elf, mapping, &bias) || find_loaded(&update->found, elf, bias))
+        return true;
+
+    struct module *module = find_loaded(&process->modules, elf, bias);
+
+    if (!module) {
+        module = new_module(process, mapping, elf, bias);
+        module->is_executable =
+            !process->executable && !module->is_second_mapping && is_executable(update, elf);
+        update->has_changed = true;
+    }
+    if (module->is_executable)
+        process->executable = module;
+    vector_push(&update->found, module);
+    return true;
+}
+
+static void replace_modules(struct process *process, struct update *update)
+{
+    vector_for_each(module, &process->modules)
+        (*module)->is_mapped = false;
+    vector_for_each(module, &update->found)
+        (*module)->is_mapped = true;
+    vector_for_each(module, &process->modules) {
+        if (!(*module)->is_mapped) {
+            vector_push(&process->unmapped, *module);
+            update->has_changed = true;
+        }
+    }
+    vector_close(&process->modules);
+    process->modules = update->found;
+    process->generation += update->has_changed;
+    vector_for_each(mapping, &process->mappings)
+        mapping->module = process_module_at(process, mapping->start);
+}
+
+bool modules_update(struct process *process, struct error *error)
+{
+    struct update update = {.process = process};
+    struct module *executable = process->executable;
+    char link[PATH_MAX];
+    bool succeeded = true;
+
+    snprintf(link, sizeof(link), "%s/exe", process->memory_directory);
+    if (stat(link, &update.executable) != 0 ||
+        readlink(link, update.executable_path, sizeof(update.executable_path) - 1) < 0)
+        update.executable_path[0] = '\0';
+
+    process->executable = NULL;
+    errno = 0;
+    vector_for_each(mapping, &process->mappings)
+        if (succeeded && may_be_module(&update, mapping))
+            succeeded = add_module(&update, mapping, error);
+
+    /* Files that could not be opened because the process was exiting were not unloaded. */
+    if (succeeded && !process->executable && executable && !process_is_alive(process)) {
+        succeeded = error_set(error, "process %d has exited", process->pid);
+        error->number = ESRCH;
+    }
+    if (succeeded) {
+        replace_modules(process, &update);
+    } else {
+        process->executable = executable;
+        vector_close(&update.found);
+    }
+    return succeeded;
+}
+
+struct module *process_module_at(const struct process *process, uint64_t address)
+{
+    /* From the top, as a small module can be loaded into a gap of a large one. */
+    for (size_t i = process->modules.count; i-- > 0;) {
+        struct module *module = process->modules.items[i];
+
+        if (module->start <= address && address < module->end)
+            return module;
+    }
+    return NULL;
+}
+
+uint64_t module_find_symbol(const struct module *module, const char *name)
+{
+    const struct symbol *symbol = elf_find_export(module->elf, name);
+
+    if (!symbol)
+        symbol = elf_find_symbol(module->elf, name);
+    return symbol ? module->bias + symbol->address : 0;
+}
+
+uint64_t process_find_export(const struct process *process, const char *name)
+{
+    const struct module *first = process->executable;
+    const struct symbol *symbol = first ? elf_find_export(first->elf, name) : NULL;
+
+    if (symbol)
+        return first->bias + symbol->address;
+
+    /* Libraries are loaded downwards, so this is near to the order in which the linker searches. */
+    for (size_t i = process->modules.count; i-- > 0;) {
+        const struct module *module = process->modules.items[i];
+
+        if (module->elf->fd >= 0 && (symbol = elf_find_export(module->elf, name)))
+            return module->bias + symbol->address;
+    }
+    return 0;
+}

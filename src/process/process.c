@@ -1,0 +1,446 @@
+/* The registry of processes, and what /proc says about each. It holds no descriptor for one. */
+#include "process/private.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/root.h"
+#include "process/children.h"
+#include "process/mappings.h"
+
+enum {
+    SMALLEST_PAGE_BYTES = 4096,
+    STAT_THREADS = 20, /* fields of /proc/PID/stat */
+    STAT_START_TIME = 22,
+};
+
+static bool read_entry(const char *directory, const char *name, struct text *out)
+{
+    char path[PATH_MAX];
+    struct error error;
+
+    snprintf(path, sizeof(path), "%s/%s", directory, name);
+    text_truncate(out, 0);
+    if (file_read(path, out, &error))
+        return true;
+    errno = error.number;
+    return false;
+}
+
+/* The number in this column of the line with this label, or in its last column; -1 without one. */
+static long labelled_number(const struct text *text, const char *label, unsigned column)
+{
+    const char *line = strstr(text_string(text), label);
+    const char *at = line ? line + strlen(label) : "";
+    long number = -1;
+
+    for (unsigned i = 0; i <= column && *at == '\t'; i++) {
+        char *end;
+
+        number = strtol(at + 1, &end, 10);
+        at = end;
+    }
+    return number;
+}
+
+/* A pidfd is looked up in sonde's pid namespace, and shows the number that /proc uses. */
+static bool find_directory(struct process *process, struct error *error)
+{
+    int fd = (int)syscall(SYS_pidfd_open, process->pid, 0);
+    long number = process->pid;
+
+    if (fd < 0 && errno == ESRCH) {
+        error_set(error, "there is no process %d", process->pid);
+        error->number = ESRCH;
+        return false;
+    }
+    if (fd >= 0) {
+        struct text text = {0};
+        char name[16];
+
+        snprintf(name, sizeof(name), "%d", fd);
+        number =
+            read_entry("/proc/self/fdinfo", name, &text) ? labelled_number(&text, "\nPid:", 0) : 0;
+        text_close(&text);
+        close(fd);
+    }
+    if (number == 0) {
+        error_set(error, "/proc does not show process %d", process->pid);
+        return error_fix(error, "Mount the /proc of sonde's pid namespace.");
+    }
+    snprintf(process->directory, sizeof(process->directory), "/proc/%ld", number);
+    return true;
+}
+
+/* 0 if the process has exited. It lives on while any thread does, even without its first. */
+static uint64_t read_start_time(const struct process *process)
+{
+    struct text text = {0};
+    const char *at = read_entry(process->directory, "stat", &text) && text.bytes
+                         ? strrchr(text.bytes, ')')
+                         : NULL;
+    bool is_zombie = at && at[1] && (at[2] == 'Z' || at[2] == 'X');
+    uint64_t start_time = 0;
+
+    for (unsigned field = 3; at && (at = strchr(at + 1, ' ')); field++) {
+        if (field == STAT_THREADS && is_zombie && strtol(at, NULL, 10) <= 1)
+            break;
+        if (field == STAT_START_TIME)
+            start_time = strtoull(at, NULL, 10) + 1;
+    }
+    text_close(&text);
+    return start_time;
+}
+
+bool process_is_alive(const struct process *process)
+{
+    return read_start_time(process) == process->start_time;
+}
+
+bool process_is_stopped(const struct process *process)
+{
+    struct text status = {0};
+
+    read_entry(process->memory_directory, "status", &status);
+
+    bool is_stopped = strcasestr(text_string(&status), "\nState:\tT") != NULL;
+
+    text_close(&status);
+    return is_stopped;
+}
+
+bool process_has_seccomp(const struct process *process)
+{
+    struct text status = {0};
+
+    read_entry(process->memory_directory, "status", &status);
+
+    const char *line = strstr(text_string(&status), "\nSeccomp:");
+    bool has_seccomp = line && strtoul(line + strlen("\nSeccomp:"), NULL, 10) != 0;
+
+    text_close(&status);
+    return has_seccomp;
+}
+
+bool process_has_signal(const struct process *process, const char *set, int signal_number)
+{
+    struct text status = {0};
+    char label[16];
+
+    snprintf(label, sizeof(label), "\n%s:", set);
+    read_entry(process->directory, "status", &status);
+
+    const char *line = strstr(text_string(&status), label);
+    uint64_t signals = line ? strtoull(line + strlen(label), NULL, 16) : 0;
+
+    text_close(&status);
+    return signals >> (signal_number - 1) & 1;
+}
+
+/* glibc turns it on only after the point at which a new program is held. */
+static bool asks_for_shadow_stack(const struct text *environment)
+{
+    for (size_t at = 0; at < environment->length; at += strlen(environment->bytes + at) + 1) {
+        const char *entry = environment->bytes + at;
+
+        if (string_starts_with(entry, "GLIBC_TUNABLES=") && strstr(entry, "SHSTK") &&
+            !strstr(entry, "-SHSTK"))
+            return true;
+    }
+    return false;
+}
+
+bool process_may_have_shadow_stack(const struct process *process)
+{
+    struct text text = {0};
+    bool may_have =
+        (read_entry(process->memory_directory, "status", &text) &&
+         strstr(text_string(&text), "\nx86_Thread_features:\tshstk")) ||
+        (read_entry(process->memory_directory, "environ", &text) && asks_for_shadow_stack(&text));
+
+    text_close(&text);
+    return may_have;
+}
+
+int process_copy_descriptor(const struct process *process, int number)
+{
+    int handle = (int)syscall(SYS_pidfd_open, process->pid, 0);
+    int fd = handle < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, handle, number, 0);
+    int cause = errno;
+
+    file_close(&handle);
+    errno = cause;
+    return fd;
+}
+
+static void read_status(struct process *process)
+{
+    struct text text = {0};
+
+    if (read_entry(process->directory, "status", &text)) {
+        long innermost = labelled_number(&text, "\nNSpid:", UINT_MAX);
+
+        process->namespace_pid = innermost > 0 ? (pid_t)innermost : process->pid;
+        process->uid = (uid_t)labelled_number(&text, "\nUid:", 1);
+        process->gid = (gid_t)labelled_number(&text, "\nGid:", 1);
+    }
+    if (read_entry(process->directory, "comm", &text) && text.length > 0)
+        snprintf(process->name, sizeof(process->name), "%.*s", (int)text.length - 1, text.bytes);
+    text_close(&text);
+}
+
+/* Processes with the same root share a descriptor for it. */
+static void open_root(struct process *process)
+{
+    char path[PATH_MAX];
+    struct statx status;
+
+    snprintf(path, sizeof(path), "%s/root", process->memory_directory);
+
+    int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd >= 0 && statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &status) == 0) {
+        uint64_t identity[] = {status.stx_mnt_id, status.stx_ino};
+        void **known = table_put(&process->registry->roots, identity, sizeof(identity));
+
+        if (!*known) {
+            *known = (void *)((intptr_t)fd + 1);
+            fd = -1;
+        }
+        process->root_fd = (int)((intptr_t)*known - 1);
+    }
+    file_close(&fd);
+}
+
+/* /proc shows the paths of a process in a chroot as sonde sees them. */
+static void strip_root(struct process *process)
+{
+    char path[PATH_MAX];
+    char root[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s/root", process->memory_directory);
+
+    ssize_t length = readlink(path, root, sizeof(root));
+
+    vector_for_each(mapping, &process->mappings)
+        if (length > 1 && strncmp(mapping->path, root, (size_t)length) == 0 &&
+            mapping->path[length] == '/')
+            mapping->path += length;
+}
+
+/* A process whose first thread has ended shows its memory only under the threads that remain. */
+static bool move_to_live_thread(struct process *process, struct text *maps)
+{
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s/task", process->directory);
+
+    DIR *threads = opendir(path);
+    bool found = false;
+
+    for (struct dirent *thread; threads && !found && (thread = readdir(threads));) {
+        char directory[sizeof(process->memory_directory)];
+
+        snprintf(directory, sizeof(directory), "/proc/%.16s", thread->d_name);
+        found = thread->d_name[0] != '.' && read_entry(directory, "maps", maps) && maps->length > 0;
+        if (found)
+            memcpy(process->memory_directory, directory, sizeof(directory));
+    }
+    if (threads)
+        closedir(threads);
+    return found;
+}
+
+static bool read_maps(struct process *process, struct text *maps, struct error *error)
+{
+    bool was_read = read_entry(process->directory, "maps", maps);
+    int cause = errno;
+
+    memcpy(process->memory_directory, process->directory, sizeof(process->directory));
+    if (was_read && maps->length == 0)
+        move_to_live_thread(process, maps);
+    if (!process_is_alive(process) || (was_read && maps->length == 0 && process->executable)) {
+        error_set(error, "process %d has exited", process->pid);
+        error->number = ESRCH;
+        return false;
+    }
+    if (was_read)
+        return true;
+    errno = cause;
+    error_set_errno(error, "cannot read the memory map of process %d", process->pid);
+    return cause == EACCES || cause == EPERM ? error_fix(error, "Run sonde as root.") : false;
+}
+
+bool process_refresh(struct process *process, struct error *error)
+{
+    struct text maps = {0};
+    bool was_read = read_maps(process, &maps, error);
+
+    if (was_read) {
+        read_status(process);
+        open_root(process);
+        process->mappings.count = 0;
+        arena_close(&process->mapping_paths);
+        process->mapping_paths = (struct arena){0};
+        mappings_parse(text_string(&maps), &process->mapping_paths, &process->mappings);
+        strip_root(process);
+    }
+    text_close(&maps);
+    return was_read && modules_update(process, error);
+}
+
+static void close_process(struct process *process)
+{
+    vector_close(&process->mappings);
+    vector_close(&process->modules);
+    vector_close(&process->unmapped);
+    arena_close(&process->mapping_paths);
+    arena_close(&process->arena);
+    free(process);
+}
+
+struct processes *processes_open(void)
+{
+    return memory_alloc(sizeof(struct processes));
+}
+
+void processes_close(struct processes *processes)
+{
+    if (!processes)
+        return;
+    vector_for_each(process, &processes->all)
+        close_process(*process);
+    table_for_each(entry, &processes->files)
+        elf_close(entry->value);
+    table_for_each(entry, &processes->roots)
+        close((int)((intptr_t)entry->value - 1));
+    elf_close(processes->vdso);
+    vector_close(&processes->all);
+    table_close(&processes->by_pid);
+    table_close(&processes->files);
+    table_close(&processes->roots);
+    free(processes);
+}
+
+struct process *processes_find(struct processes *processes, pid_t pid)
+{
+    return table_get(&processes->by_pid, &pid, sizeof(pid));
+}
+
+void processes_sweep(struct processes *processes, const struct table *kept)
+{
+    size_t count = 0;
+
+    vector_for_each(process, &processes->all) {
+        pid_t pid = (*process)->pid;
+
+        if (table_get(kept, (const void *)process, sizeof(*process))) {
+            processes->all.items[count++] = *process;
+            continue;
+        }
+        if (processes_find(processes, pid) == *process)
+            table_remove(&processes->by_pid, &pid, sizeof(pid));
+        close_process(*process);
+    }
+    processes->all.count = count;
+}
+
+struct process *processes_get(struct processes *processes, pid_t pid, struct error *error)
+{
+    struct process *known = processes_find(processes, pid);
+
+    if (known && process_is_alive(known))
+        return known;
+
+    struct process *process = memory_alloc(sizeof(*process));
+
+    *process = (struct process){.pid = pid, .root_fd = -1, .registry = processes};
+    if (find_directory(process, error)) {
+        process->start_time = read_start_time(process);
+        if (process->start_time == 0) {
+            error_set(error, pid > 0 ? "process %d has exited" : "there is no process %d", pid);
+            error->number = ESRCH;
+        } else if (process_refresh(process, error)) {
+            vector_push(&processes->all, process);
+            *table_put(&processes->by_pid, &pid, sizeof(pid)) = process;
+            return process;
+        }
+    }
+    close_process(process);
+    return known;
+}
+
+/* 0, or the cause of the failure. */
+static int read_through(pid_t tid, uint64_t address, void *out, size_t size)
+{
+    struct iovec local = {out, size};
+    struct iovec remote = {(void *)(uintptr_t)address, size};
+    ssize_t count = process_vm_readv(tid, &local, 1, &remote, 1, 0);
+
+    if (count < 0)
+        return errno;
+    return (size_t)count == size ? 0 : EFAULT;
+}
+
+bool process_read(const struct process *process, uint64_t address, void *out, size_t size)
+{
+    struct process_ids threads = {0};
+    int cause = read_through(process->pid, address, out, size);
+
+    /* A first thread that has ended has no memory, although the process lives on. */
+    if (cause == ESRCH)
+        process_list_threads(process, &threads);
+    for (size_t i = 0; cause == ESRCH && i < threads.count; i++)
+        cause = read_through(threads.items[i], address, out, size);
+    vector_close(&threads);
+    if (cause != 0)
+        errno = cause;
+    return cause == 0;
+}
+
+bool process_read_string(const struct process *process, uint64_t address, char *out, size_t size)
+{
+    size_t length = 0;
+
+    /* A page at a time, as the one after the string's end may not be mapped. */
+    while (length + 1 < size) {
+        size_t piece =
+            MIN(size - 1 - length, SMALLEST_PAGE_BYTES - (address + length) % SMALLEST_PAGE_BYTES);
+
+        if (!process_read(process, address + length, out + length, piece)) {
+            out[length] = '\0';
+            return false;
+        }
+        if (memchr(out + length, '\0', piece))
+            return true;
+        length += piece;
+    }
+    if (size > 0)
+        out[length] = '\0';
+    return size > 0;
+}
+
+int process_open_file(const struct process *process, const char *path, int flags, mode_t mode)
+{
+    errno = ENOENT;
+    return process->root_fd < 0 ? -1 : root_open(process->root_fd, path, flags, mode);
+}
+
+const struct mapping *process_mapping_at(const struct process *process, uint64_t address)
+{
+    size_t ended = vector_count_up_to(&process->mappings, end, address);
+
+    if (ended < process->mappings.count && process->mappings.items[ended].start <= address)
+        return &process->mappings.items[ended];
+    return NULL;
+}

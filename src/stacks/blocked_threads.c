@@ -1,0 +1,100 @@
+/* /proc shows a sleeping thread's pc and stack pointer, from which its stack is walked here. */
+#include "stacks/blocked_threads.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "process/children.h"
+
+static inline bool unwind_read(void *process, __u64 address, __u64 *word)
+{
+    return process_read(process, address, word, sizeof(*word));
+}
+
+#include "abi/unwind_step.h"
+
+static struct unwind_rule rule_at(const struct process *process, uint64_t address)
+{
+    const struct module *module = process_module_at(process, address);
+
+    return module ? elf_unwind_rule_at(module->elf, address - module->bias)
+                  : (struct unwind_rule){.kind = UNWIND_UNKNOWN};
+}
+
+/* False if the stack could not be walked to its end. */
+static bool walk(struct process *process, struct unwind_cursor cursor, uint64_t *addresses,
+                 size_t *count)
+{
+    for (enum unwind_result result = UNWIND_CALLED; *count < STACK_MAX_DEPTH;) {
+        struct unwind_rule rule = rule_at(process, cursor.pc - (result == UNWIND_CALLED));
+
+        addresses[(*count)++] = cursor.pc;
+        if (rule.kind == UNWIND_UNKNOWN)
+            return false;
+        result = unwind_step(&cursor, rule, process);
+        if (result == UNWIND_FINISHED || result == UNWIND_LOST)
+            return result == UNWIND_FINISHED;
+    }
+    return false;
+}
+
+/* /proc does not show the frame pointer, so the walk ends at a frame that needs it too early. */
+static uint64_t intern_stack(struct stacks *stacks, struct process *process,
+                             struct unwind_cursor cursor)
+{
+    uint64_t addresses[STACK_MAX_DEPTH];
+    size_t count = 0;
+    bool is_whole = walk(process, cursor, addresses, &count);
+
+    return stacks_intern(stacks, process, addresses, count, !is_whole);
+}
+
+static bool read_entry(const struct process *process, pid_t tid, const char *name, struct text *out)
+{
+    char path[PATH_MAX];
+    struct error ignored;
+
+    snprintf(path, sizeof(path), "%s/task/%d/%s", process->directory, tid, name);
+    text_truncate(out, 0);
+    return file_read(path, out, &ignored) && out->length > 0;
+}
+
+/* The line says "running", or ends in the stack pointer and the pc. */
+static bool read_cursor(struct text *line, struct unwind_cursor *cursor)
+{
+    char *last = strrchr(line->bytes, ' ');
+
+    if (!last)
+        return false;
+    *last = '\0';
+
+    const char *before = strrchr(line->bytes, ' ');
+
+    cursor->pc = strtoull(last + 1, NULL, 16);
+    cursor->sp = before ? strtoull(before, NULL, 16) : 0;
+    return cursor->sp != 0;
+}
+
+void blocked_threads_list(struct stacks *stacks, struct process *process,
+                          struct blocked_threads *out)
+{
+    struct process_ids threads = {0};
+    struct text text = {0};
+
+    process_list_threads(process, &threads);
+    vector_for_each(tid, &threads) {
+        struct blocked_thread thread = {.tid = *tid};
+        struct unwind_cursor cursor = {0};
+
+        if (!read_entry(process, thread.tid, "syscall", &text) || !read_cursor(&text, &cursor))
+            continue;
+        thread.stack = intern_stack(stacks, process, cursor);
+        if (read_entry(process, thread.tid, "comm", &text))
+            memcpy(thread.name, text.bytes, MIN(text.length - 1, sizeof(thread.name) - 1));
+        vector_push(out, thread);
+    }
+    vector_close(&threads);
+    text_close(&text);
+}

@@ -1,0 +1,243 @@
+/* Names the entries of stacks. Many stacks share each entry, so the answers are remembered. */
+#include "stacks/private.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "elf/debug_info.h"
+#include "elf/demangle.h"
+
+enum {
+    MAX_INLINED_FRAMES = 32,
+};
+
+struct named_key {
+    struct stack_entry entry;
+    const struct walked_process *owner;
+    uint64_t detail;
+};
+
+struct named {
+    size_t count;
+    struct stack_frame frames[];
+};
+
+const char *stack_names_keep(struct stacks *stacks, const char *name)
+{
+    if (!name)
+        return NULL;
+
+    void **kept = table_put_string(&stacks->strings, name);
+
+    if (!*kept)
+        *kept = string_escaped(&stacks->arena, name);
+    return *kept;
+}
+
+static const char *keep_demangled(struct stacks *stacks, const char *symbol,
+                                  enum demangle_style style)
+{
+    struct text readable = {0};
+    bool is_mangled = symbol && demangle(symbol, style, &readable);
+    const char *kept = is_mangled ? stack_names_keep(stacks, text_string(&readable)) : NULL;
+
+    text_close(&readable);
+    return kept;
+}
+
+static void set_function(struct stacks *stacks, struct stack_frame *frame, const char *symbol)
+{
+    const char *signature = keep_demangled(stacks, symbol, DEMANGLE_SIGNATURE);
+
+    frame->function = signature ? signature : stack_names_keep(stacks, symbol);
+    frame->short_name = keep_demangled(stacks, symbol, DEMANGLE_NAME);
+}
+
+/* The symbol names the real function, unless it has a suffix such as ".cold" or ".isra.0". */
+static void add_source(struct stacks *stacks, struct elf_file *elf, uint64_t address,
+                       struct stack_frame frame, struct stack_frames *out)
+{
+    struct source_place places[MAX_INLINED_FRAMES];
+    size_t count = debug_info_places(elf, address, places, COUNT_OF(places));
+
+    if (count == 0)
+        vector_push(out, frame);
+    for (size_t i = 0; i < count; i++) {
+        struct stack_frame placed = frame;
+
+        placed.is_inlined = i + 1 < count;
+        if (placed.is_inlined || !frame.function ||
+            (places[i].function && strchr(frame.function, '.')))
+            set_function(stacks, &placed, places[i].function);
+        placed.file = stack_names_keep(stacks, places[i].file);
+        placed.line = places[i].line;
+        vector_push(out, placed);
+    }
+}
+
+/* Stubs that lead to other modules have no symbols. */
+static void name_if_stub(struct elf_file *elf, struct stack_frame *frame)
+{
+    static const char *const names[] = {".plt", ".plt.sec", ".plt.got"};
+    struct elf_section section;
+
+    for (size_t i = 0; i < COUNT_OF(names) && !frame->function; i++) {
+        if (elf_find_section(elf, names[i], &section) &&
+            frame->address - section.address < section.size) {
+            frame->function = names[i];
+            frame->offset = frame->address - section.address;
+        }
+    }
+}
+
+static void name_native(struct stacks *stacks, const struct stack_entry *entry,
+                        enum stack_detail detail, struct stack_frames *out)
+{
+    const struct code_file *file =
+        table_get(&stacks->files_by_key, &entry->address, sizeof(entry->address));
+    struct stack_frame frame = {STACK_NATIVE, file ? file->name : NULL, .address = entry->detail};
+    uint64_t step_back = !(entry->extra & STACK_ENTRY_EXACT);
+    uint64_t within = entry->detail - step_back;
+
+    if (!file || !file->elf ||
+        (!(entry->extra & STACK_ENTRY_LINKED) &&
+         !elf_offset_to_address(file->elf, within, &within))) {
+        vector_push(out, frame);
+        return;
+    }
+
+    const struct symbol *symbol = elf_symbol_at(file->elf, within);
+    const struct elf_function *function = symbol ? NULL : elf_function_at(file->elf, within);
+
+    frame.address = within + step_back;
+    frame.function_address = function ? function->start : 0;
+    if (symbol) {
+        set_function(stacks, &frame, symbol->name);
+        frame.offset = frame.address - symbol->address;
+    } else if (step_back == 0) {
+        name_if_stub(file->elf, &frame);
+    }
+    if (detail == STACK_SOURCE)
+        add_source(stacks, file->elf, within, frame, out);
+    else
+        vector_push(out, frame);
+}
+
+static void name_kernel(struct stacks *stacks, const struct stack_entry *entry,
+                        struct stack_frames *out)
+{
+    uint64_t step_back = !(entry->extra & STACK_ENTRY_EXACT);
+    const struct kernel_symbol *symbol =
+        kernel_symbols_at(stacks->kernel, entry->address - step_back);
+    struct stack_frame frame = {STACK_KERNEL, .address = entry->address};
+
+    if (symbol) {
+        frame.module = stack_names_keep(stacks, symbol->module);
+        frame.function = stack_names_keep(stacks, symbol->name);
+        frame.offset = entry->address - symbol->address;
+    }
+    vector_push(out, frame);
+}
+
+static void name_generated(struct stacks *stacks, struct walked_process *owner,
+                           const struct stack_entry *entry, struct stack_frames *out)
+{
+    uint64_t within = entry->address - !(entry->extra & STACK_ENTRY_EXACT);
+    const struct perf_symbol *symbol = owner ? perf_map_find(&owner->perf_map, within) : NULL;
+    struct stack_frame frame = {STACK_JIT, .address = entry->address};
+
+    if (owner && !symbol) {
+        perf_map_update(&owner->perf_map, owner->process);
+        symbol = perf_map_find(&owner->perf_map, within);
+    }
+    if (symbol) {
+        frame.function = stack_names_keep(stacks, symbol->name);
+        frame.offset = entry->address - symbol->start;
+    }
+    vector_push(out, frame);
+}
+
+static void name_in_language(struct stacks *stacks, struct walked_process *owner,
+                             const struct stack_entry *entry, struct stack_frames *out)
+{
+    vector_for_each(language, &stacks->languages)
+        if (language->support->kind == entry->kind)
+            language->support->name(language->self, owner ? owner->process : NULL, entry, out);
+    vector_for_each(frame, out) {
+        frame->module = stack_names_keep(stacks, frame->module);
+        frame->function = stack_names_keep(stacks, frame->function);
+        frame->file = stack_names_keep(stacks, frame->file);
+    }
+}
+
+static struct named *name_entry(struct stacks *stacks, struct walked_process *owner,
+                                const struct stack_entry *entry, enum stack_detail detail)
+{
+    struct stack_frames frames = {0};
+
+    if (entry->kind == STACK_NATIVE)
+        name_native(stacks, entry, detail, &frames);
+    else if (entry->kind == STACK_KERNEL)
+        name_kernel(stacks, entry, &frames);
+    else if (entry->kind == STACK_JIT)
+        name_generated(stacks, owner, entry, &frames);
+    else
+        name_in_language(stacks, owner, entry, &frames);
+
+    struct named *named =
+        arena_alloc(&stacks->arena, sizeof(*named) + frames.count * sizeof(*frames.items));
+
+    vector_for_each(frame, &frames)
+        named->frames[named->count++] = *frame;
+    vector_close(&frames);
+    return named;
+}
+
+void stack_names_add(struct stacks *stacks, struct walked_process *owner,
+                     const struct stack_entry *entry, enum stack_detail detail,
+                     struct stack_frames *out)
+{
+    bool is_native = entry->kind == STACK_NATIVE;
+    struct named_key key = {*entry, is_native ? NULL : owner, is_native ? detail : STACK_SYMBOLS};
+    struct named *named = table_get(&stacks->named, &key, sizeof(key));
+
+    if (!named) {
+        named = name_entry(stacks, owner, entry, detail);
+        *table_put(&stacks->named, &key, sizeof(key)) = named;
+    }
+    for (size_t i = 0; out && i < named->count; i++)
+        vector_push(out, named->frames[i]);
+}
+
+static bool is_machine_code(const struct stack_frame *frame)
+{
+    return frame->kind != STACK_JAVA && frame->kind != STACK_PHP;
+}
+
+void stack_frame_describe(const struct stack_frame *frame, struct text *out)
+{
+    if (frame->module && is_machine_code(frame))
+        text_printf(out, "%s`", frame->module);
+    if (frame->function)
+        text_append_string(out, frame->function);
+    else
+        text_printf(out, "0x%" PRIx64, frame->address);
+    if (frame->function && frame->offset && is_machine_code(frame) && !frame->is_inlined)
+        text_printf(out, "+0x%" PRIx64, frame->offset);
+    if (frame->file && frame->line)
+        text_printf(out, " (%s:%u)", frame->file, frame->line);
+    else if (frame->file)
+        text_printf(out, " (%s)", frame->file);
+}
+
+void stack_frame_label(const struct stack_frame *frame, struct text *out)
+{
+    if (frame->function)
+        text_append_string(out, frame->short_name ? frame->short_name : frame->function);
+    else if (frame->module && frame->function_address)
+        text_printf(out, "%s`0x%" PRIx64, frame->module, frame->function_address);
+    else if (frame->module)
+        text_printf(out, frame->module[0] == '[' ? "%s" : "[%s]", frame->module);
+    else
+        text_append_string(out, "[unknown]");
+}

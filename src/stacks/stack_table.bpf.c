@@ -1,0 +1,102 @@
+/*
+ * Interns stacks. A stack's id is a hash of its frames, and the frames go to user space the first
+ * time only. The kernel keeps just the ids, so no number of distinct stacks fills it: one whose id
+ * does not fit is merely sent again.
+ */
+#include "stacks/walker.h"
+
+enum {
+    RING_BYTES = 4 << 20,
+};
+
+DEFINE_MAP(stack_walks, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
+           .value_size = sizeof(struct stack_walker), .max_entries = ONE_FOR_EACH_FRAME);
+DEFINE_MAP(stack_messages, .type = BPF_MAP_TYPE_RINGBUF, .max_entries = RING_BYTES);
+DEFINE_MAP(stacks_sent, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u64),
+           .value_size = sizeof(__u8), .max_entries = 1 << 17, .flags = BPF_F_NO_PREALLOC);
+
+struct loop {
+    struct stack_message *stack;
+    const __u64 *addresses;
+};
+
+static long hash_entry(__u32 index, struct loop *loop)
+{
+    const __u64 *words = (const __u64 *)&loop->stack->entries[at_most(index, STACK_MAX_DEPTH - 1)];
+
+    loop->stack->id = stack_mix(stack_mix(loop->stack->id, words[0]), words[1]);
+    return 0;
+}
+
+/*
+ * Waking sonde is a large part of what a sample costs, and it soon looks anyway. What can't wait is
+ * a program that it may not know, Java's frames, which only the JVM can name, and a flood.
+ */
+static __always_inline __u64 wakeup_for(struct stack_walker *walker)
+{
+    __u64 pid = walker->walk.stack.pid;
+    __u64 program = stack_mix(walker->memory, pid);
+    bool is_urgent = pid != 0 && (program != walker->last_sender || !walker->walk.java.is_absent);
+
+    if (pid != 0)
+        walker->last_sender = program;
+    if (is_urgent || bpf_ringbuf_query(&stack_messages, BPF_RB_AVAIL_DATA) > RING_BYTES / 32)
+        return BPF_RB_FORCE_WAKEUP;
+    return BPF_RB_NO_WAKEUP;
+}
+
+ROUTINE stack_intern(struct frame *frame)
+{
+    struct stack_walker *walker = stack_walker_of(frame);
+
+    if (!walker || walker->walk.stack.count == 0)
+        return 0;
+
+    struct stack_message *stack = &walker->walk.stack;
+    struct loop loop = {stack};
+    __u8 unused = 0;
+
+    stack->kind = STACK_MESSAGE_STACK;
+    stack->id = stack_mix(stack->count, (__u64)stack->is_cut_short << 32 | stack->pid);
+    bpf_loop(stack->count, hash_entry, &loop, 0);
+    stack->id |= 1; /* even ids are given out in user space */
+    if (bpf_map_lookup_elem(&stacks_sent, &stack->id))
+        return stack->id;
+
+    __u64 size = offsetof(struct stack_message, entries) +
+                 at_most(stack->count, STACK_MAX_DEPTH) * sizeof(struct stack_entry);
+
+    /* In this order, so that an id is never used before its frames are on their way. */
+    if (bpf_ringbuf_output(&stack_messages, stack, size, wakeup_for(walker)) != 0) {
+        count_drop(frame, DROP_STACK);
+        return 0;
+    }
+    bpf_map_update_elem(&stacks_sent, &stack->id, &unused, BPF_ANY);
+    return stack->id;
+}
+
+static long copy_kernel_entry(__u32 index, struct loop *loop)
+{
+    __u64 address = kernel_word((__u64)(loop->addresses + index));
+
+    loop->stack->entries[at_most(index, STACK_MAX_DEPTH - 1)] =
+        (struct stack_entry){address, 0, index == 0 ? STACK_ENTRY_EXACT : 0, STACK_KERNEL};
+    return 0;
+}
+
+ROUTINE stack_intern_kernel(struct frame *frame, __u64 offset, __u64 bytes)
+{
+    struct stack_walker *walker = stack_walker_of(frame);
+
+    if (!walker || (__s64)bytes <= 0)
+        return 0;
+
+    struct stack_message *stack = &walker->walk.stack;
+    struct loop loop = {stack, (const __u64 *)(frame->address + offset)};
+
+    stack->pid = 0;
+    stack->is_cut_short = false;
+    stack->count = at_most(bytes / sizeof(__u64), STACK_MAX_DEPTH);
+    bpf_loop(stack->count, copy_kernel_entry, &loop, 0);
+    return stack_intern(frame);
+}

@@ -1,0 +1,389 @@
+/* Receives stacks from the kernel, keeps them, and keeps up with the processes behind them. */
+#include "stacks/private.h"
+
+#include <string.h>
+
+#include <bpf/libbpf.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "elf/truncation.h"
+
+enum {
+    SMALL_FRAMES_BYTES = 256 << 10,
+    BATCH_MESSAGES = 8192, /* so that a flood of new stacks leaves time for all else */
+    MAX_WAITS = 200, /* of a millisecond, for a stack that is queued behind an unfinished one */
+};
+
+#define REFRESH_INTERVAL_NS (20 * NS_PER_MS)
+
+struct stacks *stacks_open(struct processes *processes, struct kernel_symbols *kernel,
+                           const struct notifier *notifier)
+{
+    struct stacks *stacks = memory_alloc(sizeof(*stacks));
+
+    *stacks = (struct stacks){
+        .processes = processes,
+        .kernel = kernel,
+        .notifier = notifier,
+        .files_fd = -1,
+        .chunks_fd = -1,
+        .next_chunk = 1,
+    };
+    return stacks;
+}
+
+void stacks_close(struct stacks *stacks)
+{
+    if (!stacks)
+        return;
+    if (truncation_has_happened())
+        notice(stacks->notifier,
+               "a file was truncated while it was in use, so names may be missing");
+    ring_buffer__free(stacks->messages);
+    table_for_each(entry, &stacks->walked)
+        perf_map_close(&((struct walked_process *)entry->value)->perf_map);
+    table_close(&stacks->by_id);
+    table_close(&stacks->files_by_key);
+    table_close(&stacks->files_by_elf);
+    table_close(&stacks->walked);
+    table_close(&stacks->named);
+    table_close(&stacks->strings);
+    vector_close(&stacks->followed);
+    vector_close(&stacks->languages);
+    arena_close(&stacks->arena);
+    free(stacks);
+}
+
+void stacks_add_language(struct stacks *stacks, const struct stack_language_support *language,
+                         void *self)
+{
+    vector_push(&stacks->languages, (struct language){language, self});
+}
+
+static struct walked_process *walked_of(struct stacks *stacks, struct process *process)
+{
+    void **known = table_put(&stacks->walked, &process, sizeof(process));
+
+    if (!*known) {
+        struct walked_process *walked = ARENA_NEW(&stacks->arena, struct walked_process);
+
+        walked->process = process;
+        *known = walked;
+    }
+    return *known;
+}
+
+static struct walked_process *walked_of_pid(struct stacks *stacks, pid_t pid)
+{
+    struct process *process = processes_find(stacks->processes, pid);
+    struct error ignored;
+
+    if (!process && pid != 0)
+        process = processes_get(stacks->processes, pid, &ignored);
+    return process ? walked_of(stacks, process) : NULL;
+}
+
+/* Returns the process that now has the same pid, which is another one if the pid was reused. */
+static struct walked_process *refresh(struct stacks *stacks, struct walked_process *walked)
+{
+    struct error ignored;
+
+    walked->refreshed_at_ns = clock_now_ns();
+    if (process_refresh(walked->process, &ignored))
+        return walked;
+    return walked_of(stacks, processes_get(stacks->processes, walked->process->pid, &ignored));
+}
+
+static struct walked_process *refresh_if_due(struct stacks *stacks, struct walked_process *walked)
+{
+    return clock_now_ns() - walked->refreshed_at_ns < REFRESH_INTERVAL_NS ? walked
+                                                                          : refresh(stacks, walked);
+}
+
+/* A process that is not followed gets its large libraries' tables only when it needs them. */
+static bool is_worth_loading(const struct walked_process *walked, const struct module *module)
+{
+    return walked->is_followed || module->is_executable ||
+           elf_frames(module->elf).size <= SMALL_FRAMES_BYTES;
+}
+
+static void prepare(struct stacks *stacks, struct walked_process *walked)
+{
+    struct process *process = walked->process;
+
+    if (stacks->files_fd < 0 ||
+        (walked->is_prepared && walked->prepared_generation == process->generation))
+        return;
+    walked->is_prepared = true;
+    walked->prepared_generation = process->generation;
+    vector_for_each(module, &process->modules)
+        if (is_worth_loading(walked, *module))
+            stack_files_load(stacks, stack_files_of_module(stacks, *module));
+    vector_for_each(language, &stacks->languages)
+        if (language->support->prepare)
+            language->support->prepare(language->self, process);
+}
+
+void stacks_follow(struct stacks *stacks, struct process *process)
+{
+    struct walked_process *walked = walked_of(stacks, process);
+
+    if (!walked->is_followed) {
+        walked->is_followed = true;
+        walked->is_prepared = false;
+        vector_push(&stacks->followed, walked);
+    }
+    prepare(stacks, walked);
+}
+
+static bool has_module_for(struct stacks *stacks, const struct process *process, uint64_t key)
+{
+    const struct code_file *file = table_get(&stacks->files_by_key, &key, sizeof(key));
+
+    vector_for_each(module, &process->modules)
+        if (file && (*module)->elf == file->elf)
+            return true;
+    return false;
+}
+
+/* A frame in a file that the process is not known to have shows an exec or a dlopen. */
+static bool shows_change(struct stacks *stacks, const struct process *process,
+                         const struct stack_message *message)
+{
+    uint64_t checked = 0;
+
+    for (size_t i = 0; i < message->count; i++) {
+        const struct stack_entry *entry = &message->entries[i];
+
+        if (entry->kind != STACK_NATIVE || entry->address == checked)
+            continue;
+        if (!has_module_for(stacks, process, entry->address))
+            return true;
+        checked = entry->address;
+    }
+    return false;
+}
+
+static struct stack *keep(struct stacks *stacks, uint64_t id, struct walked_process *owner,
+                          const struct stack_message *message)
+{
+    size_t size = message->count * sizeof(struct stack_entry);
+    struct stack *stack = arena_alloc(&stacks->arena, sizeof(*stack) + size);
+
+    *stack = (struct stack){owner, message->is_cut_short, message->count};
+    memcpy(stack->entries, message->entries, size);
+    *table_put(&stacks->by_id, &id, sizeof(id)) = stack;
+    return stack;
+}
+
+/* While the process can still be asked, and before its code moves. */
+static void name_what_may_change(struct stacks *stacks, const struct stack *stack)
+{
+    struct walked_process *owner = stack->owner;
+
+    for (size_t i = 0; i < stack->count; i++) {
+        enum stack_kind kind = stack->entries[i].kind;
+
+        if (kind == STACK_JAVA || kind == STACK_PHP) {
+            stack_names_add(stacks, owner, &stack->entries[i], STACK_SYMBOLS, NULL);
+        } else if (kind == STACK_JIT && owner &&
+                   clock_now_ns() - owner->perf_map_read_at_ns > REFRESH_INTERVAL_NS) {
+            perf_map_update(&owner->perf_map, owner->process);
+            owner->perf_map_read_at_ns = clock_now_ns();
+        }
+    }
+}
+
+static void receive_stack(struct stacks *stacks, const struct stack_message *message)
+{
+    if (table_get(&stacks->by_id, &message->id, sizeof(message->id)))
+        return;
+
+    struct walked_process *owner = walked_of_pid(stacks, (pid_t)message->pid);
+
+    if (owner && shows_change(stacks, owner->process, message))
+        owner = refresh_if_due(stacks, owner);
+    if (owner)
+        prepare(stacks, owner);
+    name_what_may_change(stacks, keep(stacks, message->id, owner, message));
+}
+
+static void receive_request(struct stacks *stacks, const struct stack_file_message *request)
+{
+    struct walked_process *owner = walked_of_pid(stacks, (pid_t)request->pid);
+
+    if (owner)
+        owner = refresh(stacks, owner);
+    stack_files_answer(stacks, request, owner ? owner->process : NULL);
+    if (owner)
+        prepare(stacks, owner);
+}
+
+static int receive(void *context, void *bytes, size_t size)
+{
+    const struct stack_message *message = bytes;
+    struct stacks *stacks = context;
+
+    (void)size;
+    if (message->kind == STACK_MESSAGE_STACK)
+        receive_stack(stacks, message);
+    else
+        receive_request(stacks, bytes);
+    return ++stacks->received_count % BATCH_MESSAGES == 0 ? -1 : 0;
+}
+
+bool stacks_start(struct stacks *stacks, const struct stack_maps *maps, struct error *error)
+{
+    if (!stacks->messages) {
+        int fd = maps->descriptor(maps->context, STACKS_MAP_NAME, error);
+
+        if (fd < 0)
+            return false;
+        stacks->messages = ring_buffer__new(fd, receive, stacks, NULL);
+        if (!stacks->messages)
+            return error_set_errno(error, "cannot map the buffer for stacks");
+    }
+    if (maps->is_kernel_only || stacks->files_fd >= 0)
+        return true;
+    if ((stacks->chunks_fd = maps->descriptor(maps->context, STACKS_USER_MAP_NAME, error)) < 0 ||
+        (stacks->files_fd = maps->descriptor(maps->context, "stack_files", error)) < 0)
+        return false;
+    stack_files_load_vdso(stacks);
+    vector_for_each(walked, &stacks->followed)
+        prepare(stacks, *walked);
+    return true;
+}
+
+int stacks_descriptor(const struct stacks *stacks)
+{
+    return stacks->messages ? ring_buffer__epoll_fd(stacks->messages) : -1;
+}
+
+void stacks_refresh(struct stacks *stacks)
+{
+    if (stacks->messages)
+        ring_buffer__consume(stacks->messages);
+    for (size_t i = 0; i < stacks->followed.count; i++)
+        prepare(stacks, stacks->followed.items[i]);
+}
+
+static const struct stack *find_stack(struct stacks *stacks, uint64_t id)
+{
+    const struct stack *stack = table_get(&stacks->by_id, &id, sizeof(id));
+
+    for (unsigned waits = 0; !stack && (id & 1) && stacks->messages && waits < MAX_WAITS;) {
+        bool was_empty = ring_buffer__consume(stacks->messages) >= 0;
+
+        stack = table_get(&stacks->by_id, &id, sizeof(id));
+        if (!stack && was_empty) {
+            clock_sleep_ns(NS_PER_MS);
+            waits++;
+        }
+    }
+    return stack;
+}
+
+void stacks_name(struct stacks *stacks, uint64_t id, enum stack_detail detail,
+                 struct stack_frames *out)
+{
+    const struct stack *stack = find_stack(stacks, id);
+
+    for (size_t i = 0; stack && i < stack->count; i++)
+        stack_names_add(stacks, stack->owner, &stack->entries[i], detail, out);
+    out->is_cut_short |= stack ? stack->is_cut_short : id != 0;
+}
+
+static const struct module *module_now_or_last(const struct process *process, uint64_t address)
+{
+    const struct module *module = process_module_at(process, address);
+
+    for (size_t i = process->unmapped.count; !module && i-- > 0;)
+        if (process->unmapped.items[i]->start <= address &&
+            address < process->unmapped.items[i]->end)
+            module = process->unmapped.items[i];
+    return module;
+}
+
+static struct stack_entry entry_for(struct stacks *stacks, struct walked_process *owner,
+                                    uint64_t address, bool is_exact)
+{
+    uint64_t within = is_exact ? address : address - 1;
+    uint16_t flags = is_exact ? STACK_ENTRY_EXACT : 0;
+    uint64_t offset;
+
+    if (owner && !process_module_at(owner->process, within)) {
+        if (process_mapping_at(owner->process, within))
+            refresh_if_due(stacks, owner);
+        else if (process_is_alive(owner->process))
+            refresh(stacks, owner);
+    }
+
+    const struct module *module = owner ? module_now_or_last(owner->process, within) : NULL;
+
+    if (!module)
+        return (struct stack_entry){address, 0, flags, STACK_JIT};
+
+    uint64_t key = stack_files_of_module(stacks, module)->key;
+
+    if (elf_address_to_offset(module->elf, within - module->bias, &offset))
+        return (struct stack_entry){key, (uint32_t)(offset + !is_exact), flags, STACK_NATIVE};
+    return (struct stack_entry){key, (uint32_t)(address - module->bias), flags | STACK_ENTRY_LINKED,
+                                STACK_NATIVE};
+}
+
+/*
+ * A process that was gone before it could be read. Where modules are loaded is random, so an
+ * address inside a target's module shows a fork of that target, unless the module has a fixed
+ * address.
+ */
+static struct walked_process *forked_from(struct stacks *stacks, uint64_t address)
+{
+    vector_for_each(walked, &stacks->followed) {
+        const struct module *module = process_module_at((*walked)->process, address);
+
+        if (module && module->bias != 0)
+            return *walked;
+    }
+    return NULL;
+}
+
+void stacks_name_user_address(struct stacks *stacks, pid_t pid, uint64_t address,
+                              enum stack_detail detail, struct stack_frames *out)
+{
+    struct walked_process *owner = walked_of_pid(stacks, pid);
+    struct stack_entry entry =
+        entry_for(stacks, owner ? owner : forked_from(stacks, address), address, true);
+
+    stack_names_add(stacks, owner, &entry, detail, out);
+}
+
+void stacks_name_kernel_address(struct stacks *stacks, uint64_t address, struct stack_frames *out)
+{
+    struct stack_entry entry = {address, 0, STACK_ENTRY_EXACT, STACK_KERNEL};
+
+    stack_names_add(stacks, NULL, &entry, STACK_SYMBOLS, out);
+}
+
+uint64_t stacks_intern(struct stacks *stacks, struct process *process, const uint64_t *addresses,
+                       size_t count, bool is_cut_short)
+{
+    struct walked_process *owner = walked_of(stacks, process);
+    struct stack_message message = {
+        .is_cut_short = is_cut_short || count > STACK_MAX_DEPTH,
+        .pid = (uint32_t)process->pid,
+        .count = MIN(count, STACK_MAX_DEPTH),
+    };
+
+    if (count == 0)
+        return 0;
+    for (size_t i = 0; i < message.count; i++)
+        message.entries[i] = entry_for(stacks, owner, addresses[i], false);
+
+    size_t size = (size_t)((char *)&message.entries[message.count] - (char *)&message);
+    uint64_t id = (table_hash(&message, size) | 2) & ~UINT64_C(1);
+
+    if (!table_get(&stacks->by_id, &id, sizeof(id)))
+        name_what_may_change(stacks, keep(stacks, id, owner, &message));
+    return id;
+}

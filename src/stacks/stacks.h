@@ -1,0 +1,125 @@
+/*
+ * From stack ids and addresses to named frames.
+ *
+ * The BPF walker finds the file behind each address in the kernel's own list of mappings, so it
+ * needs one unwind table for each file and nothing for each process: fork, exec and dlclose need no
+ * attention. It asks for the table of a file that it has not met. Frames are kept as a file and an
+ * offset, and so can be named at any later time.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "abi/stacks.h"
+#include "base/error.h"
+#include "base/notice.h"
+#include "base/text.h"
+#include "base/vector.h"
+#include "process/process.h"
+#include "stacks/kernel_symbols.h"
+
+/* If a linked program uses the map of this name, call stacks_start before it is attached. */
+#define STACKS_MAP_NAME "stack_messages"
+
+/* If none uses this one, only kernel stacks are taken. */
+#define STACKS_USER_MAP_NAME "unwind_chunks"
+
+struct stacks;
+
+/* The strings last as long as the struct stacks. They are already escaped, and safe to print. */
+struct stack_frame {
+    enum stack_kind kind;
+    const char *module;   /* "libc.so.6", "vmlinux"; NULL if unknown */
+    const char *function; /* demangled; NULL if unknown */
+    const char *file;     /* NULL if unknown */
+    unsigned line;        /* 0 if unknown */
+    bool is_inlined;      /* into the next frame */
+    uint64_t offset;      /* from the start of the function */
+    uint64_t address;     /* as linked if the module is known, else as seen */
+
+    const char *short_name; /* a C++ function without its parameters; else NULL */
+
+    /* Native code without a name: where its function starts, as linked; or 0. */
+    uint64_t function_address;
+};
+
+/* Innermost first. Functions below append to one; its owner ends it with vector_close. */
+struct stack_frames {
+    VECTOR_OF(struct stack_frame);
+    bool is_cut_short;
+};
+
+enum stack_detail {
+    STACK_SYMBOLS, /* one native frame for each address */
+    STACK_SOURCE,  /* also files, lines and inlined frames, from DWARF */
+};
+
+/* How a language takes part. `self` is what was given to stacks_add_language. */
+struct stack_language_support {
+    enum stack_kind kind;
+
+    /*
+     * Called for a process whose stacks will be walked, and again whenever its modules have
+     * changed: the time to fill the maps that the language's BPF hook reads. May be NULL.
+     */
+    void (*prepare)(void *self, struct process *process);
+
+    /*
+     * Appends the frames, innermost first, that one of its entries stands for. It is called as soon
+     * as a new stack arrives. The strings are copied and escaped on return. The process may have
+     * exited, and is NULL if it did so before it was ever read.
+     */
+    void (*name)(void *self, struct process *process, const struct stack_entry *entry,
+                 struct stack_frames *out);
+};
+
+/* Gives a map of the BPF library, creating it if need be. The descriptor is borrowed; -1 fails. */
+struct stack_maps {
+    int (*descriptor)(void *context, const char *name, struct error *error);
+    void *context;
+    bool is_kernel_only; /* no program uses STACKS_USER_MAP_NAME, so no table need be built */
+};
+
+/* Cheap. Naming addresses works at once, and naming ids after stacks_start. */
+struct stacks *stacks_open(struct processes *processes, struct kernel_symbols *kernel,
+                           const struct notifier *notifier);
+void stacks_close(struct stacks *stacks);
+void stacks_add_language(struct stacks *stacks, const struct stack_language_support *language,
+                         void *self);
+
+/* May be called again, for programs that are linked later. */
+bool stacks_start(struct stacks *stacks, const struct stack_maps *maps, struct error *error);
+
+/*
+ * Loads tables for the modules that the process has now, so that its first stack is whole, and
+ * keeps up with it. Call it for each target, at any time, and again after a refresh of the process.
+ * It costs nothing unless a program walks user stacks.
+ */
+void stacks_follow(struct stacks *stacks, struct process *process);
+
+/* Call on each turn of the loop, and when the descriptor (-1 before the start) is readable. */
+void stacks_refresh(struct stacks *stacks);
+int stacks_descriptor(const struct stacks *stacks);
+
+/* The id 0 has no frames. */
+void stacks_name(struct stacks *stacks, uint64_t id, enum stack_detail detail,
+                 struct stack_frames *out);
+
+/* The same for one address: usym(), uaddr(), sym() and the like. Each appends at least a frame. */
+void stacks_name_user_address(struct stacks *stacks, pid_t pid, uint64_t address,
+                              enum stack_detail detail, struct stack_frames *out);
+void stacks_name_kernel_address(struct stacks *stacks, uint64_t address, struct stack_frames *out);
+
+/*
+ * Gives an id to a stack of return addresses that was walked elsewhere. They are tied to the
+ * process's modules now, or else to those that it had last, so call this soon.
+ */
+uint64_t stacks_intern(struct stacks *stacks, struct process *process, const uint64_t *addresses,
+                       size_t count, bool is_cut_short);
+
+/* "libc.so.6`malloc+0x1c", "php8.2`0x2d1a40", "App\Repo::find (/srv/Repo.php:12)". */
+void stack_frame_describe(const struct stack_frame *frame, struct text *out);
+
+/* The function alone, the same for every address in it: "malloc", "php8.2`0x2d1a00". */
+void stack_frame_label(const struct stack_frame *frame, struct text *out);

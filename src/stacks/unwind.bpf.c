@@ -1,0 +1,427 @@
+/*
+ * Walks the current thread's user stack, from the registers that it entered the kernel with, so it
+ * works alike under every kind of probe. Each machine frame goes through the phases below, one
+ * small step for each turn of a single loop, which keeps the verifier's work small.
+ */
+#include "abi/arch/frames.h"
+#include "stacks/walker.h"
+
+enum {
+    MAX_STEPS = 16 * STACK_MAX_DEPTH,
+    PAGE_BYTES = 4096,
+    WINDOW_BEHIND_BYTES = 64, /* saved registers lie just below the return address */
+    PF_KTHREAD = 0x00200000,
+};
+
+enum phase {
+    PHASE_LOCATE,
+    PHASE_PHP,
+    PHASE_JAVA, /* and then the native step, if Java passes */
+};
+
+DEFINE_MAP(unwind_chunks, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u32),
+           .value_size = sizeof(struct unwind_chunk), .max_entries = 1 << 16,
+           .flags = BPF_F_NO_PREALLOC);
+
+/* The window stays inside one page, as the next one may not be mapped. */
+ROUTINE stack_move_window(struct frame *frame, __u64 address)
+{
+    struct stack_walker *walker = stack_walker_of(frame);
+
+    if (!walker || address % sizeof(__u64) != 0)
+        return false;
+
+    __u64 start = address - at_most(address % PAGE_BYTES, WINDOW_BEHIND_BYTES);
+    __u64 size = at_most(PAGE_BYTES - start % PAGE_BYTES, sizeof(walker->window));
+
+    walker->window_start = start;
+    walker->window_size = user_read(walker->window, size, start) == 0 ? size : 0;
+    return walker->window_size != 0;
+}
+
+struct reading {
+    struct frame *frame;
+    struct stack_walker *walker;
+};
+
+static __always_inline bool unwind_read(void *context, __u64 address, __u64 *word)
+{
+    struct reading *reading = context;
+    struct stack_walker *walker = reading->walker;
+
+    if (address - walker->window_start >= walker->window_size &&
+        !stack_move_window(reading->frame, address))
+        return false;
+    *word = walker->window[(address - walker->window_start) / sizeof(__u64) % STACK_WINDOW_WORDS];
+    return true;
+}
+
+#include "abi/unwind_step.h"
+
+static __always_inline __u64 saved_register(const struct stack_walk *walk, __u64 number)
+{
+    return kernel_word(walk->registers + arch_saved_register_offset(number));
+}
+
+static __always_inline __u64 user_word(__u64 address)
+{
+    __u64 word;
+
+    bpf_probe_read_user(&word, sizeof(word), (const void *)address);
+    return word;
+}
+
+/* The search has no branches, so that the verifier sees one path through it. */
+static __always_inline struct unwind_rule search_chunk(const struct unwind_chunk *chunk,
+                                                       __u64 offset)
+{
+    __u64 row = 0;
+
+#pragma unroll
+    for (__u64 half = UNWIND_CHUNK_ROWS / 2; half > 0; half /= 2) {
+        __s64 is_reached = (__s64)(chunk->starts[row + half] - offset - 1) >> 63;
+
+        __asm__ volatile("" : "+r"(is_reached));
+
+        __u64 step = is_reached & half;
+
+        __asm__ volatile("" : "+r"(step)); /* or clang adds with an OR, which 6.1 can't bound */
+        row += step;
+    }
+    return chunk->rules[row];
+}
+
+static __always_inline struct unwind_rule search_table(const struct region *region, __u64 offset)
+{
+    struct unwind_rule rule = {.offset = (__s32)region->file.root};
+
+#pragma unroll
+    for (unsigned level = 0; level < UNWIND_MAX_LEVELS; level++) {
+        __u32 number = rule.offset;
+        const struct unwind_chunk *chunk =
+            level < region->file.levels ? bpf_map_lookup_elem(&unwind_chunks, &number) : NULL;
+
+        if (!chunk)
+            break;
+        rule = search_chunk(chunk, offset);
+    }
+    return rule;
+}
+
+static __always_inline struct unwind_rule find_rule(struct stack_walker *walker, __u64 address)
+{
+    const struct region *region = &walker->region;
+    __u64 offset = address - region->start + region->offset;
+    __u64 place = region->key + offset;
+    struct remembered_rule *remembered =
+        &walker->rules[at_most((place ^ place >> 7) % REMEMBERED_RULES, REMEMBERED_RULES - 1)];
+
+    if (region->file.state == STACK_FILE_WANTED)
+        return (struct unwind_rule){.kind = UNWIND_UNKNOWN};
+    if (remembered->place != place)
+        *remembered = (struct remembered_rule){place, search_table(region, offset)};
+    return remembered->rule;
+}
+
+/* A return address may be just past its function, if the call was the last instruction. */
+static __always_inline __u64 address_within(const struct stack_walk *walk)
+{
+    return walk->pc - 1 + walk->is_exact;
+}
+
+/* Whether code without unwind information was stopped before it had made a frame. */
+static __always_inline bool is_frameless(struct frame *frame, __u64 sp)
+{
+    __u64 top = user_word(sp);
+
+    return arch_follows_call(user_word(top - sizeof(top))) &&
+           stack_find_region(frame, top) != REGION_NOT_CODE;
+}
+
+/* Puts a rule that needs more than a cursor, or that is missing, in terms of the cursor. */
+static __always_inline struct unwind_rule
+complete_rule(struct frame *frame, const struct stack_walk *walk, struct unwind_rule rule)
+{
+    if (rule.kind == UNWIND_REGISTER && walk->level == 0) {
+        rule.offset += (__s32)(saved_register(walk, rule.extra) - walk->sp);
+        rule.kind = UNWIND_SP;
+    } else if (rule.kind == UNWIND_UNKNOWN && walk->is_exact) {
+        if (is_frameless(frame, walk->sp))
+            rule = (struct unwind_rule){ARCH_ENTRY_CFA_OFFSET, UNWIND_SP};
+    } else if (rule.kind == UNWIND_UNKNOWN && arch_is_signal_return(user_word(walk->pc))) {
+        rule.kind = UNWIND_SIGNAL;
+    }
+    return rule;
+}
+
+/* Moves to the caller. The rule comes packed, as a routine takes only numbers. */
+ROUTINE stack_apply_rule(struct frame *frame, __u64 packed_rule)
+{
+    struct stack_walker *walker = stack_walker_of(frame);
+
+    if (!walker)
+        return STACK_STEP_LOST;
+
+    struct stack_walk *walk = &walker->walk;
+    struct unwind_cursor cursor = {walk->pc, walk->sp, walk->bp, walker->bx};
+    struct reading reading = {frame, walker};
+    struct unwind_rule rule;
+    enum unwind_result result = UNWIND_CALLED;
+
+    __builtin_memcpy(&rule, &packed_rule, sizeof(rule));
+    if (rule.kind == UNWIND_LINKED && walk->level == 0) {
+        cursor.pc = saved_register(walk, rule.extra);
+        cursor.sp += rule.offset;
+    } else {
+        result = unwind_step(&cursor, rule, &reading);
+    }
+    if (result == UNWIND_FINISHED)
+        return STACK_STEP_END;
+    if (result == UNWIND_LOST)
+        return STACK_STEP_LOST;
+    walk->pc = cursor.pc;
+    walk->sp = cursor.sp;
+    walk->bp = cursor.bp;
+    walker->bx = cursor.bx;
+    walk->is_exact = result == UNWIND_INTERRUPTED;
+    return STACK_STEP_UNWOUND;
+}
+
+ROUTINE stack_native_step(struct frame *frame)
+{
+    struct stack_walker *walker = stack_walker_of(frame);
+
+    if (!walker)
+        return STACK_STEP_LOST;
+
+    struct stack_walk *walk = &walker->walk;
+    const struct region *region = &walker->region;
+    struct unwind_rule rule = {.kind = UNWIND_UNKNOWN};
+    __u64 packed_rule;
+
+    if (region->kind == REGION_FILE) {
+        rule = find_rule(walker, address_within(walk));
+        if (region->file.state != STACK_FILE_AGENT)
+            stack_push(walk, STACK_NATIVE, region->key, walk->pc - region->start + region->offset,
+                       walk->is_exact || rule.kind == UNWIND_SIGNAL ? STACK_ENTRY_EXACT : 0);
+        if (region->file.state == STACK_FILE_WANTED)
+            return STACK_STEP_LOST;
+    } else {
+        stack_push(walk, STACK_JIT, walk->pc, 0, walk->is_exact);
+    }
+    rule = complete_rule(frame, walk, rule);
+    __builtin_memcpy(&packed_rule, &rule, sizeof(rule));
+    return stack_apply_rule(frame, packed_rule);
+}
+
+/* Undoes what uprobes did to the pc: sonde sets no uretprobe, but another tracer may have. */
+static __always_inline enum stack_step leave_uprobes_page(struct stack_walker *walker)
+{
+    struct stack_walk *walk = &walker->walk;
+    __u64 instance = walker->return_instance;
+    __u64 state = KERNEL_WORD(bpf_get_current_task(), task_struct, utask);
+
+    if (walk->is_exact) {
+        walk->pc = KERNEL_WORD(state, uprobe_task, vaddr);
+        return KERNEL_WORD(state, uprobe_task, active_uprobe) ? STACK_STEP_AGAIN : STACK_STEP_LOST;
+    }
+    instance = instance ? KERNEL_WORD(instance, return_instance, next)
+                        : KERNEL_WORD(state, uprobe_task, return_instances);
+    if (!instance)
+        return STACK_STEP_LOST;
+    if (KERNEL_WORD(instance, return_instance, stack) == walk->sp - ARCH_ENTRY_CFA_OFFSET)
+        walk->pc = KERNEL_WORD(instance, return_instance, orig_ret_vaddr);
+    walker->return_instance = instance;
+    return STACK_STEP_AGAIN;
+}
+
+ROUTINE stack_locate_step(struct frame *frame)
+{
+    struct stack_walker *walker = stack_walker_of(frame);
+
+    if (!walker)
+        return STACK_STEP_LOST;
+
+    struct stack_walk *walk = &walker->walk;
+    __u64 kind = stack_find_region(frame, walk->pc);
+
+    if (kind == REGION_UPROBES)
+        return leave_uprobes_page(walker);
+    if (!walk->is_exact && walk->pc % PAGE_BYTES == 0)
+        kind = stack_find_region(frame, walk->pc - 1);
+    walk->is_in_file = kind == REGION_FILE;
+    return kind == REGION_NOT_CODE && walk->level > 0 ? STACK_STEP_LOST : STACK_STEP_PASS;
+}
+
+static __always_inline __u64 run_phase(struct frame *frame, struct stack_walker *walker)
+{
+    struct stack_walk *walk = &walker->walk;
+    __u64 step = STACK_STEP_PASS;
+
+    if (walker->phase == PHASE_LOCATE) {
+        if ((step = stack_locate_step(frame)) != STACK_STEP_PASS)
+            return step;
+        walker->phase = PHASE_PHP;
+    }
+    if (walker->phase == PHASE_PHP) {
+        if (!walk->php.is_absent && (step = php_stack_step(frame)) != STACK_STEP_PASS)
+            return step;
+        walker->phase = PHASE_JAVA;
+    }
+    if (!walk->java.is_absent && (step = java_stack_step(frame)) != STACK_STEP_PASS) {
+        if (step == STACK_STEP_UNWOUND)
+            walk->is_exact = false;
+        return step;
+    }
+    return walk->is_over ? STACK_STEP_END : stack_native_step(frame);
+}
+
+/* Returns whether the walk has ended. It is inlined, as 6.1 allows only 8 levels of calls. */
+static __always_inline bool step_once(struct frame *frame)
+{
+    struct stack_walker *walker = stack_walker_of(frame);
+
+    if (!walker)
+        return true;
+
+    struct stack_walk *walk = &walker->walk;
+    __u64 step = run_phase(frame, walker);
+
+    if (step == STACK_STEP_UNWOUND && !walk->is_over) {
+        walk->level++;
+        walker->phase = PHASE_LOCATE;
+    } else if (step != STACK_STEP_AGAIN) {
+        if (walk->is_over)
+            return true;
+        walk->stack.is_cut_short = step == STACK_STEP_LOST;
+        walk->is_over = true;
+        walker->phase = PHASE_PHP;
+    }
+    return walk->stack.count >= walk->depth;
+}
+
+static long take_step(__u32 index, struct frame **frame)
+{
+    (void)index;
+    return step_once(*frame) ? 1 : 0;
+}
+
+/* False for a thread that has no user stack: one of the kernel's, or one that is exiting. */
+ROUTINE stack_begin(struct frame *frame, __u64 depth)
+{
+    struct stack_walker *walker = stack_walker_of(frame);
+    __u64 task = bpf_get_current_task();
+
+    if (!walker)
+        return false;
+
+    struct stack_walk *walk = &walker->walk;
+    __u64 registers = (__u64)bpf_task_pt_regs(bpf_get_current_task_btf());
+
+    walk->stack.count = 0;
+    walker->memory = KERNEL_WORD(task, task_struct, mm);
+    if (!walker->memory || (KERNEL_WORD(task, task_struct, flags) & PF_KTHREAD))
+        return false;
+
+    /* Through memory, so that the verifier takes the pointer for a number. */
+    *(volatile __u64 *)&walk->registers = registers;
+    __asm__ volatile("" ::: "memory");
+    walk->pc = saved_register(walk, ARCH_DWARF_PC);
+    walk->sp = saved_register(walk, ARCH_DWARF_SP);
+    walk->bp = saved_register(walk, ARCH_DWARF_BP);
+    walker->bx = saved_register(walk, ARCH_DWARF_BX);
+    walk->is_exact = true;
+    walk->level = walk->is_over = 0;
+    walk->depth = depth == 0 || depth > STACK_MAX_DEPTH ? STACK_MAX_DEPTH : depth;
+    walk->java = walk->php = (struct stack_language){0};
+    walk->stack.pid = task_current_pid(frame);
+    walk->stack.is_cut_short = false;
+
+    walker->phase = PHASE_LOCATE;
+    walker->return_instance = walker->window_size = walker->wanted_file = 0;
+    stack_check_regions(frame);
+    return walk->pc !=
+           0; /* io_uring's workers share a process's memory, but run none of its code */
+}
+
+static __always_inline void request_wanted_file(struct frame *frame, const struct stack_walk *walk)
+{
+    if (((const struct stack_walker *)walk)->wanted_file)
+        stack_request_file(frame);
+}
+
+static __always_inline struct stack_walk *walk_stack(struct frame *frame, __u64 depth)
+{
+    struct stack_walk *walk = frame ? stack_walk_of(frame) : NULL;
+    struct frame *context = frame;
+
+    if (!walk || !stack_begin(frame, depth))
+        return NULL;
+    bpf_loop(MAX_STEPS, take_step, &context, 0);
+    request_wanted_file(frame, walk);
+    if (walk->stack.count >= walk->depth && walk->depth < STACK_MAX_DEPTH)
+        walk->stack.is_cut_short = false; /* all that was asked for is there */
+    else if (!walk->is_over)
+        walk->stack.is_cut_short = true;
+    if (walk->stack.is_cut_short)
+        count_drop(frame, DROP_STACK_CUT_SHORT);
+    return walk;
+}
+
+ROUTINE stack_user(struct frame *frame, __u64 depth)
+{
+    return walk_stack(frame, depth) ? stack_intern(frame) : 0;
+}
+
+ROUTINE stack_user_depth(struct frame *frame)
+{
+    const struct stack_walk *walk = walk_stack(frame, 0);
+
+    return walk ? walk->stack.count : 0;
+}
+
+ROUTINE stack_rule_for_return(struct frame *frame, __u64 pc)
+{
+    struct stack_walker *walker = stack_walker_of(frame);
+    struct unwind_rule rule = {.kind = UNWIND_UNSUPPORTED};
+    __u64 packed_rule;
+
+    if (!walker)
+        return 0;
+    walker->memory = KERNEL_WORD(bpf_get_current_task(), task_struct, mm);
+    stack_check_regions(frame);
+    if (stack_find_region(frame, pc - 1) == REGION_FILE) {
+        if (walker->region.file.state == STACK_FILE_WANTED)
+            return 0;
+        rule = find_rule(walker, pc - 1);
+    }
+    if (rule.kind == UNWIND_UNKNOWN)
+        rule.kind = UNWIND_UNSUPPORTED;
+    __builtin_memcpy(&packed_rule, &rule, sizeof(rule));
+    return packed_rule;
+}
+
+/* Stops once the caller has been located, which sees through a uretprobe's trampoline. */
+static long step_to_caller(__u32 index, struct frame **frame)
+{
+    const struct stack_walk *walk = stack_walk_of(*frame);
+
+    (void)index;
+    if (!walk)
+        return 1;
+    if (walk->level > 0)
+        return stack_locate_step(*frame) == STACK_STEP_AGAIN ? 0 : 1;
+    return step_once(*frame) ? 1 : 0;
+}
+
+ROUTINE stack_user_caller(struct frame *frame)
+{
+    struct stack_walk *walk = frame ? stack_walk_of(frame) : NULL;
+    struct frame *context = frame;
+
+    if (!walk || !stack_begin(frame, 0))
+        return 0;
+    bpf_loop(MAX_STEPS, step_to_caller, &context, 0);
+    request_wanted_file(frame, walk);
+    return walk->level > 0 ? walk->pc : 0;
+}
