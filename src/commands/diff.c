@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "commands/command.h"
-#include "commands/stack_report.h"
+#include "report/stack_report.h"
 #include "report/stack_tables.h"
 
 struct settings {

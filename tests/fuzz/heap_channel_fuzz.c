@@ -2,7 +2,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "commands/leaks/agent_channel.h"
+#include "heap/trackers/agent/channel.h"
 
 enum {
     RING_BYTES = 4096,

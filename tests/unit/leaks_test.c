@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "commands/leaks/ledger.h"
-#include "commands/leaks/trend.h"
+#include "heap/blocks/live_heap.h"
+#include "heap/report/trend.h"
 
 enum {
     ANY_STACK = 7,

@@ -4,8 +4,8 @@
 
 #include "commands/command.h"
 #include "commands/profile/sampler.h"
-#include "commands/stack_report.h"
 #include "process/process.h"
+#include "report/stack_report.h"
 #include "report/stack_tables.h"
 
 enum {

@@ -8,8 +8,8 @@
 #include <bpf/bpf.h>
 
 #include "base/clock.h"
-#include "commands/stack_report.h"
 #include "process/children.h"
+#include "report/stack_report.h"
 #include "stacks/blocked_threads.h"
 
 /* In place of a kernel stack. Those have odd ids. */

@@ -1,7 +1,0 @@
-/* Tells lost blocks from those that an ending process could still have reached. */
-#pragma once
-
-#include "commands/leaks/roots.h"
-
-/* Sets the `reach` of every block in the ledger. */
-bool reach_scan(const struct ending_process *ending, struct error *error);

@@ -1,0 +1,128 @@
+/*
+ * The processes that are tracked: the -c command or the -p process, and its descendants. Each has a
+ * ledger, which a sensor fills. The agent and the uprobes are the two sensors, and all else is
+ * common to them, so they give the same report.
+ *
+ * A thread of its own drains the sensor's events. It holds `lock` meanwhile, and so must the main
+ * thread, to touch the ledger of a live member or anything else that `drain` uses.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "heap/allocators.h"
+#include "heap/blocks/live_heap.h"
+#include "heap/blocks/losses.h"
+#include "heap/follower.h"
+#include "heap/tracker.h"
+#include "heap/watcher.h"
+
+struct family;
+
+/* One run of one program in one process. */
+struct family_member {
+    struct process *process;
+    struct ledger *ledger;
+    uint64_t stack_base;
+    bool ledger_is_whole; /* it has been kept since the program started */
+    bool is_attached;
+    bool has_loaded; /* set by `drain`: its libraries have changed */
+    void *detail;    /* the sensor's */
+};
+
+struct family_members {
+    VECTOR_OF(struct family_member *);
+};
+
+enum departure {
+    MEMBER_ENDED,
+    MEMBER_REPLACED,   /* by exec */
+    MEMBER_STILL_RUNS, /* and is to be left as it was found */
+};
+
+struct sensor {
+    const char *name;
+    void *(*open)(struct family *, struct error *);
+
+    /* Starts on a new program. It may not have changed the process if it fails. */
+    bool (*attach)(void *self, struct family_member *, struct error *);
+    bool (*inherit)(void *self, const struct family_member *parent, struct family_member *child,
+                    struct error *);
+
+    /* After has_loaded, with the process refreshed. */
+    bool (*refresh)(void *self, struct family_member *, struct error *);
+
+    /* No events come for the member after this.  */
+    void (*detach)(void *self, struct family_member *, enum departure);
+
+    /* On every turn of the main thread. */
+    void (*turn)(void *self);
+
+    /* With the lock: applies the events that have arrived, and returns how many. */
+    size_t (*drain)(void *self);
+
+    /* With the lock: drains, removes blocks whose release was missed, and updates `losses`. */
+    void (*settle)(void *self);
+
+    void (*name_stack)(void *self, uint64_t stack, struct stack_frames *out);
+
+    /* Optional: frees what names the stacks of each stack_base that is not a key of `kept`. */
+    void (*sweep)(void *self, const struct table *kept);
+
+    void (*close)(void *self);
+};
+
+extern const struct sensor agent_sensor;
+extern const struct sensor uprobe_sensor;
+
+struct family {
+    const struct leaks_options *options;
+    const struct notifier *notifier;
+    struct processes *processes;
+    struct allocators allocators;
+    struct follower follower; /* for -c */
+    struct watcher watcher;   /* for -p */
+
+    const struct sensor *sensor;
+    void *sensing;
+    struct family_members members;
+    struct family_members departed;  /* whose blocks stay in the report */
+    struct family_members discarded; /* freed when no caller can still hold one */
+    size_t unswept;                  /* programs that have ended since the last sweep */
+    bool has_released_command;
+    struct losses losses;
+
+    pthread_mutex_t lock;
+    pthread_t main_thread;
+    pthread_t drain_thread;
+    bool is_draining;
+    bool is_loading; /* one dlopen, which may be waiting, is often followed by more */
+};
+
+struct lineage_observer family_observer(struct family *family);
+
+/* Adds a member for the program that the process runs now. */
+bool family_track(struct family *family, pid_t pid, struct error *error);
+
+/* Brings the ledgers up to date. */
+void family_settle(struct family *family);
+
+/* The member and its ledger stay. */
+void family_detach(struct family *family, struct family_member *member, enum departure departure);
+
+/* Frees the discarded members, and now and then what was known of their processes. */
+void family_sweep(struct family *family);
+void family_free_members(struct family_members *members);
+
+/*
+ * Before and after stopped_open, which can't stop threads that the follower traces. Holding fails
+ * if the member is detached meanwhile.
+ */
+bool family_hold(struct family *family, const struct family_member *member, struct error *error);
+void family_release(struct family *family, const struct family_member *member);
+
+/* For `drain`: has the main thread call `refresh` soon. */
+void family_note_load(struct family *family, struct family_member *member);
+
+void family_start_draining(struct family *family);
+void family_stop_draining(struct family *family);

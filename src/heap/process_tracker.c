@@ -1,0 +1,292 @@
+/* The tracker for user programs: starts or finds the first process, and runs its family. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "engine/interrupts.h"
+#include "heap/family.h"
+#include "inject/launch.h"
+
+#define GRACE_NS (5 * NS_PER_SECOND)
+#define SIGNAL_TRAVEL_NS (10 * NS_PER_MS) /* to the rest of a process group */
+#define GRACE_POLL_NS (50 * NS_PER_MS)
+
+enum {
+    STATUS_FOR_SIGNALS = 128,
+};
+
+static void *family_open(const struct leaks_options *options, const struct notifier *notifier)
+{
+    struct family *family = memory_alloc(sizeof(*family));
+    struct lineage_observer observer = family_observer(family);
+    pthread_mutexattr_t attributes;
+
+    family->options = options;
+    family->notifier = notifier;
+    family->processes = processes_open();
+    family->follower = (struct follower){observer, family->processes, notifier};
+    family->watcher = (struct watcher){observer, family->processes};
+
+    /* This also hands the lock straight to a thread that waits for it. */
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_INHERIT);
+    pthread_mutex_init(&family->lock, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+    return family;
+}
+
+static void close_sensor(struct family *family)
+{
+    family_stop_draining(family);
+    if (family->sensing)
+        family->sensor->close(family->sensing);
+    family->sensing = NULL;
+}
+
+static bool try_sensor(struct family *family, const struct sensor *sensor, pid_t pid,
+                       struct error *error)
+{
+    close_sensor(family);
+    family->sensor = sensor;
+    family->sensing = sensor->open(family, error);
+    if (!family->sensing)
+        return false;
+    family_start_draining(family);
+    return family_track(family, pid, error);
+}
+
+static bool choose_sensor(struct family *family, pid_t pid, struct error *error)
+{
+    if (!family->options->without_agent) {
+        if (try_sensor(family, &agent_sensor, pid, error))
+            return true;
+        if (error->number == ESRCH || error->number == EBUSY)
+            return false;
+        if (family->options->sample_bytes)
+            return error_prefix(error, "--sample needs the agent, which can't be loaded");
+        notice(family->notifier, "using eBPF, which is slower, as the agent can't be loaded: %s",
+               error->message);
+    }
+    return try_sensor(family, &uprobe_sensor, pid, error);
+}
+
+/* A report for a program to read must have standard output to itself. */
+static bool start_command(struct family *family, struct error *error)
+{
+    int output = family->options->owns_output ? dup(STDOUT_FILENO) : -1;
+
+    if (output >= 0) {
+        fcntl(output, F_SETFD, FD_CLOEXEC);
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+    }
+
+    bool ok = follower_start(&family->follower, family->options->command, error);
+
+    if (output >= 0) {
+        dup2(output, STDOUT_FILENO);
+        close(output);
+    }
+    return ok;
+}
+
+static bool family_start(void *self, struct error *error)
+{
+    struct family *family = self;
+    const struct leaks_options *options = family->options;
+
+    if (!allocators_open(&family->allocators, options, error) ||
+        (options->command && !start_command(family, error)))
+        return false;
+
+    pid_t pid = options->command ? family->follower.first_pid : options->pid;
+    struct process *process = processes_get(family->processes, pid, error);
+
+    if (!process || !allocators_check(&family->allocators, process, error) ||
+        !choose_sensor(family, pid, error))
+        return false;
+    if (!options->command)
+        watcher_start(&family->watcher, process);
+    allocators_warn(&family->allocators, family->notifier);
+    return true;
+}
+
+static struct family_member *take_loaded(struct family *family)
+{
+    struct family_member *found = NULL;
+
+    pthread_mutex_lock(&family->lock);
+    vector_for_each(member, &family->members)
+        if ((*member)->has_loaded && (*member)->is_attached)
+            found = *member;
+    if (found)
+        found->has_loaded = false;
+    pthread_mutex_unlock(&family->lock);
+    return found;
+}
+
+static void refresh_loaded(struct family *family)
+{
+    struct family_member *member;
+    struct error error;
+
+    for (size_t turns = family->members.count; turns-- > 0 && (member = take_loaded(family));) {
+        pid_t pid = member->process->pid;
+
+        process_refresh(member->process, &error);
+        if (!family->sensor->refresh(family->sensing, member, &error) && error.number != ESRCH)
+            notice(family->notifier, "a new library of process %d is not tracked: %s", pid,
+                   error.message);
+    }
+}
+
+static bool family_poll(void *self, uint64_t wait_ns, bool *is_over, struct error *error)
+{
+    struct family *family = self;
+    struct timespec timeout = {.tv_nsec = wait_ns};
+    sigset_t wakers;
+
+    (void)error;
+    if (family->options->command && !family->has_released_command)
+        follower_release(&family->follower, family->follower.first_pid);
+    family->has_released_command = true;
+    sigemptyset(&wakers);
+    sigaddset(&wakers, SIGCHLD);
+    if (sigtimedwait(&wakers, NULL, &timeout) < 0)
+        family_settle(family);
+    if (family->options->command) {
+        follower_pump(&family->follower);
+        *is_over = follower_is_over(&family->follower);
+    } else {
+        watcher_pump(&family->watcher);
+        *is_over = watcher_is_over(&family->watcher);
+    }
+    family->sensor->turn(family->sensing);
+    refresh_loaded(family);
+    family_sweep(family);
+    return true;
+}
+
+static bool has_yet_to_take_signal(const struct process *process)
+{
+    return process_has_signal(process, "ShdPnd", SIGINT) ||
+           process_has_signal(process, "ShdPnd", SIGTERM);
+}
+
+/* The follower sees no signal that is still on its way, nor one that a signalfd has taken. */
+static bool was_interrupted_too(const struct family *family)
+{
+    if (!interrupts_are_unattended() && tcgetpgrp(STDERR_FILENO) == getpgrp())
+        return true;
+    clock_sleep_ns(SIGNAL_TRAVEL_NS);
+    vector_for_each(member, &family->members)
+        if (has_yet_to_take_signal((*member)->process))
+            return true;
+    return false;
+}
+
+/* Ctrl-C at a terminal reaches the command too, which may have things to save. */
+static void let_command_end(struct family *family)
+{
+    struct error ignored;
+    bool is_over = false;
+
+    if (family->options->command && interrupts_count() && was_interrupted_too(family))
+        family->follower.asked_to_end_ns = clock_now_ns();
+    family_poll(family, 0, &is_over, &ignored);
+    while (!is_over && interrupts_count() == 1 &&
+           clock_now_ns() - family->follower.asked_to_end_ns < GRACE_NS)
+        family_poll(family, GRACE_POLL_NS, &is_over, &ignored);
+}
+
+static void detach_all(struct family *family)
+{
+    follower_kill(&family->follower);
+    vector_for_each(member, &family->members)
+        family_detach(family, *member, MEMBER_STILL_RUNS);
+}
+
+static int family_finish(void *self)
+{
+    struct family *family = self;
+
+    family->watcher.next_look_ns = 0; /* for the latest forks, which have patches to undo too */
+    let_command_end(family);
+
+    int status = family->follower.wait_status;
+    bool has_ended = family->follower.first_has_ended;
+
+    detach_all(family);
+    if (!has_ended)
+        return 0;
+    if (!interrupts_explain(status))
+        launch_report_death(family->notifier, family->follower.first_pid, status);
+    return WIFSIGNALED(status) ? STATUS_FOR_SIGNALS + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+static void count_member(struct family *family, const struct family_member *member,
+                         struct census *census)
+{
+    struct ledger_owner owner = {member->process->pid, member->stack_base,
+                                 family->options->sample_bytes};
+
+    census_name_process(census, owner.pid, member->process->name);
+    for (size_t part = 0; part < LEDGER_PARTS; part++) {
+        pthread_mutex_lock(&family->lock);
+        ledger_count(member->ledger, part, &owner, census);
+        pthread_mutex_unlock(&family->lock);
+    }
+}
+
+static bool family_count(void *self, struct census *census, struct error *error)
+{
+    struct family *family = self;
+
+    (void)error;
+    family_settle(family);
+    vector_for_each(member, &family->members)
+        count_member(family, *member, census);
+    vector_for_each(member, &family->departed)
+        count_member(family, *member, census);
+    census->tracker_name = family->sensor->name;
+    losses_note(&family->losses, census);
+    return true;
+}
+
+static void family_name_stack(void *self, uint64_t stack, struct stack_frames *out)
+{
+    struct family *family = self;
+
+    family->sensor->name_stack(family->sensing, stack, out);
+}
+
+static void family_close(void *self)
+{
+    struct family *family = self;
+
+    detach_all(family);
+    close_sensor(family);
+    family_free_members(&family->members);
+    family_free_members(&family->departed);
+    family_free_members(&family->discarded);
+    follower_close(&family->follower);
+    watcher_close(&family->watcher);
+    allocators_close(&family->allocators);
+    processes_close(family->processes);
+    pthread_mutex_destroy(&family->lock);
+    free(family);
+}
+
+const struct tracker process_tracker = {
+    .name = "process",
+    .open = family_open,
+    .start = family_start,
+    .poll = family_poll,
+    .finish = family_finish,
+    .count = family_count,
+    .name_stack = family_name_stack,
+    .close = family_close,
+};

@@ -1,0 +1,105 @@
+/* A cache of windows on /proc/PID/mem. */
+#include "heap/reach/memory_reader.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "abi/heap/event.h"
+#include "base/file.h"
+#include "base/memory.h"
+
+#define PAGE_IS_IN_USE (UINT64_C(3) << 62) /* present or swapped, in pagemap */
+
+enum {
+    WINDOW_BYTES = 4 * HEAP_PAGE_BYTES,
+    WINDOW_COUNT = 2048,
+    STRETCH_PAGES = 512,
+    STRETCH_BYTES = STRETCH_PAGES * HEAP_PAGE_BYTES,
+};
+
+struct memory_window {
+    uint64_t end; /* 0 until it is filled */
+    uint64_t words[WINDOW_BYTES / sizeof(uint64_t)];
+};
+
+static int open_in(const struct process *process, const char *name)
+{
+    char path[64];
+
+    snprintf(path, sizeof(path), "%s/%s", process->memory_directory, name);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+bool memory_reader_open(struct memory_reader *reader, const struct process *process,
+                        struct error *error)
+{
+    reader->pagemap_fd = open_in(process, "pagemap");
+    reader->windows = memory_alloc(WINDOW_COUNT * sizeof(struct memory_window));
+    reader->memory_fd = open_in(process, "mem");
+    return reader->memory_fd >= 0 ||
+           error_set_errno(error, "can't open the memory of process %d", process->pid);
+}
+
+static const struct memory_window *window_at(struct memory_reader *reader, uint64_t address)
+{
+    struct memory_window *window = &reader->windows[address / WINDOW_BYTES % WINDOW_COUNT];
+    uint64_t start = address - address % WINDOW_BYTES;
+
+    if (window->end == start + WINDOW_BYTES)
+        return window;
+    window->end = start + WINDOW_BYTES;
+    for (size_t done = 0; done < WINDOW_BYTES;) {
+        char *rest = (char *)window->words + done;
+        ssize_t count = pread(reader->memory_fd, rest, WINDOW_BYTES - done, start + done);
+
+        if (count <= 0) {
+            count = HEAP_PAGE_BYTES - done % HEAP_PAGE_BYTES;
+            memset(rest, 0, count);
+        }
+        done += count;
+    }
+    return window;
+}
+
+/* Runtimes reserve terabytes that they never touch. */
+static bool is_untouched_stretch(const struct memory_reader *reader, uint64_t start)
+{
+    uint64_t pages[STRETCH_PAGES];
+
+    if (pread(reader->pagemap_fd, pages, sizeof(pages), start / HEAP_PAGE_BYTES * sizeof(*pages)) !=
+        sizeof(pages))
+        return false;
+    for (size_t i = 0; i < STRETCH_PAGES; i++)
+        if (pages[i] & PAGE_IS_IN_USE)
+            return false;
+    return true;
+}
+
+void memory_reader_visit(struct memory_reader *reader, uint64_t start, uint64_t end,
+                         memory_visitor *visit, void *context)
+{
+    end -= end % sizeof(uint64_t);
+    for (uint64_t at = ALIGN_UP(start, sizeof(uint64_t)); at < end;) {
+        if (at % STRETCH_BYTES == 0 && end - at >= STRETCH_BYTES &&
+            is_untouched_stretch(reader, at)) {
+            at += STRETCH_BYTES;
+            continue;
+        }
+
+        const struct memory_window *window = window_at(reader, at);
+        uint64_t stop = MIN(end, window->end);
+
+        visit(context, &window->words[at % WINDOW_BYTES / sizeof(uint64_t)],
+              (stop - at) / sizeof(uint64_t));
+        at = stop;
+    }
+}
+
+void memory_reader_close(struct memory_reader *reader)
+{
+    file_close(&reader->memory_fd);
+    file_close(&reader->pagemap_fd);
+    free(reader->windows);
+}

@@ -1,0 +1,7 @@
+/* Tells lost blocks from those that an ending process could still have reached. */
+#pragma once
+
+#include "heap/reach/roots.h"
+
+/* Sets the `reach` of every block in the ledger. */
+bool reach_scan(const struct ending_process *ending, struct error *error);

@@ -1,0 +1,52 @@
+/* The memory and the registers from which an ending process could still reach its blocks. */
+#pragma once
+
+#include "heap/allocators.h"
+#include "heap/blocks/live_heap.h"
+#include "heap/lineage.h"
+
+struct span {
+    uint64_t start;
+    uint64_t end;
+    union {
+        struct block *block;
+        bool is_allocators; /* of a root: it holds pointers to the headers of free chunks */
+    };
+};
+
+struct spans {
+    VECTOR_OF(struct span);
+};
+
+struct roots {
+    struct spans memory; /* may still cover blocks */
+    struct spans stacks; /* count even where they lie in a tracked mapping */
+    VECTOR(uint64_t) words;
+};
+
+enum mapping_use {
+    MAPPING_PROGRAMS,
+    MAPPING_THREAD_STACK,
+    MAPPING_ALLOCATORS,
+};
+
+struct ending_process {
+    const struct process *process;
+    struct ledger *ledger;
+    const struct last_threads *threads;
+    struct allocators *allocators;
+
+    /* If not, blocks that were never recorded may hold pointers, so the whole heap is a root. */
+    bool ledger_is_whole;
+
+    enum mapping_use (*use_of)(void *context, const struct block *mapping);
+    void *context;
+};
+
+void roots_find(const struct ending_process *ending, struct roots *out);
+void roots_close(struct roots *roots);
+
+void spans_sort(struct spans *spans);
+
+/* The first of these sorted spans that ends after `address`, or their end. */
+const struct span *spans_after(const struct spans *spans, uint64_t address);

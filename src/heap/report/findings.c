@@ -1,0 +1,337 @@
+/* Keeps the history of each stack, names stacks, and sums a census into findings. */
+#include "heap/report/findings.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "heap/report/frames.h"
+
+#define FIRST_SPACING_NS (100 * NS_PER_MS)
+
+enum {
+    /* More blocks than this, and still growing, are no cache: threads never joined, say. */
+    LARGEST_RUNTIME_CACHE = 64,
+};
+
+struct stack_record {
+    uint64_t stack;
+    const struct origin *origin; /* NULL until a report needs it */
+    bool is_merged;              /* its samples, into the report that is being built */
+    double bytes[TREND_SAMPLES];
+};
+
+void history_open(struct history *history, const struct tracker *tracker, void *tracking)
+{
+    uint64_t now_ns = clock_now_ns();
+
+    *history = (struct history){tracker, tracking, now_ns, {now_ns}, 1, FIRST_SPACING_NS};
+}
+
+uint64_t history_next_sample_ns(const struct history *history)
+{
+    return history->times_ns[history->sample_count - 1] + history->spacing_ns;
+}
+
+static struct stack_record *record_of(struct history *history, uint64_t stack)
+{
+    void **slot = table_put(&history->stacks, &stack, sizeof(stack));
+
+    if (!*slot) {
+        *slot = memory_alloc(sizeof(struct stack_record));
+        ((struct stack_record *)*slot)->stack = stack;
+    }
+    return *slot;
+}
+
+static void thin_out(struct history *history)
+{
+    history->sample_count = TREND_SAMPLES / 2;
+    history->spacing_ns *= 2;
+    for (size_t i = 0; i < TREND_SAMPLES / 2; i++)
+        history->times_ns[i] = history->times_ns[2 * i];
+    table_for_each(entry, &history->stacks) {
+        struct stack_record *record = entry->value;
+
+        for (size_t i = 0; i < TREND_SAMPLES; i++)
+            record->bytes[i] = i < TREND_SAMPLES / 2 ? record->bytes[2 * i] : 0;
+    }
+}
+
+void history_add(struct history *history, const struct census *census)
+{
+    if (history->sample_count == TREND_SAMPLES)
+        thin_out(history);
+    vector_for_each(row, &census->rows)
+        record_of(history, (*row)->stack)->bytes[history->sample_count] += (*row)->bytes_of_any_age;
+    history->times_ns[history->sample_count++] = census->now_ns;
+}
+
+void history_close(struct history *history)
+{
+    table_for_each(entry, &history->stacks)
+        free(entry->value);
+    table_close(&history->stacks);
+    table_close(&history->origins);
+    table_close(&history->frames);
+    arena_close(&history->arena);
+}
+
+static const char *keep_string(struct history *history, const char *string)
+{
+    return string ? arena_string(&history->arena, string) : NULL;
+}
+
+/* The compiler makes several calls out of one in the source, so a line is what tells frames apart.
+ */
+static const struct stack_frame *keep_frame(struct history *history,
+                                            const struct stack_frame *frame, struct text *key)
+{
+    struct stack_frame described = *frame;
+
+    if (frame->line)
+        described.offset = 0;
+    text_truncate(key, 0);
+    stack_frame_describe(&described, key);
+    text_append_char(key, frame->is_inlined);
+
+    void **slot = table_put(&history->frames, key->bytes, key->length);
+
+    if (!*slot) {
+        described = *frame;
+        described.module = keep_string(history, frame->module);
+        described.function = keep_string(history, frame->function);
+        described.file = keep_string(history, frame->file);
+        *slot = arena_copy(&history->arena, &described, sizeof(described));
+    }
+    return *slot;
+}
+
+static const struct origin *name_stack(struct history *history, uint64_t stack)
+{
+    struct stack_frames frames = {0};
+    VECTOR(const struct stack_frame *) kept = {0};
+    struct text key = {0};
+
+    history->tracker->name_stack(history->tracking, stack, &frames);
+    for (size_t i = frames_of_allocator(&frames); i < frames.count; i++)
+        vector_push(&kept, keep_frame(history, &frames.items[i], &key));
+    vector_push(&kept, NULL); /* so that the key is never empty */
+
+    size_t size = kept.count * sizeof(*kept.items);
+    void **slot = table_put(&history->origins, (const void *)kept.items, size);
+
+    if (!*slot) {
+        struct origin origin = {arena_copy(&history->arena, (const void *)kept.items, size),
+                                kept.count - 1,
+                                frames.is_cut_short,
+                                frames_are_runtimes(&frames),
+                                frames_are_musls_heap(&frames),
+                                history->origins.count};
+
+        *slot = arena_copy(&history->arena, &origin, sizeof(origin));
+    }
+    text_close(&key);
+    vector_close(&kept);
+    vector_close(&frames);
+    return *slot;
+}
+
+static struct amount total_of(const struct amount amounts[REACH_KINDS])
+{
+    struct amount total = {0};
+
+    for (size_t reach = 0; reach < REACH_KINDS; reach++)
+        amount_add(&total, amounts[reach]);
+    return total;
+}
+
+struct building {
+    struct report *report;
+    struct history *history;
+    struct table findings;  /* by origin */
+    struct table processes; /* by pid */
+};
+
+static struct finding *finding_of(struct building *building, const struct census_row *row)
+{
+    struct stack_record *record = record_of(building->history, row->stack);
+
+    if (!record->origin)
+        record->origin = name_stack(building->history, row->stack);
+
+    void **slot =
+        table_put(&building->findings, (const void *)&record->origin, sizeof(record->origin));
+    struct finding *finding = *slot;
+
+    if (!finding) {
+        finding = *slot = ARENA_NEW(&building->report->arena, struct finding);
+        finding->origin = record->origin;
+        finding->newest_age_ns = UINT64_MAX;
+        finding->samples = ARENA_ARRAY(&building->report->arena, double, TREND_SAMPLES + 1);
+    }
+    for (size_t i = 0; !record->is_merged && i < building->history->sample_count; i++)
+        finding->samples[i] += record->bytes[i];
+    record->is_merged = true;
+    return finding;
+}
+
+static void add_row(struct building *building, const struct census_row *row)
+{
+    struct finding *finding = finding_of(building, row);
+    uint64_t now_ns = building->report->census->now_ns;
+    uint64_t start_ns = building->history->start_ns; /* trackers round times down */
+
+    finding->samples[building->history->sample_count] += row->bytes_of_any_age;
+    if (total_of(row->amounts).blocks == 0 || finding->origin->is_allocators)
+        return;
+    for (size_t reach = 0; reach < REACH_KINDS; reach++)
+        amount_add(&finding->amounts[reach], row->amounts[reach]);
+    finding->total = total_of(finding->amounts);
+    finding->oldest_age_ns = MAX(finding->oldest_age_ns, now_ns - MAX(row->oldest_ns, start_ns));
+    finding->newest_age_ns = MIN(finding->newest_age_ns, now_ns - MAX(row->newest_ns, start_ns));
+    if (finding->pids.count == 0 || vector_last(&finding->pids) != row->pid)
+        vector_push_in(&building->report->arena, &finding->pids, row->pid);
+}
+
+static void judge(const struct building *building, struct finding *finding)
+{
+    const struct history *history = building->history;
+    uint64_t times_ns[TREND_SAMPLES + 1];
+
+    memcpy(times_ns, history->times_ns, sizeof(history->times_ns));
+    times_ns[history->sample_count] = building->report->census->now_ns;
+    finding->trend = trend_judge(times_ns, finding->samples, history->sample_count + 1);
+}
+
+static bool is_set_apart(const struct report *report, const struct finding *finding)
+{
+    if (finding->origin->is_allocators)
+        return true;
+    return finding->origin->is_runtimes && !report->options->shows_runtime &&
+           !(finding->trend.verdict == VERDICT_GROWING &&
+             finding->total.blocks > LARGEST_RUNTIME_CACHE);
+}
+
+static void admit(struct report *report, struct finding *finding)
+{
+    if (is_set_apart(report, finding)) {
+        amount_add(&report->runtimes, finding->total);
+    } else if (finding->total.blocks > 0) {
+        for (size_t reach = 0; reach < REACH_KINDS; reach++)
+            amount_add(&report->amounts[reach], finding->amounts[reach]);
+        vector_push_in(&report->arena, &report->findings, finding);
+    }
+    report->was_scanned |= finding->total.blocks > finding->amounts[REACH_UNKNOWN].blocks;
+}
+
+static void add_to_process(struct building *building, const struct census_row *row)
+{
+    struct report *report = building->report;
+    struct amount total = total_of(row->amounts);
+
+    if (total.blocks == 0 || is_set_apart(report, finding_of(building, row)))
+        return;
+
+    void **slot = table_put(&building->processes, &row->pid, sizeof(row->pid));
+
+    if (!*slot) {
+        struct process_total process = {row->pid, census_process_name(report->census, row->pid)};
+
+        *slot = arena_copy(&report->arena, &process, sizeof(process));
+        vector_push_in(&report->arena, &report->processes, *slot);
+    }
+    amount_add(&((struct process_total *)*slot)->total, total);
+}
+
+static int compare_findings(const void *left, const void *right)
+{
+    const struct finding *a = *(struct finding *const *)left;
+    const struct finding *b = *(struct finding *const *)right;
+
+    if (a->total.bytes != b->total.bytes)
+        return a->total.bytes < b->total.bytes ? 1 : -1;
+    return a->origin->serial < b->origin->serial ? -1 : 1;
+}
+
+static int compare_processes(const void *left, const void *right)
+{
+    const struct process_total *a = *(struct process_total *const *)left;
+    const struct process_total *b = *(struct process_total *const *)right;
+
+    if (a->total.bytes != b->total.bytes)
+        return a->total.bytes < b->total.bytes ? 1 : -1;
+    return a->pid - b->pid;
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+    return (*(struct census_row *const *)left)->pid - (*(struct census_row *const *)right)->pid;
+}
+
+static bool has_samples(const struct stack_record *record)
+{
+    for (size_t i = 0; i < TREND_SAMPLES; i++)
+        if (record->bytes[i] != 0)
+            return true;
+    return false;
+}
+
+/* Each child has stacks of its own, so under a server that forks they never stop coming. */
+static void forget_empty_records(struct history *history)
+{
+    VECTOR(uint64_t) empty = {0};
+
+    table_for_each(entry, &history->stacks) {
+        const struct stack_record *record = entry->value;
+
+        if (!record->is_merged && !has_samples(record))
+            vector_push(&empty, record->stack);
+    }
+    vector_for_each(stack, &empty)
+        free(table_remove(&history->stacks, stack, sizeof(*stack)));
+    vector_close(&empty);
+}
+
+void report_build(struct report *report, struct history *history)
+{
+    const struct census *census = report->census;
+    struct building building = {report, history};
+
+    report->tracker_name = census->tracker_name ? census->tracker_name : history->tracker->name;
+    report->elapsed_ns = census->now_ns - history->start_ns;
+    table_for_each(entry, &history->stacks)
+        ((struct stack_record *)entry->value)->is_merged = false;
+    vector_sort(&census->rows, compare_rows);
+    vector_for_each(row, &census->rows)
+        add_row(&building, *row);
+    table_for_each(entry, &building.findings) {
+        judge(&building, entry->value);
+        admit(report, entry->value);
+    }
+    vector_for_each(row, &census->rows)
+        add_to_process(&building, *row);
+    report->total = total_of(report->amounts);
+    vector_sort(&report->findings, compare_findings);
+    vector_sort(&report->processes, compare_processes);
+    forget_empty_records(history);
+    table_close(&building.findings);
+    table_close(&building.processes);
+}
+
+bool report_has_leaks(const struct report *report)
+{
+    vector_for_each(finding, &report->findings) {
+        const struct amount *amounts = (*finding)->amounts;
+
+        if (amounts[REACH_LOST].blocks > 0 || amounts[REACH_INDIRECTLY_LOST].blocks > 0 ||
+            (amounts[REACH_UNKNOWN].blocks > 0 && (*finding)->trend.verdict == VERDICT_GROWING))
+            return true;
+    }
+    return false;
+}
+
+void report_close(struct report *report)
+{
+    arena_close(&report->arena);
+}

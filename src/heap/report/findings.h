@@ -1,0 +1,90 @@
+/*
+ * From censuses to a report. The history remembers each stack's bytes over the whole run, for the
+ * verdicts. Stacks whose frames read the same, in any process, make one finding.
+ */
+#pragma once
+
+#include "heap/report/trend.h"
+#include "heap/tracker.h"
+
+struct history {
+    const struct tracker *tracker;
+    void *tracking;
+    uint64_t start_ns;
+
+    uint64_t times_ns[TREND_SAMPLES];
+    size_t sample_count;
+    uint64_t spacing_ns; /* doubles whenever the samples are thinned out */
+
+    struct table stacks;  /* by the tracker's number */
+    struct table origins; /* by their frames */
+    struct table frames;  /* by their description */
+    struct arena arena;
+};
+
+/* A named stack. */
+struct origin {
+    const struct stack_frame *const *frames; /* innermost first */
+    size_t frame_count;
+    bool is_cut_short;
+    bool is_runtimes;
+    bool is_allocators; /* what it holds is handed out again, and counted then */
+    size_t serial;      /* orders findings of the same size */
+};
+
+struct finding {
+    const struct origin *origin;
+    struct amount total;
+    struct amount amounts[REACH_KINDS];
+    uint64_t oldest_age_ns;
+    uint64_t newest_age_ns;
+    struct trend trend;
+    VECTOR(pid_t) pids;
+    double *samples;
+};
+
+struct process_total {
+    pid_t pid;
+    const char *name;
+    struct amount total;
+};
+
+/* It borrows the census and the history. Findings and processes are largest first. */
+struct report {
+    const struct leaks_options *options;
+    const struct census *census;
+    const char *tracker_name;
+    uint64_t elapsed_ns;
+    bool is_final;
+    bool was_scanned;
+
+    struct amount total;
+    struct amount amounts[REACH_KINDS];
+    struct amount runtimes; /* set apart, and in no other figure */
+    VECTOR(struct finding *) findings;
+    VECTOR(struct process_total *) processes;
+    struct arena arena;
+};
+
+void history_open(struct history *history, const struct tracker *tracker, void *tracking);
+uint64_t history_next_sample_ns(const struct history *history);
+void history_add(struct history *history, const struct census *census);
+void history_close(struct history *history);
+
+/* The caller sets the report's options, census and is_final first. */
+void report_build(struct report *report, struct history *history);
+void report_close(struct report *report);
+
+/* Lost memory, or, where there was no scan to tell, a stack that grows. */
+bool report_has_leaks(const struct report *report);
+
+static inline void amount_add(struct amount *total, struct amount amount)
+{
+    total->bytes += amount.bytes;
+    total->blocks += amount.blocks;
+}
+
+static inline uint64_t amount_rounded(double figure)
+{
+    return (uint64_t)(figure + 0.5);
+}

@@ -1,0 +1,96 @@
+/* Recognises the runtime libraries' own allocations by the names in their stacks. */
+#include "heap/report/frames.h"
+
+#include <string.h>
+
+static const char *const thread_makers[] = {"pthread_create", "__pthread_create",
+                                            "__pthread_create_2_1"};
+
+/* None of these calls back into the program, so one anywhere in a stack settles the matter. */
+static const char *const cache_makers[] = {
+    "_IO_file_doallocate",
+    "_IO_wfile_doallocate",
+    "setlocale",
+    "tzset",
+    "__tzset",
+    "__tz_convert",
+    "__cxa_atexit",
+    "__register_atfork",
+    "__nss_database_get",
+    "__nss_module_*",
+    "__gconv_load_conf",
+    "_nl_find_domain",
+    "_dl_non_dynamic_init",
+    "__libc_setup_tls",
+    "__register_frame_info*",
+    "_Unwind_Find_FDE",
+    "_GLOBAL__sub_I_eh_alloc.cc",
+};
+
+static const char *const musl_heap_makers[] = {"__libc_malloc_impl", "__malloc_alloc_meta",
+                                               "alloc_group", "alloc_slot"};
+
+static bool has_any(const struct stack_frames *frames, const char *const *patterns, size_t count)
+{
+    vector_for_each(frame, frames)
+        for (size_t i = 0; frame->function && i < count; i++)
+            if (frame->function[0] == patterns[i][0] && glob_matches(patterns[i], frame->function))
+                return true;
+    return false;
+}
+
+static bool is_in(const struct stack_frame *frame, const char *module_prefix)
+{
+    return frame->module && string_starts_with(frame->module, module_prefix);
+}
+
+size_t frames_of_allocator(const struct stack_frames *frames)
+{
+    size_t count = 0;
+
+    while (count + 1 < frames->count && frames->items[count].function &&
+           string_starts_with(frames->items[count].function, "operator new"))
+        count++;
+    return count;
+}
+
+/* libstdc++ sets memory aside for exceptions when it is loaded. */
+static bool is_library_setting_up(const struct stack_frames *frames)
+{
+    size_t at = 0;
+
+    while (at < frames->count && is_in(&frames->items[at], "libstdc++"))
+        at++;
+    return at < frames->count && is_in(&frames->items[at], "ld-linux");
+}
+
+static bool is_whole(const struct stack_frames *frames)
+{
+    return !frames->is_cut_short && frames->count > 2;
+}
+
+/* In a shared musl those functions have no names. */
+bool frames_are_musls_heap(const struct stack_frames *frames)
+{
+    const struct stack_frame *top = frames->items;
+
+    if (frames->count == 0 || (top->file && !strstr(top->file, "mallocng")))
+        return false;
+    if (top->function)
+        return !is_whole(frames) && has_any(&(struct stack_frames){frames->items, 1},
+                                            musl_heap_makers, COUNT_OF(musl_heap_makers));
+    return is_in(top, "ld-musl") || (top->module && string_equals(top->module, "libc.so"));
+}
+
+bool frames_make_thread_stack(const struct stack_frames *frames)
+{
+    return has_any(frames, thread_makers, COUNT_OF(thread_makers));
+}
+
+bool frames_are_runtimes(const struct stack_frames *frames)
+{
+    return frames->count > 0 &&
+           (is_library_setting_up(frames) || is_in(frames->items, "libtcmalloc") ||
+            is_in(frames->items, "libjemalloc") || frames_make_thread_stack(frames) ||
+            has_any(frames, cache_makers, COUNT_OF(cache_makers)));
+}

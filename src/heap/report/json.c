@@ -1,0 +1,114 @@
+/* The report for programs. docs/leaks.md describes it; a change that breaks readers ups VERSION. */
+#include "report/json.h"
+#include "heap/report/reports.h"
+
+enum {
+    VERSION = 1,
+};
+
+static const char *const reach_names[REACH_KINDS] = {
+    [REACH_REACHABLE] = "reachable",
+    [REACH_POSSIBLY_LOST] = "possibly_lost",
+    [REACH_INDIRECTLY_LOST] = "indirectly_lost",
+    [REACH_LOST] = "lost",
+};
+
+static void write_figures(struct json *json, struct amount amount)
+{
+    json_unsigned(json, "bytes", amount_rounded(amount.bytes));
+    json_unsigned(json, "blocks", amount_rounded(amount.blocks));
+}
+
+static void write_amount(struct json *json, const char *name, struct amount amount)
+{
+    json_begin_object(json, name);
+    write_figures(json, amount);
+    json_end_object(json);
+}
+
+static void write_reaches(struct json *json, const struct report *report,
+                          const struct amount amounts[REACH_KINDS])
+{
+    for (size_t reach = REACH_LOST; report->was_scanned && reach > REACH_UNKNOWN; reach--)
+        write_amount(json, reach_names[reach], amounts[reach]);
+}
+
+static void write_frame(struct json *json, const struct stack_frame *frame, struct text *label)
+{
+    text_truncate(label, 0);
+    stack_frame_label(frame, label);
+    json_begin_object(json, NULL);
+    json_string(json, "label", text_string(label));
+    json_string(json, "function", frame->function);
+    json_string(json, "file", frame->file);
+    json_unsigned(json, "line", frame->line);
+    json_string(json, "module", frame->module);
+    json_unsigned(json, "address", frame->address);
+    json_bool(json, "inlined", frame->is_inlined);
+    json_end_object(json);
+}
+
+static void write_finding(struct json *json, const struct report *report,
+                          const struct finding *finding)
+{
+    struct text label = {0};
+
+    json_begin_object(json, NULL);
+    write_figures(json, finding->total);
+    write_reaches(json, report, finding->amounts);
+    json_unsigned(json, "oldest_ns", finding->oldest_age_ns);
+    json_unsigned(json, "newest_ns", finding->newest_age_ns);
+    json_string(json, "verdict", verdict_name(finding->trend.verdict));
+    json_signed(json, "bytes_per_second", (int64_t)finding->trend.bytes_per_second);
+    json_begin_array(json, "pids");
+    vector_for_each(pid, &finding->pids)
+        json_signed(json, NULL, *pid);
+    json_end_array(json);
+    json_bool(json, "cut_short", finding->origin->is_cut_short);
+    json_begin_array(json, "frames");
+    for (size_t i = 0; i < finding->origin->frame_count; i++)
+        write_frame(json, finding->origin->frames[i], &label);
+    json_end_array(json);
+    json_end_object(json);
+    text_close(&label);
+}
+
+static void write_processes(struct json *json, const struct report *report)
+{
+    json_begin_array(json, "processes");
+    vector_for_each(process, &report->processes) {
+        json_begin_object(json, NULL);
+        json_signed(json, "pid", (*process)->pid);
+        json_string(json, "name", (*process)->name);
+        write_figures(json, (*process)->total);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+void report_as_json(const struct report *report, struct text *out)
+{
+    struct json json = {.out = out};
+    uint64_t top = report->options->top;
+
+    json_begin_object(&json, NULL);
+    json_string(&json, "format", "sonde-leaks");
+    json_unsigned(&json, "version", VERSION);
+    json_string(&json, "tracker", report->tracker_name);
+    json_bool(&json, "final", report->is_final);
+    json_unsigned(&json, "elapsed_ns", report->elapsed_ns);
+    json_unsigned(&json, "sample_bytes", report->options->sample_bytes);
+    write_figures(&json, report->total);
+    write_reaches(&json, report, report->amounts);
+    write_amount(&json, "runtime", report->runtimes);
+    json_begin_object(&json, "drops");
+    vector_for_each(drop, &report->census->drops)
+        json_unsigned(&json, drop->key, drop->count);
+    json_end_object(&json);
+    write_processes(&json, report);
+    json_begin_array(&json, "stacks");
+    for (size_t i = 0; i < report->findings.count && (top == 0 || i < top); i++)
+        write_finding(&json, report, report->findings.items[i]);
+    json_end_array(&json);
+    json_end_object(&json);
+}

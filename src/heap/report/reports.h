@@ -1,0 +1,14 @@
+/* The forms in which a report is written. */
+#pragma once
+
+#include "heap/report/findings.h"
+
+#define LEAKS_TOP_NOT_GIVEN UINT64_MAX
+
+void report_as_text(const struct report *report, struct text *out);
+
+/* One object on one line. */
+void report_as_json(const struct report *report, struct text *out);
+
+void report_as_folded(const struct report *report, struct text *out);
+void report_as_flame_graph(const struct report *report, struct text *out);

@@ -1,0 +1,39 @@
+/* The report as stacks that are weighted by their bytes. */
+#include "heap/report/reports.h"
+#include "report/stack_report.h"
+
+static void weigh(const struct report *report, struct weighted_stacks *out)
+{
+    struct stack_frames frames = {0};
+
+    out->unit = WEIGHT_BYTES;
+    out->title = "Outstanding memory";
+    out->duration_ns = report->elapsed_ns;
+    vector_for_each(finding, &report->findings) {
+        const struct origin *origin = (*finding)->origin;
+
+        frames.count = 0;
+        for (size_t i = 0; i < origin->frame_count; i++)
+            vector_push(&frames, *origin->frames[i]);
+        stack_report_add(out, &frames, NULL, amount_rounded((*finding)->total.bytes));
+    }
+    vector_close(&frames);
+}
+
+void report_as_folded(const struct report *report, struct text *out)
+{
+    struct weighted_stacks stacks = {0};
+
+    weigh(report, &stacks);
+    folded_write(&stacks, out);
+    weighted_stacks_close(&stacks);
+}
+
+void report_as_flame_graph(const struct report *report, struct text *out)
+{
+    struct weighted_stacks stacks = {.shows_lines = true};
+
+    weigh(report, &stacks);
+    flame_graph_write(&stacks, NULL, out);
+    weighted_stacks_close(&stacks);
+}

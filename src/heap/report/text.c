@@ -1,0 +1,203 @@
+/* The report for people: totals, then the largest stacks, with lost memory apart from the rest. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/units.h"
+#include "heap/report/reports.h"
+
+#define REACH_BIT(reach) (1U << (reach))
+
+enum {
+    USUAL_TOP = 10,
+    READABLE_BYTES = 10000,
+};
+
+struct section {
+    const char *title;
+    unsigned reaches;
+};
+
+static const struct section sections[] = {
+    {"Lost", REACH_BIT(REACH_LOST) | REACH_BIT(REACH_INDIRECTLY_LOST)},
+    {"Possibly lost", REACH_BIT(REACH_POSSIBLY_LOST)},
+    {"Still reachable", REACH_BIT(REACH_REACHABLE)},
+    {"In running processes", REACH_BIT(REACH_UNKNOWN)},
+};
+
+struct entry {
+    const struct finding *finding;
+    struct amount amount;
+};
+
+static const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void write_amount(struct amount amount, struct text *out)
+{
+    uint64_t bytes = amount_rounded(amount.bytes);
+    uint64_t blocks = amount_rounded(amount.blocks);
+
+    text_printf(out, "%" PRIu64 " byte%s", bytes, plural(bytes));
+    if (bytes >= READABLE_BYTES)
+        text_printf(out, " (%s)", units_format_size(bytes).string);
+    text_printf(out, " in %" PRIu64 " block%s", blocks, plural(blocks));
+}
+
+static struct amount amount_in(const struct amount amounts[REACH_KINDS], unsigned reaches)
+{
+    struct amount total = {0};
+
+    for (size_t reach = 0; reach < REACH_KINDS; reach++)
+        if (reaches & REACH_BIT(reach))
+            amount_add(&total, amounts[reach]);
+    return total;
+}
+
+static uint64_t top_of(const struct report *report)
+{
+    uint64_t top = report->options->top;
+
+    if (top == LEAKS_TOP_NOT_GIVEN)
+        return USUAL_TOP;
+    return top ? top : UINT64_MAX;
+}
+
+static void write_summary(const struct report *report, struct text *out)
+{
+    const struct leaks_options *options = report->options;
+
+    text_printf(out, "Outstanding after %s: %s", units_format_duration(report->elapsed_ns).string,
+                options->sample_bytes ? "about " : "");
+    write_amount(report->total, out);
+    text_printf(out, ", from %zu stack%s\n", report->findings.count,
+                plural(report->findings.count));
+    if (options->sample_bytes)
+        text_printf(out, "  Estimated from one sample in every %s allocated.\n",
+                    units_format_size(options->sample_bytes).string);
+    if (options->older_than_ns)
+        text_printf(out, "  Only blocks older than %s.\n",
+                    units_format_duration(options->older_than_ns).string);
+    if (options->min_size)
+        text_printf(out, "  Only blocks of %s or more.\n",
+                    units_format_size(options->min_size).string);
+    if (report->runtimes.blocks > 0) {
+        text_append_string(out, "  The C and C++ libraries keep another ");
+        write_amount(report->runtimes, out);
+        text_append_string(out, " (--show-runtime).\n");
+    }
+    vector_for_each(drop, &report->census->drops)
+        if (drop->count)
+            text_printf(out, "  Incomplete: %" PRIu64 " %s.\n", drop->count, drop->what);
+}
+
+static void write_processes(const struct report *report, struct text *out)
+{
+    if (report->processes.count < (report->options->in_kernel ? 1 : 2))
+        return;
+    text_printf(out, "\n%8s  %-16s %14s %10s\n", "PID", "PROCESS", "BYTES", "BLOCKS");
+    for (size_t i = 0; i < report->processes.count && i < top_of(report); i++) {
+        const struct process_total *process = report->processes.items[i];
+
+        text_printf(out, "%8d  %-16s %14" PRIu64 " %10" PRIu64 "\n", process->pid, process->name,
+                    amount_rounded(process->total.bytes), amount_rounded(process->total.blocks));
+    }
+    if (report->processes.count > top_of(report))
+        text_printf(out, "%8s  and %" PRIu64 " more\n", "",
+                    report->processes.count - top_of(report));
+}
+
+static void write_frame(const struct stack_frame *frame, struct text *out)
+{
+    text_append_string(out, "      ");
+    if (frame->function && frame->file && frame->line)
+        text_printf(out, "%s at %s:%u", frame->function, frame->file, frame->line);
+    else
+        stack_frame_describe(frame, out);
+    text_append_string(out, frame->is_inlined ? " (inlined)\n" : "\n");
+}
+
+static void write_entry(const struct report *report, const struct section *section,
+                        const struct entry *entry, struct text *out)
+{
+    const struct finding *finding = entry->finding;
+    struct amount indirect =
+        amount_in(finding->amounts, section->reaches & REACH_BIT(REACH_INDIRECTLY_LOST));
+    double growth = finding->trend.bytes_per_second;
+
+    text_append_string(out, "\n  ");
+    write_amount(entry->amount, out);
+    if (indirect.blocks > 0)
+        text_printf(out, " (%" PRIu64 " through other lost blocks)",
+                    amount_rounded(indirect.blocks));
+    text_printf(out, ", oldest %s", units_format_duration(finding->oldest_age_ns).string);
+    if (finding->trend.verdict != VERDICT_UNKNOWN)
+        text_printf(out, ", %s", verdict_name(finding->trend.verdict));
+    if (finding->trend.verdict == VERDICT_GROWING)
+        text_printf(out, " by %s/s", units_format_size(ceil(MAX(growth, 0))).string);
+    if (report->processes.count > 1 && finding->pids.count == 1)
+        text_printf(out, ", in process %d", finding->pids.items[0]);
+    else if (finding->pids.count > 1)
+        text_printf(out, ", in %zu processes", finding->pids.count);
+    text_append_char(out, '\n');
+
+    for (size_t i = 0; i < finding->origin->frame_count; i++)
+        write_frame(finding->origin->frames[i], out);
+    if (finding->origin->frame_count == 0)
+        text_append_string(out, "      (no stack)\n");
+    else if (finding->origin->is_cut_short)
+        text_append_string(out, "      (cut short)\n");
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+    const struct entry *a = left;
+    const struct entry *b = right;
+
+    if (a->amount.bytes != b->amount.bytes)
+        return a->amount.bytes < b->amount.bytes ? 1 : -1;
+    return a->finding->origin->serial < b->finding->origin->serial ? -1 : 1;
+}
+
+static void write_section(const struct report *report, const struct section *section,
+                          struct text *out)
+{
+    VECTOR(struct entry) entries = {0};
+    struct amount rest = {0};
+
+    vector_for_each(finding, &report->findings) {
+        struct entry entry = {*finding, amount_in((*finding)->amounts, section->reaches)};
+
+        if (entry.amount.blocks > 0)
+            vector_push(&entries, entry);
+    }
+    vector_sort(&entries, compare_entries);
+    if (report->was_scanned && (entries.count > 0 || section == sections)) {
+        text_printf(out, "\n%s: ", section->title);
+        write_amount(amount_in(report->amounts, section->reaches), out);
+        text_append_char(out, '\n');
+    }
+    for (size_t i = 0; i < entries.count; i++) {
+        if (i < top_of(report))
+            write_entry(report, section, &entries.items[i], out);
+        else
+            amount_add(&rest, entries.items[i].amount);
+    }
+    if (entries.count > top_of(report)) {
+        text_append_string(out, "\n  and ");
+        write_amount(rest, out);
+        text_printf(out, " from smaller stacks (--top %zu)\n", entries.count);
+    }
+    vector_close(&entries);
+}
+
+void report_as_text(const struct report *report, struct text *out)
+{
+    write_summary(report, out);
+    write_processes(report, out);
+    for (size_t i = 0; i < COUNT_OF(sections); i++)
+        write_section(report, &sections[i], out);
+    if (!report->is_final)
+        text_append_char(out, '\n');
+}

@@ -1,0 +1,269 @@
+/* Reads the heap agent's ring. Everything in it is checked, as the target can write anything. */
+#include "heap/trackers/agent/channel.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+/* A fork that the watcher has not found by then has gone, or has left the family. */
+#define STRAY_PATIENCE_NS (3 * NS_PER_SECOND)
+#define STACK_WORDS_BYTES (HEAP_STACK_WORDS * sizeof(uint64_t))
+
+enum {
+    MIN_RING_BITS = 8,
+    MAX_RING_BITS = 28,
+    SLOTS_BACKED_AHEAD = 1 << 17,
+    EVENTS_IN_A_BATCH = 64,
+    EVENTS_BETWEEN_TAILS = 4 * EVENTS_IN_A_BATCH,
+};
+
+_Static_assert(sizeof(struct heap_answers) % HEAP_PAGE_BYTES == 0, "it is a mapping of its own");
+
+static unsigned ring_bits_for(uint64_t ring_bytes)
+{
+    unsigned bits = MIN_RING_BITS;
+
+    while (bits < MAX_RING_BITS && sizeof(union heap_slot) << bits < ring_bytes)
+        bits++;
+    return bits;
+}
+
+uint64_t channel_bytes(uint64_t ring_bytes)
+{
+    return heap_channel_bytes(ring_bits_for(ring_bytes));
+}
+
+bool channel_open(struct channel *channel, uint64_t ring_bytes, struct error *error)
+{
+    channel->ring_bits = ring_bits_for(ring_bytes);
+    if (!shared_open(&channel->shared, HEAP_CHANNEL_NAME, heap_channel_bytes(channel->ring_bits),
+                     SHARED_WRITABLE, error))
+        return false;
+
+    void *words = mmap(NULL, STACK_WORDS_BYTES, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    if (words == MAP_FAILED) {
+        shared_close(&channel->shared);
+        return error_set_errno(error, "can't get memory for the agent's stacks");
+    }
+    channel->stack_words = words;
+    channel->memory = channel->shared.memory;
+    channel->memory->stack_words_used = HEAP_STACK_FIRST;
+    channel->by_tag = memory_alloc(HEAP_TAGS * sizeof(struct sender *));
+    vector_push(&channel->files, (struct channel_file){0});
+    return true;
+}
+
+void channel_back_ring(struct channel *channel, uint64_t slots)
+{
+    slots = ALIGN_UP(MIN(slots, UINT64_C(1) << channel->ring_bits),
+                     HEAP_PAGE_BYTES / sizeof(union heap_slot));
+    if (slots <= channel->backed_slots)
+        return;
+    madvise(&channel->memory->ring[channel->backed_slots],
+            (slots - channel->backed_slots) * sizeof(union heap_slot), MADV_POPULATE_WRITE);
+    channel->backed_slots = slots;
+}
+
+static struct sender *sender_with_pid(struct channel *channel, uint32_t namespace_pid)
+{
+    vector_for_each(sender, &channel->senders)
+        if ((*sender)->namespace_pid == namespace_pid)
+            return *sender;
+
+    struct sender *sender = memory_alloc(sizeof(*sender));
+
+    *sender = (struct sender){namespace_pid, memory_alloc(sizeof(struct ledger)),
+                              .first_heard_ns = clock_now_ns()};
+    vector_push(&channel->senders, sender);
+    return sender;
+}
+
+static void free_ledger(struct ledger *ledger)
+{
+    ledger_close(ledger);
+    free(ledger);
+}
+
+struct sender *channel_add_member(struct channel *channel, struct family_member *member)
+{
+    struct sender *sender = sender_with_pid(channel, member->process->namespace_pid);
+
+    if (sender->member)
+        return NULL;
+    if (ledger_is_empty(sender->ledger)) {
+        free_ledger(sender->ledger);
+        sender->ledger = member->ledger;
+    } else {
+        free_ledger(member->ledger);
+        member->ledger = sender->ledger;
+    }
+    sender->member = member;
+    member->has_loaded = sender->load != 0;
+    return sender;
+}
+
+void channel_remove_sender(struct channel *channel, struct sender *sender)
+{
+    for (size_t tag = 0; tag < HEAP_TAGS; tag++) {
+        if (channel->by_tag[tag] == sender) {
+            channel->by_tag[tag] = NULL;
+            __atomic_store_n(&channel->memory->owners[tag], 0, __ATOMIC_RELAXED);
+        }
+    }
+    vector_remove(&channel->senders, sender);
+    if (!sender->member)
+        free_ledger(sender->ledger);
+    free(sender);
+}
+
+static inline uint32_t tag_of(const union heap_slot *slot)
+{
+    return slot->subject >> (HEAP_ADDRESS_BITS + HEAP_KIND_BITS);
+}
+
+static void apply(struct channel *channel, struct family *family, const union heap_slot *slot,
+                  uint32_t tick)
+{
+    struct sender *sender = channel->by_tag[tag_of(slot)];
+    struct ledger_event event = {
+        .kind = slot->subject >> HEAP_ADDRESS_BITS & ((1 << HEAP_KIND_BITS) - 1),
+        .stack = slot->detail >> HEAP_SIZE_BITS,
+        .address = slot->subject & HEAP_ADDRESS_MASK,
+        .size = slot->detail & HEAP_SIZE_MASK,
+    };
+
+    if (event.kind == EVENT_STACK_WORD) {
+        channel->stack_words[event.stack] = event.size << HEAP_ADDRESS_BITS | event.address;
+        if (event.stack >= channel->stack_word_count)
+            __atomic_store_n(&channel->stack_word_count, event.stack + 1, __ATOMIC_RELEASE);
+    } else if (event.kind == EVENT_ANNOUNCE) {
+        if (channel->senders.count < HEAP_TAGS)
+            channel->by_tag[tag_of(slot)] = sender_with_pid(channel, event.address);
+    } else if (sender && event.kind == EVENT_LOADER) {
+        sender->load = event.size;
+        sender->load_tag = tag_of(slot);
+        if (sender->member)
+            family_note_load(family, sender->member);
+    } else if (sender) {
+        if (event.kind == EVENT_MAP && event.stack != HEAP_STACK_NESTED && channel->php_lines &&
+            sender->member)
+            event.stack = php_lines_stack(channel->php_lines, sender->member->process->pid,
+                                          event.address, event.stack);
+        ledger_apply(sender->ledger, &event, tick);
+    }
+}
+
+/* Takes events out of the ring, and starts fetching the parts of the ledgers that they concern. */
+static size_t take_batch(struct channel *channel, union heap_slot batch[EVENTS_IN_A_BATCH])
+{
+    uint64_t mask = (UINT64_C(1) << channel->ring_bits) - 1;
+    size_t count = 0;
+
+    for (; count < EVENTS_IN_A_BATCH; count++, channel->tail++) {
+        union heap_slot *slot = &channel->memory->ring[channel->tail & mask];
+
+        batch[count].subject = __atomic_load_n(&slot->subject, __ATOMIC_ACQUIRE);
+        if (!batch[count].subject)
+            break;
+        batch[count].detail = __atomic_load_n(&slot->detail, __ATOMIC_RELAXED);
+        __atomic_store_n(&slot->detail, (channel->tail >> channel->ring_bits) + 1,
+                         __ATOMIC_RELAXED);
+        __atomic_store_n(&slot->subject, 0, __ATOMIC_RELEASE);
+
+        const struct sender *sender = channel->by_tag[tag_of(&batch[count])];
+
+        if (sender)
+            blocks_prefetch(&sender->ledger->blocks, batch[count].subject & HEAP_ADDRESS_MASK);
+    }
+    return count;
+}
+
+/* Stops after one lap, which is enough for all that was sent before it began. */
+size_t channel_drain(struct channel *channel, struct family *family)
+{
+    union heap_slot batch[EVENTS_IN_A_BATCH];
+    uint32_t tick = ledger_tick(clock_now_ns());
+    size_t total = 0;
+
+    for (size_t count = EVENTS_IN_A_BATCH;
+         count == EVENTS_IN_A_BATCH && !(total >> channel->ring_bits);) {
+        count = take_batch(channel, batch);
+        total += count;
+        /* Writers read the tail for each event, so each change of it costs them a cache miss. */
+        if (total && (count < EVENTS_IN_A_BATCH || total % EVENTS_BETWEEN_TAILS == 0))
+            __atomic_store_n(&channel->memory->tail, channel->tail, __ATOMIC_RELEASE);
+        for (size_t i = 0; i < count; i++)
+            apply(channel, family, &batch[i], tick);
+    }
+    channel_back_ring(channel,
+                      channel->tail + MIN(4 * channel->tail, (uint64_t)SLOTS_BACKED_AHEAD));
+    return total;
+}
+
+void channel_settle(struct channel *channel, struct family *family)
+{
+    struct missed missed =
+        losses_take(&family->losses, &channel->memory->drops, &channel->counted_drops);
+
+    channel_drain(channel, family);
+    for (size_t i = channel->senders.count; i-- > 0;) {
+        struct sender *sender = channel->senders.items[i];
+
+        losses_set_aside(&family->losses, &missed, sender->ledger);
+        if (!sender->member && clock_now_ns() - sender->first_heard_ns > STRAY_PATIENCE_NS)
+            channel_remove_sender(channel, sender);
+    }
+    free(missed.releases);
+}
+
+size_t channel_read_stack(const struct channel *channel, uint32_t stack,
+                          uint64_t frames[HEAP_STACK_DEPTH], bool *is_cut_short)
+{
+    const uint64_t *words = channel->stack_words;
+    size_t count = __atomic_load_n(&channel->stack_word_count, __ATOMIC_ACQUIRE);
+
+    if (stack < HEAP_STACK_FIRST || stack >= count)
+        return 0;
+
+    uint64_t header = __atomic_load_n(&words[stack], __ATOMIC_RELAXED);
+    size_t depth =
+        MIN(MIN(header % HEAP_STACK_CUT_SHORT, (size_t)HEAP_STACK_DEPTH), count - stack - 1);
+
+    *is_cut_short = header & HEAP_STACK_CUT_SHORT;
+    memcpy(frames, &words[stack + 1], depth * sizeof(*frames));
+    return depth;
+}
+
+void channel_retire(struct channel *channel)
+{
+    if (!channel->memory)
+        return;
+    while (channel->senders.count > 0)
+        channel_remove_sender(channel, channel->senders.items[0]);
+
+    size_t bytes = channel->stack_word_count * sizeof(uint64_t);
+    uint64_t *kept = memcpy(memory_alloc(bytes + 1), channel->stack_words, bytes);
+
+    munmap(channel->stack_words, STACK_WORDS_BYTES);
+    channel->stack_words = kept;
+    /* A fork that sonde never found would otherwise hold on to these pages. */
+    madvise(channel->memory, channel->shared.size, MADV_REMOVE);
+    channel->memory = NULL;
+    shared_close(&channel->shared);
+    vector_for_each(patches, &channel->patches)
+        patches_close(patches);
+    vector_close(&channel->patches);
+    vector_close(&channel->senders);
+    free((void *)channel->by_tag);
+}
+
+void channel_close(struct channel *channel)
+{
+    channel_retire(channel);
+    vector_close(&channel->files);
+    free(channel->stack_words);
+}

@@ -1,0 +1,415 @@
+/* The sensor that loads nothing into the target: uprobes on its allocators (heap_events.bpf.c). */
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "arch/registers.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "engine/links.h"
+#include "heap/trackers/agent/install.h"
+#include "heap/trackers/ebpf/abi.h"
+#include "heap/trackers/ebpf/bpf_stacks.h"
+#include "heap/trackers/ebpf/places.h"
+#include "heap/trackers/ebpf/rules.h"
+#include "providers/uprobe/request.h"
+
+enum {
+    RECORDS_IN_A_DRAIN = HEAP_RECORD_RING_BYTES / sizeof(struct heap_record),
+};
+
+struct uprobe_sensing {
+    struct family *family;
+    struct bpf_stacks stacks;
+    int entry_program_fd;
+    int leave_program_fd;
+    int requests_fd;
+    struct uprobe_rules rules;
+    struct table places_by_file;
+    struct link_closer closer;
+    uint32_t next_tag;
+    bool has_warned_of_seccomp;
+
+    /* Under the lock. */
+    struct ring_buffer *ring;
+    struct heap_drops *drops;
+    struct heap_drop_counts counted_drops;
+    uint64_t counted_firings;
+    struct family_member *by_tag[HEAP_SITE_TAGS];
+    VECTOR(struct family_member *) members;
+    uint32_t tick;
+    size_t drained;
+};
+
+struct probing {
+    uint32_t tag;
+    size_t unmapped_modules;
+    struct links links;
+    struct table probed_files;
+};
+
+static int apply_record(void *context, void *data, size_t size)
+{
+    struct uprobe_sensing *sensing = context;
+    const struct heap_record *record = data;
+    const struct family_member *member = sensing->by_tag[record->tag % HEAP_SITE_TAGS];
+    struct ledger_event event = {record->kind, HEAP_STACK_NESTED, record->address,
+                                 MIN(record->size, HEAP_SIZE_MASK)};
+    bool has_stack = event.kind == EVENT_ALLOCATE || event.kind == EVENT_POOL_ALLOCATE ||
+                     event.kind == EVENT_MAP;
+
+    (void)size;
+    if (has_stack && record->stack != HEAP_RECORD_NESTED) {
+        event.stack = bpf_stacks_number(&sensing->stacks, record->stack);
+        sensing->family->losses.stacks += record->stack == 0;
+    }
+    if (member)
+        ledger_apply(member->ledger, &event, sensing->tick);
+    return ++sensing->drained < RECORDS_IN_A_DRAIN ? 0 : -EINTR;
+}
+
+static bool open_maps(struct uprobe_sensing *sensing, struct error *error)
+{
+    struct host *host = sensing->stacks.host;
+    int records_fd = host->map_fd(host, "heap_records", error);
+    int drops_fd = records_fd < 0 ? -1 : host->map_fd(host, "heap_drops", error);
+
+    if (drops_fd < 0 || (sensing->requests_fd = host->map_fd(host, "uprobe_requests", error)) < 0)
+        return false;
+
+    void *drops =
+        mmap(NULL, sizeof(struct heap_drops), PROT_READ | PROT_WRITE, MAP_SHARED, drops_fd, 0);
+
+    sensing->drops = drops == MAP_FAILED ? NULL : drops;
+    sensing->ring = ring_buffer__new(records_fd, apply_record, sensing, NULL);
+    return (sensing->drops && sensing->ring) ||
+           error_set_errno(error, "can't map the tracker's ring");
+}
+
+static bool load_programs(struct uprobe_sensing *sensing, struct error *error)
+{
+    struct bpf_stacks *stacks = &sensing->stacks;
+    struct arena *arena = stacks->host->arena;
+    const struct location *sp = register_location(arena, register_stack_pointer());
+    const struct location *enter =
+        location_routine(arena, "heap_enter", register_argument_location(arena, 0),
+                         register_argument_location(arena, 1), sp,
+                         register_location(arena, register_frame_pointer()), NULL);
+    const struct location *leave = location_routine(
+        arena, "heap_leave", register_location(arena, register_return_value()), sp, NULL);
+
+    stacks->host->define_constant(stacks->host, "HEAP_RING_LIMIT",
+                                  sensing->family->options->buffer_bytes);
+    return (sensing->entry_program_fd = bpf_stacks_load(stacks, enter, error)) >= 0 &&
+           (sensing->leave_program_fd = bpf_stacks_load(stacks, leave, error)) >= 0;
+}
+
+static void uprobe_sensor_close(void *self)
+{
+    struct uprobe_sensing *sensing = self;
+
+    ring_buffer__free(sensing->ring);
+    if (sensing->drops)
+        munmap(sensing->drops, sizeof(*sensing->drops));
+    table_for_each(entry, &sensing->places_by_file) {
+        file_places_close(entry->value);
+        free(entry->value);
+    }
+    table_close(&sensing->places_by_file);
+    vector_close(&sensing->members);
+    bpf_stacks_close(&sensing->stacks); /* lets go of threads that wait, whom the links wait for */
+    link_closer_finish(&sensing->closer);
+    free(sensing);
+}
+
+static void *uprobe_sensor_open(struct family *family, struct error *error)
+{
+    struct uprobe_sensing *sensing = memory_alloc(sizeof(*sensing));
+
+    sensing->family = family;
+    if (bpf_stacks_open(&sensing->stacks, family, error) && load_programs(sensing, error) &&
+        open_maps(sensing, error) &&
+        uprobe_rules_open(&sensing->rules, sensing->stacks.host, error) &&
+        bpf_stacks_start(&sensing->stacks, error))
+        return sensing;
+    uprobe_sensor_close(sensing);
+    return NULL;
+}
+
+static const struct file_places *places_of(struct uprobe_sensing *sensing,
+                                           const struct module *module)
+{
+    void **slot =
+        table_put(&sensing->places_by_file, (const void *)&module->elf, sizeof(module->elf));
+
+    if (*slot)
+        return *slot;
+
+    struct file_places *places = *slot = memory_alloc(sizeof(*places));
+
+    file_places_find(places, module, allocators_in(&sensing->family->allocators, module));
+    if (places->avoids_uretprobes && !sensing->has_warned_of_seccomp) {
+        notice(sensing->family->notifier,
+               "on this kernel a uretprobe could end process %d, which has a seccomp filter; "
+               "without them, blocks from some of its allocator's functions may be missed",
+               module->process->pid);
+        sensing->has_warned_of_seccomp = true;
+    }
+    if (places->has_unknown_exit)
+        notice(sensing->family->notifier,
+               "an allocator of process %d can end by jumping through a pointer; without the "
+               "agent, blocks that it returns that way may be missed",
+               module->process->pid);
+    return places;
+}
+
+/* Returns are probed first, so that every call that is noted is also finished. */
+static bool probe_module(struct uprobe_sensing *sensing, struct probing *probing,
+                         const struct module *module, struct error *error)
+{
+    const struct file_places *found = places_of(sensing, module);
+    union heap_site site = {.tag = probing->tag};
+    bool ok = true;
+
+    for (size_t kind = PLACE_KINDS; ok && kind-- > 0;) {
+        struct uprobe_target target = {elf_attach_path(module->elf), module->process->pid,
+                                       kind == PLACE_RETURN, module};
+        int program_fd =
+            kind == PLACE_ENTRY ? sensing->entry_program_fd : sensing->leave_program_fd;
+        struct uprobe_places places = {0};
+
+        vector_for_each(place, &found->places[kind])
+            vector_push(&places,
+                        (struct uprobe_place){place->offset, place->cookie | place_cookie(site)});
+        ok = places.count == 0 || uprobe_attach(&target, &places, program_fd,
+                                                sensing->family->notifier, &probing->links, error);
+        vector_close(&places);
+    }
+    return ok;
+}
+
+static bool probe_new_files(struct uprobe_sensing *sensing, struct family_member *member,
+                            struct error *error)
+{
+    struct probing *probing = member->detail;
+
+    bpf_stacks_follow(&sensing->stacks, member->process->pid);
+    vector_for_each(module, &member->process->modules) {
+        void **is_probed = table_put(&probing->probed_files, (const void *)&(*module)->elf,
+                                     sizeof((*module)->elf));
+
+        if (*is_probed || (*module)->is_second_mapping)
+            continue;
+        *is_probed = probing;
+        if (!allocators_are_intact(&sensing->family->allocators, *module, error) ||
+            !probe_module(sensing, probing, *module, error))
+            return false;
+    }
+    return true;
+}
+
+static void forget_member(struct uprobe_sensing *sensing, const struct family_member *member,
+                          uint32_t tag)
+{
+    pthread_mutex_lock(&sensing->family->lock);
+    sensing->by_tag[tag] = NULL;
+    vector_remove(&sensing->members, member);
+    pthread_mutex_unlock(&sensing->family->lock);
+}
+
+static void uprobe_detach(void *self, struct family_member *member, enum departure departure)
+{
+    struct uprobe_sensing *sensing = self;
+    struct probing *probing = member->detail;
+
+    forget_member(sensing, member, probing->tag);
+    /* A server may end children faster than their links can be closed one after another. */
+    if (departure == MEMBER_ENDED) {
+        uprobe_close_in_background(&probing->links);
+    } else {
+        link_closer_finish(&sensing->closer);
+        link_closer_start(&sensing->closer, &probing->links);
+    }
+    /* They would go on firing in the new program, and in the way of holding it at its start. */
+    if (departure == MEMBER_REPLACED)
+        link_closer_finish(&sensing->closer);
+    vector_close(&probing->links);
+    table_close(&probing->probed_files);
+    free(probing);
+    member->detail = NULL;
+}
+
+static bool listen_to(struct uprobe_sensing *sensing, struct family_member *member,
+                      struct error *error)
+{
+    if (sensing->members.count == HEAP_SITE_TAGS)
+        return error_set(error, "too many processes are tracked");
+    while (sensing->by_tag[sensing->next_tag % HEAP_SITE_TAGS])
+        sensing->next_tag++;
+
+    struct probing *probing = memory_alloc(sizeof(*probing));
+
+    probing->tag = sensing->next_tag++ % HEAP_SITE_TAGS;
+    probing->unmapped_modules = member->process->unmapped.count;
+    if (probing->tag == 0)
+        uprobe_rules_forget(&sensing->rules); /* the tags have come round */
+    member->detail = probing;
+    pthread_mutex_lock(&sensing->family->lock);
+    sensing->by_tag[probing->tag] = member;
+    vector_push(&sensing->members, member);
+    pthread_mutex_unlock(&sensing->family->lock);
+    if (probe_new_files(sensing, member, error))
+        return true;
+    uprobe_detach(sensing, member, MEMBER_STILL_RUNS);
+    return false;
+}
+
+/* A uprobe in the middle of a jump that a killed sonde left would crash the process. */
+static void undo_abandoned_patches(struct uprobe_sensing *sensing, struct process *process)
+{
+    struct stopped stopped = {0};
+    struct error ignored;
+    bool is_intact = true;
+
+    vector_for_each(module, &process->modules)
+        is_intact &= allocators_are_intact(&sensing->family->allocators, *module, &ignored);
+    if (!is_intact && stopped_open(&stopped, process, &ignored))
+        patches_undo_abandoned(&stopped, &ignored);
+    stopped_close(&stopped);
+}
+
+static bool uprobe_sensor_attach(void *self, struct family_member *member, struct error *error)
+{
+    if (!install_check_unclaimed(member->process, error))
+        return false;
+    undo_abandoned_patches(self, member->process);
+    return listen_to(self, member, error);
+}
+
+static bool uprobe_inherit(void *self, const struct family_member *parent,
+                           struct family_member *child, struct error *error)
+{
+    (void)parent;
+    return listen_to(self, child, error);
+}
+
+/* Threads wait in the dynamic linker until their requests have been deleted. */
+static void visit_requests(struct uprobe_sensing *sensing, const struct family_member *answered)
+{
+    VECTOR(uint32_t) threads = {0};
+    uint32_t thread;
+    struct request request;
+
+    for (const uint32_t *after = NULL;
+         bpf_map_get_next_key(sensing->requests_fd, after, &thread) == 0; after = &thread) {
+        if (bpf_map_lookup_elem(sensing->requests_fd, &thread, &request) != 0)
+            continue;
+
+        struct family_member *member = sensing->by_tag[request.detail % HEAP_SITE_TAGS];
+
+        if (!member || member == answered)
+            vector_push(&threads, thread);
+        else
+            family_note_load(sensing->family, member);
+    }
+    vector_for_each(waiting, &threads)
+        bpf_map_delete_elem(sensing->requests_fd, waiting);
+    vector_close(&threads);
+}
+
+static bool uprobe_refresh(void *self, struct family_member *member, struct error *error)
+{
+    struct uprobe_sensing *sensing = self;
+    struct probing *probing = member->detail;
+    bool ok = probe_new_files(sensing, member, error);
+
+    if (probing->unmapped_modules != member->process->unmapped.count)
+        uprobe_rules_forget(&sensing->rules);
+    probing->unmapped_modules = member->process->unmapped.count;
+    pthread_mutex_lock(&sensing->family->lock);
+    visit_requests(sensing, member);
+    member->has_loaded = false;
+    pthread_mutex_unlock(&sensing->family->lock);
+    return ok;
+}
+
+static void uprobe_turn(void *self)
+{
+    struct uprobe_sensing *sensing = self;
+
+    bpf_stacks_refresh(&sensing->stacks);
+}
+
+static size_t uprobe_drain(void *self)
+{
+    struct uprobe_sensing *sensing = self;
+
+    sensing->tick = ledger_tick(clock_now_ns());
+    sensing->drained = 0;
+    ring_buffer__consume(sensing->ring);
+    visit_requests(sensing, NULL);
+    return sensing->drained;
+}
+
+static bool is_any(const struct block *block, const void *context)
+{
+    (void)block, (void)context;
+    return true;
+}
+
+static void uprobe_settle(void *self)
+{
+    struct uprobe_sensing *sensing = self;
+    struct losses *losses = &sensing->family->losses;
+    struct missed missed = losses_take(losses, sensing->drops, &sensing->counted_drops);
+    uint64_t firings = bpf_stacks_dropped_firings(&sensing->stacks) - sensing->counted_firings;
+
+    uprobe_drain(sensing);
+
+    /* A probe that the engine had no room to run may have been any block's release. */
+    sensing->counted_firings += firings;
+    losses->releases += firings;
+    missed.unmaps |= firings > 0;
+    vector_for_each(member, &sensing->members) {
+        losses_set_aside(losses, &missed, (*member)->ledger);
+        if (firings > 0)
+            losses->blocks_set_aside += blocks_remove_if(&(*member)->ledger->blocks, is_any, NULL);
+    }
+    free(missed.releases);
+}
+
+/* The stack was taken inside the allocator. As with the agent, only mappings have PHP frames. */
+static void uprobe_name_stack(void *self, uint64_t stack, struct stack_frames *out)
+{
+    size_t own = 0;
+    size_t kept = 0;
+
+    bpf_stacks_name(&((struct uprobe_sensing *)self)->stacks, (uint32_t)stack, out);
+    while (own < out->count && out->items[own++].is_inlined)
+        continue;
+
+    const char *allocator = own ? out->items[own - 1].function : NULL;
+    bool is_mapping = allocator && (strstr(allocator, "mmap") || strstr(allocator, "mremap"));
+
+    for (size_t i = own; i < out->count; i++)
+        if (is_mapping || out->items[i].kind != STACK_PHP)
+            out->items[kept++] = out->items[i];
+    out->count = kept;
+}
+
+const struct sensor uprobe_sensor = {
+    .name = "ebpf",
+    .open = uprobe_sensor_open,
+    .attach = uprobe_sensor_attach,
+    .inherit = uprobe_inherit,
+    .refresh = uprobe_refresh,
+    .detach = uprobe_detach,
+    .turn = uprobe_turn,
+    .drain = uprobe_drain,
+    .settle = uprobe_settle,
+    .name_stack = uprobe_name_stack,
+    .close = uprobe_sensor_close,
+};

@@ -1,0 +1,90 @@
+/* src/report knows nothing of targets, so frames are translated here. */
+#include "report/stack_report.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+static const enum frame_kind frame_kinds[] = {
+    [STACK_NATIVE] = FRAME_NATIVE, [STACK_KERNEL] = FRAME_KERNEL, [STACK_JAVA] = FRAME_JAVA,
+    [STACK_PHP] = FRAME_PHP,       [STACK_JIT] = FRAME_JIT,
+};
+
+static uint32_t group_frame(struct weighted_stacks *report, const char *name)
+{
+    return weighted_stacks_frame(report, &(struct weighted_frame){name, .kind = FRAME_GROUP});
+}
+
+void stack_report_add(struct weighted_stacks *report, const struct stack_frames *frames,
+                      const struct strings *groups, uint64_t weight)
+{
+    VECTOR(uint32_t) indexes = {0};
+    struct text label = {0};
+
+    for (size_t i = 0; i < frames->count; i++) {
+        const struct stack_frame *frame = &frames->items[i];
+
+        text_truncate(&label, 0);
+        stack_frame_label(frame, &label);
+
+        struct weighted_frame weighted = {text_string(&label), frame->module, frame->file,
+                                          frame->line, frame_kinds[frame->kind]};
+
+        vector_push(&indexes, weighted_stacks_frame(report, &weighted));
+    }
+    if (frames->is_cut_short)
+        vector_push(&indexes,
+                    weighted_stacks_frame(report, &(struct weighted_frame){"[cut short]"}));
+    for (size_t i = 0; groups && i < groups->count; i++)
+        vector_push(&indexes, group_frame(report, groups->items[i]));
+    weighted_stacks_add(report, indexes.items, indexes.count, weight);
+    text_close(&label);
+    vector_close(&indexes);
+}
+
+void stack_report_fold_interpreter(struct stack_frames *frames)
+{
+    const char *interpreter = NULL; /* the module of the last native frame outside PHP's */
+    bool is_called_by_php = false;
+    size_t first_kept = frames->count;
+
+    for (size_t i = frames->count; i-- > 0;) {
+        struct stack_frame frame = frames->items[i];
+
+        if (is_called_by_php && frame.kind == STACK_NATIVE && !frame.function &&
+            frame.module == interpreter)
+            continue;
+        is_called_by_php = frame.kind == STACK_PHP;
+        if (frame.kind == STACK_NATIVE)
+            interpreter = frame.module;
+        frames->items[--first_kept] = frame;
+    }
+    frames->count -= first_kept;
+    if (first_kept > 0)
+        memmove(frames->items, frames->items + first_kept, frames->count * sizeof(*frames->items));
+}
+
+bool stack_report_check_path(const char *path, struct error *error)
+{
+    int fd = path ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666) : -1;
+
+    if (fd >= 0) {
+        unlink(path);
+        close(fd);
+    }
+    return !path || fd >= 0 || (errno == EEXIST && access(path, W_OK) == 0) ||
+           error_set_errno(error, "cannot write %s", path);
+}
+
+bool stack_report_save(const char *path, const struct text *contents, struct error *error)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    bool was_saved = (fd >= 0 && file_write_all(fd, text_string(contents), contents->length)) ||
+                     error_set_errno(error, "cannot write %s", path);
+
+    file_close(&fd);
+    return was_saved;
+}
