@@ -61,7 +61,7 @@ static inline bool is_tracking(void)
 {
     if (!LOAD(is_active))
         return false;
-    if (!lifeline_is_cut(&heap_setup.channel->lifeline))
+    if (!sonde_has_gone(&heap_setup.channel->liveness))
         return true;
     switch_off();
     return false;

@@ -1,9 +1,9 @@
 /*
  * Sampling. Points fall at random on the stream of allocated bytes, and a block with a point in it
- * is reported. The gaps are exponential, so it does not matter which lane a block is counted in,
+ * is reported. The gaps are exponential, so it does not matter which stripe a block is counted in,
  * and sonde can weight each block by the inverse of its chance.
  *
- * The stubs of the commonest functions read heap_lanes and heap_filter without coming here.
+ * The stubs of the commonest functions read heap_stripes and heap_filter without coming here.
  */
 #include "agents/heap/heap.h"
 
@@ -14,7 +14,7 @@ enum {
     LN_2 = 45426, /* with FRACTION_BITS */
 };
 
-AGENT_EXPORT struct heap_lane heap_lanes[1 << HEAP_LANE_BITS];
+AGENT_EXPORT struct heap_stripe heap_stripes[1 << HEAP_STRIPE_BITS];
 
 /* How many sampled blocks each bucket holds. */
 AGENT_EXPORT uint8_t heap_filter[HEAP_FILTER_BYTES] PAGE_ALIGNED;
@@ -62,25 +62,25 @@ void sample_reset(void)
 
 void sample_start(void)
 {
-    for (size_t lane = 0; heap_setup.sample_bytes && lane < 1 << HEAP_LANE_BITS; lane++)
-        heap_lanes[lane].bytes_left = next_gap();
+    for (size_t stripe = 0; heap_setup.sample_bytes && stripe < 1 << HEAP_STRIPE_BITS; stripe++)
+        heap_stripes[stripe].bytes_left = next_gap();
 }
 
 void sample_stop(void)
 {
     for (size_t i = 0; heap_setup.sample_bytes && i < HEAP_FILTER_BYTES; i++)
         STORE(heap_filter[i], 0);
-    for (size_t lane = 0; heap_setup.sample_bytes && lane < 1 << HEAP_LANE_BITS; lane++)
-        STORE(heap_lanes[lane].bytes_left, UINT64_MAX);
+    for (size_t stripe = 0; heap_setup.sample_bytes && stripe < 1 << HEAP_STRIPE_BITS; stripe++)
+        STORE(heap_stripes[stripe].bytes_left, UINT64_MAX);
 }
 
 /* The stubs see the stack pointer with the return address pushed. */
 bool sample_is_due(uint64_t size, uint64_t stack_pointer)
 {
-    struct heap_lane *lane = &heap_lanes[heap_lane_of(stack_pointer - sizeof(void *))];
-    uint64_t left = LOAD(lane->bytes_left);
+    struct heap_stripe *stripe = &heap_stripes[heap_stripe_of(stack_pointer - sizeof(void *))];
+    uint64_t left = LOAD(stripe->bytes_left);
 
-    STORE(lane->bytes_left, size <= left ? left - size : next_gap());
+    STORE(stripe->bytes_left, size <= left ? left - size : next_gap());
     return size > left;
 }
 

@@ -56,7 +56,7 @@ static inline bool put(uint64_t subject, uint64_t detail)
             __builtin_prefetch(&channel->ring[(index + PREFETCHED_SLOTS) & mask], 1);
             return true;
         }
-        if (lifeline_is_cut(&channel->lifeline))
+        if (sonde_has_gone(&channel->liveness))
             return false;
 
         /* Others are ahead, so skip what they have filled. */
@@ -147,7 +147,7 @@ void send_loader_event(void)
     for (uint64_t waited_ns = 0; waited_ns < heap_setup.loader_wait_ns;
          waited_ns += LOADER_NAP_NS) {
         if (LOAD(channel->loads_seen[LOAD(identity->tag_and_pid) >> 32]) == load ||
-            lifeline_is_cut(&channel->lifeline))
+            sonde_has_gone(&channel->liveness))
             return;
         nap();
     }

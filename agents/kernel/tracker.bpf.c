@@ -243,7 +243,7 @@ static __always_inline int allocated(void *context, enum allocator allocator, __
 
 /*
  * The kernel skips a program that an interrupt enters while it is running, and interrupts do much
- * of the freeing. So each has a twin, and one of the two is always free to run.
+ * of the freeing. So each has a copy, and one of the two is always free to run.
  */
 #define ON_FREE(tracepoint, name, index)                  \
     SEC("raw_tp/" #tracepoint) int name(__u64 *arguments) \
@@ -253,11 +253,11 @@ static __always_inline int allocated(void *context, enum allocator allocator, __
     }
 
 ON_FREE(kfree, free_block, 1)
-ON_FREE(kfree, free_block_twin, 1)
+ON_FREE(kfree, free_block_copy, 1)
 ON_FREE(kmem_cache_free, free_object, 1)
-ON_FREE(kmem_cache_free, free_object_twin, 1)
+ON_FREE(kmem_cache_free, free_object_copy, 1)
 ON_FREE(mm_page_free, free_pages, 0)
-ON_FREE(mm_page_free, free_pages_twin, 0)
+ON_FREE(mm_page_free, free_pages_copy, 0)
 
 static long forget_one_of_many(__u32 index, __u64 *array)
 {

@@ -32,7 +32,7 @@ INLINE uint64_t scatter(uint64_t number, unsigned bits)
     return number * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
 }
 
-INLINE unsigned lane_of(const uint64_t *stack)
+INLINE unsigned shard_of(const uint64_t *stack)
 {
     return scatter((uintptr_t)stack >> SMALLEST_STACK_BITS, 3);
 }
@@ -68,7 +68,7 @@ __attribute__((flatten)) HOOK timer_enter(struct timer_state *state, uint64_t fu
     struct timing_function *times;
     struct timer_call *call;
 
-    if (!state->results || lifeline_is_cut(&state->results->lifeline))
+    if (!state->results || sonde_has_gone(&state->results->liveness))
         return;
     times = &state->results->functions[function];
     call = find_call(state, key_of(function, stack));
@@ -80,7 +80,7 @@ __attribute__((flatten)) HOOK timer_enter(struct timer_state *state, uint64_t fu
         timing_add(&times->untimed, 1);
         return;
     }
-    timing_enter(times, lane_of(stack));
+    timing_enter(times, shard_of(stack));
     call->return_address = *stack;
     call->start_ticks = timing_ticks();
 }
@@ -92,12 +92,12 @@ __attribute__((flatten)) HOOK timer_leave(struct timer_state *state, uint64_t fu
     struct timer_call *call;
     struct timing_function *times;
 
-    if (!state->results || lifeline_is_cut(&state->results->lifeline) ||
+    if (!state->results || sonde_has_gone(&state->results->liveness) ||
         !(call = find_call(state, key_of(function, stack))))
         return;
     times = &state->results->functions[function];
     if (call->return_address == *stack)
-        timing_leave(times, lane_of(stack), timing_ticks() - call->start_ticks, false);
+        timing_leave(times, shard_of(stack), timing_ticks() - call->start_ticks, false);
     else
         timing_add(&times->abandoned, 1);
     __atomic_store_n(&call->key, 0, __ATOMIC_RELEASE);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "abi/lifeline.h"
+#include "abi/liveness.h"
 
 #define JOURNAL_NAME "journal"
 
@@ -21,7 +21,7 @@ struct journal_entry {
 };
 
 struct journal {
-    struct lifeline lifeline;
+    struct liveness liveness;
     uint64_t count;
     struct journal_entry entries[]; /* oldest first; the last may not have been applied */
 };

@@ -36,7 +36,7 @@ enum drop {
     DROP_SPECULATION_UNAVAILABLE,
     DROP_STACK,           /* the table of stacks was full */
     DROP_STACK_CUT_SHORT, /* a stack could not be walked to its end */
-    DROP_FIRING,          /* every frame was in use, so no clause ran */
+    DROP_FIRING,          /* every workspace was in use, so no clause ran */
     DROP_NESTED_FAULT,    /* a clause of ERROR faulted */
     DROP_SIGNAL,          /* raise() or stop() could not send its signal */
     DROP_KINDS,
@@ -62,9 +62,9 @@ struct state {
 };
 
 /*
- * The values of the map `claims`, one for each frame, which the runtime also maps. A firing makes
- * the sequence odd before it reads `state` or the clock, and even again after its last effect. So
- * once every odd sequence has changed, all that began earlier has landed.
+ * The values of the map `claims`, one for each workspace, which the runtime also maps. A firing
+ * makes the sequence odd before it reads `state` or the clock, and even again after its last
+ * effect. So once every odd sequence has changed, all that began earlier has landed.
  */
 struct claim {
     __u64 sequence;
@@ -72,9 +72,9 @@ struct claim {
 };
 
 /* The start of the memory that one firing works in. Variables and temporaries follow it. */
-struct frame {
-    __u64 address; /* of this frame, as a number: D's pointers are never BPF pointers */
-    __u32 slot;    /* which frame this is, below FRAME_SLOTS */
+struct workspace {
+    __u64 address; /* of this workspace, as a number: D's pointers are never BPF pointers */
+    __u32 slot;    /* which workspace this is, below WORKSPACE_SLOTS */
     __u32 cpu;
     __u32 probe_id;
     __u32 site_data; /* struct site's data */

@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include "abi/lifeline.h"
+#include "abi/liveness.h"
 #include "abi/recorder_rings.h"
 
 #define RECORDER_SETUP_NAME "recorder-setup"
@@ -15,9 +15,9 @@ enum recorder_state {
 
 /* Read-only in the process. A later sonde reads the first three members: never change them. */
 struct recorder_setup {
-    struct lifeline lifeline;
-    struct recorder_lanes *lanes;
-    uint64_t lanes_size;
+    struct liveness liveness;
+    struct recorder_rings *rings;
+    uint64_t rings_size;
     enum recorder_state *state;
 
     /* The vDSO's. */

@@ -7,10 +7,10 @@
 #include <linux/types.h>
 
 enum {
-    RECORDER_LANE_BITS = 8,
-    RECORDER_LANES = 1 << RECORDER_LANE_BITS,
-    RECORDER_LANES_TRIED = 8,
-    RECORDER_HITS_A_LANE = 128,
+    RECORDER_RING_BITS = 8,
+    RECORDER_RINGS = 1 << RECORDER_RING_BITS,
+    RECORDER_RINGS_TRIED = 8,
+    RECORDER_HITS_A_RING = 128,
     RECORDER_ARGUMENTS = 6,
     RECORDER_TARGET_BITS = 12,
     RECORDER_SPOT_JUMPS = 1 << 30, /* in a spot's number: it is a tail call through a pointer */
@@ -28,19 +28,19 @@ struct recorded_hit {
 };
 
 /* One thread's ring. The thread writes `head`, `is_busy` and the hits, and BPF the rest. */
-struct recorder_lane {
+struct recorder_ring {
     __u64 owner; /* the thread pointer, or 0 */
     __u64 epoch;
     __u64 head;
     __u64 tail;
     __u64 is_busy; /* a signal handler that finds it set keeps out */
     __u64 padding[3];
-    struct recorded_hit hits[RECORDER_HITS_A_LANE];
+    struct recorded_hit hits[RECORDER_HITS_A_RING];
 };
 
-struct recorder_lanes {
+struct recorder_rings {
     /*
-     * A lane is open only while its epoch is this one. It goes up whenever the process makes a
+     * A ring is open only while its epoch is this one. It goes up whenever the process makes a
      * task, which may have the thread pointer of a dead thread, or after vfork of a live one.
      */
     __u64 epoch;
@@ -48,7 +48,7 @@ struct recorder_lanes {
 
     /* Where a tail call can go without waiting for sonde to probe the exits there. */
     __u64 known_targets[1 << RECORDER_TARGET_BITS];
-    struct recorder_lane lanes[RECORDER_LANES];
+    struct recorder_ring rings[RECORDER_RINGS];
 };
 
 static inline __attribute__((always_inline)) __u32 recorder_scatter(__u64 address, unsigned bits)
@@ -56,7 +56,7 @@ static inline __attribute__((always_inline)) __u32 recorder_scatter(__u64 addres
     return address * 0x9e3779b97f4a7c15ULL >> (64 - bits);
 }
 
-static inline __attribute__((always_inline)) __u32 recorder_lane_index(__u64 owner, __u32 attempt)
+static inline __attribute__((always_inline)) __u32 recorder_ring_index(__u64 owner, __u32 attempt)
 {
-    return (recorder_scatter(owner, RECORDER_LANE_BITS) + attempt) % RECORDER_LANES;
+    return (recorder_scatter(owner, RECORDER_RING_BITS) + attempt) % RECORDER_RINGS;
 }

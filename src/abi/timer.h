@@ -1,7 +1,7 @@
 /* What sonde sets up for the agent that times native functions. */
 #pragma once
 
-#include "abi/lifeline.h"
+#include "abi/liveness.h"
 #include "abi/timing.h"
 
 enum {
@@ -11,7 +11,7 @@ enum {
 
 /* Shared with sonde. */
 struct timer_results {
-    struct lifeline lifeline;
+    struct liveness liveness;
     struct timing_function functions[TIMER_MAX_FUNCTIONS];
 };
 

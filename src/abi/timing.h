@@ -72,27 +72,28 @@ static inline void timing_raise(uint64_t *highest, uint64_t value)
         continue;
 }
 
-/* `lane` is any number that tends to differ between threads that run at once. */
-static inline struct timing_shard *timing_shard(struct timing_function *function, unsigned lane)
+/* `shard` is any number that tends to differ between threads that run at once. */
+static inline struct timing_shard *timing_shard(struct timing_function *function,
+                                                unsigned shard_index)
 {
-    uint64_t bit = UINT64_C(1) << lane % TIMING_SHARDS;
+    uint64_t bit = UINT64_C(1) << shard_index % TIMING_SHARDS;
 
     if (!(__atomic_load_n(&function->used_shards, __ATOMIC_RELAXED) & bit))
         __atomic_fetch_or(&function->used_shards, bit, __ATOMIC_RELAXED);
-    return &function->shards[lane % TIMING_SHARDS];
+    return &function->shards[shard_index % TIMING_SHARDS];
 }
 
 /* Read the clock after this, and before timing_leave, to keep both out of the call's time. */
-static inline void timing_enter(struct timing_function *function, unsigned lane)
+static inline void timing_enter(struct timing_function *function, unsigned shard_index)
 {
-    timing_add(&timing_shard(function, lane)->entered, 1);
+    timing_add(&timing_shard(function, shard_index)->entered, 1);
 }
 
-/* Only for a call that was entered. Its lane may have changed since. */
-static inline void timing_leave(struct timing_function *function, unsigned lane, uint64_t ticks,
-                                bool is_unwound)
+/* Only for a call that was entered. Its shard may have changed since. */
+static inline void timing_leave(struct timing_function *function, unsigned shard_index,
+                                uint64_t ticks, bool is_unwound)
 {
-    struct timing_shard *shard = timing_shard(function, lane);
+    struct timing_shard *shard = timing_shard(function, shard_index);
 
     if ((int64_t)ticks < 0) /* the thread moved to a CPU whose clock is a little behind */
         ticks = 0;

@@ -8,7 +8,7 @@
 struct heap_stub_agent {
     uint64_t wrap_thunk;
     uint64_t observe_thunk;
-    uint64_t lanes;
+    uint64_t stripes;
     uint64_t filter;
 };
 

@@ -52,7 +52,7 @@ bool system_call_was_interrupted(int64_t number);
 struct blob thread_stub(void);
 
 /* One trip through the stub. */
-struct thread_errand {
+struct thread_call {
     uint64_t stub;      /* where it was copied */
     uint64_t frame;     /* where thread_fill_stub_frame's words are, just below the red zone */
     uint64_t callee;    /* a function, or the number of a system call */
@@ -64,14 +64,14 @@ struct thread_errand {
 void thread_fill_stub_frame(const struct thread_registers *saved, uint64_t signal_mask,
                             uint64_t frame[THREAD_STUB_FRAME_WORDS]);
 
-void thread_start_errand(struct thread_registers *registers, const struct thread_errand *errand);
+void thread_start_call(struct thread_registers *registers, const struct thread_call *call);
 
 /* Skips the rest of a function that has crashed. */
-void thread_abandon_errand(struct thread_registers *registers, const struct thread_errand *errand);
+void thread_abandon_call(struct thread_registers *registers, const struct thread_call *call);
 
-/* At the stop after a system call: whether the errand is done, and its result. */
-bool thread_errand_is_done(const struct thread_registers *registers,
-                           const struct thread_errand *errand, uint64_t *result);
+/* At the stop after a system call: whether the remote call is done, and its result. */
+bool thread_call_is_done(const struct thread_registers *registers, const struct thread_call *call,
+                         uint64_t *result);
 
 /* What a seccomp filter would be shown. */
 struct seccomp_data thread_describe_system_call(long number, const uint64_t *arguments,

@@ -30,10 +30,10 @@ ROUTINE aggregate_llquantize_bucket(__s64 value, __u64 factor, __u64 low, __u64 
     return llquantize_bucket(value, (struct llquantize_shape){factor, low, high, steps});
 }
 
-static __always_inline __u64 keep_extreme(struct frame *frame, struct extreme *entry, __s64 value,
-                                          bool wants_least)
+static __always_inline __u64 keep_extreme(struct workspace *space, struct extreme *entry,
+                                          __s64 value, bool wants_least)
 {
-    if (!frame || !entry)
+    if (!space || !entry)
         return 0;
     for (int i = 0; i < TRIES; i++) {
         __s64 seen = *(volatile __s64 *)&entry->value;
@@ -43,22 +43,22 @@ static __always_inline __u64 keep_extreme(struct frame *frame, struct extreme *e
         if (__sync_val_compare_and_swap(&entry->value, seen, value) == seen)
             return 0;
     }
-    return count_drop(frame, DROP_AGGREGATION);
+    return count_drop(space, DROP_AGGREGATION);
 }
 
-ROUTINE aggregate_min(struct frame *frame, struct extreme *entry, __s64 value)
+ROUTINE aggregate_min(struct workspace *space, struct extreme *entry, __s64 value)
 {
-    return keep_extreme(frame, entry, value, true);
+    return keep_extreme(space, entry, value, true);
 }
 
-ROUTINE aggregate_max(struct frame *frame, struct extreme *entry, __s64 value)
+ROUTINE aggregate_max(struct workspace *space, struct extreme *entry, __s64 value)
 {
-    return keep_extreme(frame, entry, value, false);
+    return keep_extreme(space, entry, value, false);
 }
 
-ROUTINE aggregate_stddev(struct frame *frame, struct moments *entry, __s64 value)
+ROUTINE aggregate_stddev(struct workspace *space, struct moments *entry, __s64 value)
 {
-    if (!frame || !entry)
+    if (!space || !entry)
         return 0;
 
     __u64 magnitude = value < 0 ? 0 - (__u64)value : (__u64)value;

@@ -11,12 +11,12 @@ static __always_inline void *array_at(void *map, __u32 index)
 }
 
 /* A clause reads the clock once. Generated code does the same for `timestamp`. */
-static __always_inline __u64 time_monotonic(struct frame *frame)
+static __always_inline __u64 time_monotonic(struct workspace *space)
 {
-    if (!frame->timestamp)
-        frame->timestamp = bpf_ktime_get_ns();
-    return frame->timestamp;
+    if (!space->timestamp)
+        space->timestamp = bpf_ktime_get_ns();
+    return space->timestamp;
 }
 
 /* The handle of an active speculation that has room for `size` more bytes, or 0. */
-ROUTINE speculation_reserve(struct frame *frame, __u64 id, __u64 size);
+ROUTINE speculation_reserve(struct workspace *space, __u64 id, __u64 size);

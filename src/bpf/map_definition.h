@@ -4,8 +4,8 @@
 
 #include <linux/types.h>
 
-/* As max_entries: one for each frame. Look up frame->slot for scratch memory of your own. */
-#define ONE_FOR_EACH_FRAME 0xffffffffU
+/* As max_entries: one for each workspace. Look up space->slot for scratch memory of your own. */
+#define ONE_FOR_EACH_WORKSPACE 0xffffffffU
 
 struct map_definition {
     __u32 type; /* enum bpf_map_type */

@@ -2,11 +2,11 @@
  * How to write fixed BPF code. Every NAME.bpf.c under src is part of one library, and
  * codegen/link.c appends to a program just the functions and maps that it reaches.
  *
- * A routine is a function that is not static. It takes the firing's frame and up to four
+ * A routine is a function that is not static. It takes the firing's workspace and up to four
  * integers, and the verifier checks it once, apart from its callers. Static functions and
  * bpf_loop callbacks may have any signature. There is no .data or .rodata, so no string literal,
  * global variable or constant table: use a map. All code must load on Linux 6.1, in every kind
- * of tracing program. There, a map's key or value can't be passed to a helper from the frame.
+ * of tracing program. There, a map's key or value can't be passed to a helper from the workspace.
  */
 #pragma once
 
@@ -21,7 +21,7 @@
 #include "bpf/map_definition.h"
 
 /*
- * Returns __u64. The verifier wants `frame` tested for NULL. Being weak stops clang from leaving
+ * Returns __u64. The verifier wants `space` tested for NULL. Being weak stops clang from leaving
  * out an argument that it sees is unused, which the verifier would miss.
  */
 #define ROUTINE __attribute__((noinline, weak)) __u64
@@ -61,9 +61,9 @@ static __always_inline __u64 at_most(__u64 value, __u64 limit)
 }
 
 /* The `size` bytes at an offset that generated code passed. The verifier must know `size`. */
-static __always_inline void *frame_bytes(struct frame *frame, __u64 offset, __u64 size)
+static __always_inline void *workspace_bytes(struct workspace *space, __u64 offset, __u64 size)
 {
-    return (char *)frame + at_most(offset, CONSTANT(FRAME_BYTES) - size);
+    return (char *)space + at_most(offset, CONSTANT(WORKSPACE_BYTES) - size);
 }
 
 /* The word at a kernel address, or 0 if it can't be read. */
@@ -86,34 +86,34 @@ static __always_inline long user_read(void *to, __u32 size, __u64 address)
 }
 
 /* Makes the clause that called the routine fault when the routine returns. */
-static __always_inline __u64 raise_fault(struct frame *frame, enum fault fault, __u64 value)
+static __always_inline __u64 raise_fault(struct workspace *space, enum fault fault, __u64 value)
 {
-    frame->fault = fault;
-    frame->fault_value = value;
+    space->fault = fault;
+    space->fault_value = value;
     return 0;
 }
 
-ROUTINE count_drop(struct frame *frame, __u64 kind);
+ROUTINE count_drop(struct workspace *space, __u64 kind);
 
 /* The current process and thread, numbered as in sonde's pid namespace; 0 if outside it. */
-ROUTINE task_current_pid(struct frame *frame);
-ROUTINE task_current_tid(struct frame *frame);
+ROUTINE task_current_pid(struct workspace *space);
+ROUTINE task_current_tid(struct workspace *space);
 
 /* In a program that replays, those are the recorded thread's, and these the running one's. */
-ROUTINE task_running_pid(struct frame *frame);
-ROUTINE task_running_tid(struct frame *frame);
+ROUTINE task_running_pid(struct workspace *space);
+ROUTINE task_running_tid(struct workspace *space);
 
-/* What the running thread's self-> variables are kept under. It stays in the frame. */
-ROUTINE thread_key(struct frame *frame);
+/* What the running thread's self-> variables are kept under. It stays in the workspace. */
+ROUTINE thread_key(struct workspace *space);
 
 /* The same for the task_struct at a kernel address. */
-ROUTINE task_pid(struct frame *frame, __u64 task);
-ROUTINE task_tid(struct frame *frame, __u64 task);
-ROUTINE task_pid_number(struct frame *frame, __u64 pid); /* of a struct pid */
+ROUTINE task_pid(struct workspace *space, __u64 task);
+ROUTINE task_tid(struct workspace *space, __u64 task);
+ROUTINE task_pid_number(struct workspace *space, __u64 pid); /* of a struct pid */
 
 /*
  * From now on the current thread's self-> variables belong to the logical thread whose number is
  * in the word at this user address, and to the thread itself while that word is 0. A provider
  * that calls this defines the constant LOGICAL_THREADS as 1.
  */
-ROUTINE thread_follow_logical(struct frame *frame, __u64 word_address);
+ROUTINE thread_follow_logical(struct workspace *space, __u64 word_address);

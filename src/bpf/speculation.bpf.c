@@ -27,35 +27,35 @@ static long begin_step(__u64 index, void *unused)
     return __sync_val_compare_and_swap(value, old, ACTIVE | ((old >> 32) + 1) << 32) == old;
 }
 
-ROUTINE speculation_begin(struct frame *frame)
+ROUTINE speculation_begin(struct workspace *space)
 {
     /* The last round is beyond the array, so only a failure gets that far. */
     __u64 rounds = bpf_loop(CONSTANT(SPECULATION_COUNT) + 1, begin_step, NULL, 0);
 
     if (rounds <= CONSTANT(SPECULATION_COUNT))
         return rounds;
-    if (frame)
-        count_drop(frame, DROP_SPECULATION_UNAVAILABLE);
+    if (space)
+        count_drop(space, DROP_SPECULATION_UNAVAILABLE);
     return 0;
 }
 
-ROUTINE speculation_reserve(struct frame *frame, __u64 id, __u64 size)
+ROUTINE speculation_reserve(struct workspace *space, __u64 id, __u64 size)
 {
     __u64 *value = array_at(&speculations, id - 1);
 
-    if (!frame || !value || !(*value & ACTIVE))
+    if (!space || !value || !(*value & ACTIVE))
         return 0;
     if ((__u32)*value + size <= CONSTANT(SPECULATION_BYTES))
         return handle_of(id, __sync_fetch_and_add(value, size));
-    count_drop(frame, DROP_SPECULATION);
+    count_drop(space, DROP_SPECULATION);
     return 0;
 }
 
 /* For commit() and discard(): frees the id, and returns its handle. */
-ROUTINE speculation_settle(struct frame *frame, __u64 id)
+ROUTINE speculation_settle(struct workspace *space, __u64 id)
 {
-    if (frame && id > CONSTANT(SPECULATION_COUNT))
-        return raise_fault(frame, FAULT_ILLEGAL_OPERATION, id);
+    if (space && id > CONSTANT(SPECULATION_COUNT))
+        return raise_fault(space, FAULT_ILLEGAL_OPERATION, id);
 
     __u64 *value = array_at(&speculations, id - 1);
 

@@ -1,4 +1,4 @@
-/* The part of a frame in which string routines work. Compiled for the host and for BPF. */
+/* The part of a workspace in which string routines work. Compiled for the host and for BPF. */
 #pragma once
 
 #include <linux/types.h>

@@ -17,9 +17,9 @@ static __always_inline __u64 leader_of(__u64 task)
     return kernel_word(task + KERNEL_OFFSET(task_struct, group_leader));
 }
 
-ROUTINE task_pid_number(struct frame *frame, __u64 pid)
+ROUTINE task_pid_number(struct workspace *space, __u64 pid)
 {
-    (void)frame;
+    (void)space;
     if (!CONSTANT(PID_NAMESPACE))
         return (__u32)kernel_word(pid + KERNEL_OFFSET(pid, numbers) + KERNEL_OFFSET(upid, nr));
 
@@ -28,9 +28,9 @@ ROUTINE task_pid_number(struct frame *frame, __u64 pid)
 
     for (__u32 level = 1; level <= DEEPEST_NAMESPACE && level <= innermost; level++) {
         __u64 number = pid + KERNEL_OFFSET(pid, numbers) + level * KERNEL_SIZE(upid);
-        __u64 space = kernel_word(number + KERNEL_OFFSET(upid, ns));
-        __u32 inode =
-            kernel_word(space + KERNEL_OFFSET(pid_namespace, ns) + KERNEL_OFFSET(ns_common, inum));
+        __u64 namespace = kernel_word(number + KERNEL_OFFSET(upid, ns));
+        __u32 inode = kernel_word(namespace + KERNEL_OFFSET(pid_namespace, ns) +
+                                  KERNEL_OFFSET(ns_common, inum));
 
         if (inode == CONSTANT(PID_NAMESPACE))
             return (__u32)kernel_word(number + KERNEL_OFFSET(upid, nr));
@@ -38,56 +38,56 @@ ROUTINE task_pid_number(struct frame *frame, __u64 pid)
     return 0;
 }
 
-ROUTINE task_tid(struct frame *frame, __u64 task)
+ROUTINE task_tid(struct workspace *space, __u64 task)
 {
     if (!CONSTANT(PID_NAMESPACE))
         return (__u32)kernel_word(task + KERNEL_OFFSET(task_struct, pid));
-    return frame
-               ? task_pid_number(frame, kernel_word(task + KERNEL_OFFSET(task_struct, thread_pid)))
+    return space
+               ? task_pid_number(space, kernel_word(task + KERNEL_OFFSET(task_struct, thread_pid)))
                : 0;
 }
 
-ROUTINE task_pid(struct frame *frame, __u64 task)
+ROUTINE task_pid(struct workspace *space, __u64 task)
 {
-    return frame ? task_tid(frame, leader_of(task)) : 0;
+    return space ? task_tid(space, leader_of(task)) : 0;
 }
 
-static __always_inline __u64 running_tid(struct frame *frame)
+static __always_inline __u64 running_tid(struct workspace *space)
 {
     if (!CONSTANT(PID_NAMESPACE))
         return (__u32)bpf_get_current_pid_tgid();
-    return frame ? task_tid(frame, bpf_get_current_task()) : 0;
+    return space ? task_tid(space, bpf_get_current_task()) : 0;
 }
 
-static __always_inline __u64 running_pid(struct frame *frame)
+static __always_inline __u64 running_pid(struct workspace *space)
 {
     if (!CONSTANT(PID_NAMESPACE))
         return bpf_get_current_pid_tgid() >> 32;
-    return frame ? task_pid(frame, bpf_get_current_task()) : 0;
+    return space ? task_pid(space, bpf_get_current_task()) : 0;
 }
 
-ROUTINE task_running_tid(struct frame *frame)
+ROUTINE task_running_tid(struct workspace *space)
 {
-    return running_tid(frame);
+    return running_tid(space);
 }
 
-ROUTINE task_running_pid(struct frame *frame)
+ROUTINE task_running_pid(struct workspace *space)
 {
-    return running_pid(frame);
+    return running_pid(space);
 }
 
-ROUTINE task_current_tid(struct frame *frame)
-{
-    if (!CONSTANT(REPLAYS))
-        return running_tid(frame);
-    return frame ? frame->replayed_tid : 0;
-}
-
-ROUTINE task_current_pid(struct frame *frame)
+ROUTINE task_current_tid(struct workspace *space)
 {
     if (!CONSTANT(REPLAYS))
-        return running_pid(frame);
-    return frame ? frame->replayed_pid : 0;
+        return running_tid(space);
+    return space ? space->replayed_tid : 0;
+}
+
+ROUTINE task_current_pid(struct workspace *space)
+{
+    if (!CONSTANT(REPLAYS))
+        return running_pid(space);
+    return space ? space->replayed_pid : 0;
 }
 
 static __always_inline __u64 parent_of(__u64 task)
@@ -95,69 +95,69 @@ static __always_inline __u64 parent_of(__u64 task)
     return kernel_word(task + KERNEL_OFFSET(task_struct, real_parent));
 }
 
-ROUTINE task_parent_pid(struct frame *frame)
+ROUTINE task_parent_pid(struct workspace *space)
 {
-    return frame ? task_pid(frame, parent_of(bpf_get_current_task())) : 0;
+    return space ? task_pid(space, parent_of(bpf_get_current_task())) : 0;
 }
 
 struct ancestry {
-    struct frame *frame; /* whose fault_value holds the task in hand, or 0 at the end */
+    struct workspace *space; /* whose fault_value holds the task in hand, or 0 at the end */
     __u64 wanted;
 };
 
 static long ancestor_step(__u64 index, struct ancestry *search)
 {
-    __u64 task = search->frame->fault_value;
+    __u64 task = search->space->fault_value;
     __u64 parent = parent_of(task);
 
     (void)index;
-    if (task_pid(search->frame, task) == search->wanted)
+    if (task_pid(search->space, task) == search->wanted)
         return 1;
-    search->frame->fault_value = parent == task ? 0 : parent;
+    search->space->fault_value = parent == task ? 0 : parent;
     return parent == task || parent == 0;
 }
 
-ROUTINE task_is_progeny(struct frame *frame, __u64 pid)
+ROUTINE task_is_progeny(struct workspace *space, __u64 pid)
 {
-    struct ancestry search = {frame, pid};
+    struct ancestry search = {space, pid};
 
-    if (!frame)
+    if (!space)
         return 0;
-    frame->fault_value = bpf_get_current_task();
+    space->fault_value = bpf_get_current_task();
     return bpf_loop(LONGEST_ANCESTRY, ancestor_step, &search, 0) < LONGEST_ANCESTRY &&
-           frame->fault_value != 0;
+           space->fault_value != 0;
 }
 
 /* The process's name: threads may have their own, as a JVM's do. */
-ROUTINE task_process_name(struct frame *frame, __u64 result)
+ROUTINE task_process_name(struct workspace *space, __u64 result)
 {
-    if (!frame)
+    if (!space)
         return 0;
 
     __u64 size = at_most(TASK_NAME_BYTES, CONSTANT(STRING_BYTES));
     __u64 name = leader_of(bpf_get_current_task()) + KERNEL_OFFSET(task_struct, comm);
 
-    bpf_probe_read_kernel_str(frame_bytes(frame, result, size), size, (void *)name);
-    return frame->address + result;
+    bpf_probe_read_kernel_str(workspace_bytes(space, result, size), size, (void *)name);
+    return space->address + result;
 }
 
-ROUTINE task_user_register(struct frame *frame, __u64 index)
+ROUTINE task_user_register(struct workspace *space, __u64 index)
 {
-    if (!frame)
+    if (!space)
         return 0;
     /* Only by way of memory does a pointer become a number. */
-    *(volatile __u64 *)&frame->fault_value = bpf_task_pt_regs(bpf_get_current_task_btf());
-    return kernel_word(*(volatile __u64 *)&frame->fault_value + 8 * index);
+    *(volatile __u64 *)&space->fault_value = bpf_task_pt_regs(bpf_get_current_task_btf());
+    return kernel_word(*(volatile __u64 *)&space->fault_value + 8 * index);
 }
 
-ROUTINE task_signal(struct frame *frame, __u64 signal)
+ROUTINE task_signal(struct workspace *space, __u64 signal)
 {
-    if (!frame)
+    if (!space)
         return 0;
     if (signal > LARGEST_SIGNAL)
-        return raise_fault(frame, FAULT_ILLEGAL_OPERATION, signal);
+        return raise_fault(space, FAULT_ILLEGAL_OPERATION, signal);
     if (bpf_send_signal(signal) != 0)
-        count_drop(frame, DROP_SIGNAL);
+        count_drop(space, DROP_SIGNAL);
     return 0;
 }
 
@@ -167,20 +167,20 @@ static __always_inline __u64 own_key(void)
     return bpf_get_current_task() >> 6 << PID_BITS | (__u32)bpf_get_current_pid_tgid();
 }
 
-ROUTINE thread_follow_logical(struct frame *frame, __u64 word_address)
+ROUTINE thread_follow_logical(struct workspace *space, __u64 word_address)
 {
     __u64 key = own_key();
     __u64 *known = bpf_map_lookup_elem(&logical_threads, &key);
 
     if ((!known || *known != word_address) &&
-        bpf_map_update_elem(&logical_threads, &key, &word_address, BPF_ANY) != 0 && frame)
-        count_drop(frame, DROP_DYNAMIC_VARIABLE);
+        bpf_map_update_elem(&logical_threads, &key, &word_address, BPF_ANY) != 0 && space)
+        count_drop(space, DROP_DYNAMIC_VARIABLE);
     return 1;
 }
 
-ROUTINE thread_key(struct frame *frame)
+ROUTINE thread_key(struct workspace *space)
 {
-    if (!frame)
+    if (!space)
         return 0;
 
     __u64 key = own_key();
@@ -193,6 +193,6 @@ ROUTINE thread_key(struct frame *frame)
         if (address && user_read(&logical, sizeof(logical), *address) == 0 && logical)
             key = (logical << PID_BITS | bpf_get_current_pid_tgid() >> 32) & ~(1ULL << 63);
     }
-    frame->thread_key = key;
+    space->thread_key = key;
     return key;
 }

@@ -14,20 +14,20 @@ struct running_time {
 DEFINE_MAP(running_times, BPF_MAP_TYPE_HASH, sizeof(__u64), sizeof(struct running_time), 1 << 16,
            BPF_F_NO_PREALLOC);
 
-ROUTINE time_wall(struct frame *frame)
+ROUTINE time_wall(struct workspace *space)
 {
     struct state *shared = array_at(&state, 0);
 
-    return frame && shared ? time_monotonic(frame) + shared->wall_offset_ns : 0;
+    return space && shared ? time_monotonic(space) + shared->wall_offset_ns : 0;
 }
 
-ROUTINE vtime_now(struct frame *frame)
+ROUTINE vtime_now(struct workspace *space)
 {
-    if (!frame)
+    if (!space)
         return 0;
 
     __u64 task = bpf_get_current_task();
-    __u64 now_ns = time_monotonic(frame);
+    __u64 now_ns = time_monotonic(space);
     struct running_time *known = bpf_map_lookup_elem(&running_times, &task);
 
     /* A switch may have come since the clause read the clock. */
@@ -39,23 +39,23 @@ ROUTINE vtime_now(struct frame *frame)
     struct running_time fresh = {1, now_ns};
 
     if (bpf_map_update_elem(&running_times, &task, &fresh, BPF_NOEXIST) != 0)
-        count_drop(frame, DROP_DYNAMIC_VARIABLE);
+        count_drop(space, DROP_DYNAMIC_VARIABLE);
     return fresh.total_ns;
 }
 
-ROUTINE vtime_switch(struct frame *frame, __u64 previous, __u64 next, __u64 previous_state)
+ROUTINE vtime_switch(struct workspace *space, __u64 previous, __u64 next, __u64 previous_state)
 {
     struct running_time *leaving = bpf_map_lookup_elem(&running_times, &previous);
     struct running_time *arriving = bpf_map_lookup_elem(&running_times, &next);
 
-    if (!frame)
+    if (!space)
         return 0;
     if (arriving)
-        arriving->since_ns = time_monotonic(frame);
+        arriving->since_ns = time_monotonic(space);
     if (leaving && previous_state & TASK_DEAD) {
         bpf_map_delete_elem(&running_times, &previous);
     } else if (leaving && leaving->since_ns) {
-        leaving->total_ns += time_monotonic(frame) - leaving->since_ns;
+        leaving->total_ns += time_monotonic(space) - leaving->since_ns;
         leaving->since_ns = 0;
     }
     return 0;

@@ -3,7 +3,7 @@
 
 #include "codegen/gen.h"
 
-/* Returns the field's place in the frame. */
+/* Returns the field's place in the workspace. */
 static int32_t add_field(struct gen *g, struct record_action *action, const struct type *type,
                          uint32_t size)
 {
@@ -12,7 +12,7 @@ static int32_t add_field(struct gen *g, struct record_action *action, const stru
     g->record_used += ALIGN_UP((uint64_t)size, 8);
     if (g->p->is_dry_run)
         vector_push_in(&g->generator->arena, &action->fields, (struct field){type, offset, size});
-    return (int32_t)(g->generator->frame.record + offset);
+    return (int32_t)(g->generator->space.record + offset);
 }
 
 static int32_t stage(struct gen *g, struct record_action *action, const struct node *value)
@@ -46,7 +46,7 @@ static void stage_memory(struct gen *g, struct record_action *action)
     int32_t bytes = add_field(g, action, NULL, call->constants[0]);
 
     gen_value(g, pointer);
-    emit_offset(g->e, R1, FRAME, bytes);
+    emit_offset(g->e, R1, WORKSPACE, bytes);
     gen_read(g, call->constants[0], pointer->type->is_userland);
     if (call->operands.count > 1)
         stage(g, action, node_operand(call, 1));
@@ -58,7 +58,7 @@ static void stage_object(struct gen *g, struct record_action *action)
     int32_t address = add_field(g, action, NULL, 8);
 
     if (value->kind != NODE_DEREFERENCE) {
-        emit_store_imm(g->e, 8, FRAME, address, 0);
+        emit_store_imm(g->e, 8, WORKSPACE, address, 0);
         stage(g, action, value);
         return;
     }
@@ -68,13 +68,13 @@ static void stage_object(struct gen *g, struct record_action *action)
     int32_t bytes = add_field(g, action, value->type, size);
 
     gen_object_address(g, &object);
-    emit_store(g->e, 8, FRAME, address, R0);
+    emit_store(g->e, 8, WORKSPACE, address, R0);
     if (type_is_by_reference(value->type)) {
-        emit_offset(g->e, R1, FRAME, bytes);
+        emit_offset(g->e, R1, WORKSPACE, bytes);
         gen_read(g, size, object.is_user);
     } else {
         gen_object_value(g, &object);
-        emit_store(g->e, 8, FRAME, bytes, R0);
+        emit_store(g->e, 8, WORKSPACE, bytes, R0);
     }
 }
 
@@ -84,13 +84,13 @@ static void stage_settlement(struct gen *g, struct record_action *action)
 
     gen_restore(g, R2, handle);
     gen_faulting_routine(g, "speculation_settle");
-    emit_store(g->e, 8, FRAME, handle, R0);
+    emit_store(g->e, 8, WORKSPACE, handle, R0);
 }
 
 static void gen_speculate(struct gen *g, const struct node *call)
 {
     gen_value(g, node_operand(call, 0));
-    emit_store(g->e, 8, FRAME, g->speculation, R0);
+    emit_store(g->e, 8, WORKSPACE, g->speculation, R0);
 }
 
 static void gen_signal(struct gen *g, const struct node *call)
@@ -141,7 +141,7 @@ void gen_action(struct gen *g, const struct node *call)
     if (g->branch_depth > 0) {
         action.flag_offset = g->record_used;
         g->record_used += 8;
-        emit_store_imm(g->e, 8, FRAME, g->generator->frame.record + action.flag_offset, 1);
+        emit_store_imm(g->e, 8, WORKSPACE, g->generator->space.record + action.flag_offset, 1);
     }
     (actions[call->builtin].stage ? actions[call->builtin].stage : stage_operands)(g, &action);
     if (g->p->is_dry_run)

@@ -44,11 +44,11 @@ static int32_t gen_amount(struct gen *g, const struct node *node, int32_t key)
         gen_value(g, node_operand(node, next++));
         gen_bucket(g, aggregation);
     }
-    emit_store(g->e, 4, FRAME, key + (int32_t)offsetof(struct aggregation_key, bucket), R0);
-    emit_store_imm(g->e, 2, FRAME, key + (int32_t)offsetof(struct aggregation_key, aggregation),
+    emit_store(g->e, 4, WORKSPACE, key + (int32_t)offsetof(struct aggregation_key, bucket), R0);
+    emit_store_imm(g->e, 2, WORKSPACE, key + (int32_t)offsetof(struct aggregation_key, aggregation),
                    (int32_t)aggregation->index);
-    emit_load(g->e, 4, R0, FRAME, IN_FRAME(cpu));
-    emit_store(g->e, 2, FRAME, key + (int32_t)offsetof(struct aggregation_key, cpu), R0);
+    emit_load(g->e, 4, R0, WORKSPACE, IN_WORKSPACE(cpu));
+    emit_store(g->e, 2, WORKSPACE, key + (int32_t)offsetof(struct aggregation_key, cpu), R0);
     if (next < node->operands.count)
         return gen_saved_value(g, node_operand(node, next));
     emit_constant(g->e, R0, 1);
@@ -58,7 +58,7 @@ static int32_t gen_amount(struct gen *g, const struct node *node, int32_t key)
 static void gen_table_helper(struct gen *g, int table_fd, int32_t key, enum bpf_func_id helper)
 {
     emit_map(g->e, R1, table_fd);
-    emit_offset(g->e, R2, FRAME, key);
+    emit_offset(g->e, R2, WORKSPACE, key);
     emit_call_helper(g->e, helper);
 }
 
@@ -78,9 +78,9 @@ static void gen_find_entry(struct gen *g, const struct aggregation *aggregation,
     gen_zero(e, neutral, layout->value_size);
     if (aggregation->function == BUILTIN_MIN || aggregation->function == BUILTIN_MAX) {
         emit_constant(e, R0, aggregation->function == BUILTIN_MIN ? INT64_MAX : INT64_MIN);
-        emit_store(e, 8, FRAME, neutral, R0);
+        emit_store(e, 8, WORKSPACE, neutral, R0);
     }
-    emit_offset(e, R3, FRAME, neutral);
+    emit_offset(e, R3, WORKSPACE, neutral);
     emit_constant(e, R4, BPF_NOEXIST);
     gen_table_helper(g, table_fd, key, BPF_FUNC_map_update_elem);
     emit_jump_imm(e, BPF_JNE, R0, 0, present);
@@ -130,7 +130,7 @@ void gen_aggregate(struct gen *g, const struct node *node)
     int32_t amount = gen_amount(g, node, key);
 
     /* The kernel inlines a lookup only where it knows the map, so each generation has its own. */
-    emit_load(e, 4, R0, FRAME, IN_FRAME(generation));
+    emit_load(e, 4, R0, WORKSPACE, IN_WORKSPACE(generation));
     emit_jump_imm(e, BPF_JNE, R0, 0, second);
     gen_find_entry(g, aggregation, 0, key, found);
     emit_goto(e, dropped);

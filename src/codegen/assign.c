@@ -23,14 +23,14 @@ static void gen_make_element(struct gen *g, const struct object *object, struct 
 static void gen_scratch_pointer(struct gen *g, const struct object *object)
 {
     uint32_t size = type_size(object->type);
-    int64_t room = (int64_t)g->generator->frame.size - size;
+    int64_t room = (int64_t)g->generator->space.size - size;
 
     gen_object_address(g, object);
     emit_move(g->e, R2, R0);
     emit_constant(g->e, R3, size);
     gen_faulting_routine(g, "scratch_offset");
     gen_fault_if(g, BPF_JGE, R0, (int32_t)MAX(room + 1, 0), FAULT_BAD_ADDRESS, R0);
-    emit_alu(g->e, BPF_ADD, R0, FRAME);
+    emit_alu(g->e, BPF_ADD, R0, WORKSPACE);
 }
 
 /* Leaves in R7 a BPF pointer through which the object can be written. */
@@ -138,7 +138,7 @@ void gen_store(struct gen *g, const struct object *object, int32_t value_word)
     if (is_whole_element(object) && !type_is_by_reference(object->type)) {
         if (object->is_threads_own)
             gen_overwrite(g, object, value_word, done);
-        emit_offset(e, R3, FRAME, value_word);
+        emit_offset(e, R3, WORKSPACE, value_word);
         emit_constant(e, R4, BPF_ANY);
         gen_table_call(g, object, BPF_FUNC_map_update_elem);
         emit_jump_imm(e, BPF_JNE, R0, 0, dropped);
@@ -195,7 +195,7 @@ static bool is_atomic(const struct node *node, const struct object *object)
 static void gen_new_value(struct gen *g, const struct node *node, const struct object *object,
                           int32_t operand, int32_t old)
 {
-    emit_store(g->e, 8, FRAME, old, R0);
+    emit_store(g->e, 8, WORKSPACE, old, R0);
     gen_wrap(g, R0, node->operation_type);
     gen_restore(g, R1, operand);
     gen_arithmetic(g, node->operation, node->operation_type);

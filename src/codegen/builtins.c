@@ -15,7 +15,7 @@ struct row {
 #define WITH(value) .number = (value), .has_number = true
 
 /*
- * routine(frame, [result,] operands..., [number]). A routine that makes a string is given the
+ * routine(workspace, [result,] operands..., [number]). A routine that makes a string is given the
  * offset of a buffer for it, and returns its address or 0.
  */
 static void gen_call(struct gen *g, const struct node *node, const struct row *row)
@@ -43,7 +43,7 @@ static void gen_call(struct gen *g, const struct node *node, const struct row *r
     gen_release(g, mark);
 }
 
-/* For a routine that can't fault and takes only the frame. */
+/* For a routine that can't fault and takes only the workspace. */
 static void gen_query(struct gen *g, const struct node *node, const struct row *row)
 {
     gen_routine(g, row->routine);
@@ -61,10 +61,10 @@ static void gen_with_constant(struct gen *g, const struct node *node, const stru
     gen_call(g, node, &(struct row){.routine = row->routine, WITH(node->constants[0])});
 }
 
-static void gen_from_frame(struct gen *g, const struct node *node, const struct row *row)
+static void gen_from_workspace(struct gen *g, const struct node *node, const struct row *row)
 {
     (void)node;
-    emit_load(g->e, 4, R0, FRAME, (int32_t)row->number);
+    emit_load(g->e, 4, R0, WORKSPACE, (int32_t)row->number);
 }
 
 static void gen_from_helper(struct gen *g, const struct node *node, const struct row *row)
@@ -83,10 +83,10 @@ static void gen_timestamp(struct gen *g, const struct node *node, const struct r
 
     (void)node;
     (void)row;
-    emit_load(g->e, 8, R0, FRAME, IN_FRAME(timestamp));
+    emit_load(g->e, 8, R0, WORKSPACE, IN_WORKSPACE(timestamp));
     emit_jump_imm(g->e, BPF_JNE, R0, 0, known);
     emit_call_helper(g->e, BPF_FUNC_ktime_get_ns);
-    emit_store(g->e, 8, FRAME, IN_FRAME(timestamp), R0);
+    emit_store(g->e, 8, WORKSPACE, IN_WORKSPACE(timestamp), R0);
     emit_bind(g->e, known);
 }
 
@@ -133,10 +133,10 @@ static void gen_user_symbol(struct gen *g, const struct node *node, const struct
     int32_t pair = gen_new_buffer(g, 16);
 
     gen_value(g, node_operand(node, 0));
-    emit_store(g->e, 8, FRAME, pair + 8, R0);
+    emit_store(g->e, 8, WORKSPACE, pair + 8, R0);
     gen_routine(g, row->routine);
-    emit_store(g->e, 8, FRAME, pair, R0);
-    gen_frame_address(g, R0, pair);
+    emit_store(g->e, 8, WORKSPACE, pair, R0);
+    gen_workspace_address(g, R0, pair);
 }
 
 static void gen_user_stack(struct gen *g, const struct node *node, const struct row *row)
@@ -158,10 +158,10 @@ static int32_t gen_capture_kernel_stack(struct gen *g, int64_t frames)
     unsigned skipped = firing->own_kernel_frames;
 
     if (firing->in_user_code) {
-        emit_store_imm(e, 8, FRAME, buffer + 8, 0);
+        emit_store_imm(e, 8, WORKSPACE, buffer + 8, 0);
     } else {
         emit_move(e, R1, CONTEXT);
-        emit_offset(e, R2, FRAME, buffer);
+        emit_offset(e, R2, WORKSPACE, buffer);
         emit_constant(e, R3, size);
         emit_constant(e, R4, skipped ? skipped + g->around->call_depth : 0);
         emit_call_helper(e, BPF_FUNC_get_stack);
@@ -193,13 +193,13 @@ static void gen_kernel_stack_fact(struct gen *g, const struct node *node, const 
 
 static const struct row rows[BUILTIN_ID_COUNT] = {
     [BUILTIN_CALLER] = {gen_kernel_stack_fact, .number = 2},
-    [BUILTIN_CPU] = {gen_from_frame, .number = IN_FRAME(cpu)},
+    [BUILTIN_CPU] = {gen_from_workspace, .number = IN_WORKSPACE(cpu)},
     [BUILTIN_CURTHREAD] = {gen_from_helper, .number = BPF_FUNC_get_current_task},
     [BUILTIN_EPID] = {gen_fixed},
-    [BUILTIN_ERRNO] = {gen_from_frame, .number = IN_FRAME(error_number)},
+    [BUILTIN_ERRNO] = {gen_from_workspace, .number = IN_WORKSPACE(error_number)},
     [BUILTIN_EXECNAME] = {gen_call, "task_process_name"},
     [BUILTIN_GID] = {gen_from_helper, .number = BPF_FUNC_get_current_uid_gid},
-    [BUILTIN_ID] = {gen_from_frame, .number = IN_FRAME(probe_id)},
+    [BUILTIN_ID] = {gen_from_workspace, .number = IN_WORKSPACE(probe_id)},
     [BUILTIN_IPL] = {gen_fixed},
     [BUILTIN_PID] = {gen_query, "task_current_pid"},
     [BUILTIN_PPID] = {gen_query, "task_parent_pid"},

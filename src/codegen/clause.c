@@ -68,10 +68,10 @@ static void gen_start_record(struct gen *g)
     g->record_used = sizeof(struct record_header);
     vector_for_each(action, &layout->actions)
         if (action->flag_offset)
-            emit_store_imm(g->e, 8, FRAME, g->generator->frame.record + action->flag_offset, 0);
+            emit_store_imm(g->e, 8, WORKSPACE, g->generator->space.record + action->flag_offset, 0);
     if (g->clause->flags & CLAUSE_SPECULATES) {
         g->speculation = gen_new_word(g);
-        emit_store_imm(g->e, 8, FRAME, g->speculation, 0);
+        emit_store_imm(g->e, 8, WORKSPACE, g->speculation, 0);
     }
 }
 
@@ -96,7 +96,7 @@ static void gen_commit_record(struct gen *g)
     if (is_conditional) {
         emit_constant(g->e, R0, 0);
         vector_for_each(action, &layout->actions) {
-            emit_load(g->e, 8, R1, FRAME, generator->frame.record + action->flag_offset);
+            emit_load(g->e, 8, R1, WORKSPACE, generator->space.record + action->flag_offset);
             emit_alu(g->e, BPF_OR, R0, R1);
         }
         emit_jump_imm(g->e, BPF_JEQ, R0, 0, silent);
@@ -125,7 +125,7 @@ void gen_clause(struct program *p, const struct clause *clause, const struct sur
         g.temporaries = i == 0 ? word : g.temporaries;
     }
     if (!program_replays(p))
-        emit_store_imm(e, 8, FRAME, IN_FRAME(timestamp), 0);
+        emit_store_imm(e, 8, WORKSPACE, IN_WORKSPACE(timestamp), 0);
     if (needs->scratch)
         gen_routine(&g, "scratch_start_clause");
     if (clause->predicate) {

@@ -36,7 +36,7 @@ static bool fits(const struct emitter *e, const struct clause *clause, struct er
     return error_fix(error, "Split it into several clauses on the same probes.");
 }
 
-/* Generates the clause once, to learn its record's layout and how much of a frame it uses. */
+/* Generates the clause once, to learn its record's layout and how much of a workspace it uses. */
 static bool measure_clause(struct generator *generator, const struct clause *clause,
                            struct error *error)
 {
@@ -70,7 +70,7 @@ static bool lay_out(struct generator *generator, struct error *error)
     vector_for_each(clause, &script->clauses)
         if (!measure_clause(generator, *clause, error))
             return false;
-    return storage_place_frame(generator, error);
+    return storage_place_workspace(generator, error);
 }
 
 struct generator *codegen_open(const struct script *script, const struct codegen_options *options,
@@ -112,9 +112,9 @@ const struct aggregation_layout *codegen_aggregation_layout(const struct generat
     return &generator->aggregations[aggregation];
 }
 
-uint32_t codegen_frame_count(const struct generator *generator)
+uint32_t codegen_workspace_count(const struct generator *generator)
 {
-    return generator->frames_per_cpu * generator->options.cpu_count;
+    return generator->workspaces_per_cpu * generator->options.cpu_count;
 }
 
 static struct support_program support(struct arena *arena, const char *raw_tracepoint,
@@ -168,8 +168,8 @@ int codegen_map(struct generator *generator, const char *name, struct error *err
 
     struct map_definition definition = *found;
 
-    if (definition.max_entries == ONE_FOR_EACH_FRAME)
-        definition.max_entries = codegen_frame_count(generator);
+    if (definition.max_entries == ONE_FOR_EACH_WORKSPACE)
+        definition.max_entries = codegen_workspace_count(generator);
     return generator->host.map(generator->host.context, name, &definition, error);
 }
 

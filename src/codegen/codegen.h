@@ -2,8 +2,8 @@
  * From a checked script to BPF programs.
  *
  *     codegen_open      lays out variables, records and keys, by generating each clause once
- *     codegen_program   for one firing and list of clauses: entry.c claims a frame and fetches the
- *                       arguments, clause.c adds the clauses, and link.c the library's routines
+ *     codegen_program   for one firing and list of clauses: entry.c claims a workspace and reads
+ *                       the arguments, clause.c adds the clauses, and link.c the routines
  *
  * Programs may be asked for at any time, as probes appear. The generator makes no bpf() call: it
  * asks its host for each map by name. The runtime itself needs these:
@@ -11,7 +11,7 @@
  *     records       the ring: struct record_header and what follows. Only exit() wakes the
  *                   consumer, which otherwise polls.
  *     state         struct state, mappable
- *     claims        struct claim for each frame, mappable
+ *     claims        struct claim for each workspace, mappable
  *     drops         an array of __u64, at cpu * DROP_KINDS + kind, mappable
  *     probe_names   __u32 probe id to struct probe_names; to be filled for the probes of any
  *                   program with uses_probe_names, and for ERROR
@@ -108,7 +108,7 @@ const struct record_layout *codegen_record_layout(const struct generator *genera
                                                   uint32_t clause);
 const struct aggregation_layout *codegen_aggregation_layout(const struct generator *generator,
                                                             uint32_t aggregation);
-uint32_t codegen_frame_count(const struct generator *generator);
+uint32_t codegen_workspace_count(const struct generator *generator);
 
 /* Gives each once, when the script or a program generated so far needs it. */
 bool codegen_next_support_program(struct generator *generator, struct support_program *out);

@@ -61,20 +61,21 @@ void gen_field(struct gen *g, const struct node *value, int32_t offset, uint32_t
     if (is_string && is_key)
         gen_zero(g->e, offset, size);
     else if (is_key && size % 8)
-        emit_store_imm(g->e, 8, FRAME, offset + (int32_t)(size / 8 * 8), 0);
+        emit_store_imm(g->e, 8, WORKSPACE, offset + (int32_t)(size / 8 * 8), 0);
 
     if (value->kind == NODE_STRING) {
-        gen_literal(g, value->string, FRAME, offset, MIN(size, g->generator->options.string_size));
+        gen_literal(g, value->string, WORKSPACE, offset,
+                    MIN(size, g->generator->options.string_size));
     } else if (type_is_by_reference(value->type)) {
         gen_value(g, value);
-        emit_offset(g->e, R1, FRAME, offset);
+        emit_offset(g->e, R1, WORKSPACE, offset);
         if (is_string)
             gen_read_string(g, size);
         else
             gen_read(g, size, false);
     } else {
         gen_value(g, value);
-        emit_store(g->e, 8, FRAME, offset, R0);
+        emit_store(g->e, 8, WORKSPACE, offset, R0);
     }
     gen_release(g, mark);
 }
@@ -97,12 +98,12 @@ void gen_keys(struct gen *g, const struct node *use, const struct fields *keys, 
         }
         /* The consumer merges an aggregation's keys by name. A variable's must match here. */
         if (use->kind == NODE_AGGREGATE) {
-            emit_load(g->e, 4, R0, FRAME, IN_FRAME(probe_id));
+            emit_load(g->e, 4, R0, WORKSPACE, IN_WORKSPACE(probe_id));
         } else {
             g->p->uses_probe_names = true;
             emit_constant(g->e, R2, key->probe_part - 1);
             gen_routine(g, "probe_name_hash");
         }
-        emit_store(g->e, 8, FRAME, offset, R0);
+        emit_store(g->e, 8, WORKSPACE, offset, R0);
     }
 }

@@ -1,5 +1,5 @@
 /*
- * A program around its clauses: which probe fired, a frame to work in, the gate, the arguments.
+ * A program around its clauses: which probe fired, a workspace to work in, the gate, the arguments.
  * Clauses that don't fit in the entry function go in further ones, which keeps jumps short and the
  * verifier's stack of branches shallow.
  */
@@ -80,22 +80,22 @@ static void gen_find_slot(struct program *p, const char *array, struct label mis
     emit_jump_imm(e, BPF_JEQ, R0, 0, missing);
 }
 
-/* Sets FRAME from the slot in R1. A pointer passed in could not be a map's key before Linux 6.2. */
-static void gen_find_frame(struct program *p, struct label missing)
+/* Sets WORKSPACE from the slot in R1. A pointer passed in could be no map key before Linux 6.2. */
+static void gen_find_workspace(struct program *p, struct label missing)
 {
-    gen_find_slot(p, "frames", missing);
-    emit_move(&p->e, FRAME, R0);
+    gen_find_slot(p, "workspaces", missing);
+    emit_move(&p->e, WORKSPACE, R0);
 }
 
 static void gen_stop_if_exited(struct program *p, struct label stop)
 {
-    emit_load(&p->e, 4, R0, FRAME, IN_FRAME(has_exited));
+    emit_load(&p->e, 4, R0, WORKSPACE, IN_WORKSPACE(has_exited));
     emit_jump_imm(&p->e, BPF_JNE, R0, 0, stop);
 }
 
 void gen_call_clauses(struct program *p, struct label function)
 {
-    emit_load(&p->e, 4, R1, FRAME, IN_FRAME(slot));
+    emit_load(&p->e, 4, R1, WORKSPACE, IN_WORKSPACE(slot));
     emit_move(&p->e, R2, CONTEXT);
     emit_call(&p->e, function);
 }
@@ -127,8 +127,8 @@ static void gen_function(struct program *p, const struct batch *batch,
         emit_constant(e, CONTEXT, 0);
     else
         emit_move(e, CONTEXT, R2);
-    gen_find_frame(p, stop);
-    emit_load(e, 4, R0, FRAME, IN_FRAME(has_exited));
+    gen_find_workspace(p, stop);
+    emit_load(e, 4, R0, WORKSPACE, IN_WORKSPACE(has_exited));
     emit_jump_imm(e, BPF_JEQ, R0, 0, start);
     emit_bind(e, stop);
     emit_return(e, 0);
@@ -165,7 +165,7 @@ static void gen_identify(struct program *p, struct label nothing)
     }
 }
 
-/* The state is read only after the frame is claimed: see struct claim. */
+/* The state is read only after the workspace is claimed: see struct claim. */
 static void gen_gate(struct program *p, struct label closed)
 {
     struct emitter *e = &p->e;
@@ -173,13 +173,13 @@ static void gen_gate(struct program *p, struct label closed)
 
     emit_map_value(e, R1, program_map(p, "state"), 0);
     emit_load(e, 4, R0, R1, offsetof(struct state, generation));
-    emit_store(e, 4, FRAME, IN_FRAME(generation), R0);
+    emit_store(e, 4, WORKSPACE, IN_WORKSPACE(generation), R0);
     if (p->request->firing->passes_gate)
         return;
     emit_load(e, 4, R0, R1, offsetof(struct state, activity));
     emit_jump_imm(e, BPF_JNE, R0, ACTIVITY_ACTIVE, closed);
     if (only_cpu >= 0 && p->request->clauses.count > 0) {
-        emit_load(e, 4, R0, FRAME, IN_FRAME(cpu));
+        emit_load(e, 4, R0, WORKSPACE, IN_WORKSPACE(cpu));
         emit_jump_imm(e, BPF_JNE, R0, only_cpu, closed);
     }
 }
@@ -198,17 +198,17 @@ static void gen_argument(struct program *p, unsigned index)
     if (emit_label_is_used(e, unreadable)) {
         emit_goto(e, store);
         emit_bind(e, unreadable);
-        emit_load(e, 8, R1, FRAME, IN_FRAME(unreadable_arguments));
+        emit_load(e, 8, R1, WORKSPACE, IN_WORKSPACE(unreadable_arguments));
         emit_alu_imm(e, BPF_OR, R1, 1 << index);
-        emit_store(e, 8, FRAME, IN_FRAME(unreadable_arguments), R1);
+        emit_store(e, 8, WORKSPACE, IN_WORKSPACE(unreadable_arguments), R1);
     }
     emit_bind(e, store);
-    emit_store(e, 8, FRAME, IN_FRAME(arguments) + 8 * (int32_t)index, R0);
+    emit_store(e, 8, WORKSPACE, IN_WORKSPACE(arguments) + 8 * (int32_t)index, R0);
 }
 
 static void gen_clear_local(struct program *p, const struct variable *variable)
 {
-    int32_t offset = p->generator->frame.locals + p->generator->homes[variable->index].offset;
+    int32_t offset = p->generator->space.locals + p->generator->homes[variable->index].offset;
 
     gen_zero(&p->e, offset, variable->type->kind == TYPE_STRING ? 1 : type_size(variable->type));
 }
@@ -223,13 +223,13 @@ static void gen_error_number(struct program *p)
         emit_constant(&p->e, R0, 0);
     } else {
         p->generator->uses_last_error = true;
-        emit_move(&p->e, R1, FRAME);
+        emit_move(&p->e, R1, WORKSPACE);
         program_call_routine(p, "last_error");
     }
-    emit_store(&p->e, 8, FRAME, IN_FRAME(error_number), R0);
+    emit_store(&p->e, 8, WORKSPACE, IN_WORKSPACE(error_number), R0);
 }
 
-/* Fills in what the clauses will read, and clears what an earlier firing left in the frame. */
+/* Fills in what the clauses will read, and clears what an earlier firing left in the workspace. */
 static void gen_prepare(struct program *p)
 {
     const struct program_request *request = p->request;
@@ -260,9 +260,9 @@ static void gen_prepare(struct program *p)
     }
     table_close(&cleared);
     if (all.token)
-        emit_store_imm(&p->e, 8, FRAME, IN_FRAME(token_position), 0);
+        emit_store_imm(&p->e, 8, WORKSPACE, IN_WORKSPACE(token_position), 0);
     if (p->generator->uses_scratch)
-        emit_store_imm(&p->e, 8, FRAME, IN_FRAME(scratch_used), 0);
+        emit_store_imm(&p->e, 8, WORKSPACE, IN_WORKSPACE(scratch_used), 0);
     if (all.error_number)
         gen_error_number(p);
 }
@@ -282,7 +282,7 @@ static void gen_firing(struct program *p, const struct outline *outline, struct 
 
     for (unsigned repeat = 0; repeat <= firing->most_repeats; repeat++) {
         if (repeat > 0) {
-            emit_load(&p->e, 8, R0, FRAME, IN_FRAME(fires_again));
+            emit_load(&p->e, 8, R0, WORKSPACE, IN_WORKSPACE(fires_again));
             emit_jump_imm(&p->e, BPF_JEQ, R0, 0, done);
         }
         if (firing->guard) {
@@ -301,11 +301,11 @@ static void gen_firing(struct program *p, const struct outline *outline, struct 
 }
 
 /* As struct claim asks. A call would cost more than this does. */
-static void gen_release_frame(struct program *p, struct label leave)
+static void gen_release_workspace(struct program *p, struct label leave)
 {
     struct emitter *e = &p->e;
 
-    emit_load(e, 4, R1, FRAME, IN_FRAME(slot));
+    emit_load(e, 4, R1, WORKSPACE, IN_WORKSPACE(slot));
     gen_find_slot(p, "claims", leave);
     emit_load(e, 8, R1, R0, offsetof(struct claim, sequence));
     emit_alu_imm(e, BPF_ADD, R1, 1);
@@ -336,7 +336,7 @@ void gen_part(struct program *p, const struct program_request *part, struct labe
 
     emit_start_function(&p->e, function);
     emit_constant(&p->e, CONTEXT, 0);
-    gen_find_frame(p, done);
+    gen_find_workspace(p, done);
     gen_firing(p, &outline, done);
     emit_bind(&p->e, done);
     emit_return(&p->e, 0);
@@ -356,16 +356,16 @@ void gen_entry(struct program *p)
     emit_move(e, CONTEXT, R1);
     gen_identify(p, leave);
     emit_move(e, R1, R0);
-    program_call_routine(p, "frame_claim");
+    program_call_routine(p, "workspace_claim");
     emit_jump_imm(e, BPF_JEQ, R0, 0, leave);
     emit_offset(e, R1, R0, -1);
-    gen_find_frame(p, leave);
+    gen_find_workspace(p, leave);
     gen_gate(p, release);
     gen_firing(p, &outline, release);
     if (p->request->firing->feeder)
         round = gen_replay_loop(p);
     emit_bind(e, release);
-    gen_release_frame(p, leave);
+    gen_release_workspace(p, leave);
     emit_bind(e, leave);
     emit_return(e, 0);
     outline_close(p, &outline);

@@ -9,8 +9,8 @@ static void gen_argument_value(struct gen *g, unsigned index)
         emit_constant(g->e, R0, 0);
         return;
     }
-    emit_load(g->e, 8, R0, FRAME, IN_FRAME(arguments) + 8 * (int32_t)index);
-    emit_load(g->e, 8, R1, FRAME, IN_FRAME(unreadable_arguments));
+    emit_load(g->e, 8, R0, WORKSPACE, IN_WORKSPACE(arguments) + 8 * (int32_t)index);
+    emit_load(g->e, 8, R1, WORKSPACE, IN_WORKSPACE(unreadable_arguments));
     emit_alu_imm(g->e, BPF_AND, R1, 1 << index);
     gen_fault_if(g, BPF_JNE, R1, 0, FAULT_BAD_ADDRESS, R0);
 }
@@ -20,8 +20,8 @@ static void gen_string(struct gen *g, const struct node *node)
     uint32_t size = survey_field_size(g->generator, node);
     int32_t buffer = gen_new_buffer(g, size);
 
-    gen_literal(g, node->string, FRAME, buffer, size);
-    gen_frame_address(g, R0, buffer);
+    gen_literal(g, node->string, WORKSPACE, buffer, size);
+    gen_workspace_address(g, R0, buffer);
 }
 
 static void gen_conditional(struct gen *g, const struct node *node)
@@ -58,9 +58,9 @@ static void gen_bounded_string(struct gen *g, uint32_t size, bool is_user)
         gen_faulting_routine(g, "string_copy_in");
         return;
     }
-    emit_offset(g->e, R1, FRAME, buffer);
+    emit_offset(g->e, R1, WORKSPACE, buffer);
     gen_read_string(g, size);
-    gen_frame_address(g, R0, buffer);
+    gen_workspace_address(g, R0, buffer);
 }
 
 /* A pointer to a literal may outlive the firing, so its characters go among the globals. */
@@ -98,7 +98,7 @@ static void gen_zeroed(struct gen *g, const struct type *type)
     int32_t buffer = gen_new_buffer(g, type_size(type));
 
     gen_zero(g->e, buffer, type_size(type));
-    gen_frame_address(g, R0, buffer);
+    gen_workspace_address(g, R0, buffer);
 }
 
 static void gen_string_as_array(struct gen *g, const struct node *node)
@@ -107,7 +107,7 @@ static void gen_string_as_array(struct gen *g, const struct node *node)
     int32_t buffer = gen_new_buffer(g, size + 1);
 
     gen_field(g, node_operand(node, 0), buffer, size + 1, true);
-    gen_frame_address(g, R0, buffer);
+    gen_workspace_address(g, R0, buffer);
 }
 
 static void gen_cast(struct gen *g, const struct node *node)
@@ -154,13 +154,13 @@ static void gen_translation(struct gen *g, const struct node *node)
     vector_for_each(field, &node->operands) {
         const struct member *member = &(*field)->member;
         struct mark mark = gen_mark(g);
-        struct object object = {IN_FRAME_MEMORY, member->type, buffer + member->offset,
+        struct object object = {IN_WORKSPACE_MEMORY, member->type, buffer + member->offset,
                                 .bit_offset = member->bit_offset, .bit_width = member->bit_width};
 
         gen_store(g, &object, gen_saved_value(g, node_operand(*field, 0)));
         gen_release(g, mark);
     }
-    gen_frame_address(g, R0, buffer);
+    gen_workspace_address(g, R0, buffer);
 }
 
 static void gen_lvalue(struct gen *g, const struct node *node)
@@ -220,7 +220,7 @@ static void gen_by_kind(struct gen *g, const struct node *node)
         break;
     case NODE_BIND:
         gen_value(g, node_operand(node, 0));
-        emit_store(g->e, 8, FRAME, g->temporaries + 8 * (int32_t)node->value, R0);
+        emit_store(g->e, 8, WORKSPACE, g->temporaries + 8 * (int32_t)node->value, R0);
         gen_value(g, node_operand(node, 1));
         break;
     case NODE_TEMPORARY:

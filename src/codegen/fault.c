@@ -32,14 +32,14 @@ void gen_fault_if(struct gen *g, unsigned condition, enum reg left, int32_t righ
 
 void gen_routine(struct gen *g, const char *name)
 {
-    emit_move(g->e, R1, FRAME);
+    emit_move(g->e, R1, WORKSPACE);
     program_call_routine(g->p, name);
 }
 
 void gen_faulting_routine(struct gen *g, const char *name)
 {
     gen_routine(g, name);
-    emit_load(g->e, 8, R1, FRAME, IN_FRAME(fault));
+    emit_load(g->e, 8, R1, WORKSPACE, IN_WORKSPACE(fault));
     gen_site(g);
     emit_jump_imm(g->e, BPF_JNE, R1, FAULT_NONE, g->raised);
 }
@@ -55,8 +55,8 @@ void gen_fault_handler(struct gen *g)
     struct emitter *e = g->e;
 
     emit_bind(e, g->raised);
-    emit_load(e, 8, R2, FRAME, IN_FRAME(fault_value));
-    emit_store_imm(e, 8, FRAME, IN_FRAME(fault), FAULT_NONE);
+    emit_load(e, 8, R2, WORKSPACE, IN_WORKSPACE(fault_value));
+    emit_store_imm(e, 8, WORKSPACE, IN_WORKSPACE(fault), FAULT_NONE);
     emit_bind(e, g->faulted);
     if (g->around->is_error_clause) {
         gen_count_drop(g, DROP_NESTED_FAULT);

@@ -1,6 +1,6 @@
 /*
  * Turns a provider's location into loads that leave its value in R0. Temporaries are on the BPF
- * stack, because a selector is evaluated before there is a frame.
+ * stack, because a selector is evaluated before there is a workspace.
  */
 #include "codegen/gen.h"
 
@@ -101,16 +101,18 @@ static void fetch_routine(const struct fetch *f, const struct location *location
     struct emitter *e = &f->p->e;
     int count = 0;
 
-    /* They pass through the frame, where a typed pointer becomes the number that routines take. */
+    /*
+     * They pass through the workspace, where a typed pointer becomes the number that routines take.
+     */
     for (; count < LOCATION_MAX_OPERANDS && location->operands[count]; count++) {
         fetch_at(f, location->operands[count], slot - 8 * count);
-        emit_store(e, 8, FRAME, IN_FRAME(fault_value), R0);
-        emit_load(e, 8, R0, FRAME, IN_FRAME(fault_value));
+        emit_store(e, 8, WORKSPACE, IN_WORKSPACE(fault_value), R0);
+        emit_load(e, 8, R0, WORKSPACE, IN_WORKSPACE(fault_value));
         emit_store(e, 8, STACK, slot - 8 * count, R0);
     }
     for (int i = 0; i < count; i++)
         emit_load(e, 8, R2 + i, STACK, slot - 8 * i);
-    emit_move(e, R1, FRAME);
+    emit_move(e, R1, WORKSPACE);
     program_call_routine(f->p, location->routine);
 }
 
@@ -126,11 +128,11 @@ static void fetch_at(const struct fetch *f, const struct location *location, int
     case LOCATION_CONTEXT:
         emit_load(e, 8, R0, CONTEXT, (int32_t)location->value);
         break;
-    case LOCATION_FRAME:
-        emit_load(e, 8, R0, FRAME, (int32_t)location->value);
+    case LOCATION_WORKSPACE:
+        emit_load(e, 8, R0, WORKSPACE, (int32_t)location->value);
         break;
     case LOCATION_SITE_DATA:
-        emit_load(e, 4, R0, FRAME, IN_FRAME(site_data));
+        emit_load(e, 4, R0, WORKSPACE, IN_WORKSPACE(site_data));
         break;
     case LOCATION_CURRENT_TASK:
         emit_call_helper(e, BPF_FUNC_get_current_task);

@@ -21,8 +21,8 @@ static int add_function(struct program *p, struct btf *btf, int byte, int intege
     for (unsigned i = 0; i < signature->count; i++) {
         int64_t size = signature->parameters[i];
 
-        if (size == SIGNATURE_FRAME)
-            size = p->generator->frame.size;
+        if (size == SIGNATURE_WORKSPACE)
+            size = p->generator->space.size;
         types[i] =
             size == SIGNATURE_INTEGER ? integer : add_pointer_to_bytes(btf, byte, integer, size);
     }

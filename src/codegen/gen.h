@@ -1,8 +1,8 @@
 /*
  * Generating one clause. An expression leaves its value in R0: a scalar itself, and anything that
  * is handled by reference as its kernel address, which is a plain number to the verifier. A NULL
- * string is the address 0. No register but FRAME and CONTEXT lives across a subexpression, and
- * temporaries are in the frame, where the verifier does not track them and so has few states.
+ * string is the address 0. No register but WORKSPACE and CONTEXT lives across a subexpression, and
+ * temporaries are in the workspace, where the verifier does not track them and so has few states.
  */
 #pragma once
 
@@ -11,9 +11,9 @@
 #include "codegen/program.h"
 
 #define CONTEXT R8 /* only in a function that holds a clause which needs it */
-#define FRAME R9
+#define WORKSPACE R9
 
-#define IN_FRAME(member) ((int32_t)offsetof(struct frame, member))
+#define IN_WORKSPACE(member) ((int32_t)offsetof(struct workspace, member))
 
 struct labels {
     VECTOR_OF(struct label);
@@ -34,7 +34,7 @@ struct gen {
     const struct surroundings *around;
 
     struct label faulted; /* expects the fault in R1, its value in R2 and its site in R3 */
-    struct label raised;  /* the same, where a routine has left the value in the frame */
+    struct label raised;  /* the same, where a routine has left the value in the workspace */
     struct label done;
     size_t last_relay; /* where jumps to those three were last passed on */
     unsigned action;
@@ -60,7 +60,7 @@ void gen_clause(struct program *p, const struct clause *clause, const struct sur
 struct label gen_replay_loop(struct program *p);
 void gen_replay_round(struct program *p, struct label round);
 
-/* frame.c: temporaries. They last to the end of the statement, unless released. */
+/* workspace.c: temporaries. They last to the end of the statement, unless released. */
 struct mark {
     uint64_t words, buffers;
 };
@@ -72,14 +72,14 @@ int32_t gen_new_buffer(struct gen *g, uint32_t size);
 int32_t gen_save(struct gen *g, enum reg reg); /* in a new word */
 int32_t gen_saved_value(struct gen *g, const struct node *node);
 void gen_restore(struct gen *g, enum reg reg, int32_t word);
-void gen_frame_address(struct gen *g, enum reg to, int32_t offset);
+void gen_workspace_address(struct gen *g, enum reg to, int32_t offset);
 void gen_address_of_pointer(struct gen *g, enum reg reg);
 void gen_zero(struct emitter *e, int32_t offset, uint32_t size);
 
 /* fault.c */
 void gen_fault_if(struct gen *g, unsigned condition, enum reg left, int32_t right, enum fault fault,
                   enum reg value);
-void gen_routine(struct gen *g, const char *name); /* passes the frame in R1 */
+void gen_routine(struct gen *g, const char *name); /* passes the workspace in R1 */
 void gen_faulting_routine(struct gen *g, const char *name);
 void gen_fault_handler(struct gen *g);
 void gen_count_drop(struct gen *g, enum drop kind);
@@ -104,7 +104,7 @@ void gen_keys(struct gen *g, const struct node *use, const struct fields *keys, 
 
 /* object.c and assign.c */
 enum object_base {
-    IN_FRAME_MEMORY,
+    IN_WORKSPACE_MEMORY,
     IN_GLOBALS,
     IN_TABLE,
     AT_ADDRESS,
@@ -115,7 +115,7 @@ struct object {
     enum object_base base;
     const struct type *type;
     uint32_t offset; /* from the start of the variable, or from the address */
-    uint32_t start;  /* of the variable, in the frame or the globals */
+    uint32_t start;  /* of the variable, in the workspace or the globals */
     int32_t word;    /* holds the address, or else a further offset; 0 if there is none */
     uint32_t extent; /* of the whole variable, which bounds that further offset */
     const struct variable_home *home;

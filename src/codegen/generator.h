@@ -12,7 +12,7 @@ enum {
 };
 
 struct variable_home {
-    uint32_t offset;   /* in the globals, or in the frame's locals */
+    uint32_t offset;   /* in the globals, or in the workspace's locals */
     const char *table; /* of a self-> variable or an associative array, else NULL */
     uint32_t key_size;
     struct fields keys;
@@ -28,8 +28,10 @@ struct clause_needs {
     uint32_t instruction_count;
 };
 
-/* Where each part of a frame starts. struct frame is first, and then integer temporaries. */
-struct frame_layout {
+/*
+ * Where each part of a workspace starts. struct workspace is first, and then integer temporaries.
+ */
+struct workspace_layout {
     uint32_t locals;
     uint32_t string_work;
     uint32_t scratch;
@@ -39,7 +41,7 @@ struct frame_layout {
 };
 
 /* The most that any clause uses of each part. */
-struct frame_demand {
+struct workspace_demand {
     uint64_t words, locals, record, buffers;
 };
 
@@ -65,9 +67,9 @@ struct generator {
     bool follows_switches; /* the support program for that has been handed out */
     bool follows_errors;
 
-    struct frame_demand demand;
-    struct frame_layout frame;
-    uint32_t frames_per_cpu;
+    struct workspace_demand demand;
+    struct workspace_layout space;
+    uint32_t workspaces_per_cpu;
 };
 
 /* survey.c: finds each clause's needs, and the widest value in each position of each key. */
@@ -76,5 +78,5 @@ uint32_t survey_field_size(const struct generator *generator, const struct node 
 
 /* storage.c */
 bool storage_place_variables(struct generator *generator, struct error *error);
-bool storage_place_frame(struct generator *generator, struct error *error);
+bool storage_place_workspace(struct generator *generator, struct error *error);
 uint32_t storage_value_size(const struct type *type);

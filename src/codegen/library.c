@@ -159,8 +159,8 @@ static int64_t parameter_kind(const struct btf *btf, uint32_t type_id)
     const struct btf_type *target = btf__type_by_id(btf, btf__resolve_type(btf, type->type));
 
     assert(target && "a routine takes a pointer to void");
-    if (string_equals(btf__name_by_offset(btf, target->name_off), "frame"))
-        return SIGNATURE_FRAME;
+    if (string_equals(btf__name_by_offset(btf, target->name_off), "workspace"))
+        return SIGNATURE_WORKSPACE;
     return btf__resolve_size(btf, type->type);
 }
 

@@ -27,7 +27,7 @@ struct library_target {
 
 enum {
     SIGNATURE_INTEGER = -1,
-    SIGNATURE_FRAME = -2,
+    SIGNATURE_WORKSPACE = -2,
 };
 
 /* Each parameter is one of the two above, or the size of what it points to. */

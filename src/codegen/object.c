@@ -6,7 +6,7 @@ static void gen_thread_key(struct gen *g)
 {
     struct label known = emit_new_label(g->e);
 
-    emit_load(g->e, 8, R0, FRAME, IN_FRAME(thread_key));
+    emit_load(g->e, 8, R0, WORKSPACE, IN_WORKSPACE(thread_key));
     emit_jump_imm(g->e, BPF_JNE, R0, 0, known);
     gen_routine(g, "thread_key");
     emit_bind(g->e, known);
@@ -22,20 +22,20 @@ static struct object variable_object(struct gen *g, const struct node *node)
                             .is_whole_variable = true};
 
     if (!home->table) {
-        object.base = variable->scope == SCOPE_GLOBAL ? IN_GLOBALS : IN_FRAME_MEMORY;
+        object.base = variable->scope == SCOPE_GLOBAL ? IN_GLOBALS : IN_WORKSPACE_MEMORY;
         object.start = home->offset;
-        if (object.base == IN_FRAME_MEMORY)
-            object.start += g->generator->frame.locals;
+        if (object.base == IN_WORKSPACE_MEMORY)
+            object.start += g->generator->space.locals;
         return object;
     }
     object.base = IN_TABLE;
     object.key = gen_new_buffer(g, home->key_size);
     gen_keys(g, node, &home->keys, object.key, home->key_size);
-    emit_store_imm(g->e, 8, FRAME, object.key + KEY_VARIABLE, (int32_t)variable->index);
+    emit_store_imm(g->e, 8, WORKSPACE, object.key + KEY_VARIABLE, (int32_t)variable->index);
     if (variable->scope == SCOPE_THREAD) {
         object.is_threads_own = true;
         gen_thread_key(g);
-        emit_store(g->e, 8, FRAME, object.key + KEY_THREAD, R0);
+        emit_store(g->e, 8, WORKSPACE, object.key + KEY_THREAD, R0);
     }
     return object;
 }
@@ -101,7 +101,7 @@ struct object gen_object(struct gen *g, const struct node *node, bool for_writin
 void gen_table_call(struct gen *g, const struct object *object, enum bpf_func_id helper)
 {
     emit_map(g->e, R1, program_map(g->p, object->home->table));
-    emit_offset(g->e, R2, FRAME, object->key);
+    emit_offset(g->e, R2, WORKSPACE, object->key);
     emit_call_helper(g->e, helper);
 }
 
@@ -111,8 +111,8 @@ void gen_variable_pointer(struct gen *g, const struct object *object)
     struct emitter *e = g->e;
     struct label found = emit_new_label(e);
 
-    if (object->base == IN_FRAME_MEMORY) {
-        emit_offset(e, R0, FRAME, (int32_t)object->start);
+    if (object->base == IN_WORKSPACE_MEMORY) {
+        emit_offset(e, R0, WORKSPACE, (int32_t)object->start);
     } else if (object->base == IN_GLOBALS) {
         emit_map_value(e, R0, program_map(g->p, "globals"), object->start);
     } else {
@@ -179,9 +179,9 @@ static void gen_reference(struct gen *g, const struct object *object)
     if (object->is_user) {
         int32_t copy = gen_new_buffer(g, type_size(object->type));
 
-        emit_offset(g->e, R1, FRAME, copy);
+        emit_offset(g->e, R1, WORKSPACE, copy);
         gen_read(g, type_size(object->type), true);
-        gen_frame_address(g, R0, copy);
+        gen_workspace_address(g, R0, copy);
     }
 }
 
@@ -211,9 +211,9 @@ void gen_object_value(struct gen *g, const struct object *object)
         int32_t word = gen_new_word(g);
 
         gen_object_address(g, object);
-        emit_offset(g->e, R1, FRAME, word);
+        emit_offset(g->e, R1, WORKSPACE, word);
         gen_read(g, size, object->is_user);
-        emit_load(g->e, size, R0, FRAME, word);
+        emit_load(g->e, size, R0, WORKSPACE, word);
         gen_extract(g, object);
     } else {
         gen_variable_pointer(g, object);

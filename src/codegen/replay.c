@@ -2,7 +2,7 @@
 #include "codegen/gen.h"
 
 enum {
-    FRAME_SLOT = -8,
+    WORKSPACE_SLOT = -8,
     MOST_ROUNDS = 1 << 23, /* the kernel's limit */
 };
 
@@ -11,12 +11,12 @@ struct label gen_replay_loop(struct program *p)
     struct emitter *e = &p->e;
     struct label round = program_add_function(p, (struct function){"replay"});
 
-    emit_store(e, 8, STACK, FRAME_SLOT, FRAME);
+    emit_store(e, 8, STACK, WORKSPACE_SLOT, WORKSPACE);
     emit_constant(e, R1, MOST_ROUNDS);
     emit_aimed(e, (struct bpf_insn){.code = LOAD_WIDE, .dst_reg = R2, .src_reg = BPF_PSEUDO_FUNC},
                round);
     emit_instruction(e, (struct bpf_insn){0});
-    emit_offset(e, R3, STACK, FRAME_SLOT);
+    emit_offset(e, R3, STACK, WORKSPACE_SLOT);
     emit_constant(e, R4, 0);
     emit_call_helper(e, BPF_FUNC_loop);
     return round;
@@ -30,10 +30,10 @@ void gen_replay_round(struct program *p, struct label round)
     struct labels parts = {0};
 
     emit_start_function(e, round);
-    emit_load(e, 8, FRAME, R2, 0);
+    emit_load(e, 8, WORKSPACE, R2, 0);
     gen_fetch(p, request->firing->feeder, NULL);
     emit_jump_imm(e, BPF_JEQ, R0, FEED_END, end);
-    emit_load(e, 4, R1, FRAME, IN_FRAME(slot));
+    emit_load(e, 4, R1, WORKSPACE, IN_WORKSPACE(slot));
     for (size_t i = 0; i < request->part_count; i++) {
         struct label other = emit_new_label(e);
 

@@ -8,12 +8,12 @@
 #include "codegen/generator.h"
 
 enum {
-    LARGEST_FRAME = 8 << 20,
+    LARGEST_WORKSPACE = 8 << 20,
     LARGEST_GLOBALS = 64 << 20,
     LARGEST_TABLE_ENTRY = 1 << 20,
-    FRAME_POOL_BYTES = 2 << 20,
-    FRAME_POOL_COUNT = 256,
-    FEWEST_FRAMES_PER_CPU = 4, /* a task, a soft interrupt, a hard one and an NMI */
+    WORKSPACE_POOL_BYTES = 2 << 20,
+    WORKSPACE_POOL_COUNT = 256,
+    FEWEST_WORKSPACES_PER_CPU = 4, /* a task, a soft interrupt, a hard one and an NMI */
     /* An empty table costs 16 bytes for each entry that it may hold. */
     DEFAULT_VARIABLE_ENTRIES = 1 << 18,
     DEFAULT_AGGREGATION_ENTRIES = 1 << 19,
@@ -194,29 +194,31 @@ static uint32_t take(uint64_t *end, uint64_t size)
     return start;
 }
 
-bool storage_place_frame(struct generator *generator, struct error *error)
+bool storage_place_workspace(struct generator *generator, struct error *error)
 {
     const struct codegen_options *options = &generator->options;
-    struct frame_layout *frame = &generator->frame;
+    struct workspace_layout *space = &generator->space;
     uint64_t scratch = generator->uses_scratch ? 2 * (uint64_t)options->scratch_size + 8 : 0;
-    uint64_t end = sizeof(struct frame);
+    uint64_t end = sizeof(struct workspace);
 
     take(&end, generator->demand.words);
-    frame->locals = take(&end, generator->demand.locals);
-    frame->string_work = take(&end, STRING_WORK_BYTES((uint64_t)options->string_size));
-    frame->scratch = take(&end, scratch + 2 * SCRATCH_GUARD_BYTES) + SCRATCH_GUARD_BYTES;
-    frame->record = take(&end, generator->demand.record);
-    frame->buffers = take(&end, generator->demand.buffers);
-    /* Routines bound an offset by the frame's size less a whole string or a whole scratch area. */
+    space->locals = take(&end, generator->demand.locals);
+    space->string_work = take(&end, STRING_WORK_BYTES((uint64_t)options->string_size));
+    space->scratch = take(&end, scratch + 2 * SCRATCH_GUARD_BYTES) + SCRATCH_GUARD_BYTES;
+    space->record = take(&end, generator->demand.record);
+    space->buffers = take(&end, generator->demand.buffers);
+    /*
+     * Routines bound an offset by the workspace's size less a whole string or a whole scratch area.
+     */
     take(&end, MAX(scratch, options->string_size));
-    if (end > LARGEST_FRAME)
-        return too_large(error, "one firing's variables and temporaries", end, LARGEST_FRAME);
-    frame->size = ALIGN_UP(end, 64);
+    if (end > LARGEST_WORKSPACE)
+        return too_large(error, "one firing's variables and temporaries", end, LARGEST_WORKSPACE);
+    space->size = ALIGN_UP(end, 64);
 
-    uint32_t count = MIN(FRAME_POOL_BYTES / frame->size, FRAME_POOL_COUNT);
+    uint32_t count = MIN(WORKSPACE_POOL_BYTES / space->size, WORKSPACE_POOL_COUNT);
 
-    generator->frames_per_cpu = MAX(count / options->cpu_count, FEWEST_FRAMES_PER_CPU);
-    define_array(generator, "frames", frame->size, codegen_frame_count(generator), 0);
+    generator->workspaces_per_cpu = MAX(count / options->cpu_count, FEWEST_WORKSPACES_PER_CPU);
+    define_array(generator, "workspaces", space->size, codegen_workspace_count(generator), 0);
     define_array(generator, "drops", 8, options->cpu_count * DROP_KINDS, BPF_F_MMAPABLE);
     define_array(generator, "speculations", 8, MAX(options->speculation_count, 1), 0);
     define(generator, "records",

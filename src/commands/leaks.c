@@ -1,4 +1,4 @@
-/* `sonde leaks`: its options, and the loop that takes censuses and writes reports. */
+/* `sonde leaks`: its options, and the loop that takes snapshots and writes reports. */
 #include "commands/command.h"
 
 #include <inttypes.h>
@@ -17,7 +17,7 @@
 
 enum {
     LARGEST_STATUS = 255,
-    REST_PER_CENSUS = 50, /* times what the last one cost, before another for the history alone */
+    REST_PER_SNAPSHOT = 50, /* times what the last one cost, before another for the history alone */
 };
 
 struct settings {
@@ -117,23 +117,24 @@ static bool complete_options(struct invocation *invocation, struct error *error)
     return !misuse || command_misused(invocation, error, "%s", misuse);
 }
 
-static bool take_census(struct run *run, struct census *census, struct error *error)
+static bool take_snapshot(struct run *run, struct snapshot *snapshot, struct error *error)
 {
-    *census = (struct census){clock_now_ns(), run->options->older_than_ns, run->options->min_size};
-    return run->tracker->count(run->tracking, census, error);
+    *snapshot =
+        (struct snapshot){clock_now_ns(), run->options->older_than_ns, run->options->min_size};
+    return run->tracker->count(run->tracking, snapshot, error);
 }
 
 static bool extend_history(struct run *run, struct error *error)
 {
     uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    struct census census;
-    bool ok = take_census(run, &census, error);
+    struct snapshot snapshot;
+    bool ok = take_snapshot(run, &snapshot, error);
 
     if (ok)
-        history_add(&run->history, &census);
-    census_close(&census);
+        history_add(&run->history, &snapshot);
+    snapshot_close(&snapshot);
     run->rest_until_ns =
-        clock_now_ns() + (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) * REST_PER_CENSUS;
+        clock_now_ns() + (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) * REST_PER_SNAPSHOT;
     return ok;
 }
 
@@ -161,7 +162,7 @@ static bool write_output(const struct run *run, const struct report *report, str
         report_as_text(report, &output);
     else if (report->is_final)
         report_as_folded(report, &output);
-    vector_for_each(drop, &report->census->drops)
+    vector_for_each(drop, &report->snapshot->drops)
         if (drop->count && report->is_final && (run->options->as_json || run->options->as_folded))
             notice(run->invocation->session.notifier, "%" PRIu64 " %s", drop->count, drop->what);
 
@@ -173,9 +174,9 @@ static bool write_output(const struct run *run, const struct report *report, str
 
 static bool write_report(struct run *run, bool is_final, struct error *error)
 {
-    struct census census;
-    struct report report = {run->options, &census, .is_final = is_final};
-    bool ok = take_census(run, &census, error);
+    struct snapshot snapshot;
+    struct report report = {run->options, &snapshot, .is_final = is_final};
+    bool ok = take_snapshot(run, &snapshot, error);
 
     if (ok) {
         report_build(&report, &run->history);
@@ -184,7 +185,7 @@ static bool write_report(struct run *run, bool is_final, struct error *error)
              write_output(run, &report, error);
     }
     report_close(&report);
-    census_close(&census);
+    snapshot_close(&snapshot);
     return ok;
 }
 

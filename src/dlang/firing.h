@@ -34,18 +34,18 @@ struct firing {
     unsigned own_kernel_frames;
 
     enum identity identity;
-    const struct location *selector; /* may not call a routine, as there is no frame yet */
+    const struct location *selector; /* may not call a routine, as there is no workspace yet */
     uint32_t selector_limit;         /* if not 0, all selectors are below it: look up in an array */
 
     /* If given, it is evaluated before the arguments, and no clause runs unless it is nonzero. */
     const struct location *guard;
-    unsigned most_repeats; /* of guard and clauses, while the guard sets frame->fires_again */
+    unsigned most_repeats; /* of guard and clauses, while the guard sets space->fires_again */
 
     /*
      * Makes this a program that replays firings which have happened earlier. After the guard, it is
-     * evaluated until it gives FEED_END. Each time it makes the frame that of one firing, with its
-     * time and thread, and says which of the program's parts is to run. A part has a firing of its
-     * own, of which only the guard and the arguments count, and they may not read the context.
+     * evaluated until it gives FEED_END. Each time it makes the workspace that of one firing, with
+     * its time and thread, and says which of the program's parts is to run. A part has a firing of
+     * its own, of which only the guard and the arguments count, and they may not read the context.
      */
     const struct location *feeder;
 

@@ -29,9 +29,9 @@ const struct location *location_context(struct arena *arena, unsigned offset)
     return make(arena, (struct location){.kind = LOCATION_CONTEXT, .value = offset});
 }
 
-const struct location *location_frame(struct arena *arena, unsigned offset)
+const struct location *location_workspace(struct arena *arena, unsigned offset)
 {
-    return make(arena, (struct location){.kind = LOCATION_FRAME, .value = offset});
+    return make(arena, (struct location){.kind = LOCATION_WORKSPACE, .value = offset});
 }
 
 const struct location *location_site_data(struct arena *arena)

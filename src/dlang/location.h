@@ -13,7 +13,7 @@
 enum location_kind {
     LOCATION_CONSTANT,
     LOCATION_CONTEXT,      /* the 8 bytes at offset `value` of the program's context */
-    LOCATION_FRAME,        /* the same, of the frame, where a guard or a feeder has put them */
+    LOCATION_WORKSPACE,    /* the same, of the workspace, where a guard or a feeder has put them */
     LOCATION_SITE_DATA,    /* struct site's data */
     LOCATION_CURRENT_TASK, /* the address of the current task_struct */
     LOCATION_KERNEL,       /* `size` bytes at the kernel address operands[0] */
@@ -42,7 +42,7 @@ struct location {
 
 const struct location *location_constant(struct arena *arena, int64_t value);
 const struct location *location_context(struct arena *arena, unsigned offset);
-const struct location *location_frame(struct arena *arena, unsigned offset);
+const struct location *location_workspace(struct arena *arena, unsigned offset);
 const struct location *location_site_data(struct arena *arena);
 const struct location *location_current_task(struct arena *arena);
 const struct location *location_kernel(struct arena *arena, const struct location *base,

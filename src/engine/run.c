@@ -112,7 +112,7 @@ static bool open_shared(struct session *session, struct error *error)
     /* Only exit() wakes the loop. */
     epoll_ctl(session->events_fd, EPOLL_CTL_ADD, records->fd,
               &(struct epoll_event){.events = EPOLLIN | EPOLLET});
-    control->claim_count = codegen_frame_count(session->generator);
+    control->claim_count = codegen_workspace_count(session->generator);
     control->meanwhile = refresh_if_wanted;
     control->catch_up = catch_up;
     control->context = session;

@@ -29,7 +29,7 @@ static struct family_member *new_member(struct family *family, pid_t pid, struct
 
     struct family_member *member = memory_alloc(sizeof(*member));
 
-    *member = (struct family_member){process, memory_alloc(sizeof(struct ledger))};
+    *member = (struct family_member){process, memory_alloc(sizeof(struct live_heap))};
     return member;
 }
 
@@ -37,8 +37,8 @@ static void free_member(struct family_member *member)
 {
     if (!member)
         return;
-    ledger_close(member->ledger);
-    free(member->ledger);
+    live_heap_close(member->live_heap);
+    free(member->live_heap);
     free(member);
 }
 
@@ -113,11 +113,11 @@ static void dismiss(struct family *family, pid_t pid, enum departure departure)
         return;
     family_detach(family, member, departure);
     vector_remove(&family->members, member);
-    ledger_drop_inherited(member->ledger);
+    live_heap_drop_inherited(member->live_heap);
 
     /* A -p process's children are not scanned, so what they held at their end says nothing. */
     if (departure == MEMBER_ENDED && (family->options->command || pid == family->options->pid) &&
-        !ledger_is_empty(member->ledger))
+        !live_heap_is_empty(member->live_heap))
         vector_push(&family->departed, member);
     else
         vector_push(&family->discarded, member);
@@ -138,7 +138,7 @@ bool family_track(struct family *family, pid_t pid, struct error *error)
 
     if (member && (!can_check || allocators_check(&family->allocators, member->process, error)) &&
         family->sensor->attach(family->sensing, member, error)) {
-        member->ledger_is_whole = family->options->command && !family->options->sample_bytes;
+        member->live_heap_is_whole = family->options->command && !family->options->sample_bytes;
         admit(family, member);
         return true;
     }
@@ -173,8 +173,8 @@ static void on_forked(void *context, pid_t parent_pid, pid_t pid)
     if (family->options->command) {
         pthread_mutex_lock(&family->lock);
         family->sensor->settle(family->sensing);
-        ledger_inherit(child->ledger, parent->ledger);
-        child->ledger_is_whole = parent->ledger_is_whole;
+        live_heap_inherit(child->live_heap, parent->live_heap);
+        child->live_heap_is_whole = parent->live_heap_is_whole;
         pthread_mutex_unlock(&family->lock);
     }
     if (family->sensor->inherit(family->sensing, parent, child, &error)) {
@@ -218,11 +218,11 @@ static void on_ending(void *context, pid_t pid, const struct last_threads *threa
 
     struct ending_process ending = {
         .process = member->process,
-        .ledger = member->ledger,
+        .live_heap = member->live_heap,
         .threads = threads,
         .allocators = &family->allocators,
-        .ledger_is_whole =
-            member->ledger_is_whole && !family->losses.allocations && !family->losses.releases,
+        .live_heap_is_whole =
+            member->live_heap_is_whole && !family->losses.allocations && !family->losses.releases,
         .use_of = use_of_mapping,
         .context = &(struct naming){family, member},
     };

@@ -1,10 +1,10 @@
 /*
  * The processes that are tracked: the -c command or the -p process, and its descendants. Each has a
- * ledger, which a sensor fills. The agent and the uprobes are the two sensors, and all else is
+ * live heap, which a sensor fills. The agent and the uprobes are the two sensors, and all else is
  * common to them, so they give the same report.
  *
  * A thread of its own drains the sensor's events. It holds `lock` meanwhile, and so must the main
- * thread, to touch the ledger of a live member or anything else that `drain` uses.
+ * thread, to touch the live heap of a live member or anything else that `drain` uses.
  */
 #pragma once
 
@@ -22,9 +22,9 @@ struct family;
 /* One run of one program in one process. */
 struct family_member {
     struct process *process;
-    struct ledger *ledger;
+    struct live_heap *live_heap;
     uint64_t stack_base;
-    bool ledger_is_whole; /* it has been kept since the program started */
+    bool live_heap_is_whole; /* it has been kept since the program started */
     bool is_attached;
     bool has_loaded; /* set by `drain`: its libraries have changed */
     void *detail;    /* the sensor's */
@@ -104,10 +104,10 @@ struct lineage_observer family_observer(struct family *family);
 /* Adds a member for the program that the process runs now. */
 bool family_track(struct family *family, pid_t pid, struct error *error);
 
-/* Brings the ledgers up to date. */
+/* Brings the live heaps up to date. */
 void family_settle(struct family *family);
 
-/* The member and its ledger stay. */
+/* The member and its live heap stay. */
 void family_detach(struct family *family, struct family_member *member, enum departure departure);
 
 /* Frees the discarded members, and now and then what was known of their processes. */

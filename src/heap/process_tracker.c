@@ -228,31 +228,31 @@ static int family_finish(void *self)
 }
 
 static void count_member(struct family *family, const struct family_member *member,
-                         struct census *census)
+                         struct snapshot *snapshot)
 {
-    struct ledger_owner owner = {member->process->pid, member->stack_base,
-                                 family->options->sample_bytes};
+    struct live_heap_owner owner = {member->process->pid, member->stack_base,
+                                    family->options->sample_bytes};
 
-    census_name_process(census, owner.pid, member->process->name);
-    for (size_t part = 0; part < LEDGER_PARTS; part++) {
+    snapshot_name_process(snapshot, owner.pid, member->process->name);
+    for (size_t part = 0; part < LIVE_HEAP_PARTS; part++) {
         pthread_mutex_lock(&family->lock);
-        ledger_count(member->ledger, part, &owner, census);
+        live_heap_count(member->live_heap, part, &owner, snapshot);
         pthread_mutex_unlock(&family->lock);
     }
 }
 
-static bool family_count(void *self, struct census *census, struct error *error)
+static bool family_count(void *self, struct snapshot *snapshot, struct error *error)
 {
     struct family *family = self;
 
     (void)error;
     family_settle(family);
     vector_for_each(member, &family->members)
-        count_member(family, *member, census);
+        count_member(family, *member, snapshot);
     vector_for_each(member, &family->departed)
-        count_member(family, *member, census);
-    census->tracker_name = family->sensor->name;
-    losses_note(&family->losses, census);
+        count_member(family, *member, snapshot);
+    snapshot->tracker_name = family->sensor->name;
+    losses_note(&family->losses, snapshot);
     return true;
 }
 

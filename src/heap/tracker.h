@@ -35,7 +35,7 @@ struct tracker {
     int (*finish)(void *self);
 
     /* Counts every outstanding block, names their processes, and notes what was dropped. */
-    bool (*count)(void *self, struct census *, struct error *);
+    bool (*count)(void *self, struct snapshot *, struct error *);
 
     /* Asked once for each stack. The frames start at the allocator's caller, and are copied. */
     void (*name_stack)(void *self, uint64_t stack, struct stack_frames *out);

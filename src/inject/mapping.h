@@ -35,7 +35,7 @@ bool mapping_remove(struct stopped *stopped, uint64_t address, size_t size, stru
 
 /*
  * Replaces memory by private zeroes, which cost nothing: for shared memory that a thread may still
- * touch. A lifeline there then reads as cut.
+ * touch. A liveness futex there then reads as released.
  */
 bool mapping_blank(struct stopped *stopped, uint64_t address, size_t size, struct error *error);
 

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "abi/lifeline.h"
+#include "abi/liveness.h"
 #include "base/file.h"
 
 enum {
@@ -41,10 +41,10 @@ static void prepare(struct descriptor_message *message)
 
 static bool is_in_use(const struct kept_file *file)
 {
-    struct lifeline lifeline;
+    struct liveness liveness;
 
-    return pread(file->fd, &lifeline, sizeof(lifeline), 0) == sizeof(lifeline) &&
-           !lifeline_is_cut(&lifeline);
+    return pread(file->fd, &liveness, sizeof(liveness), 0) == sizeof(liveness) &&
+           !sonde_has_gone(&liveness);
 }
 
 static void reclaim(const struct kept_file *file)

@@ -1,5 +1,5 @@
 /*
- * Sends one thread on errands (arch/thread.h). Each step leaves it able to finish alone:
+ * Sends one thread on remote calls (arch/thread.h). Each step leaves it able to finish alone:
  *
  *     write the stub and its frame -> set registers -> block signals -> run
  *         -> unblock signals -> restore registers
@@ -24,7 +24,7 @@
 #include "inject/seccomp.h"
 #include "inject/waiting.h"
 
-#define ERRAND_TIMEOUT_NS (20 * NS_PER_SECOND)
+#define CALL_TIMEOUT_NS (20 * NS_PER_SECOND)
 
 enum {
     CALL_STACK_BYTES = 256 << 10,
@@ -39,7 +39,7 @@ struct remote {
     uint64_t stub;
     uint64_t frame;
     uint64_t call_stack; /* 0 until a function is called */
-    bool is_lost;        /* the thread was left to finish an errand alone */
+    bool is_lost;        /* the thread was left to finish a remote call alone */
 };
 
 /* A goroutine's or a fiber's stack may have no room to spare, so prefer one that has. */
@@ -220,11 +220,11 @@ static bool is_after_system_call(pid_t tid)
     return call.op == PTRACE_SYSCALL_INFO_EXIT;
 }
 
-/* Runs the thread to the errand's end. False, with errno set, if it does not get there. */
-static bool follow_errand(pid_t tid, const struct thread_errand *errand, uint64_t *result,
-                          int *crash_signal)
+/* Runs the thread to the remote call's end. False, with errno set, if it does not get there. */
+static bool follow_call(pid_t tid, const struct thread_call *call, uint64_t *result,
+                        int *crash_signal)
 {
-    uint64_t deadline_ns = clock_now_ns() + ERRAND_TIMEOUT_NS;
+    uint64_t deadline_ns = clock_now_ns() + CALL_TIMEOUT_NS;
     int signal_number = 0;
 
     while (ptrace(PTRACE_SYSCALL, tid, NULL, signal_number) == 0) {
@@ -239,16 +239,16 @@ static bool follow_errand(pid_t tid, const struct thread_errand *errand, uint64_
         if (!thread_get_registers(tid, &registers))
             return false;
         if (outcome == WAIT_SYSTEM_CALL && is_after_system_call(tid) &&
-            thread_errand_is_done(&registers, errand, result))
+            thread_call_is_done(&registers, call, result))
             return true;
         if (outcome == WAIT_SIGNAL && is_crash(tid, signal_number)) {
-            bool can_finish = errand->stack_end && !*crash_signal;
+            bool can_finish = call->stack_end && !*crash_signal;
 
             *crash_signal = signal_number;
             if (!can_finish)
                 return true; /* the stub itself crashed; resuming the thread drops the signal */
             signal_number = 0;
-            thread_abandon_errand(&registers, errand);
+            thread_abandon_call(&registers, call);
             thread_set_registers(tid, &registers);
         }
     }
@@ -260,14 +260,14 @@ static bool set_signal_mask(pid_t tid, uint64_t mask)
     return ptrace(PTRACE_SETSIGMASK, tid, sizeof(mask), &mask) == 0;
 }
 
-static bool fail_errand(const struct stopped *stopped, struct error *error)
+static bool fail_call(const struct stopped *stopped, struct error *error)
 {
     stopped->remote->is_lost = true;
     return error_set_errno(error, "can't make a call in process %d", stopped->process->pid);
 }
 
-static bool run_errand(struct stopped *stopped, struct thread_errand errand, uint64_t *result,
-                       struct error *error)
+static bool run_call(struct stopped *stopped, struct thread_call call, uint64_t *result,
+                     struct error *error)
 {
     const struct remote *remote = stopped->remote;
     pid_t tid = remote->thread->tid;
@@ -276,25 +276,25 @@ static bool run_errand(struct stopped *stopped, struct thread_errand errand, uin
     uint64_t mask;
     int crash_signal = 0;
 
-    errand.stub = remote->stub;
-    errand.frame = remote->frame;
+    call.stub = remote->stub;
+    call.frame = remote->frame;
     errno = ESRCH;
     if (remote->is_lost || !thread_get_registers(tid, &saved) ||
         ptrace(PTRACE_GETSIGMASK, tid, sizeof(mask), &mask) != 0)
-        return fail_errand(stopped, error);
+        return fail_call(stopped, error);
     thread_fill_stub_frame(&saved, mask, frame);
     if (!check_seccomp(stopped, remote->thread, "rt_sigprocmask", SYS_rt_sigprocmask,
-                       REMOTE_ARGUMENTS(SIG_SETMASK, errand.frame, 0, sizeof(mask)), error) ||
-        !stopped_write(stopped, errand.frame, frame, sizeof(frame), error))
+                       REMOTE_ARGUMENTS(SIG_SETMASK, call.frame, 0, sizeof(mask)), error) ||
+        !stopped_write(stopped, call.frame, frame, sizeof(frame), error))
         return false;
 
     struct thread_registers registers = saved;
 
-    thread_start_errand(&registers, &errand);
+    thread_start_call(&registers, &call);
     if (!thread_set_registers(tid, &registers) || !set_signal_mask(tid, ~crash_signals()) ||
-        !follow_errand(tid, &errand, result, &crash_signal) || !set_signal_mask(tid, mask) ||
+        !follow_call(tid, &call, result, &crash_signal) || !set_signal_mask(tid, mask) ||
         !thread_set_registers(tid, &saved))
-        return fail_errand(stopped, error);
+        return fail_call(stopped, error);
     return !crash_signal || error_set(error, "a call in process %d was abandoned: %s",
                                       stopped->process->pid, strsignal(crash_signal));
 }
@@ -304,11 +304,11 @@ bool remote_system_call(struct stopped *stopped, const char *name, long number,
                         struct error *error)
 {
     const struct remote *remote = prepare(stopped, error);
-    struct thread_errand errand = {.callee = number, .arguments = arguments->values};
+    struct thread_call call = {.callee = number, .arguments = arguments->values};
     uint64_t value = 0;
 
     if (!remote || !check_seccomp(stopped, remote->thread, name, number, arguments, error) ||
-        !run_errand(stopped, errand, &value, error))
+        !run_call(stopped, call, &value, error))
         return false;
     if (value >= (uint64_t)-HIGHEST_ERRNO) {
         errno = (int)-value;
@@ -331,13 +331,13 @@ bool remote_call(struct stopped *stopped, uint64_t function,
                              PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, (uint64_t)-1, 0)))
         return false;
 
-    struct thread_errand errand = {
+    struct thread_call call = {
         .callee = function,
         .stack_end = remote->call_stack + CALL_STACK_BYTES,
         .arguments = arguments->values,
     };
 
-    return run_errand(stopped, errand, result ? result : &ignored, error);
+    return run_call(stopped, call, result ? result : &ignored, error);
 }
 
 uint64_t remote_scratch(struct stopped *stopped, struct error *error)
@@ -354,7 +354,7 @@ static void leave_system_call_stop(pid_t tid)
 
     if (is_after_system_call(tid) && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0 &&
         ptrace(PTRACE_CONT, tid, NULL, NULL) == 0)
-        waiting_for_stop(tid, clock_now_ns() + ERRAND_TIMEOUT_NS, &signal_number);
+        waiting_for_stop(tid, clock_now_ns() + CALL_TIMEOUT_NS, &signal_number);
 }
 
 void remote_close(struct stopped *stopped)

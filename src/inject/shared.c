@@ -1,7 +1,8 @@
 /*
- * The kernel cuts a lifeline when the thread that holds it as a robust futex ends. glibc's robust
- * mutexes keep pointers beside the word, where a target could redirect them. So each lifeline has a
- * thread that does nothing else, and whose list of robust futexes is in private memory.
+ * The kernel releases a liveness futex when the thread that holds it as a robust futex ends.
+ * glibc's robust mutexes keep pointers beside the word, where a target could redirect them. So each
+ * liveness futex has a thread that does nothing else, and whose list of robust futexes is in
+ * private memory.
  */
 #include "inject/shared.h"
 
@@ -13,15 +14,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "abi/lifeline.h"
+#include "abi/liveness.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/thread.h"
 #include "inject/mapping.h"
 #include "inject/room.h"
 
-struct lifeline_holder {
-    struct lifeline *lifeline;
+struct liveness_holder {
+    struct liveness *liveness;
     struct robust_list_head list;
     struct robust_list entry;
     pthread_t thread;
@@ -36,15 +37,15 @@ static void await(sem_t *semaphore)
         continue;
 }
 
-static void *hold_lifeline(void *argument)
+static void *hold_liveness_futex(void *argument)
 {
-    struct lifeline_holder *holder = argument;
+    struct liveness_holder *holder = argument;
 
     holder->entry.next = &holder->list.list;
     holder->list.list.next = &holder->entry;
-    holder->list.futex_offset = (intptr_t)&holder->lifeline->word - (intptr_t)&holder->entry;
+    holder->list.futex_offset = (intptr_t)&holder->liveness->word - (intptr_t)&holder->entry;
     if (syscall(SYS_set_robust_list, &holder->list, sizeof(holder->list)) == 0)
-        holder->lifeline->word = gettid();
+        holder->liveness->word = gettid();
     else
         holder->error_number = errno;
     sem_post(&holder->is_holding);
@@ -54,14 +55,14 @@ static void *hold_lifeline(void *argument)
 
 static bool start_holder(struct shared *shared)
 {
-    struct lifeline_holder *holder = memory_alloc(sizeof(*holder));
+    struct liveness_holder *holder = memory_alloc(sizeof(*holder));
 
-    holder->lifeline = shared->memory;
-    holder->lifeline->sonde_pid = getpid();
+    holder->liveness = shared->memory;
+    holder->liveness->sonde_pid = getpid();
     sem_init(&holder->is_holding, 0, 0);
     sem_init(&holder->must_let_go, 0, 0);
 
-    int status = thread_start(&holder->thread, hold_lifeline, holder) ? 0 : errno;
+    int status = thread_start(&holder->thread, hold_liveness_futex, holder) ? 0 : errno;
 
     if (status == 0) {
         await(&holder->is_holding);
@@ -111,7 +112,7 @@ bool shared_map(const struct shared *shared, struct stopped *stopped, uint64_t *
 
 void shared_close(struct shared *shared)
 {
-    struct lifeline_holder *holder = shared->holder;
+    struct liveness_holder *holder = shared->holder;
 
     if (holder) {
         sem_post(&holder->must_let_go);
@@ -127,9 +128,9 @@ void shared_close(struct shared *shared)
 
 bool shared_is_abandoned(const struct stopped *stopped, uint64_t address)
 {
-    struct lifeline lifeline;
+    struct liveness liveness;
     struct error ignored;
 
-    return stopped_read(stopped, address, &lifeline, sizeof(lifeline), &ignored) &&
-           lifeline_is_cut(&lifeline);
+    return stopped_read(stopped, address, &liveness, sizeof(liveness), &ignored) &&
+           sonde_has_gone(&liveness);
 }

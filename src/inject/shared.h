@@ -1,6 +1,6 @@
 /*
- * Memory that sonde shares with agents. It starts with a struct lifeline
- * (src/abi/lifeline.h), which the kernel cuts when this sonde ends, however it ends.
+ * Memory that sonde shares with agents. It starts with a struct liveness
+ * (src/abi/liveness.h), which the kernel releases when this sonde ends, however it ends.
  */
 #pragma once
 
@@ -12,14 +12,14 @@ enum shared_access {
 };
 
 struct shared {
-    void *memory; /* zeroed but for the lifeline; pages cost nothing until they are touched */
+    void *memory; /* zeroed but for the liveness futex; pages cost nothing until they are touched */
     size_t size;
     int fd;
     enum shared_access access;
-    struct lifeline_holder *holder;
+    struct liveness_holder *holder;
 };
 
-/* mapping_find() knows it by `name`. `size` includes the lifeline. */
+/* mapping_find() knows it by `name`. `size` includes the liveness futex. */
 bool shared_open(struct shared *shared, const char *name, size_t size, enum shared_access access,
                  struct error *error);
 
@@ -27,7 +27,7 @@ bool shared_open(struct shared *shared, const char *name, size_t size, enum shar
 bool shared_map(const struct shared *shared, struct stopped *stopped, uint64_t *address,
                 struct error *error);
 
-/* Cuts the lifeline. Accepts a zeroed one. */
+/* Releases the liveness futex. Accepts a zeroed one. */
 void shared_close(struct shared *shared);
 
 /* Whether the sonde that made the shared memory at this address is gone. */

@@ -47,7 +47,7 @@ struct probes {
 struct site {
     struct probe *probe;
     const struct firing *firing;
-    uint32_t data;      /* for LOCATION_SITE_DATA, and in frame->site_data */
+    uint32_t data;      /* for LOCATION_SITE_DATA, and in space->site_data */
     uint64_t selector;  /* for IDENTITY_SELECTOR */
     uint32_t cost_ns;   /* roughly what reaching the program costs the target */
     bool has_fast_path; /* -x fastprobes would make that less */

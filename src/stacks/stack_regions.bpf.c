@@ -82,9 +82,9 @@ static long add_path_part(__u32 step, struct loop *loop)
 }
 
 /* The path is sent too, as the process may be gone by the time that the request is read. */
-ROUTINE stack_request_file(struct frame *frame)
+ROUTINE stack_request_file(struct workspace *space)
 {
-    struct stack_walker *walker = stack_walker_of(frame);
+    struct stack_walker *walker = stack_walker_of(space);
 
     if (!walker)
         return 0;
@@ -162,9 +162,9 @@ static __always_inline enum region_kind classify(struct stack_walker *walker, __
     return region->file.state == STACK_FILE_GENERATED ? REGION_GENERATED : REGION_FILE;
 }
 
-ROUTINE stack_check_regions(struct frame *frame)
+ROUTINE stack_check_regions(struct workspace *space)
 {
-    struct stack_walker *walker = stack_walker_of(frame);
+    struct stack_walker *walker = stack_walker_of(space);
     __u64 layout = 0;
 
     if (!walker)
@@ -187,9 +187,9 @@ ROUTINE stack_check_regions(struct frame *frame)
     return 0;
 }
 
-ROUTINE stack_find_region(struct frame *frame, __u64 address)
+ROUTINE stack_find_region(struct workspace *space, __u64 address)
 {
-    struct stack_walker *walker = stack_walker_of(frame);
+    struct stack_walker *walker = stack_walker_of(space);
 
     if (!walker)
         return REGION_NOT_CODE;

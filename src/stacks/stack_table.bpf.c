@@ -10,7 +10,7 @@ enum {
 };
 
 DEFINE_MAP(stack_walks, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
-           .value_size = sizeof(struct stack_walker), .max_entries = ONE_FOR_EACH_FRAME);
+           .value_size = sizeof(struct stack_walker), .max_entries = ONE_FOR_EACH_WORKSPACE);
 DEFINE_MAP(stack_messages, .type = BPF_MAP_TYPE_RINGBUF, .max_entries = RING_BYTES);
 DEFINE_MAP(stacks_sent, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u64),
            .value_size = sizeof(__u8), .max_entries = 1 << 17, .flags = BPF_F_NO_PREALLOC);
@@ -45,9 +45,9 @@ static __always_inline __u64 wakeup_for(struct stack_walker *walker)
     return BPF_RB_NO_WAKEUP;
 }
 
-ROUTINE stack_intern(struct frame *frame)
+ROUTINE stack_intern(struct workspace *space)
 {
-    struct stack_walker *walker = stack_walker_of(frame);
+    struct stack_walker *walker = stack_walker_of(space);
 
     if (!walker || walker->walk.stack.count == 0)
         return 0;
@@ -68,7 +68,7 @@ ROUTINE stack_intern(struct frame *frame)
 
     /* In this order, so that an id is never used before its frames are on their way. */
     if (bpf_ringbuf_output(&stack_messages, stack, size, wakeup_for(walker)) != 0) {
-        count_drop(frame, DROP_STACK);
+        count_drop(space, DROP_STACK);
         return 0;
     }
     bpf_map_update_elem(&stacks_sent, &stack->id, &unused, BPF_ANY);
@@ -84,19 +84,19 @@ static long copy_kernel_entry(__u32 index, struct loop *loop)
     return 0;
 }
 
-ROUTINE stack_intern_kernel(struct frame *frame, __u64 offset, __u64 bytes)
+ROUTINE stack_intern_kernel(struct workspace *space, __u64 offset, __u64 bytes)
 {
-    struct stack_walker *walker = stack_walker_of(frame);
+    struct stack_walker *walker = stack_walker_of(space);
 
     if (!walker || (__s64)bytes <= 0)
         return 0;
 
     struct stack_message *stack = &walker->walk.stack;
-    struct loop loop = {stack, (const __u64 *)(frame->address + offset)};
+    struct loop loop = {stack, (const __u64 *)(space->address + offset)};
 
     stack->pid = 0;
     stack->is_cut_short = false;
     stack->count = at_most(bytes / sizeof(__u64), STACK_MAX_DEPTH);
     bpf_loop(stack->count, copy_kernel_entry, &loop, 0);
-    return stack_intern(frame);
+    return stack_intern(space);
 }

@@ -24,9 +24,9 @@ DEFINE_MAP(unwind_chunks, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u32),
            .flags = BPF_F_NO_PREALLOC);
 
 /* The window stays inside one page, as the next one may not be mapped. */
-ROUTINE stack_move_window(struct frame *frame, __u64 address)
+ROUTINE stack_move_window(struct workspace *space, __u64 address)
 {
-    struct stack_walker *walker = stack_walker_of(frame);
+    struct stack_walker *walker = stack_walker_of(space);
 
     if (!walker || address % sizeof(__u64) != 0)
         return false;
@@ -40,7 +40,7 @@ ROUTINE stack_move_window(struct frame *frame, __u64 address)
 }
 
 struct reading {
-    struct frame *frame;
+    struct workspace *space;
     struct stack_walker *walker;
 };
 
@@ -50,7 +50,7 @@ static __always_inline bool unwind_read(void *context, __u64 address, __u64 *wor
     struct stack_walker *walker = reading->walker;
 
     if (address - walker->window_start >= walker->window_size &&
-        !stack_move_window(reading->frame, address))
+        !stack_move_window(reading->space, address))
         return false;
     *word = walker->window[(address - walker->window_start) / sizeof(__u64) % STACK_WINDOW_WORDS];
     return true;
@@ -130,23 +130,23 @@ static __always_inline __u64 address_within(const struct stack_walk *walk)
 }
 
 /* Whether code without unwind information was stopped before it had made a frame. */
-static __always_inline bool is_frameless(struct frame *frame, __u64 sp)
+static __always_inline bool is_frameless(struct workspace *space, __u64 sp)
 {
     __u64 top = user_word(sp);
 
     return arch_follows_call(user_word(top - sizeof(top))) &&
-           stack_find_region(frame, top) != REGION_NOT_CODE;
+           stack_find_region(space, top) != REGION_NOT_CODE;
 }
 
 /* Puts a rule that needs more than a cursor, or that is missing, in terms of the cursor. */
 static __always_inline struct unwind_rule
-complete_rule(struct frame *frame, const struct stack_walk *walk, struct unwind_rule rule)
+complete_rule(struct workspace *space, const struct stack_walk *walk, struct unwind_rule rule)
 {
     if (rule.kind == UNWIND_REGISTER && walk->level == 0) {
         rule.offset += (__s32)(saved_register(walk, rule.extra) - walk->sp);
         rule.kind = UNWIND_SP;
     } else if (rule.kind == UNWIND_UNKNOWN && walk->is_exact) {
-        if (is_frameless(frame, walk->sp))
+        if (is_frameless(space, walk->sp))
             rule = (struct unwind_rule){ARCH_ENTRY_CFA_OFFSET, UNWIND_SP};
     } else if (rule.kind == UNWIND_UNKNOWN && arch_is_signal_return(user_word(walk->pc))) {
         rule.kind = UNWIND_SIGNAL;
@@ -155,16 +155,16 @@ complete_rule(struct frame *frame, const struct stack_walk *walk, struct unwind_
 }
 
 /* Moves to the caller. The rule comes packed, as a routine takes only numbers. */
-ROUTINE stack_apply_rule(struct frame *frame, __u64 packed_rule)
+ROUTINE stack_apply_rule(struct workspace *space, __u64 packed_rule)
 {
-    struct stack_walker *walker = stack_walker_of(frame);
+    struct stack_walker *walker = stack_walker_of(space);
 
     if (!walker)
         return STACK_STEP_LOST;
 
     struct stack_walk *walk = &walker->walk;
     struct unwind_cursor cursor = {walk->pc, walk->sp, walk->bp, walker->bx};
-    struct reading reading = {frame, walker};
+    struct reading reading = {space, walker};
     struct unwind_rule rule;
     enum unwind_result result = UNWIND_CALLED;
 
@@ -187,9 +187,9 @@ ROUTINE stack_apply_rule(struct frame *frame, __u64 packed_rule)
     return STACK_STEP_UNWOUND;
 }
 
-ROUTINE stack_native_step(struct frame *frame)
+ROUTINE stack_native_step(struct workspace *space)
 {
-    struct stack_walker *walker = stack_walker_of(frame);
+    struct stack_walker *walker = stack_walker_of(space);
 
     if (!walker)
         return STACK_STEP_LOST;
@@ -209,9 +209,9 @@ ROUTINE stack_native_step(struct frame *frame)
     } else {
         stack_push(walk, STACK_JIT, walk->pc, 0, walk->is_exact);
     }
-    rule = complete_rule(frame, walk, rule);
+    rule = complete_rule(space, walk, rule);
     __builtin_memcpy(&packed_rule, &rule, sizeof(rule));
-    return stack_apply_rule(frame, packed_rule);
+    return stack_apply_rule(space, packed_rule);
 }
 
 /* Undoes what uprobes did to the pc: sonde sets no uretprobe, but another tracer may have. */
@@ -235,57 +235,57 @@ static __always_inline enum stack_step leave_uprobes_page(struct stack_walker *w
     return STACK_STEP_AGAIN;
 }
 
-ROUTINE stack_locate_step(struct frame *frame)
+ROUTINE stack_locate_step(struct workspace *space)
 {
-    struct stack_walker *walker = stack_walker_of(frame);
+    struct stack_walker *walker = stack_walker_of(space);
 
     if (!walker)
         return STACK_STEP_LOST;
 
     struct stack_walk *walk = &walker->walk;
-    __u64 kind = stack_find_region(frame, walk->pc);
+    __u64 kind = stack_find_region(space, walk->pc);
 
     if (kind == REGION_UPROBES)
         return leave_uprobes_page(walker);
     if (!walk->is_exact && walk->pc % PAGE_BYTES == 0)
-        kind = stack_find_region(frame, walk->pc - 1);
+        kind = stack_find_region(space, walk->pc - 1);
     walk->is_in_file = kind == REGION_FILE;
     return kind == REGION_NOT_CODE && walk->level > 0 ? STACK_STEP_LOST : STACK_STEP_PASS;
 }
 
-static __always_inline __u64 run_phase(struct frame *frame, struct stack_walker *walker)
+static __always_inline __u64 run_phase(struct workspace *space, struct stack_walker *walker)
 {
     struct stack_walk *walk = &walker->walk;
     __u64 step = STACK_STEP_PASS;
 
     if (walker->phase == PHASE_LOCATE) {
-        if ((step = stack_locate_step(frame)) != STACK_STEP_PASS)
+        if ((step = stack_locate_step(space)) != STACK_STEP_PASS)
             return step;
         walker->phase = PHASE_PHP;
     }
     if (walker->phase == PHASE_PHP) {
-        if (!walk->php.is_absent && (step = php_stack_step(frame)) != STACK_STEP_PASS)
+        if (!walk->php.is_absent && (step = php_stack_step(space)) != STACK_STEP_PASS)
             return step;
         walker->phase = PHASE_JAVA;
     }
-    if (!walk->java.is_absent && (step = java_stack_step(frame)) != STACK_STEP_PASS) {
+    if (!walk->java.is_absent && (step = java_stack_step(space)) != STACK_STEP_PASS) {
         if (step == STACK_STEP_UNWOUND)
             walk->is_exact = false;
         return step;
     }
-    return walk->is_over ? STACK_STEP_END : stack_native_step(frame);
+    return walk->is_over ? STACK_STEP_END : stack_native_step(space);
 }
 
 /* Returns whether the walk has ended. It is inlined, as 6.1 allows only 8 levels of calls. */
-static __always_inline bool step_once(struct frame *frame)
+static __always_inline bool step_once(struct workspace *space)
 {
-    struct stack_walker *walker = stack_walker_of(frame);
+    struct stack_walker *walker = stack_walker_of(space);
 
     if (!walker)
         return true;
 
     struct stack_walk *walk = &walker->walk;
-    __u64 step = run_phase(frame, walker);
+    __u64 step = run_phase(space, walker);
 
     if (step == STACK_STEP_UNWOUND && !walk->is_over) {
         walk->level++;
@@ -300,16 +300,16 @@ static __always_inline bool step_once(struct frame *frame)
     return walk->stack.count >= walk->depth;
 }
 
-static long take_step(__u32 index, struct frame **frame)
+static long take_step(__u32 index, struct workspace **space)
 {
     (void)index;
-    return step_once(*frame) ? 1 : 0;
+    return step_once(*space) ? 1 : 0;
 }
 
 /* False for a thread that has no user stack: one of the kernel's, or one that is exiting. */
-ROUTINE stack_begin(struct frame *frame, __u64 depth)
+ROUTINE stack_begin(struct workspace *space, __u64 depth)
 {
-    struct stack_walker *walker = stack_walker_of(frame);
+    struct stack_walker *walker = stack_walker_of(space);
     __u64 task = bpf_get_current_task();
 
     if (!walker)
@@ -334,63 +334,64 @@ ROUTINE stack_begin(struct frame *frame, __u64 depth)
     walk->level = walk->is_over = 0;
     walk->depth = depth == 0 || depth > STACK_MAX_DEPTH ? STACK_MAX_DEPTH : depth;
     walk->java = walk->php = (struct stack_language){0};
-    walk->stack.pid = task_current_pid(frame);
+    walk->stack.pid = task_current_pid(space);
     walk->stack.is_cut_short = false;
 
     walker->phase = PHASE_LOCATE;
     walker->return_instance = walker->window_size = walker->wanted_file = 0;
-    stack_check_regions(frame);
+    stack_check_regions(space);
     return walk->pc !=
            0; /* io_uring's workers share a process's memory, but run none of its code */
 }
 
-static __always_inline void request_wanted_file(struct frame *frame, const struct stack_walk *walk)
+static __always_inline void request_wanted_file(struct workspace *space,
+                                                const struct stack_walk *walk)
 {
     if (((const struct stack_walker *)walk)->wanted_file)
-        stack_request_file(frame);
+        stack_request_file(space);
 }
 
-static __always_inline struct stack_walk *walk_stack(struct frame *frame, __u64 depth)
+static __always_inline struct stack_walk *walk_stack(struct workspace *space, __u64 depth)
 {
-    struct stack_walk *walk = frame ? stack_walk_of(frame) : NULL;
-    struct frame *context = frame;
+    struct stack_walk *walk = space ? stack_walk_of(space) : NULL;
+    struct workspace *context = space;
 
-    if (!walk || !stack_begin(frame, depth))
+    if (!walk || !stack_begin(space, depth))
         return NULL;
     bpf_loop(MAX_STEPS, take_step, &context, 0);
-    request_wanted_file(frame, walk);
+    request_wanted_file(space, walk);
     if (walk->stack.count >= walk->depth && walk->depth < STACK_MAX_DEPTH)
         walk->stack.is_cut_short = false; /* all that was asked for is there */
     else if (!walk->is_over)
         walk->stack.is_cut_short = true;
     if (walk->stack.is_cut_short)
-        count_drop(frame, DROP_STACK_CUT_SHORT);
+        count_drop(space, DROP_STACK_CUT_SHORT);
     return walk;
 }
 
-ROUTINE stack_user(struct frame *frame, __u64 depth)
+ROUTINE stack_user(struct workspace *space, __u64 depth)
 {
-    return walk_stack(frame, depth) ? stack_intern(frame) : 0;
+    return walk_stack(space, depth) ? stack_intern(space) : 0;
 }
 
-ROUTINE stack_user_depth(struct frame *frame)
+ROUTINE stack_user_depth(struct workspace *space)
 {
-    const struct stack_walk *walk = walk_stack(frame, 0);
+    const struct stack_walk *walk = walk_stack(space, 0);
 
     return walk ? walk->stack.count : 0;
 }
 
-ROUTINE stack_rule_for_return(struct frame *frame, __u64 pc)
+ROUTINE stack_rule_for_return(struct workspace *space, __u64 pc)
 {
-    struct stack_walker *walker = stack_walker_of(frame);
+    struct stack_walker *walker = stack_walker_of(space);
     struct unwind_rule rule = {.kind = UNWIND_UNSUPPORTED};
     __u64 packed_rule;
 
     if (!walker)
         return 0;
     walker->memory = KERNEL_WORD(bpf_get_current_task(), task_struct, mm);
-    stack_check_regions(frame);
-    if (stack_find_region(frame, pc - 1) == REGION_FILE) {
+    stack_check_regions(space);
+    if (stack_find_region(space, pc - 1) == REGION_FILE) {
         if (walker->region.file.state == STACK_FILE_WANTED)
             return 0;
         rule = find_rule(walker, pc - 1);
@@ -402,26 +403,26 @@ ROUTINE stack_rule_for_return(struct frame *frame, __u64 pc)
 }
 
 /* Stops once the caller has been located, which sees through a uretprobe's trampoline. */
-static long step_to_caller(__u32 index, struct frame **frame)
+static long step_to_caller(__u32 index, struct workspace **space)
 {
-    const struct stack_walk *walk = stack_walk_of(*frame);
+    const struct stack_walk *walk = stack_walk_of(*space);
 
     (void)index;
     if (!walk)
         return 1;
     if (walk->level > 0)
-        return stack_locate_step(*frame) == STACK_STEP_AGAIN ? 0 : 1;
-    return step_once(*frame) ? 1 : 0;
+        return stack_locate_step(*space) == STACK_STEP_AGAIN ? 0 : 1;
+    return step_once(*space) ? 1 : 0;
 }
 
-ROUTINE stack_user_caller(struct frame *frame)
+ROUTINE stack_user_caller(struct workspace *space)
 {
-    struct stack_walk *walk = frame ? stack_walk_of(frame) : NULL;
-    struct frame *context = frame;
+    struct stack_walk *walk = space ? stack_walk_of(space) : NULL;
+    struct workspace *context = space;
 
-    if (!walk || !stack_begin(frame, 0))
+    if (!walk || !stack_begin(space, 0))
         return 0;
     bpf_loop(MAX_STEPS, step_to_caller, &context, 0);
-    request_wanted_file(frame, walk);
+    request_wanted_file(space, walk);
     return walk->level > 0 ? walk->pc : 0;
 }

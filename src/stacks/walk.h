@@ -5,7 +5,7 @@
  *
  * A hook does one small step and asks to be called again, so that it needs no loop of its own. The
  * whole chain of calls shares 512 bytes of BPF stack and 8 levels: a hook may use 128 bytes and two
- * levels below itself. Larger state belongs in a map with ONE_FOR_EACH_FRAME entries.
+ * levels below itself. Larger state belongs in a map with ONE_FOR_EACH_WORKSPACE entries.
  */
 #pragma once
 
@@ -43,9 +43,9 @@ struct stack_walk {
 
 extern struct map_definition stack_walks;
 
-static __always_inline struct stack_walk *stack_walk_of(struct frame *frame)
+static __always_inline struct stack_walk *stack_walk_of(struct workspace *space)
 {
-    __u32 slot = frame->slot;
+    __u32 slot = space->slot;
 
     return bpf_map_lookup_elem(&stack_walks, &slot);
 }
@@ -63,18 +63,18 @@ static __always_inline void stack_push(struct stack_walk *walk, enum stack_kind 
 }
 
 /* The hooks. They return an enum stack_step. */
-ROUTINE java_stack_step(struct frame *frame);
-ROUTINE php_stack_step(struct frame *frame);
+ROUTINE java_stack_step(struct workspace *space);
+ROUTINE php_stack_step(struct workspace *space);
 
 /* These return a stack's id, or 0 for an empty or a dropped one. A depth of 0 means the most. */
-ROUTINE stack_user(struct frame *frame, __u64 depth);
-ROUTINE stack_intern_kernel(struct frame *frame, __u64 offset, __u64 bytes);
+ROUTINE stack_user(struct workspace *space, __u64 depth);
+ROUTINE stack_intern_kernel(struct workspace *space, __u64 offset, __u64 bytes);
 
 /*
  * For a walk of one's own: the struct unwind_rule of the frame that a return address leads to, or 0
  * while its file's table is not loaded, which stack_user sees to.
  */
-ROUTINE stack_rule_for_return(struct frame *frame, __u64 pc);
+ROUTINE stack_rule_for_return(struct workspace *space, __u64 pc);
 
-ROUTINE stack_user_depth(struct frame *frame);
-ROUTINE stack_user_caller(struct frame *frame);
+ROUTINE stack_user_depth(struct workspace *space);
+ROUTINE stack_user_caller(struct workspace *space);

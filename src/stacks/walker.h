@@ -62,22 +62,22 @@ struct stack_walker {
 
 extern struct map_definition stack_messages;
 
-static __always_inline struct stack_walker *stack_walker_of(struct frame *frame)
+static __always_inline struct stack_walker *stack_walker_of(struct workspace *space)
 {
-    return frame ? (struct stack_walker *)stack_walk_of(frame) : NULL;
+    return space ? (struct stack_walker *)stack_walk_of(space) : NULL;
 }
 
 #define KERNEL_WORD(address, structure, member) \
     kernel_word((address) + KERNEL_OFFSET(structure, member))
 
 /* Forgets the regions of the last walk, unless it saw the same mappings as this one will. */
-ROUTINE stack_check_regions(struct frame *frame);
+ROUTINE stack_check_regions(struct workspace *space);
 
 /* Sets walker->region to the one around a user address, and returns its kind. */
-ROUTINE stack_find_region(struct frame *frame, __u64 address);
+ROUTINE stack_find_region(struct workspace *space, __u64 address);
 
 /* Asks for the table of walker->wanted_file. It is done after the walk, to keep calls shallow. */
-ROUTINE stack_request_file(struct frame *frame);
+ROUTINE stack_request_file(struct workspace *space);
 
 /* Gives walker->walk.stack its id, and sends it to user space if it is new. */
-ROUTINE stack_intern(struct frame *frame);
+ROUTINE stack_intern(struct workspace *space);

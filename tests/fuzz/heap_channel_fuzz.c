@@ -21,15 +21,15 @@ static void read_stack(const struct channel *channel, uint32_t stack)
 
 static void count(const struct channel *channel)
 {
-    struct census census = {0};
+    struct snapshot snapshot = {0};
 
     vector_for_each(sender, &channel->senders)
-        for (size_t part = 0; part < LEDGER_PARTS; part++)
-            ledger_count((*sender)->ledger, part, &(struct ledger_owner){.sample_bytes = 1},
-                         &census);
-    vector_for_each(row, &census.rows)
+        for (size_t part = 0; part < LIVE_HEAP_PARTS; part++)
+            live_heap_count((*sender)->live_heap, part,
+                            &(struct live_heap_owner){.sample_bytes = 1}, &snapshot);
+    vector_for_each(row, &snapshot.rows)
         read_stack(channel, (*row)->stack);
-    census_close(&census);
+    snapshot_close(&snapshot);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -43,7 +43,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct heap_channel *memory = channel.memory;
     size_t words_size = MIN(size, LAST_WORDS * sizeof(uint64_t));
 
-    /* The tag 0 gets a ledger, so that most inputs reach one. */
+    /* The tag 0 gets a live heap, so that most inputs reach one. */
     memory->ring[0].subject = (uint64_t)EVENT_ANNOUNCE << HEAP_ADDRESS_BITS;
     memcpy(&memory->ring[1], data, MIN(size, RING_BYTES - sizeof(union heap_slot)));
     memcpy(memory->stack_words, data, words_size);

@@ -21,7 +21,7 @@ tells_sharers_apart = pytest.mark.skipif(
 )
 
 
-def holds_lanes(target):
+def holds_rings(target):
     return "bpf-map" in Path(f"/proc/{target.pid}/maps").read_text()
 
 
@@ -29,7 +29,7 @@ def holds_lanes(target):
 def traced(script, *options, is_batched=True):
     with puppet(program("pid/batches.c")) as target:
         with tracing(script, *options, "-p", target.pid) as tracer:
-            assert holds_lanes(target) == (is_batched and "fastprobes" in options)
+            assert holds_rings(target) == (is_batched and "fastprobes" in options)
             yield target, tracer
 
 
@@ -165,15 +165,15 @@ def test_two_sondes_keep_their_hits_apart():
         assert numbers(first) == [calls]
 
 
-def test_the_lanes_go_when_sonde_ends():
+def test_the_rings_go_when_sonde_ends():
     with traced(COUNT, *FAST) as (target, tracer):
         tracer.interrupt()
-        assert not holds_lanes(target)
+        assert not holds_rings(target)
 
 
-def test_after_a_kill_the_next_sonde_takes_the_lanes_out():
+def test_after_a_kill_the_next_sonde_takes_the_rings_out():
     with traced(COUNT, *FAST) as (target, tracer):
         tracer.popen.kill()
         tracer.finish()
         with tracing(COUNT, "-p", target.pid):
-            assert not holds_lanes(target)
+            assert not holds_rings(target)

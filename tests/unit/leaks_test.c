@@ -1,4 +1,4 @@
-/* The ledger against a plain model, and the verdicts. */
+/* The live heap against a plain model, and the verdicts. */
 #include "unit.h"
 
 #include <string.h>
@@ -19,28 +19,29 @@ static uint64_t next_random(uint64_t *state)
     return *state >> 33;
 }
 
-static void apply(struct ledger *ledger, enum heap_event_kind kind, uint64_t address, uint64_t size)
+static void apply(struct live_heap *live_heap, enum heap_event_kind kind, uint64_t address,
+                  uint64_t size)
 {
-    ledger_apply(ledger, &(struct ledger_event){kind, ANY_STACK, address, size}, 0);
+    live_heap_apply(live_heap, &(struct live_heap_event){kind, ANY_STACK, address, size}, 0);
 }
 
-static uint64_t outstanding(const struct ledger *ledger)
+static uint64_t outstanding(const struct live_heap *live_heap)
 {
-    struct census census = {0};
+    struct snapshot snapshot = {0};
     double bytes = 0;
 
-    for (size_t part = 0; part < LEDGER_PARTS; part++)
-        ledger_count(ledger, part, &(struct ledger_owner){0}, &census);
-    vector_for_each(row, &census.rows)
+    for (size_t part = 0; part < LIVE_HEAP_PARTS; part++)
+        live_heap_count(live_heap, part, &(struct live_heap_owner){0}, &snapshot);
+    vector_for_each(row, &snapshot.rows)
         bytes += (*row)->bytes_of_any_age;
-    census_close(&census);
+    snapshot_close(&snapshot);
     return (uint64_t)bytes;
 }
 
 static void blocks_agree_with_an_array(void **state)
 {
     static uint64_t sizes[PLACES];
-    struct ledger ledger = {0};
+    struct live_heap live_heap = {0};
     uint64_t random = 1;
     uint64_t total = 0;
 
@@ -51,23 +52,23 @@ static void blocks_agree_with_an_array(void **state)
         uint64_t choice = next_random(&random) % 4;
 
         if (choice == 0) {
-            apply(&ledger, EVENT_RESIZE, address, 0);
-            apply(&ledger, EVENT_RESIZE_FAILED, address, 0);
+            apply(&live_heap, EVENT_RESIZE, address, 0);
+            apply(&live_heap, EVENT_RESIZE_FAILED, address, 0);
             continue;
         }
         total -= sizes[place];
         sizes[place] = choice == 1 ? 0 : step + 1;
         total += sizes[place];
-        apply(&ledger, choice == 1 ? EVENT_RELEASE : EVENT_ALLOCATE, address, sizes[place]);
+        apply(&live_heap, choice == 1 ? EVENT_RELEASE : EVENT_ALLOCATE, address, sizes[place]);
     }
-    assert_int_equal(outstanding(&ledger), total);
-    ledger_close(&ledger);
+    assert_int_equal(outstanding(&live_heap), total);
+    live_heap_close(&live_heap);
 }
 
 static void mappings_agree_with_an_array_of_pages(void **state)
 {
     static bool is_mapped[PLACES + 40];
-    struct ledger ledger = {0};
+    struct live_heap live_heap = {0};
     uint64_t random = 2;
     uint64_t pages = 0;
 
@@ -81,10 +82,10 @@ static void mappings_agree_with_an_array_of_pages(void **state)
             pages += maps - is_mapped[page];
             is_mapped[page] = maps;
         }
-        apply(&ledger, maps ? EVENT_MAP : EVENT_UNMAP, first * HEAP_PAGE_BYTES, count);
+        apply(&live_heap, maps ? EVENT_MAP : EVENT_UNMAP, first * HEAP_PAGE_BYTES, count);
     }
-    assert_int_equal(outstanding(&ledger), pages * HEAP_PAGE_BYTES);
-    ledger_close(&ledger);
+    assert_int_equal(outstanding(&live_heap), pages * HEAP_PAGE_BYTES);
+    live_heap_close(&live_heap);
 }
 
 /* A digit for each second. */

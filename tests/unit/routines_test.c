@@ -76,7 +76,7 @@ static bool can_be_guard(const struct library_function *routine)
         if (signature.parameters[i] != SIGNATURE_INTEGER)
             return false;
     /* Kernels in lockdown refuse bpf_probe_write_user. */
-    return signature.count > 0 && signature.parameters[0] == SIGNATURE_FRAME &&
+    return signature.count > 0 && signature.parameters[0] == SIGNATURE_WORKSPACE &&
            !string_starts_with(routine->name, "user_copy_");
 }
 

@@ -10,7 +10,7 @@
 
 #include "abi/heap/drops.h"
 #include "abi/heap/query.h"
-#include "abi/lifeline.h"
+#include "abi/liveness.h"
 
 #define HEAP_CHANNEL_NAME "heap-channel"
 
@@ -55,7 +55,7 @@ struct heap_file {
 };
 
 struct heap_channel {
-    struct lifeline lifeline;
+    struct liveness liveness;
     _Alignas(64) uint64_t head; /* only a hint: no slot before it is empty */
     _Alignas(64) uint64_t tail;
 

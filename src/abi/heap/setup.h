@@ -10,9 +10,9 @@ enum {
     HEAP_ALLOCATOR_RANGES = 256,
     HEAP_UNWINDERS = 8,
 
-    /* Threads count down to their next sample in lanes that their stack pointers choose. */
-    HEAP_LANE_BITS = 12,
-    HEAP_LANE_SHIFT = 18,
+    /* Threads count down to their next sample in stripes that their stack pointers choose. */
+    HEAP_STRIPE_BITS = 12,
+    HEAP_STRIPE_SHIFT = 18,
     HEAP_FILTER_SHIFT = 7,
     HEAP_FILTER_BYTES = 1 << 16,
 };
@@ -84,13 +84,13 @@ struct heap_setup {
     struct heap_object objects[HEAP_OBJECTS];
 };
 
-struct heap_lane {
+struct heap_stripe {
     _Alignas(64) uint64_t bytes_left;
 };
 
-static inline uint32_t heap_lane_of(uint64_t stack_pointer)
+static inline uint32_t heap_stripe_of(uint64_t stack_pointer)
 {
-    return (stack_pointer >> HEAP_LANE_SHIFT) % (1 << HEAP_LANE_BITS);
+    return (stack_pointer >> HEAP_STRIPE_SHIFT) % (1 << HEAP_STRIPE_BITS);
 }
 
 /* Neighbours share a byte, so that the filter takes little of the cache from a compact heap. */

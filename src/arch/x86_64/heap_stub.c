@@ -16,7 +16,7 @@
 
 enum {
     CACHE_LINE_BYTES = 64,
-    LANE_SIZE_BITS = 6,
+    STRIPE_SIZE_BITS = 6,
     /* Puts its jumps in one half of the line: Skylake is slow at those that cross 32 bytes. */
     FAST_PATH_OFFSET = 12,
 };
@@ -27,7 +27,8 @@ struct stub_data {
     uint64_t thunk;
 };
 
-_Static_assert(sizeof(struct heap_lane) == 1 << LANE_SIZE_BITS, "emit_count_down relies on this");
+_Static_assert(sizeof(struct heap_stripe) == 1 << STRIPE_SIZE_BITS,
+               "emit_count_down relies on this");
 
 static void emit_word(struct code *code, uint64_t value, size_t size)
 {
@@ -46,15 +47,16 @@ static void align(struct code *code, size_t alignment)
         EMIT(code, 0xcc); /* int3 */
 }
 
-/* sample_is_due() for the size in rdi, with heap_lane_of(). */
-static void emit_count_down(struct code *code, uint64_t lanes, uint64_t slow)
+/* sample_is_due() for the size in rdi, with heap_stripe_of(). */
+static void emit_count_down(struct code *code, uint64_t stripes, uint64_t slow)
 {
-    EMIT(code, 0x89, 0xe0);                                   /* mov eax, esp */
-    EMIT(code, 0xc1, 0xe8, HEAP_LANE_SHIFT - LANE_SIZE_BITS); /* shr eax, to the lane's offset */
-    EMIT(code, 0x25);                                         /* and eax, its mask */
-    emit_word(code, ((1 << HEAP_LANE_BITS) - 1) << LANE_SIZE_BITS, sizeof(int32_t));
-    EMIT(code, 0x49, 0xbb); /* mov r11, lanes */
-    emit_word(code, lanes, sizeof(lanes));
+    EMIT(code, 0x89, 0xe0); /* mov eax, esp */
+    EMIT(code, 0xc1, 0xe8,
+         HEAP_STRIPE_SHIFT - STRIPE_SIZE_BITS); /* shr eax, to the stripe's offset */
+    EMIT(code, 0x25);                           /* and eax, its mask */
+    emit_word(code, ((1 << HEAP_STRIPE_BITS) - 1) << STRIPE_SIZE_BITS, sizeof(int32_t));
+    EMIT(code, 0x49, 0xbb); /* mov r11, stripes */
+    emit_word(code, stripes, sizeof(stripes));
     EMIT(code, 0x4d, 0x8b, 0x14, 0x03); /* mov r10, [r11 + rax] */
     EMIT(code, 0x49, 0x29, 0xfa);       /* sub r10, rdi */
     EMIT(code, 0x0f, 0x82);             /* jb slow */
@@ -118,7 +120,7 @@ uint64_t heap_stub_emit(struct code *code, struct heap_function function,
         text_repeat(&code->bytes, (char)0xcc, FAST_PATH_OFFSET);
         start = code_here(code);
         if (wraps)
-            emit_count_down(code, agent->lanes, slow);
+            emit_count_down(code, agent->stripes, slow);
         else
             emit_filter(code, agent->filter, slow);
         trampoline_encode_jump((uint8_t *)code->bytes.bytes + (way_on - code->address), way_on,

@@ -193,9 +193,9 @@ struct blob thread_stub(void)
     return (struct blob){stub_start, stub_offset(stub_end)};
 }
 
-static uint64_t stub_address(const struct thread_errand *errand, const char *label)
+static uint64_t stub_address(const struct thread_call *call, const char *label)
 {
-    return errand->stub + stub_offset(label);
+    return call->stub + stub_offset(label);
 }
 
 /* The registers as the kernel would hand them back if no signal handler ran. */
@@ -241,45 +241,45 @@ static bool has_xsave(void)
     return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_OSXSAVE);
 }
 
-static void enter_stub(struct user_regs_struct *values, const struct thread_errand *errand,
+static void enter_stub(struct user_regs_struct *values, const struct thread_call *call,
                        const char *label)
 {
-    values->rip = stub_address(errand, label);
+    values->rip = stub_address(call, label);
     values->orig_rax = -1; /* or the kernel would restart the interrupted system call here */
     values->eflags &= ~(uint64_t)(TRAP_FLAG | DIRECTION_FLAG);
-    values->rbp = errand->frame;
-    values->r14 = errand->stack_end && has_xsave();
-    values->rbx = errand->stack_end - VECTOR_STATE_BYTES;
+    values->rbp = call->frame;
+    values->r14 = call->stack_end && has_xsave();
+    values->rbx = call->stack_end - VECTOR_STATE_BYTES;
     /* The scratch just below the frame lies in the red zone, so no signal overwrites it. */
-    values->rsp = errand->stack_end ? values->rbx : errand->frame;
+    values->rsp = call->stack_end ? values->rbx : call->frame;
 }
 
-void thread_start_errand(struct thread_registers *registers, const struct thread_errand *errand)
+void thread_start_call(struct thread_registers *registers, const struct thread_call *call)
 {
     struct user_regs_struct *values = &registers->values;
 
-    enter_stub(values, errand, errand->stack_end ? stub_start : stub_system_call);
-    values->r12 = errand->callee;
-    values->rdi = errand->arguments[0];
-    values->rsi = errand->arguments[1];
-    values->rdx = errand->arguments[2];
-    values->rcx = errand->arguments[3];
-    values->r8 = errand->arguments[4];
-    values->r9 = errand->arguments[5];
+    enter_stub(values, call, call->stack_end ? stub_start : stub_system_call);
+    values->r12 = call->callee;
+    values->rdi = call->arguments[0];
+    values->rsi = call->arguments[1];
+    values->rdx = call->arguments[2];
+    values->rcx = call->arguments[3];
+    values->r8 = call->arguments[4];
+    values->r9 = call->arguments[5];
 }
 
-void thread_abandon_errand(struct thread_registers *registers, const struct thread_errand *errand)
+void thread_abandon_call(struct thread_registers *registers, const struct thread_call *call)
 {
-    enter_stub(&registers->values, errand, stub_after_function);
+    enter_stub(&registers->values, call, stub_after_function);
 }
 
-bool thread_errand_is_done(const struct thread_registers *registers,
-                           const struct thread_errand *errand, uint64_t *result)
+bool thread_call_is_done(const struct thread_registers *registers, const struct thread_call *call,
+                         uint64_t *result)
 {
-    const char *label = errand->stack_end ? stub_after_unblocking : stub_after_system_call;
+    const char *label = call->stack_end ? stub_after_unblocking : stub_after_system_call;
 
-    *result = errand->stack_end ? registers->values.r12 : registers->values.rax;
-    return registers->values.rip == stub_address(errand, label);
+    *result = call->stack_end ? registers->values.r12 : registers->values.rax;
+    return registers->values.rip == stub_address(call, label);
 }
 
 struct seccomp_data thread_describe_system_call(long number, const uint64_t *arguments, uint64_t pc)

@@ -2,7 +2,7 @@
  * sonde latency. Each name becomes a probe description (subject.c). Its calls are timed by an agent
  * in the process where totals are all that is wanted (timers.c), and otherwise by a D script
  * (script.c), whose aggregations and records come back through collect.c. Both fill the same rows
- * (ledger.c), from which the reports are written.
+ * (rows.c), from which the reports are written.
  */
 #pragma once
 
@@ -154,7 +154,7 @@ bool subject_find_probes(struct latency *latency, struct error *error);
 /* script.c. Appends nothing if agents time every subject. */
 void latency_script(struct latency *latency, struct text *out);
 
-/* ledger.c. rows_find gives NULL for a URI that --uri leaves out. */
+/* rows.c. rows_find gives NULL for a URI that --uri leaves out. */
 struct row *rows_find_function(struct latency *latency, const char *module, const char *function);
 struct row *rows_find(struct latency *latency, const char *module, const char *function,
                       const char *uri);

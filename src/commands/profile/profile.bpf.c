@@ -14,11 +14,11 @@ enum {
 DEFINE_MAP(profile_waits, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u32),
            .value_size = sizeof(struct wait), .max_entries = 1 << 17, .flags = BPF_F_NO_PREALLOC);
 
-ROUTINE profile_name_word(struct frame *frame, __u64 index)
+ROUTINE profile_name_word(struct workspace *space, __u64 index)
 {
     __u64 task = bpf_get_current_task();
 
-    (void)frame;
+    (void)space;
     if (CONSTANT(PROFILE_NAME) == NAME_NONE)
         return 0;
     if (CONSTANT(PROFILE_NAME) == NAME_PROCESS)
@@ -27,11 +27,11 @@ ROUTINE profile_name_word(struct frame *frame, __u64 index)
 }
 
 /* 0 for an empty string. */
-ROUTINE profile_hash(struct frame *frame, __u64 string)
+ROUTINE profile_hash(struct workspace *space, __u64 string)
 {
     __u64 hash = 0;
 
-    (void)frame;
+    (void)space;
     for (unsigned i = 0; i < HASHED_WORDS; i++) {
         __u64 words[2] = {0};
         long size = bpf_probe_read_kernel_str(words, sizeof(*words) + 1,
@@ -46,53 +46,53 @@ ROUTINE profile_hash(struct frame *frame, __u64 string)
     return hash;
 }
 
-ROUTINE profile_wait_begin(struct frame *frame, __u64 user_stack, __u64 kernel_stack, __u64 uri)
+ROUTINE profile_wait_begin(struct workspace *space, __u64 user_stack, __u64 kernel_stack, __u64 uri)
 {
-    __u32 tid = task_current_tid(frame);
+    __u32 tid = task_current_tid(space);
     struct wait wait = {
         bpf_ktime_get_ns(),
-        {user_stack, kernel_stack, uri, profile_name_word(frame, 0), profile_name_word(frame, 1)},
+        {user_stack, kernel_stack, uri, profile_name_word(space, 0), profile_name_word(space, 1)},
     };
 
     /* A thread that is exiting may never come back. */
     if (kernel_word(bpf_get_current_task() + KERNEL_OFFSET(task_struct, flags)) & PF_EXITING)
         return 0;
     if (bpf_map_update_elem(&profile_waits, &tid, &wait, BPF_ANY) != 0)
-        count_drop(frame, DROP_DYNAMIC_VARIABLE);
+        count_drop(space, DROP_DYNAMIC_VARIABLE);
     return 0;
 }
 
 /* The id of the task if it is waiting, or 0. */
-ROUTINE profile_waiter(struct frame *frame, __u64 task)
+ROUTINE profile_waiter(struct workspace *space, __u64 task)
 {
-    __u32 tid = task_tid(frame, task);
+    __u32 tid = task_tid(space, task);
 
     return bpf_map_lookup_elem(&profile_waits, &tid) ? tid : 0;
 }
 
-ROUTINE profile_wait_key(struct frame *frame, __u64 waiter, __u64 index)
+ROUTINE profile_wait_key(struct workspace *space, __u64 waiter, __u64 index)
 {
     __u32 tid = waiter;
     const struct wait *wait = bpf_map_lookup_elem(&profile_waits, &tid);
 
-    (void)frame;
+    (void)space;
     return wait ? wait->key[at_most(index, KEY_WORDS - 1)] : 0;
 }
 
-ROUTINE profile_wait_length(struct frame *frame, __u64 waiter)
+ROUTINE profile_wait_length(struct workspace *space, __u64 waiter)
 {
     __u32 tid = waiter;
     const struct wait *wait = bpf_map_lookup_elem(&profile_waits, &tid);
 
-    (void)frame;
+    (void)space;
     return wait ? bpf_ktime_get_ns() - wait->since_ns : 0;
 }
 
-ROUTINE profile_wait_end(struct frame *frame, __u64 waiter)
+ROUTINE profile_wait_end(struct workspace *space, __u64 waiter)
 {
     __u32 tid = waiter;
 
-    (void)frame;
+    (void)space;
     bpf_map_delete_elem(&profile_waits, &tid);
     return 0;
 }

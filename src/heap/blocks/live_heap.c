@@ -10,14 +10,14 @@ static uint64_t end_of(const struct block *block)
 }
 
 /* The first mapping that starts below `address`. */
-static size_t first_mapping_below(const struct ledger *ledger, uint64_t address)
+static size_t first_mapping_below(const struct live_heap *live_heap, uint64_t address)
 {
     size_t low = 0;
 
-    for (size_t high = ledger->mappings.count; low < high;) {
+    for (size_t high = live_heap->mappings.count; low < high;) {
         size_t middle = (low + high) / 2;
 
-        if (ledger->mappings.items[middle].address >= address)
+        if (live_heap->mappings.items[middle].address >= address)
             low = middle + 1;
         else
             high = middle;
@@ -25,14 +25,14 @@ static size_t first_mapping_below(const struct ledger *ledger, uint64_t address)
     return low;
 }
 
-static void insert_mapping(struct ledger *ledger, struct block mapping)
+static void insert_mapping(struct live_heap *live_heap, struct block mapping)
 {
-    size_t at = first_mapping_below(ledger, mapping.address);
+    size_t at = first_mapping_below(live_heap, mapping.address);
 
-    vector_push(&ledger->mappings, mapping);
-    memmove(&ledger->mappings.items[at + 1], &ledger->mappings.items[at],
-            (ledger->mappings.count - 1 - at) * sizeof(mapping));
-    ledger->mappings.items[at] = mapping;
+    vector_push(&live_heap->mappings, mapping);
+    memmove(&live_heap->mappings.items[at + 1], &live_heap->mappings.items[at],
+            (live_heap->mappings.count - 1 - at) * sizeof(mapping));
+    live_heap->mappings.items[at] = mapping;
 }
 
 static struct block part_of(struct block mapping, uint64_t start, uint64_t end)
@@ -44,89 +44,90 @@ static struct block part_of(struct block mapping, uint64_t start, uint64_t end)
     return mapping;
 }
 
-/* Cuts the range out of the mappings, and returns the lowest piece that went, if one did. */
-static struct block unmap(struct ledger *ledger, uint64_t start, uint64_t end)
+/* Releases the range out of the mappings, and returns the lowest piece that went, if one did. */
+static struct block unmap(struct live_heap *live_heap, uint64_t start, uint64_t end)
 {
-    size_t first = first_mapping_below(ledger, end);
+    size_t first = first_mapping_below(live_heap, end);
     size_t after = first;
 
-    while (after < ledger->mappings.count && end_of(&ledger->mappings.items[after]) > start)
+    while (after < live_heap->mappings.count && end_of(&live_heap->mappings.items[after]) > start)
         after++;
     if (after == first)
         return (struct block){0};
 
-    struct block lowest = ledger->mappings.items[after - 1];
-    struct block kept[] = {part_of(ledger->mappings.items[first], end, UINT64_MAX),
+    struct block lowest = live_heap->mappings.items[after - 1];
+    struct block kept[] = {part_of(live_heap->mappings.items[first], end, UINT64_MAX),
                            part_of(lowest, 0, start)};
 
-    memmove(&ledger->mappings.items[first], &ledger->mappings.items[after],
-            (ledger->mappings.count - after) * sizeof(lowest));
-    ledger->mappings.count -= after - first;
+    memmove(&live_heap->mappings.items[first], &live_heap->mappings.items[after],
+            (live_heap->mappings.count - after) * sizeof(lowest));
+    live_heap->mappings.count -= after - first;
     for (size_t i = 0; i < COUNT_OF(kept); i++)
         if (kept[i].size)
-            insert_mapping(ledger, kept[i]);
+            insert_mapping(live_heap, kept[i]);
     return part_of(lowest, start, end);
 }
 
-static void map(struct ledger *ledger, struct block mapping)
+static void map(struct live_heap *live_heap, struct block mapping)
 {
-    unmap(ledger, mapping.address, end_of(&mapping));
+    unmap(live_heap, mapping.address, end_of(&mapping));
     if (mapping.size)
-        insert_mapping(ledger, mapping);
+        insert_mapping(live_heap, mapping);
 }
 
 /* A block from a wrapper that was named with --alloc may go to free(), and the other way round. */
-static bool release(struct ledger *ledger, uint64_t address, enum block_kind kind,
+static bool release(struct live_heap *live_heap, uint64_t address, enum block_kind kind,
                     struct block *out)
 {
-    return blocks_take(&ledger->blocks, address, kind, out) ||
-           (kind == BLOCK_HEAP && ledger->has_pool_blocks &&
-            blocks_take(&ledger->blocks, address, BLOCK_POOL, out));
+    return blocks_take(&live_heap->blocks, address, kind, out) ||
+           (kind == BLOCK_HEAP && live_heap->has_pool_blocks &&
+            blocks_take(&live_heap->blocks, address, BLOCK_POOL, out));
 }
 
-static struct block *resized_slot(struct ledger *ledger, uint64_t address)
+static struct block *resized_slot(struct live_heap *live_heap, uint64_t address)
 {
-    return &ledger->resized[(address >> 4 ^ address >> 12) % LEDGER_RESIZES];
+    return &live_heap->resized[(address >> 4 ^ address >> 12) % LIVE_HEAP_RESIZES];
 }
 
-static void take_back(struct ledger *ledger, uint64_t address)
+static void take_back(struct live_heap *live_heap, uint64_t address)
 {
-    struct block *block = resized_slot(ledger, address);
+    struct block *block = resized_slot(live_heap, address);
 
     if (block->address != address)
         return;
     if (block->kind == BLOCK_MAPPING)
-        map(ledger, *block);
+        map(live_heap, *block);
     else
-        blocks_put(&ledger->blocks, block);
+        blocks_put(&live_heap->blocks, block);
     block->address = 0;
 }
 
 /* The block may have come and gone since an earlier resize, which must not be taken back. */
-static void note_allocation(struct ledger *ledger, uint64_t address)
+static void note_allocation(struct live_heap *live_heap, uint64_t address)
 {
-    struct block *resized = resized_slot(ledger, address);
+    struct block *resized = resized_slot(live_heap, address);
 
     if (resized->address == address)
         resized->address = 0;
 }
 
-static void apply_to_mappings(struct ledger *ledger, const struct ledger_event *event,
+static void apply_to_mappings(struct live_heap *live_heap, const struct live_heap_event *event,
                               struct block block)
 {
     block.kind = BLOCK_MAPPING;
     block.size = event->size * HEAP_PAGE_BYTES;
     if (event->kind == EVENT_MAP) {
-        note_allocation(ledger, block.address);
-        map(ledger, block);
+        note_allocation(live_heap, block.address);
+        map(live_heap, block);
         return;
     }
-    block = unmap(ledger, block.address, end_of(&block));
+    block = unmap(live_heap, block.address, end_of(&block));
     if (event->kind == EVENT_REMAP)
-        *resized_slot(ledger, event->address) = block;
+        *resized_slot(live_heap, event->address) = block;
 }
 
-void ledger_apply(struct ledger *ledger, const struct ledger_event *event, uint32_t tick)
+void live_heap_apply(struct live_heap *live_heap, const struct live_heap_event *event,
+                     uint32_t tick)
 {
     struct block block = {event->address, event->size, .stack = event->stack,
                           .allocated_tick = tick};
@@ -135,44 +136,44 @@ void ledger_apply(struct ledger *ledger, const struct ledger_event *event, uint3
         return;
     switch (event->kind) {
     case EVENT_POOL_ALLOCATE:
-        ledger->has_pool_blocks = true;
+        live_heap->has_pool_blocks = true;
         block.kind = BLOCK_POOL;
         /* fall through */
     case EVENT_ALLOCATE:
-        note_allocation(ledger, block.address);
-        blocks_put(&ledger->blocks, &block);
+        note_allocation(live_heap, block.address);
+        blocks_put(&live_heap->blocks, &block);
         break;
     case EVENT_RELEASE:
     case EVENT_POOL_RELEASE:
-        release(ledger, event->address, event->kind == EVENT_RELEASE ? BLOCK_HEAP : BLOCK_POOL,
+        release(live_heap, event->address, event->kind == EVENT_RELEASE ? BLOCK_HEAP : BLOCK_POOL,
                 &block);
         break;
     case EVENT_RESIZE:
-        release(ledger, event->address, BLOCK_HEAP, resized_slot(ledger, event->address));
+        release(live_heap, event->address, BLOCK_HEAP, resized_slot(live_heap, event->address));
         break;
     case EVENT_RESIZE_FAILED:
     case EVENT_REMAP_FAILED:
-        take_back(ledger, event->address);
+        take_back(live_heap, event->address);
         break;
     case EVENT_MAP:
     case EVENT_UNMAP:
     case EVENT_REMAP:
-        apply_to_mappings(ledger, event, block);
+        apply_to_mappings(live_heap, event, block);
         break;
     case EVENT_EXIT:
-        ledger->exit_stack_pointer = event->address;
-        ledger->exit_root_count = 0;
+        live_heap->exit_stack_pointer = event->address;
+        live_heap->exit_root_count = 0;
         break;
     case EVENT_ROOT:
-        if (ledger->exit_root_count < LEDGER_ROOTS)
-            ledger->exit_roots[ledger->exit_root_count++] = event->address;
+        if (live_heap->exit_root_count < LIVE_HEAP_ROOTS)
+            live_heap->exit_roots[live_heap->exit_root_count++] = event->address;
         break;
     default:
         break;
     }
 }
 
-void ledger_inherit(struct ledger *child, const struct ledger *parent)
+void live_heap_inherit(struct live_heap *child, const struct live_heap *parent)
 {
     blocks_copy(&child->blocks, &parent->blocks);
     child->has_pool_blocks = parent->has_pool_blocks;
@@ -190,28 +191,28 @@ static bool is_inherited(const struct block *block, const void *context)
     return block->is_inherited;
 }
 
-void ledger_drop_inherited(struct ledger *ledger)
+void live_heap_drop_inherited(struct live_heap *live_heap)
 {
-    blocks_remove_if(&ledger->blocks, is_inherited, NULL);
+    blocks_remove_if(&live_heap->blocks, is_inherited, NULL);
 }
 
-bool ledger_is_empty(const struct ledger *ledger)
+bool live_heap_is_empty(const struct live_heap *live_heap)
 {
     for (size_t i = 0; i < BLOCKS_SHARDS; i++)
-        if (ledger->blocks.shards[i].count)
+        if (live_heap->blocks.shards[i].count)
             return false;
-    return ledger->mappings.count == 0;
+    return live_heap->mappings.count == 0;
 }
 
-static void count_block(const struct block *block, const struct ledger_owner *owner,
-                        struct census *census)
+static void count_block(const struct block *block, const struct live_heap_owner *owner,
+                        struct snapshot *snapshot)
 {
-    int32_t age_ticks = ledger_tick(census->now_ns) - block->allocated_tick;
-    struct census_block counted = {
+    int32_t age_ticks = live_heap_tick(snapshot->now_ns) - block->allocated_tick;
+    struct snapshot_block counted = {
         .pid = owner->pid,
         .stack = owner->stack_base + block->stack,
         .size = block->size,
-        .allocated_ns = census->now_ns - ((uint64_t)MAX(age_ticks, 0) << LEDGER_TICK_SHIFT),
+        .allocated_ns = snapshot->now_ns - ((uint64_t)MAX(age_ticks, 0) << LIVE_HEAP_TICK_SHIFT),
         .reach = block->reach,
     };
 
@@ -220,22 +221,23 @@ static void count_block(const struct block *block, const struct ledger_owner *ow
     /* It was sampled if one of the random points, sample_bytes apart on average, fell in it. */
     if (owner->sample_bytes && block->kind != BLOCK_MAPPING && block->size)
         counted.weight = -1 / expm1(-(double)block->size / owner->sample_bytes);
-    census_count(census, &counted);
+    snapshot_count(snapshot, &counted);
 }
 
-void ledger_count(const struct ledger *ledger, size_t part, const struct ledger_owner *owner,
-                  struct census *census)
+void live_heap_count(const struct live_heap *live_heap, size_t part,
+                     const struct live_heap_owner *owner, struct snapshot *snapshot)
 {
     if (part < BLOCKS_SHARDS) {
-        block_shard_for_each(block, &ledger->blocks.shards[part]) count_block(block, owner, census);
+        block_shard_for_each(block, &live_heap->blocks.shards[part])
+            count_block(block, owner, snapshot);
         return;
     }
-    vector_for_each(mapping, &ledger->mappings)
-        count_block(mapping, owner, census);
+    vector_for_each(mapping, &live_heap->mappings)
+        count_block(mapping, owner, snapshot);
 }
 
-void ledger_close(struct ledger *ledger)
+void live_heap_close(struct live_heap *live_heap)
 {
-    blocks_close(&ledger->blocks);
-    vector_close(&ledger->mappings);
+    blocks_close(&live_heap->blocks);
+    vector_close(&live_heap->mappings);
 }

@@ -7,14 +7,14 @@
 #include "heap/blocks/snapshot.h"
 
 enum {
-    LEDGER_RESIZES = 64,
-    LEDGER_ROOTS = 8,
-    LEDGER_TICK_SHIFT = 22, /* 4 ms, so that an age can reach 104 days */
+    LIVE_HEAP_RESIZES = 64,
+    LIVE_HEAP_ROOTS = 8,
+    LIVE_HEAP_TICK_SHIFT = 22, /* 4 ms, so that an age can reach 104 days */
     /* Counting goes in parts, so that the thread that reads events need not wait for it. */
-    LEDGER_PARTS = BLOCKS_SHARDS + 1,
+    LIVE_HEAP_PARTS = BLOCKS_SHARDS + 1,
 };
 
-struct ledger_event {
+struct live_heap_event {
     enum heap_event_kind kind;
     uint32_t stack;
     uint64_t address;
@@ -22,40 +22,41 @@ struct ledger_event {
 };
 
 /* A zeroed one is empty. */
-struct ledger {
+struct live_heap {
     struct blocks blocks;
     VECTOR(struct block) mappings; /* apart, and highest first, as the kernel hands them out */
     bool has_pool_blocks;
 
     /* The latest blocks to be resized, by address, in case that fails. */
-    struct block resized[LEDGER_RESIZES];
+    struct block resized[LIVE_HEAP_RESIZES];
 
     /* What the caller of exit() could still use. */
     uint64_t exit_stack_pointer;
-    uint64_t exit_roots[LEDGER_ROOTS];
+    uint64_t exit_roots[LIVE_HEAP_ROOTS];
     size_t exit_root_count;
 };
 
-struct ledger_owner {
+struct live_heap_owner {
     pid_t pid;
     uint64_t stack_base; /* added to the blocks' stack numbers */
     uint64_t sample_bytes;
 };
 
-static inline uint32_t ledger_tick(uint64_t time_ns)
+static inline uint32_t live_heap_tick(uint64_t time_ns)
 {
-    return time_ns >> LEDGER_TICK_SHIFT;
+    return time_ns >> LIVE_HEAP_TICK_SHIFT;
 }
 
-void ledger_apply(struct ledger *ledger, const struct ledger_event *event, uint32_t tick);
+void live_heap_apply(struct live_heap *live_heap, const struct live_heap_event *event,
+                     uint32_t tick);
 
-/* Starts the ledger of a child of fork. */
-void ledger_inherit(struct ledger *child, const struct ledger *parent);
-void ledger_drop_inherited(struct ledger *ledger);
+/* Starts the live heap of a child of fork. */
+void live_heap_inherit(struct live_heap *child, const struct live_heap *parent);
+void live_heap_drop_inherited(struct live_heap *live_heap);
 
-bool ledger_is_empty(const struct ledger *ledger);
+bool live_heap_is_empty(const struct live_heap *live_heap);
 
-void ledger_count(const struct ledger *ledger, size_t part, const struct ledger_owner *owner,
-                  struct census *census);
+void live_heap_count(const struct live_heap *live_heap, size_t part,
+                     const struct live_heap_owner *owner, struct snapshot *snapshot);
 
-void ledger_close(struct ledger *ledger);
+void live_heap_close(struct live_heap *live_heap);

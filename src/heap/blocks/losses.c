@@ -40,27 +40,30 @@ static bool may_be_released(const struct block *block, const void *context)
     return releases[bit / 64] >> bit % 64 & 1;
 }
 
-void losses_set_aside(struct losses *losses, const struct missed *missed, struct ledger *ledger)
+void losses_set_aside(struct losses *losses, const struct missed *missed,
+                      struct live_heap *live_heap)
 {
     if (missed->releases)
         losses->blocks_set_aside +=
-            blocks_remove_if(&ledger->blocks, may_be_released, missed->releases);
+            blocks_remove_if(&live_heap->blocks, may_be_released, missed->releases);
     if (!missed->unmaps)
         return;
-    vector_for_each(mapping, &ledger->mappings)
+    vector_for_each(mapping, &live_heap->mappings)
         losses->blocks_set_aside += mapping->stack != 0;
-    ledger->mappings.count = 0;
+    live_heap->mappings.count = 0;
 }
 
-void losses_note(const struct losses *losses, struct census *census)
+void losses_note(const struct losses *losses, struct snapshot *snapshot)
 {
-    census_note_drop(census, "allocations", "allocations were dropped; raise --buffer-size",
-                     losses->allocations);
-    census_note_drop(census, "frees", "frees were dropped; raise --buffer-size", losses->releases);
-    census_note_drop(census, "blocks_set_aside",
-                     "blocks are left out, because a dropped free may have been theirs",
-                     losses->blocks_set_aside);
-    census_note_drop(census, "stacks", "allocations have no stack, as the table of stacks was full",
-                     losses->stacks);
-    census_note_drop(census, "processes", "processes could not be tracked", losses->processes);
+    snapshot_note_drop(snapshot, "allocations", "allocations were dropped; raise --buffer-size",
+                       losses->allocations);
+    snapshot_note_drop(snapshot, "frees", "frees were dropped; raise --buffer-size",
+                       losses->releases);
+    snapshot_note_drop(snapshot, "blocks_set_aside",
+                       "blocks are left out, because a dropped free may have been theirs",
+                       losses->blocks_set_aside);
+    snapshot_note_drop(snapshot, "stacks",
+                       "allocations have no stack, as the table of stacks was full",
+                       losses->stacks);
+    snapshot_note_drop(snapshot, "processes", "processes could not be tracked", losses->processes);
 }

@@ -20,10 +20,11 @@ struct missed {
 
 /*
  * Takes over what has been dropped since `counted`. The caller then drains its ring, where every
- * block that those releases were for has been sent, and sets them aside in each ledger.
+ * block that those releases were for has been sent, and sets them aside in each live heap.
  */
 struct missed losses_take(struct losses *losses, struct heap_drops *drops,
                           struct heap_drop_counts *counted);
-void losses_set_aside(struct losses *losses, const struct missed *missed, struct ledger *ledger);
+void losses_set_aside(struct losses *losses, const struct missed *missed,
+                      struct live_heap *live_heap);
 
-void losses_note(const struct losses *losses, struct census *census);
+void losses_note(const struct losses *losses, struct snapshot *snapshot);

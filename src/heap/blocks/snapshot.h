@@ -28,7 +28,7 @@ struct amount {
     double blocks;
 };
 
-struct census_block {
+struct snapshot_block {
     pid_t pid;
     uint64_t stack; /* the tracker's own number for it */
     uint64_t size;
@@ -37,7 +37,7 @@ struct census_block {
     double weight; /* how many blocks it stands for; 0 means 1 */
 };
 
-struct census_row {
+struct snapshot_row {
     pid_t pid;
     uint64_t stack;
     struct amount amounts[REACH_KINDS]; /* of the blocks that are old enough */
@@ -48,32 +48,33 @@ struct census_row {
 
 /* Something that the tracker missed: "COUNT WHAT", as in "12 allocations were not recorded: ...".
  */
-struct census_drop {
+struct snapshot_drop {
     const char *key; /* for JSON, such as "allocations" */
     const char *what;
     uint64_t count;
 };
 
-struct census {
+struct snapshot {
     uint64_t now_ns;
     uint64_t older_than_ns;
     uint64_t min_size;
     const char *tracker_name; /* a tracker that has several ways of working may say which */
-    VECTOR(struct census_row *) rows;
-    VECTOR(struct census_drop) drops;
+    VECTOR(struct snapshot_row *) rows;
+    VECTOR(struct snapshot_drop) drops;
     struct table rows_by_key;
     struct table process_names;
     struct arena arena;
 };
 
 /* Applies --older-than and --min-size, so a tracker counts every block that it has. */
-void census_count(struct census *census, const struct census_block *block);
+void snapshot_count(struct snapshot *snapshot, const struct snapshot_block *block);
 
 /* The name is copied, and need not be escaped. */
-void census_name_process(struct census *census, pid_t pid, const char *name);
-const char *census_process_name(const struct census *census, pid_t pid); /* "" if unnamed */
+void snapshot_name_process(struct snapshot *snapshot, pid_t pid, const char *name);
+const char *snapshot_process_name(const struct snapshot *snapshot, pid_t pid); /* "" if unnamed */
 
 /* `count` is the total since the start, and may be 0. The strings are literals. */
-void census_note_drop(struct census *census, const char *key, const char *what, uint64_t count);
+void snapshot_note_drop(struct snapshot *snapshot, const char *key, const char *what,
+                        uint64_t count);
 
-void census_close(struct census *census);
+void snapshot_close(struct snapshot *snapshot);

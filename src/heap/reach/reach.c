@@ -46,11 +46,11 @@ static void add_block(struct scan *scan, struct block *block)
                 (struct span){block->address, block->address + size, .block = block});
 }
 
-static void list_blocks(struct scan *scan, struct ledger *ledger)
+static void list_blocks(struct scan *scan, struct live_heap *live_heap)
 {
     for (size_t i = 0; i < BLOCKS_SHARDS; i++)
-        block_shard_for_each(block, &ledger->blocks.shards[i]) add_block(scan, block);
-    vector_for_each(mapping, &ledger->mappings)
+        block_shard_for_each(block, &live_heap->blocks.shards[i]) add_block(scan, block);
+    vector_for_each(mapping, &live_heap->mappings)
         if (mapping->stack)
             add_block(scan, mapping);
     for (size_t layer = 0; layer < LAYER_COUNT; layer++)
@@ -204,7 +204,7 @@ bool reach_scan(const struct ending_process *ending, struct error *error)
 
     if (ok) {
         roots_find(ending, &roots);
-        list_blocks(&scan, ending->ledger);
+        list_blocks(&scan, ending->live_heap);
         mark_from_roots(&scan, &roots);
         mark_reservations(&scan, ending->process);
         classify_the_rest(&scan);

@@ -3,5 +3,5 @@
 
 #include "heap/reach/roots.h"
 
-/* Sets the `reach` of every block in the ledger. */
+/* Sets the `reach` of every block in the live heap. */
 bool reach_scan(const struct ending_process *ending, struct error *error);

@@ -39,10 +39,10 @@ static bool covers(struct span span, uint64_t address)
 }
 
 /* Whether this thread called exit(), whose frames and registers hold nothing of the program's. */
-static bool is_exiting(const struct ledger *ledger, struct span stack, uint64_t sp)
+static bool is_exiting(const struct live_heap *live_heap, struct span stack, uint64_t sp)
 {
-    return covers(stack, sp) && covers(stack, ledger->exit_stack_pointer) &&
-           sp <= ledger->exit_stack_pointer;
+    return covers(stack, sp) && covers(stack, live_heap->exit_stack_pointer) &&
+           sp <= live_heap->exit_stack_pointer;
 }
 
 /* A thread that runs elsewhere, as on a coroutine's stack, may be using any part of its own. */
@@ -55,8 +55,8 @@ static void add_stack(const struct ending_process *ending, struct span stack, bo
         uint64_t sp = thread_sp(registers);
 
         if (covers(stack, sp)) {
-            stack.start = is_exiting(ending->ledger, stack, sp)
-                              ? ending->ledger->exit_stack_pointer
+            stack.start = is_exiting(ending->live_heap, stack, sp)
+                              ? ending->live_heap->exit_stack_pointer
                               : MAX(stack.start, sp - THREAD_RED_ZONE_BYTES);
             is_in_use = true;
             break;
@@ -69,16 +69,16 @@ static void add_stack(const struct ending_process *ending, struct span stack, bo
 
 static void add_registers(const struct ending_process *ending, struct roots *out)
 {
-    const struct ledger *ledger = ending->ledger;
+    const struct live_heap *live_heap = ending->live_heap;
 
-    for (size_t i = 0; i < ledger->exit_root_count; i++)
-        vector_push(&out->words, ledger->exit_roots[i]);
+    for (size_t i = 0; i < live_heap->exit_root_count; i++)
+        vector_push(&out->words, live_heap->exit_roots[i]);
     vector_for_each(registers, ending->threads) {
         const struct mapping *stack = process_mapping_at(ending->process, thread_sp(registers));
         uint64_t words[sizeof(*registers) / sizeof(uint64_t)];
 
         if (stack &&
-            is_exiting(ledger, (struct span){stack->start, stack->end}, thread_sp(registers)))
+            is_exiting(live_heap, (struct span){stack->start, stack->end}, thread_sp(registers)))
             continue;
         memcpy(words, registers, sizeof(words));
         for (size_t i = 0; i < COUNT_OF(words); i++)
@@ -88,8 +88,8 @@ static void add_registers(const struct ending_process *ending, struct roots *out
 
 static void find_leftovers(const struct ending_process *ending, struct spans *out)
 {
-    vector_for_each(mapping, &ending->ledger->mappings)
-        if (!mapping->stack && ending->ledger_is_whole)
+    vector_for_each(mapping, &ending->live_heap->mappings)
+        if (!mapping->stack && ending->live_heap_is_whole)
             vector_push(out, (struct span){mapping->address, mapping->address + mapping->size});
     vector_for_each(module, &ending->process->modules)
         if (allocators_is_sondes(*module) ||
@@ -137,7 +137,7 @@ static bool can_hold_pointers(const struct mapping *mapping)
 
 static void sort_out_mappings(const struct ending_process *ending, struct roots *out)
 {
-    vector_for_each(mapping, &ending->ledger->mappings) {
+    vector_for_each(mapping, &ending->live_heap->mappings) {
         struct span whole = {mapping->address, mapping->address + mapping->size};
         enum mapping_use use =
             mapping->stack ? ending->use_of(ending->context, mapping) : MAPPING_ALLOCATORS;
@@ -162,7 +162,7 @@ void roots_find(const struct ending_process *ending, struct roots *out)
 
         if (string_equals(mapping->path, "[stack]"))
             add_stack(ending, whole, true, out);
-        else if (string_equals(mapping->path, "[heap]") && ending->ledger_is_whole)
+        else if (string_equals(mapping->path, "[heap]") && ending->live_heap_is_whole)
             add_heap(ending, whole, out);
         else if (can_hold_pointers(mapping))
             add_mapping(ending, mapping, &leftovers, out);

@@ -32,12 +32,12 @@ enum mapping_use {
 
 struct ending_process {
     const struct process *process;
-    struct ledger *ledger;
+    struct live_heap *live_heap;
     const struct last_threads *threads;
     struct allocators *allocators;
 
     /* If not, blocks that were never recorded may hold pointers, so the whole heap is a root. */
-    bool ledger_is_whole;
+    bool live_heap_is_whole;
 
     enum mapping_use (*use_of)(void *context, const struct block *mapping);
     void *context;

@@ -1,4 +1,4 @@
-/* Keeps the history of each stack, names stacks, and sums a census into findings. */
+/* Keeps the history of each stack, names stacks, and sums a snapshot into findings. */
 #include "heap/report/findings.h"
 
 #include <string.h>
@@ -58,13 +58,13 @@ static void thin_out(struct history *history)
     }
 }
 
-void history_add(struct history *history, const struct census *census)
+void history_add(struct history *history, const struct snapshot *snapshot)
 {
     if (history->sample_count == TREND_SAMPLES)
         thin_out(history);
-    vector_for_each(row, &census->rows)
+    vector_for_each(row, &snapshot->rows)
         record_of(history, (*row)->stack)->bytes[history->sample_count] += (*row)->bytes_of_any_age;
-    history->times_ns[history->sample_count++] = census->now_ns;
+    history->times_ns[history->sample_count++] = snapshot->now_ns;
 }
 
 void history_close(struct history *history)
@@ -153,7 +153,7 @@ struct building {
     struct table processes; /* by pid */
 };
 
-static struct finding *finding_of(struct building *building, const struct census_row *row)
+static struct finding *finding_of(struct building *building, const struct snapshot_row *row)
 {
     struct stack_record *record = record_of(building->history, row->stack);
 
@@ -176,10 +176,10 @@ static struct finding *finding_of(struct building *building, const struct census
     return finding;
 }
 
-static void add_row(struct building *building, const struct census_row *row)
+static void add_row(struct building *building, const struct snapshot_row *row)
 {
     struct finding *finding = finding_of(building, row);
-    uint64_t now_ns = building->report->census->now_ns;
+    uint64_t now_ns = building->report->snapshot->now_ns;
     uint64_t start_ns = building->history->start_ns; /* trackers round times down */
 
     finding->samples[building->history->sample_count] += row->bytes_of_any_age;
@@ -200,7 +200,7 @@ static void judge(const struct building *building, struct finding *finding)
     uint64_t times_ns[TREND_SAMPLES + 1];
 
     memcpy(times_ns, history->times_ns, sizeof(history->times_ns));
-    times_ns[history->sample_count] = building->report->census->now_ns;
+    times_ns[history->sample_count] = building->report->snapshot->now_ns;
     finding->trend = trend_judge(times_ns, finding->samples, history->sample_count + 1);
 }
 
@@ -225,7 +225,7 @@ static void admit(struct report *report, struct finding *finding)
     report->was_scanned |= finding->total.blocks > finding->amounts[REACH_UNKNOWN].blocks;
 }
 
-static void add_to_process(struct building *building, const struct census_row *row)
+static void add_to_process(struct building *building, const struct snapshot_row *row)
 {
     struct report *report = building->report;
     struct amount total = total_of(row->amounts);
@@ -236,7 +236,8 @@ static void add_to_process(struct building *building, const struct census_row *r
     void **slot = table_put(&building->processes, &row->pid, sizeof(row->pid));
 
     if (!*slot) {
-        struct process_total process = {row->pid, census_process_name(report->census, row->pid)};
+        struct process_total process = {row->pid,
+                                        snapshot_process_name(report->snapshot, row->pid)};
 
         *slot = arena_copy(&report->arena, &process, sizeof(process));
         vector_push_in(&report->arena, &report->processes, *slot);
@@ -266,7 +267,7 @@ static int compare_processes(const void *left, const void *right)
 
 static int compare_rows(const void *left, const void *right)
 {
-    return (*(struct census_row *const *)left)->pid - (*(struct census_row *const *)right)->pid;
+    return (*(struct snapshot_row *const *)left)->pid - (*(struct snapshot_row *const *)right)->pid;
 }
 
 static bool has_samples(const struct stack_record *record)
@@ -295,21 +296,21 @@ static void forget_empty_records(struct history *history)
 
 void report_build(struct report *report, struct history *history)
 {
-    const struct census *census = report->census;
+    const struct snapshot *snapshot = report->snapshot;
     struct building building = {report, history};
 
-    report->tracker_name = census->tracker_name ? census->tracker_name : history->tracker->name;
-    report->elapsed_ns = census->now_ns - history->start_ns;
+    report->tracker_name = snapshot->tracker_name ? snapshot->tracker_name : history->tracker->name;
+    report->elapsed_ns = snapshot->now_ns - history->start_ns;
     table_for_each(entry, &history->stacks)
         ((struct stack_record *)entry->value)->is_merged = false;
-    vector_sort(&census->rows, compare_rows);
-    vector_for_each(row, &census->rows)
+    vector_sort(&snapshot->rows, compare_rows);
+    vector_for_each(row, &snapshot->rows)
         add_row(&building, *row);
     table_for_each(entry, &building.findings) {
         judge(&building, entry->value);
         admit(report, entry->value);
     }
-    vector_for_each(row, &census->rows)
+    vector_for_each(row, &snapshot->rows)
         add_to_process(&building, *row);
     report->total = total_of(report->amounts);
     vector_sort(&report->findings, compare_findings);

@@ -1,5 +1,5 @@
 /*
- * From censuses to a report. The history remembers each stack's bytes over the whole run, for the
+ * From snapshots to a report. The history remembers each stack's bytes over the whole run, for the
  * verdicts. Stacks whose frames read the same, in any process, make one finding.
  */
 #pragma once
@@ -49,10 +49,10 @@ struct process_total {
     struct amount total;
 };
 
-/* It borrows the census and the history. Findings and processes are largest first. */
+/* It borrows the snapshot and the history. Findings and processes are largest first. */
 struct report {
     const struct leaks_options *options;
-    const struct census *census;
+    const struct snapshot *snapshot;
     const char *tracker_name;
     uint64_t elapsed_ns;
     bool is_final;
@@ -68,10 +68,10 @@ struct report {
 
 void history_open(struct history *history, const struct tracker *tracker, void *tracking);
 uint64_t history_next_sample_ns(const struct history *history);
-void history_add(struct history *history, const struct census *census);
+void history_add(struct history *history, const struct snapshot *snapshot);
 void history_close(struct history *history);
 
-/* The caller sets the report's options, census and is_final first. */
+/* The caller sets the report's options, snapshot and is_final first. */
 void report_build(struct report *report, struct history *history);
 void report_close(struct report *report);
 

@@ -102,7 +102,7 @@ void report_as_json(const struct report *report, struct text *out)
     write_reaches(&json, report, report->amounts);
     write_amount(&json, "runtime", report->runtimes);
     json_begin_object(&json, "drops");
-    vector_for_each(drop, &report->census->drops)
+    vector_for_each(drop, &report->snapshot->drops)
         json_unsigned(&json, drop->key, drop->count);
     json_end_object(&json);
     write_processes(&json, report);

@@ -87,7 +87,7 @@ static void write_summary(const struct report *report, struct text *out)
         write_amount(report->runtimes, out);
         text_append_string(out, " (--show-runtime).\n");
     }
-    vector_for_each(drop, &report->census->drops)
+    vector_for_each(drop, &report->snapshot->drops)
         if (drop->count)
             text_printf(out, "  Incomplete: %" PRIu64 " %s.\n", drop->count, drop->what);
 }

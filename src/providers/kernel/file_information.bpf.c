@@ -23,7 +23,7 @@ struct walk {
 };
 
 DEFINE_MAP(path_walks, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
-           .value_size = sizeof(struct walk), .max_entries = ONE_FOR_EACH_FRAME);
+           .value_size = sizeof(struct walk), .max_entries = ONE_FOR_EACH_WORKSPACE);
 
 static __always_inline void prepend_character(struct walk *walk, char character)
 {
@@ -88,9 +88,9 @@ static __always_inline __u64 current_root(void)
 }
 
 /* `mount` is a struct vfsmount, or 0. `root` is the struct path at which to stop, or 0. */
-ROUTINE file_name_below(struct frame *frame, __u64 mount, __u64 dentry, __u64 root)
+ROUTINE file_name_below(struct workspace *space, __u64 mount, __u64 dentry, __u64 root)
 {
-    struct walk *walk = frame_scratch(frame, &path_walks);
+    struct walk *walk = workspace_scratch(space, &path_walks);
 
     if (!walk)
         return 0;
@@ -103,22 +103,22 @@ ROUTINE file_name_below(struct frame *frame, __u64 mount, __u64 dentry, __u64 ro
     bpf_loop(MOST_STEPS, climb, &walk, 0);
     if (walk->start == PATH_BYTES)
         prepend_character(walk, '/');
-    return as_number(frame, walk->bytes) + walk->start;
+    return as_number(space, walk->bytes) + walk->start;
 }
 
 /* The path name as the current process would write it. */
-ROUTINE file_path_name(struct frame *frame, __u64 mount, __u64 dentry)
+ROUTINE file_path_name(struct workspace *space, __u64 mount, __u64 dentry)
 {
-    return file_name_below(frame, mount, dentry, current_root());
+    return file_name_below(space, mount, dentry, current_root());
 }
 
 /* The struct file behind a descriptor of the current process, or 0. */
-ROUTINE file_of_descriptor(struct frame *frame, __u64 descriptor)
+ROUTINE file_of_descriptor(struct workspace *space, __u64 descriptor)
 {
     __u64 files = KERNEL_WORD(bpf_get_current_task(), task_struct, files);
     __u64 table = KERNEL_WORD(files, files_struct, fdt);
 
-    (void)frame;
+    (void)space;
     if ((__u32)descriptor >= KERNEL_INT(table, fdtable, max_fds))
         return 0;
     return kernel_word(KERNEL_WORD(table, fdtable, fd) + (__u32)descriptor * sizeof(__u64));
@@ -131,22 +131,22 @@ static __always_inline __u64 first_segment(__u64 request)
 }
 
 /* Where in its file a request for cached pages starts. */
-ROUTINE file_offset_of_request(struct frame *frame, __u64 request)
+ROUTINE file_offset_of_request(struct workspace *space, __u64 request)
 {
     __u64 segment = first_segment(request);
 
-    (void)frame;
+    (void)space;
     return KERNEL_WORD(KERNEL_WORD(segment, bio_vec, bv_page), folio, index) * PAGE_BYTES +
            KERNEL_INT(segment, bio_vec, bv_offset);
 }
 
 /* A dentry of the file whose cached pages a block request moves, or 0. */
-ROUTINE file_dentry_of_request(struct frame *frame, __u64 request)
+ROUTINE file_dentry_of_request(struct workspace *space, __u64 request)
 {
     __u64 mapping =
         KERNEL_WORD(KERNEL_WORD(first_segment(request), bio_vec, bv_page), folio, mapping);
 
-    (void)frame;
+    (void)space;
     if (mapping & MAPPING_IS_NOT_A_FILE)
         return 0;
 
@@ -163,13 +163,13 @@ ROUTINE file_dentry_of_request(struct frame *frame, __u64 request)
  * A struct vfsmount that shows the dentry, or 0: that of the current process's root if it is on
  * the same file system, else the file system's first.
  */
-ROUTINE file_mount_of_dentry(struct frame *frame, __u64 dentry)
+ROUTINE file_mount_of_dentry(struct workspace *space, __u64 dentry)
 {
     __u64 file_system = KERNEL_WORD(dentry, dentry, d_sb);
     __u64 root_mount = KERNEL_WORD(current_root(), path, mnt);
     __u64 first = KERNEL_WORD(file_system, super_block, s_mounts);
 
-    (void)frame;
+    (void)space;
     if (!dentry)
         return 0;
     if (KERNEL_WORD(root_mount, vfsmount, mnt_sb) == file_system)

@@ -11,21 +11,21 @@
  * Memory of a map as D sees it: a kernel address. A routine may not return a pointer, but the
  * verifier takes what is read back from a map for a number.
  */
-static __always_inline __u64 as_number(struct frame *frame, const void *pointer)
+static __always_inline __u64 as_number(struct workspace *space, const void *pointer)
 {
-    volatile __u64 *spare = &frame->fault_value;
+    volatile __u64 *spare = &space->fault_value;
 
     *spare = (__u64)pointer;
     return *spare;
 }
 
-/* This firing's value of a map that has ONE_FOR_EACH_FRAME. */
-static __always_inline void *frame_scratch(struct frame *frame, struct map_definition *map)
+/* This firing's value of a map that has ONE_FOR_EACH_WORKSPACE. */
+static __always_inline void *workspace_scratch(struct workspace *space, struct map_definition *map)
 {
-    if (!frame)
+    if (!space)
         return NULL;
 
-    __u32 slot = frame->slot;
+    __u32 slot = space->slot;
 
     return bpf_map_lookup_elem(map, &slot);
 }

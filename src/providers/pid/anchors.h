@@ -6,8 +6,8 @@
 #pragma once
 
 #include "providers/pid/body.h"
+#include "providers/pid/exit_plan.h"
 #include "providers/pid/needs.h"
-#include "providers/pid/recipe.h"
 
 enum {
     MAX_ANCHORS = 8,

@@ -135,7 +135,7 @@ static void spread_to_last_calls(struct pid_provider *provider, struct function 
     struct function_list callees = {0};
 
     vector_for_each(exit, &function->body->exits)
-        recipes_find_last_calls(provider, function, exit, &callees);
+        exit_plans_find_last_calls(provider, function, exit, &callees);
     vector_for_each(callee, &callees) {
         want_chains(provider, *callee, programs_of_returns(function), function->returns.count);
         vector_push(out, {function->tracee, module->bias + (*callee)->range.start, *callee});
@@ -193,7 +193,7 @@ static bool place_queued(struct pid_provider *provider, struct placements *place
         spread_to_last_calls(provider, provider->queue.items[i], destinations);
     spread_queued(provider, spread, destinations);
     vector_for_each(function, &provider->queue)
-        recipes_place(provider, *function, placements);
+        exit_plans_place(provider, *function, placements);
     provider->queue.count = 0;
     ok = placements_attach(provider, placements, error);
     vector_for_each(destination, destinations)

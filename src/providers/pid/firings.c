@@ -5,7 +5,8 @@
 /* Where the guard or the feeder has put it. */
 static const struct location *argument_in_frame(struct arena *arena, unsigned index)
 {
-    return location_frame(arena, offsetof(struct frame, arguments) + index * sizeof(uint64_t));
+    return location_workspace(arena,
+                              offsetof(struct workspace, arguments) + index * sizeof(uint64_t));
 }
 
 static const struct location *stack_at_entry(struct arena *arena, const struct location *stack_now)
@@ -39,7 +40,7 @@ static void describe_return(struct arena *arena, const char *guard, struct firin
         firing->arguments[arguments[i]] = argument_in_frame(arena, arguments[i]);
 }
 
-/* It needs no guard: only Go's entries have a condition, and only plain probes have twins. */
+/* It needs no guard: only Go's entries have a condition, and only plain probes have copies. */
 static void describe_replayed_entry(struct arena *arena, struct firing *firing)
 {
     for (unsigned i = 0; register_of_argument(i) != REGISTER_NONE; i++)

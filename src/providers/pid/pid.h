@@ -4,7 +4,7 @@
  *     matching.c   descriptions to probes, and pointers.c for variables that point to functions
  *     functions.c  reads the functions behind them (body.h), and says whether they can be probed
  *     exits.c      follows their tail calls
- *     recipes.c    plans what each exit does (recipe.h, pid.bpf.c)
+ *     exit_plans.c plans what each exit does (exit_plan.h, pid.bpf.c)
  *     placement.c  attaches, so that probes that share an instruction fire in their order
  *     fast/        with -x fastprobes, first diverts those instructions to cheaper ones
  *     replay/      and where it can, has their hits recorded and run in batches
@@ -119,8 +119,8 @@ struct placement {
     struct probe *probe;
     struct pid_program *program;
     uint32_t data;
-    bool has_recipe; /* which is yet to be stored, and to give the data */
-    struct pid_recipe recipe;
+    bool has_plan; /* which is yet to be stored, and to give the data */
+    struct pid_exit_plan plan;
 
     /* Where the uprobe goes, and how far that is from the instruction in the process. */
     const char *path;
@@ -168,11 +168,11 @@ struct pid_provider {
     size_t return_count; /* of probes that have been matched */
     struct pid_probes unplaced;
     struct pid_probes unbound;
-    struct links tripwires;          /* for the unbound */
+    struct links hold_points;        /* for the unbound */
     VECTOR(struct function *) queue; /* those whose exits have more to do */
 
-    struct table placed;  /* an instruction to the placements that may need twins */
-    struct table recipes; /* a recipe to its index, plus 1 */
+    struct table placed; /* an instruction to the placements that may need copies */
+    struct table plans;  /* an exit plan to its index, plus 1 */
     struct pid_control *control;
 };
 
@@ -228,12 +228,12 @@ struct function *exits_find_callee(struct pid_provider *provider, const struct f
 void exits_serve_tail_call(void *self, const struct request *request);
 void exits_forget_unmapped(struct pid_provider *provider, struct tracee *tracee);
 
-/* recipes.c */
+/* exit_plans.c */
 /* Appends the functions that are called just before this exit, and whose exits stand in for it. */
-void recipes_find_last_calls(struct pid_provider *provider, struct function *function,
-                             const struct body_exit *exit, struct function_list *out);
-void recipes_place(struct pid_provider *provider, struct function *function,
-                   struct placements *out);
+void exit_plans_find_last_calls(struct pid_provider *provider, struct function *function,
+                                const struct body_exit *exit, struct function_list *out);
+void exit_plans_place(struct pid_provider *provider, struct function *function,
+                      struct placements *out);
 
 /* placement.c */
 int placements_compare(const void *left, const void *right); /* the later one runs first */

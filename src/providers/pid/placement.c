@@ -3,7 +3,7 @@
  * first, so they are attached from the last rank to the first.
  *
  * A later round may add a program that must run after one that is already there. That one then
- * gets a twin in front: a second attachment, which acts in its place (pid_is_first).
+ * gets a copy in front: a second attachment, which acts in its place (pid_is_first).
  */
 #include <bpf/bpf.h>
 
@@ -27,33 +27,33 @@ static struct occupant **occupants_at(struct pid_provider *provider,
     return (struct occupant **)table_put(&provider->placed, key, sizeof(key));
 }
 
-static bool store_recipe(struct pid_provider *provider, struct placement *placement,
-                         struct error *error)
+static bool store_plan(struct pid_provider *provider, struct placement *placement,
+                       struct error *error)
 {
-    struct pid_recipe recipe = placement->recipe;
+    struct pid_exit_plan plan = placement->plan;
     void **stored;
-    uint32_t index = provider->recipes.count;
+    uint32_t index = provider->plans.count;
     int map;
 
-    if (recipe.value.base == register_program_counter())
-        recipe.value.displacement -= placement->shift;
-    if (recipe.inside_from != recipe.inside_to) {
-        recipe.inside_from -= placement->shift;
-        recipe.inside_to -= placement->shift;
+    if (plan.value.base == register_program_counter())
+        plan.value.displacement -= placement->shift;
+    if (plan.inside_from != plan.inside_to) {
+        plan.inside_from -= placement->shift;
+        plan.inside_to -= placement->shift;
     }
-    stored = table_put(&provider->recipes, &recipe, sizeof(recipe));
+    stored = table_put(&provider->plans, &plan, sizeof(plan));
     if (!*stored) {
-        if ((map = provider->host->map_fd(provider->host, "pid_recipes", error)) < 0)
+        if ((map = provider->host->map_fd(provider->host, "pid_exit_plans", error)) < 0)
             return false;
-        if (bpf_map_update_elem(map, &index, &recipe, BPF_ANY) != 0) {
+        if (bpf_map_update_elem(map, &index, &plan, BPF_ANY) != 0) {
             error_set(error, "the return probes have more than %d different exits",
-                      PID_MAX_RECIPES);
+                      PID_MAX_EXIT_PLANS);
             return error_fix(error, "name fewer functions or modules");
         }
         *stored = (void *)(uintptr_t)(index + 1);
     }
     placement->data = (uintptr_t)*stored - 1;
-    placement->has_recipe = false;
+    placement->has_plan = false;
     return true;
 }
 
@@ -92,27 +92,27 @@ static void locate(struct pid_provider *provider, struct placements *placements)
     placements->count = kept;
 }
 
-static void add_twins(struct pid_provider *provider, struct placements *placements)
+static void add_copies(struct pid_provider *provider, struct placements *placements)
 {
     size_t count = placements->count;
-    struct table twinned = {0};
+    struct table copied = {0};
 
     for (size_t i = 0; i < count; i++) {
         unsigned rank = placements->items[i].rank;
 
         for (struct occupant *old = *occupants_at(provider, &placements->items[i]); old;
              old = old->next) {
-            void **is_twinned =
-                old->placement.rank < rank ? table_put(&twinned, &old, sizeof(old)) : NULL;
+            void **has_copy =
+                old->placement.rank < rank ? table_put(&copied, &old, sizeof(old)) : NULL;
 
-            if (!is_twinned || *is_twinned)
+            if (!has_copy || *has_copy)
                 continue;
-            *is_twinned = old;
+            *has_copy = old;
             vector_push(placements, old->placement);
-            vector_last(placements).data |= PID_DATA_TWIN;
+            vector_last(placements).data |= PID_DATA_COPY;
         }
     }
-    table_close(&twinned);
+    table_close(&copied);
     for (size_t i = 0; i < count; i++) {
         struct occupant **first = occupants_at(provider, &placements->items[i]);
         struct occupant occupant = {placements->items[i], *first};
@@ -187,11 +187,11 @@ bool placements_attach(struct pid_provider *provider, struct placements *placeme
         return false;
     locate(provider, placements);
     vector_for_each(placement, placements)
-        if (placement->has_recipe && !store_recipe(provider, placement, error))
+        if (placement->has_plan && !store_plan(provider, placement, error))
             return false;
     vector_for_each(tracee, &provider->tracees)
         replay_take((*tracee)->replay, placements);
-    add_twins(provider, placements);
+    add_copies(provider, placements);
     vector_for_each(tracee, &provider->tracees)
         replay_add_flushes((*tracee)->replay, placements);
     vector_sort(placements, placements_compare);
@@ -201,5 +201,5 @@ bool placements_attach(struct pid_provider *provider, struct placements *placeme
 void placements_close(struct pid_provider *provider)
 {
     table_close(&provider->placed);
-    table_close(&provider->recipes);
+    table_close(&provider->plans);
 }

@@ -1,7 +1,8 @@
 /*
  * Names that stand for a function which is chosen at run time: variables that point to one, and
  * IFUNCs. In a program that has not started, neither is set. Code that calls through a variable
- * has to mention it first, so a tripwire on each mention holds the first call until it has probes.
+ * has to mention it first, so a hold point on each mention holds the first call until it has
+ * probes.
  */
 
 #include "arch/scan.h"
@@ -15,7 +16,7 @@ enum {
 struct pointer_uses {
     struct elf_file *elf;
     const struct symbol *symbol;
-    struct tripwires mentions;
+    struct hold_points mentions;
     bool is_called;
     bool is_awaited;
     const struct tracee *tracee;
@@ -63,7 +64,7 @@ static void note_mention(void *context, uint64_t from, uint64_t variable)
     if (!function || !body_decode_around(uses->elf, function->start, from, &in) ||
         !goes_through(&in, variable, 0) || !in.can_be_probed)
         return;
-    vector_push(&uses->mentions, {in.address, variable, .trips_if_set = true});
+    vector_push(&uses->mentions, {in.address, variable, .holds_if_set = true});
     uses->is_called |= leads_to_call(uses->elf, in, variable);
 }
 
@@ -156,11 +157,11 @@ static bool await_indirect(struct pid_provider *provider, const struct module *m
 {
     const struct symbol *main_symbol =
         module->is_executable ? elf_find_symbol(module->elf, "main") : NULL;
-    struct tripwire tripwire = {main_symbol ? main_symbol->address : 0};
+    struct hold_point hold_point = {main_symbol ? main_symbol->address : 0};
 
-    return !main_symbol || provider->tripwires.count > 0 ||
-           watch_add_tripwires(provider->watch, module, &(struct tripwires){&tripwire, 1},
-                               &provider->tripwires, error);
+    return !main_symbol || provider->hold_points.count > 0 ||
+           watch_add_hold_points(provider->watch, module, &(struct hold_points){&hold_point, 1},
+                                 &provider->hold_points, error);
 }
 
 bool pointer_await(struct pid_provider *provider, struct pid_probe *probe, struct error *error)
@@ -176,8 +177,8 @@ bool pointer_await(struct pid_provider *provider, struct pid_probe *probe, struc
     if (uses->is_awaited)
         return true;
     uses->is_awaited = true;
-    return watch_add_tripwires(provider->watch, module, &uses->mentions, &provider->tripwires,
-                               error);
+    return watch_add_hold_points(provider->watch, module, &uses->mentions, &provider->hold_points,
+                                 error);
 }
 
 void pointers_report(struct pid_provider *provider)

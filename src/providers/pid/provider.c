@@ -236,7 +236,7 @@ static bool pid_refresh(void *self, bool *changed, struct error *error)
         if (!place_new_probes(provider, error))
             return false;
         if (provider->unbound.count == 0)
-            uprobe_close_in_background(&provider->tripwires);
+            uprobe_close_in_background(&provider->hold_points);
         check_for_remapping(provider);
     }
     vector_for_each(tracee, &provider->tracees)
@@ -282,9 +282,9 @@ static void pid_stop(void *self)
 {
     struct pid_provider *provider = self;
 
-    vector_for_each(link, &provider->tripwires)
+    vector_for_each(link, &provider->hold_points)
         provider->host->keep_link(provider->host, *link);
-    provider->tripwires.count = 0;
+    provider->hold_points.count = 0;
     watch_stop(provider->watch);
     vector_for_each(tracee, &provider->tracees) {
         detours_undo(provider, *tracee);
@@ -311,7 +311,7 @@ static void pid_close(void *self)
     table_close(&provider->probes);
     vector_close(&provider->unplaced);
     vector_close(&provider->unbound);
-    vector_close(&provider->tripwires);
+    vector_close(&provider->hold_points);
     vector_close(&provider->queue);
     arena_close(&provider->arena);
     free(provider);

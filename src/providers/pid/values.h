@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arch/instruction.h"
-#include "providers/pid/recipe.h"
+#include "providers/pid/exit_plan.h"
 
 struct values {
     struct pid_value registers[REGISTER_LIMIT];

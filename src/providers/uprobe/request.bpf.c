@@ -61,10 +61,10 @@ static long is_over(__u64 turn, struct wait *wait)
 }
 
 /* A thread whose last request went unanswered does not wait again. */
-ROUTINE uprobe_ask(struct frame *frame, __u64 kind, __u64 address, __u64 detail, __u64 count)
+ROUTINE uprobe_ask(struct workspace *space, __u64 kind, __u64 address, __u64 detail, __u64 count)
 {
     struct wait wait = {bpf_ktime_get_ns() + PATIENCE_NS, current_pc(), bpf_get_current_pid_tgid()};
-    struct request request = {kind, task_current_pid(frame), address, detail, count};
+    struct request request = {kind, task_current_pid(space), address, detail, count};
     struct request *unanswered;
 
     if (bpf_map_update_elem(&uprobe_requests, &wait.thread, &request, BPF_NOEXIST) != 0)
@@ -77,18 +77,18 @@ ROUTINE uprobe_ask(struct frame *frame, __u64 kind, __u64 address, __u64 detail,
     return 0;
 }
 
-/* The guard of a tripwire. */
-ROUTINE uprobe_trip(struct frame *frame, __u64 kind, __u64 pc)
+/* The guard of a hold point. */
+ROUTINE uprobe_hold(struct workspace *space, __u64 kind, __u64 pc)
 {
     __s32 distance;
     __u32 word = 0;
 
-    if (!frame)
+    if (!space)
         return 0;
-    distance = (__s32)frame->site_data >> 1;
+    distance = (__s32)space->site_data >> 1;
     if (distance != 0)
         user_read(&word, sizeof(word), pc + distance);
-    if ((word != 0) == (frame->site_data & 1))
-        uprobe_ask(frame, kind, 0, 0, 0);
+    if ((word != 0) == (space->site_data & 1))
+        uprobe_ask(space, kind, 0, 0, 0);
     return 0;
 }

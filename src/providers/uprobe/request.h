@@ -31,16 +31,16 @@ struct request_listener {
     __u32 has_left;
 };
 
-/* A tripwire's site data. A word at no distance reads as 0. */
-static inline __u32 tripwire_data(__s64 distance_to_word, int trips_if_set)
+/* A hold point's site data. A word at no distance reads as 0. */
+static inline __u32 hold_point_data(__s64 distance_to_word, int holds_if_set)
 {
-    return (__u32)distance_to_word << 1 | (trips_if_set != 0);
+    return (__u32)distance_to_word << 1 | (holds_if_set != 0);
 }
 
 #ifdef __bpf__
 #include "bpf/routine.h"
 
-ROUTINE uprobe_ask(struct frame *frame, __u64 kind, __u64 address, __u64 detail, __u64 count);
+ROUTINE uprobe_ask(struct workspace *space, __u64 kind, __u64 address, __u64 detail, __u64 count);
 
 /* The current thread's struct pt_regs as a number, since BPF pointers allow no variable offset. */
 static __always_inline __u64 uprobe_registers_address(void)

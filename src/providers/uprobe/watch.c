@@ -107,7 +107,7 @@ bool watch_tail_calls(struct watch *watch, watch_tail_call *serve, void *context
     return listen_for_requests(watch, error);
 }
 
-static bool load_tripwire_program(struct watch *watch, struct error *error)
+static bool load_hold_point_program(struct watch *watch, struct error *error)
 {
     struct arena *arena = watch->host->arena;
 
@@ -116,30 +116,32 @@ static bool load_tripwire_program(struct watch *watch, struct error *error)
     watch->firing = uprobe_firing();
     watch->firing.passes_gate = true;
     watch->firing.guard =
-        location_routine(arena, "uprobe_trip", location_constant(arena, watch->kind),
+        location_routine(arena, "uprobe_hold", location_constant(arena, watch->kind),
                          register_location(arena, register_program_counter()), NULL);
     watch->program_fd = watch->host->load_hidden(watch->host, &watch->firing, error);
     return watch->program_fd >= 0;
 }
 
-bool watch_add_tripwires(struct watch *watch, const struct module *module,
-                         const struct tripwires *tripwires, struct links *out, struct error *error)
+bool watch_add_hold_points(struct watch *watch, const struct module *module,
+                           const struct hold_points *hold_points, struct links *out,
+                           struct error *error)
 {
     struct uprobe_target target = {elf_attach_path(module->elf), module->process->pid,
                                    .module = module};
     struct uprobe_places places = {0};
     bool ok;
 
-    for (size_t i = 0; i < tripwires->count; i++) {
-        const struct tripwire *tripwire = &tripwires->items[i];
-        uint32_t data = tripwire_data(tripwire->word ? tripwire->word - tripwire->address : 0,
-                                      tripwire->trips_if_set);
+    for (size_t i = 0; i < hold_points->count; i++) {
+        const struct hold_point *hold_point = &hold_points->items[i];
+        uint32_t data =
+            hold_point_data(hold_point->word ? hold_point->word - hold_point->address : 0,
+                            hold_point->holds_if_set);
         uint64_t offset;
 
-        if (elf_address_to_offset(module->elf, tripwire->address, &offset))
+        if (elf_address_to_offset(module->elf, hold_point->address, &offset))
             vector_push(&places, {offset, (uint64_t)data << 32});
     }
-    ok = listen_for_requests(watch, error) && load_tripwire_program(watch, error) &&
+    ok = listen_for_requests(watch, error) && load_hold_point_program(watch, error) &&
          uprobe_attach(&target, &places, watch->program_fd, NULL, out, error);
     vector_close(&places);
     return ok;
@@ -151,18 +153,18 @@ static bool probe_loader(struct watch *watch, struct watched *watched, struct er
     uint64_t hook = process_find_export(watched->process, "_dl_debug_state");
     const struct module *loader = hook ? process_module_at(watched->process, hook) : NULL;
     const struct symbol *state;
-    struct tripwire tripwire;
+    struct hold_point hold_point;
 
     if (!loader || loader->elf == watched->probed_loader)
         return true;
     watched->probed_loader = loader->elf;
-    tripwire = (struct tripwire){hook - loader->bias};
+    hold_point = (struct hold_point){hook - loader->bias};
     /* The loader also calls the hook before a change, with a state other than RT_CONSISTENT. */
     state = elf_find_export(loader->elf, "_r_debug");
     if (state)
-        tripwire.word = state->address + offsetof(struct r_debug, r_state);
-    return watch_add_tripwires(watch, loader, &(struct tripwires){&tripwire, 1},
-                               &watch->loader_links, error);
+        hold_point.word = state->address + offsetof(struct r_debug, r_state);
+    return watch_add_hold_points(watch, loader, &(struct hold_points){&hold_point, 1},
+                                 &watch->loader_links, error);
 }
 
 static bool is_waiting(const struct watch *watch, uint32_t thread)

@@ -1,6 +1,6 @@
 /*
  * Keeps a provider up with the processes that it probes. A thread that loads a library, or runs a
- * new program, trips a uprobe in the dynamic loader and waits there until the new code has its
+ * new program, hits a uprobe in the dynamic loader and waits there until the new code has its
  * probes. It waits two seconds at most, and not at all for a sonde that can't answer (listener.h).
  */
 #pragma once
@@ -28,18 +28,19 @@ bool watch_tail_calls(struct watch *watch, watch_tail_call *serve, void *context
                       struct error *error);
 
 /* An instruction at which threads ask for a refresh. */
-struct tripwire {
+struct hold_point {
     uint64_t address;
     uint64_t word;     /* if given, they only ask while the 32 bits there are 0, */
-    bool trips_if_set; /* or are not */
+    bool holds_if_set; /* or are not */
 };
 
-struct tripwires {
-    VECTOR_OF(struct tripwire);
+struct hold_points {
+    VECTOR_OF(struct hold_point);
 };
 
-bool watch_add_tripwires(struct watch *watch, const struct module *module,
-                         const struct tripwires *tripwires, struct links *out, struct error *error);
+bool watch_add_hold_points(struct watch *watch, const struct module *module,
+                           const struct hold_points *hold_points, struct links *out,
+                           struct error *error);
 
 /* Sets *changed if modules have changed, and returns whether the processes were looked at. */
 bool watch_refresh(struct watch *watch, bool *changed);

@@ -76,16 +76,16 @@ static struct sender *sender_with_pid(struct channel *channel, uint32_t namespac
 
     struct sender *sender = memory_alloc(sizeof(*sender));
 
-    *sender = (struct sender){namespace_pid, memory_alloc(sizeof(struct ledger)),
+    *sender = (struct sender){namespace_pid, memory_alloc(sizeof(struct live_heap)),
                               .first_heard_ns = clock_now_ns()};
     vector_push(&channel->senders, sender);
     return sender;
 }
 
-static void free_ledger(struct ledger *ledger)
+static void free_live_heap(struct live_heap *live_heap)
 {
-    ledger_close(ledger);
-    free(ledger);
+    live_heap_close(live_heap);
+    free(live_heap);
 }
 
 struct sender *channel_add_member(struct channel *channel, struct family_member *member)
@@ -94,12 +94,12 @@ struct sender *channel_add_member(struct channel *channel, struct family_member 
 
     if (sender->member)
         return NULL;
-    if (ledger_is_empty(sender->ledger)) {
-        free_ledger(sender->ledger);
-        sender->ledger = member->ledger;
+    if (live_heap_is_empty(sender->live_heap)) {
+        free_live_heap(sender->live_heap);
+        sender->live_heap = member->live_heap;
     } else {
-        free_ledger(member->ledger);
-        member->ledger = sender->ledger;
+        free_live_heap(member->live_heap);
+        member->live_heap = sender->live_heap;
     }
     sender->member = member;
     member->has_loaded = sender->load != 0;
@@ -116,7 +116,7 @@ void channel_remove_sender(struct channel *channel, struct sender *sender)
     }
     vector_remove(&channel->senders, sender);
     if (!sender->member)
-        free_ledger(sender->ledger);
+        free_live_heap(sender->live_heap);
     free(sender);
 }
 
@@ -129,7 +129,7 @@ static void apply(struct channel *channel, struct family *family, const union he
                   uint32_t tick)
 {
     struct sender *sender = channel->by_tag[tag_of(slot)];
-    struct ledger_event event = {
+    struct live_heap_event event = {
         .kind = slot->subject >> HEAP_ADDRESS_BITS & ((1 << HEAP_KIND_BITS) - 1),
         .stack = slot->detail >> HEAP_SIZE_BITS,
         .address = slot->subject & HEAP_ADDRESS_MASK,
@@ -153,11 +153,13 @@ static void apply(struct channel *channel, struct family *family, const union he
             sender->member)
             event.stack = php_lines_stack(channel->php_lines, sender->member->process->pid,
                                           event.address, event.stack);
-        ledger_apply(sender->ledger, &event, tick);
+        live_heap_apply(sender->live_heap, &event, tick);
     }
 }
 
-/* Takes events out of the ring, and starts fetching the parts of the ledgers that they concern. */
+/*
+ * Takes events out of the ring, and starts fetching the parts of the live heaps that they concern.
+ */
 static size_t take_batch(struct channel *channel, union heap_slot batch[EVENTS_IN_A_BATCH])
 {
     uint64_t mask = (UINT64_C(1) << channel->ring_bits) - 1;
@@ -177,7 +179,7 @@ static size_t take_batch(struct channel *channel, union heap_slot batch[EVENTS_I
         const struct sender *sender = channel->by_tag[tag_of(&batch[count])];
 
         if (sender)
-            blocks_prefetch(&sender->ledger->blocks, batch[count].subject & HEAP_ADDRESS_MASK);
+            blocks_prefetch(&sender->live_heap->blocks, batch[count].subject & HEAP_ADDRESS_MASK);
     }
     return count;
 }
@@ -186,7 +188,7 @@ static size_t take_batch(struct channel *channel, union heap_slot batch[EVENTS_I
 size_t channel_drain(struct channel *channel, struct family *family)
 {
     union heap_slot batch[EVENTS_IN_A_BATCH];
-    uint32_t tick = ledger_tick(clock_now_ns());
+    uint32_t tick = live_heap_tick(clock_now_ns());
     size_t total = 0;
 
     for (size_t count = EVENTS_IN_A_BATCH;
@@ -213,7 +215,7 @@ void channel_settle(struct channel *channel, struct family *family)
     for (size_t i = channel->senders.count; i-- > 0;) {
         struct sender *sender = channel->senders.items[i];
 
-        losses_set_aside(&family->losses, &missed, sender->ledger);
+        losses_set_aside(&family->losses, &missed, sender->live_heap);
         if (!sender->member && clock_now_ns() - sender->first_heard_ns > STRAY_PATIENCE_NS)
             channel_remove_sender(channel, sender);
     }

@@ -1,6 +1,6 @@
 /*
  * sonde's end of the memory that it shares with the heap agent in one program and that program's
- * forks: reading events into ledgers, and the stacks that they refer to.
+ * forks: reading events into live heaps, and the stacks that they refer to.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 /* A process that sends events. One that was forked may do so before it is known as a member. */
 struct sender {
     uint32_t namespace_pid;
-    struct ledger *ledger;
+    struct live_heap *live_heap;
     struct family_member *member; /* or NULL */
     uint64_t first_heard_ns;
     uint32_t load; /* its last EVENT_LOADER, and the tag that came with it */

@@ -205,7 +205,7 @@ bool install_hooks(const struct installation *installation, struct patches *patc
     struct heap_stub_agent addresses = {
         .wrap_thunk = base + agent_symbol(agent, "heap_wrap_thunk"),
         .observe_thunk = base + agent_symbol(agent, "heap_observe_thunk"),
-        .lanes = base + agent_symbol(agent, "heap_lanes"),
+        .stripes = base + agent_symbol(agent, "heap_stripes"),
         .filter = base + agent_symbol(agent, "heap_filter"),
     };
     VECTOR(struct hooking) hookings = {0};

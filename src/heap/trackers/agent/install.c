@@ -291,13 +291,13 @@ bool install_check_unclaimed(struct process *process, struct error *error)
 {
     struct found_mappings channels = {0};
     bool ok = mapping_find(process, HEAP_CHANNEL_NAME, &channels, error);
-    struct lifeline lifeline;
+    struct liveness liveness;
 
     vector_for_each(found, &channels) {
-        if (process_read(process, found->address, &lifeline, sizeof(lifeline)) &&
-            !lifeline_is_cut(&lifeline)) {
+        if (process_read(process, found->address, &liveness, sizeof(liveness)) &&
+            !sonde_has_gone(&liveness)) {
             ok = error_set(error, "another `sonde leaks` is tracking process %d", process->pid);
-            error_fix(error, "End that one first: its pid is %u.", lifeline.sonde_pid);
+            error_fix(error, "End that one first: its pid is %u.", liveness.sonde_pid);
             error->number = EBUSY;
         }
     }

@@ -46,7 +46,7 @@ struct heap_recent_id {
     __u64 id;
 };
 
-/* Stands before the hash maps. Each frame has its own, so it needs no lock. */
+/* Stands before the hash maps. Each workspace has its own, so it needs no lock. */
 struct heap_recent {
     struct heap_recent_rule rules[HEAP_RECENT_RULES];
     struct heap_recent_id ids[HEAP_RECENT_IDS];

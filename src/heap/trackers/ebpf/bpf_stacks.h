@@ -37,7 +37,7 @@ uint64_t bpf_stacks_dropped_firings(struct bpf_stacks *stacks);
 void bpf_stacks_follow(struct bpf_stacks *stacks, pid_t pid);
 void bpf_stacks_refresh(struct bpf_stacks *stacks);
 
-/* With the lock: the number under which a ledger keeps one of the walker's ids. */
+/* With the lock: the number under which a live heap keeps one of the walker's ids. */
 uint32_t bpf_stacks_number(struct bpf_stacks *stacks, uint64_t id);
 
 void bpf_stacks_name(struct bpf_stacks *stacks, uint32_t number, struct stack_frames *out);

@@ -106,9 +106,9 @@ static __always_inline void send(union heap_site site, __u64 kind, __u64 address
 }
 
 /* For all but the commonest events, which save the call. */
-ROUTINE heap_send(struct frame *frame, __u64 kind, __u64 address, __u64 size, __u64 stack)
+ROUTINE heap_send(struct workspace *space, __u64 kind, __u64 address, __u64 size, __u64 stack)
 {
-    send((union heap_site){frame ? frame->site_data : 0}, kind, address, size, stack);
+    send((union heap_site){space ? space->site_data : 0}, kind, address, size, stack);
     return 0;
 }
 
@@ -170,33 +170,33 @@ static __always_inline __u64 requested_size(union heap_site site, const struct e
     return count >> 32 && size >> 32 ? ~0ULL : size * count;
 }
 
-static __always_inline void unmap(struct frame *frame, enum heap_event_kind kind,
+static __always_inline void unmap(struct workspace *space, enum heap_event_kind kind,
                                   const struct entry *entry)
 {
     if (heap_can_unmap(entry->arguments[0], entry->arguments[1]))
-        heap_send(frame, kind, entry->arguments[0], heap_pages(entry->arguments[1]), 0);
+        heap_send(space, kind, entry->arguments[0], heap_pages(entry->arguments[1]), 0);
 }
 
-ROUTINE heap_known_stack(struct frame *frame, __u64 sp, __u64 bp);
-ROUTINE heap_remember_stack(struct frame *frame, __u64 id);
+ROUTINE heap_known_stack(struct workspace *space, __u64 sp, __u64 bp);
+ROUTINE heap_remember_stack(struct workspace *space, __u64 id);
 
 /* A mapping is always walked in full, as its PHP frames can differ above the same native ones. */
-static __always_inline __u64 take_stack(struct frame *frame, union heap_site site,
+static __always_inline __u64 take_stack(struct workspace *space, union heap_site site,
                                         const struct entry *entry)
 {
     if (site.role == ROLE_MAP || site.role == ROLE_REMAP)
-        return stack_user(frame, 0);
+        return stack_user(space, 0);
 
-    __u64 id = heap_known_stack(frame, entry->sp, entry->bp);
+    __u64 id = heap_known_stack(space, entry->sp, entry->bp);
 
     if (!id) {
-        id = stack_user(frame, 0);
-        heap_remember_stack(frame, id);
+        id = stack_user(space, 0);
+        heap_remember_stack(space, id);
     }
     return id;
 }
 
-static __always_inline __u64 begin_call(struct frame *frame, union heap_site site,
+static __always_inline __u64 begin_call(struct workspace *space, union heap_site site,
                                         const struct entry *entry)
 {
     __u64 key = key_of_thread(site);
@@ -205,9 +205,9 @@ static __always_inline __u64 begin_call(struct frame *frame, union heap_site sit
     __u64 sp = entry->sp;
 
     if (site.role == ROLE_REALLOCATE && first_argument)
-        heap_send(frame, EVENT_RESIZE, first_argument, 0, 0);
+        heap_send(space, EVENT_RESIZE, first_argument, 0, 0);
     if (site.role == ROLE_REMAP && !(argument(entry, 3) & MREMAP_DONTUNMAP))
-        unmap(frame, EVENT_REMAP, entry);
+        unmap(space, EVENT_REMAP, entry);
     if (!thread) {
         heap_add_thread(key);
         if (!(thread = find_thread(key)))
@@ -224,51 +224,51 @@ static __always_inline __u64 begin_call(struct frame *frame, union heap_site sit
     call->first_argument = first_argument;
     call->size = requested_size(site, entry);
     call->site = site;
-    call->stack = is_nested ? HEAP_RECORD_NESTED : take_stack(frame, site, entry);
+    call->stack = is_nested ? HEAP_RECORD_NESTED : take_stack(space, site, entry);
     return 0;
 }
 
-static __always_inline void report_exit(struct frame *frame)
+static __always_inline void report_exit(struct workspace *space)
 {
-    heap_send(frame, EVENT_EXIT, saved(ARCH_DWARF_SP) + ARCH_ENTRY_CFA_OFFSET, 0, 0);
+    heap_send(space, EVENT_EXIT, saved(ARCH_DWARF_SP) + ARCH_ENTRY_CFA_OFFSET, 0, 0);
 #pragma unroll
     for (unsigned i = 0; i < ARCH_PRESERVED_REGISTERS; i++)
-        heap_send(frame, EVENT_ROOT, saved(arch_preserved_register(i)), 0, 0);
+        heap_send(space, EVENT_ROOT, saved(arch_preserved_register(i)), 0, 0);
 }
 
-ROUTINE heap_enter(struct frame *frame, __u64 first_argument, __u64 second_argument, __u64 sp,
+ROUTINE heap_enter(struct workspace *space, __u64 first_argument, __u64 second_argument, __u64 sp,
                    __u64 bp)
 {
-    union heap_site site = {frame ? frame->site_data : 0};
+    union heap_site site = {space ? space->site_data : 0};
     struct entry entry = {{first_argument, second_argument}, sp, bp};
 
     if (heap_role_returns_block(site.role))
-        return begin_call(frame, site, &entry);
+        return begin_call(space, site, &entry);
     if (site.role == ROLE_RELEASE) {
         __u64 block = argument(&entry, site.block_argument);
 
         if (block)
             send(site, site.is_pool ? EVENT_POOL_RELEASE : EVENT_RELEASE, block, 0, 0);
     } else if (site.role == ROLE_UNMAP) {
-        unmap(frame, EVENT_UNMAP, &entry);
+        unmap(space, EVENT_UNMAP, &entry);
     } else if (site.role == ROLE_EXIT) {
-        report_exit(frame);
+        report_exit(space);
     } else {
-        uprobe_ask(frame, REQUEST_PID_PROBES, 0, site.tag, 0);
+        uprobe_ask(space, REQUEST_PID_PROBES, 0, site.tag, 0);
     }
     return 0;
 }
 
-static __always_inline void report_result(struct frame *frame, const struct call *call,
+static __always_inline void report_result(struct workspace *space, const struct call *call,
                                           __u64 result)
 {
     enum heap_role role = call->site.role;
 
     if (role == ROLE_MAP || role == ROLE_REMAP) {
         if (result != (__u64)MAP_FAILED)
-            heap_send(frame, EVENT_MAP, result, heap_pages(call->size), call->stack);
+            heap_send(space, EVENT_MAP, result, heap_pages(call->size), call->stack);
         else if (role == ROLE_REMAP)
-            heap_send(frame, EVENT_REMAP_FAILED, call->first_argument, 0, 0);
+            heap_send(space, EVENT_REMAP_FAILED, call->first_argument, 0, 0);
         return;
     }
     if (role == ROLE_ALLOCATE_INTO)
@@ -277,12 +277,12 @@ static __always_inline void report_result(struct frame *frame, const struct call
         send(call->site, call->site.is_pool ? EVENT_POOL_ALLOCATE : EVENT_ALLOCATE, result,
              call->size, call->stack);
     else if (role == ROLE_REALLOCATE && call->size != 0)
-        heap_send(frame, EVENT_RESIZE_FAILED, call->first_argument, 0, 0);
+        heap_send(space, EVENT_RESIZE_FAILED, call->first_argument, 0, 0);
 }
 
-ROUTINE heap_leave(struct frame *frame, __u64 result, __u64 sp_now)
+ROUTINE heap_leave(struct workspace *space, __u64 result, __u64 sp_now)
 {
-    union heap_site site = {frame ? frame->site_data : 0};
+    union heap_site site = {space ? space->site_data : 0};
     struct thread *thread = find_thread(key_of_thread(site));
     __u64 sp = sp_now - (site.has_returned ? ARCH_ENTRY_CFA_OFFSET : 0);
 
@@ -292,17 +292,17 @@ ROUTINE heap_leave(struct frame *frame, __u64 result, __u64 sp_now)
     struct call *call = thread->outer.sp == sp ? &thread->outer : &thread->inner;
 
     if (call->sp == sp) {
-        report_result(frame, call, result);
+        report_result(space, call, result);
         call->sp = 0;
     }
     return 0;
 }
 
 /* For the agent's site (php_lines.h). */
-ROUTINE heap_note_mapping(struct frame *frame, __u64 address)
+ROUTINE heap_note_mapping(struct workspace *space, __u64 address)
 {
-    struct heap_mapping_key key = {task_current_pid(frame), address};
-    __u64 stack = stack_user(frame, 0);
+    struct heap_mapping_key key = {task_current_pid(space), address};
+    __u64 stack = stack_user(space, 0);
 
     bpf_map_update_elem(&heap_mapping_stacks, &key, &stack, BPF_ANY);
     return 0;

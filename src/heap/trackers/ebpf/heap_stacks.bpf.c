@@ -29,15 +29,15 @@ struct heap_walk {
 };
 
 struct loop {
-    struct frame *frame;
+    struct workspace *space;
     struct heap_walk *walk;
     struct heap_recent *recent;
 };
 
 DEFINE_MAP(heap_recents, BPF_MAP_TYPE_ARRAY, sizeof(__u32), sizeof(struct heap_recent),
-           ONE_FOR_EACH_FRAME);
+           ONE_FOR_EACH_WORKSPACE);
 DEFINE_MAP(heap_walks, BPF_MAP_TYPE_ARRAY, sizeof(__u32), sizeof(struct heap_walk),
-           ONE_FOR_EACH_FRAME);
+           ONE_FOR_EACH_WORKSPACE);
 DEFINE_MAP(heap_rules, BPF_MAP_TYPE_LRU_HASH, sizeof(__u64), sizeof(struct unwind_rule), 1 << 16);
 DEFINE_MAP(heap_stack_ids, BPF_MAP_TYPE_LRU_HASH, sizeof(__u64), sizeof(__u64), 1 << 17);
 
@@ -69,11 +69,11 @@ static __always_inline __u64 window_word(const struct heap_walk *walk, __u64 add
     return walk->window[(address - walk->window_start) / ARCH_WORD_BYTES % WINDOW_WORDS];
 }
 
-static __always_inline bool recall_rule(struct frame *frame, struct heap_recent_rule *recent,
+static __always_inline bool recall_rule(struct workspace *space, struct heap_recent_rule *recent,
                                         __u64 key)
 {
     const __u64 *known = bpf_map_lookup_elem(&heap_rules, &key);
-    __u64 rule = known ? *known : stack_rule_for_return(frame, key & HEAP_ADDRESS_MASK);
+    __u64 rule = known ? *known : stack_rule_for_return(space, key & HEAP_ADDRESS_MASK);
 
     if (!rule)
         return false;
@@ -101,7 +101,7 @@ static long take_turn(__u32 index, struct loop *loop)
             &loop->recent->rules[(key ^ key >> 10) % HEAP_RECENT_RULES];
 
         if (recent->key != key)
-            return !recall_rule(loop->frame, recent, key);
+            return !recall_rule(loop->space, recent, key);
         walk->hash = heap_mix((walk->hash << 23 | walk->hash >> 41) ^ pc);
         if (walk->bp_slot)
             walk->bp = window_word(walk, lowest_saved(walk));
@@ -134,12 +134,12 @@ static __always_inline __u64 id_of_hash(struct heap_recent *recents, __u64 hash)
 }
 
 /* The stack's id, or 0. The registers are those at the function's first instruction. */
-ROUTINE heap_known_stack(struct frame *frame, __u64 sp, __u64 bp)
+ROUTINE heap_known_stack(struct workspace *space, __u64 sp, __u64 bp)
 {
-    union heap_site site = {frame ? frame->site_data : 0};
-    __u32 slot = frame ? frame->slot : 0;
+    union heap_site site = {space ? space->site_data : 0};
+    __u32 slot = space ? space->slot : 0;
     struct heap_walk *walk = bpf_map_lookup_elem(&heap_walks, &slot);
-    struct loop loop = {frame, walk, bpf_map_lookup_elem(&heap_recents, &slot)};
+    struct loop loop = {space, walk, bpf_map_lookup_elem(&heap_recents, &slot)};
 
     if (!walk || !loop.recent)
         return 0;
@@ -153,9 +153,9 @@ ROUTINE heap_known_stack(struct frame *frame, __u64 sp, __u64 bp)
 }
 
 /* Gives an id to the stack that heap_known_stack did not know. */
-ROUTINE heap_remember_stack(struct frame *frame, __u64 id)
+ROUTINE heap_remember_stack(struct workspace *space, __u64 id)
 {
-    __u32 slot = frame ? frame->slot : 0;
+    __u32 slot = space ? space->slot : 0;
     const struct heap_walk *walk = bpf_map_lookup_elem(&heap_walks, &slot);
 
     if (walk && walk->has_ended && id)

@@ -56,8 +56,8 @@ static int apply_record(void *context, void *data, size_t size)
     struct uprobe_sensing *sensing = context;
     const struct heap_record *record = data;
     const struct family_member *member = sensing->by_tag[record->tag % HEAP_SITE_TAGS];
-    struct ledger_event event = {record->kind, HEAP_STACK_NESTED, record->address,
-                                 MIN(record->size, HEAP_SIZE_MASK)};
+    struct live_heap_event event = {record->kind, HEAP_STACK_NESTED, record->address,
+                                    MIN(record->size, HEAP_SIZE_MASK)};
     bool has_stack = event.kind == EVENT_ALLOCATE || event.kind == EVENT_POOL_ALLOCATE ||
                      event.kind == EVENT_MAP;
 
@@ -67,7 +67,7 @@ static int apply_record(void *context, void *data, size_t size)
         sensing->family->losses.stacks += record->stack == 0;
     }
     if (member)
-        ledger_apply(member->ledger, &event, sensing->tick);
+        live_heap_apply(member->live_heap, &event, sensing->tick);
     return ++sensing->drained < RECORDS_IN_A_DRAIN ? 0 : -EINTR;
 }
 
@@ -347,7 +347,7 @@ static size_t uprobe_drain(void *self)
 {
     struct uprobe_sensing *sensing = self;
 
-    sensing->tick = ledger_tick(clock_now_ns());
+    sensing->tick = live_heap_tick(clock_now_ns());
     sensing->drained = 0;
     ring_buffer__consume(sensing->ring);
     visit_requests(sensing, NULL);
@@ -374,9 +374,10 @@ static void uprobe_settle(void *self)
     losses->releases += firings;
     missed.unmaps |= firings > 0;
     vector_for_each(member, &sensing->members) {
-        losses_set_aside(losses, &missed, (*member)->ledger);
+        losses_set_aside(losses, &missed, (*member)->live_heap);
         if (firings > 0)
-            losses->blocks_set_aside += blocks_remove_if(&(*member)->ledger->blocks, is_any, NULL);
+            losses->blocks_set_aside +=
+                blocks_remove_if(&(*member)->live_heap->blocks, is_any, NULL);
     }
     free(missed.releases);
 }

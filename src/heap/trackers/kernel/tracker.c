@@ -1,4 +1,4 @@
-/* `sonde leaks --kernel`: reads the tables of the tracker in the kernel into a census. */
+/* `sonde leaks --kernel`: reads the tables of the tracker in the kernel into a snapshot. */
 #include "heap/tracker.h"
 
 #include <errno.h>
@@ -31,7 +31,7 @@ struct kernel_leaks {
 
 /* What one count learns along the way. */
 struct counting {
-    struct census *census;
+    struct snapshot *snapshot;
     struct table stack_is_doubtful; /* by stack: a bool */
     uint64_t doubtful_blocks;
 };
@@ -102,21 +102,21 @@ static bool is_doubtful(struct kernel_leaks *leaks, struct counting *counting, u
     struct kernel_stack stack;
 
     if (!*known) {
-        *known = ARENA_NEW(&counting->census->arena, bool);
+        *known = ARENA_NEW(&counting->snapshot->arena, bool);
         **known = read_stack(leaks, id, &stack) && stack.unseen_frees;
     }
     return **known;
 }
 
-static void name_process(struct kernel_leaks *leaks, struct census *census, uint32_t pid)
+static void name_process(struct kernel_leaks *leaks, struct snapshot *snapshot, uint32_t pid)
 {
     struct kernel_process process = {0};
 
-    if (*census_process_name(census, pid))
+    if (*snapshot_process_name(snapshot, pid))
         return;
     bpf_map_lookup_elem(kernel_programs_map(&leaks->programs, "processes"), &pid, &process);
     process.name[KERNEL_NAME_BYTES - 1] = '\0';
-    census_name_process(census, pid, pid ? process.name : "(no process)");
+    snapshot_name_process(snapshot, pid, pid ? process.name : "(no process)");
 }
 
 static void count_block(struct kernel_leaks *leaks, struct counting *counting,
@@ -126,14 +126,14 @@ static void count_block(struct kernel_leaks *leaks, struct counting *counting,
         counting->doubtful_blocks++;
         return;
     }
-    name_process(leaks, counting->census, block->pid);
-    census_count(counting->census,
-                 &(struct census_block){
-                     .pid = block->pid,
-                     .stack = block->stack,
-                     .size = block->size,
-                     .allocated_ns = MIN(block->allocated_ns, counting->census->now_ns),
-                 });
+    name_process(leaks, counting->snapshot, block->pid);
+    snapshot_count(counting->snapshot,
+                   &(struct snapshot_block){
+                       .pid = block->pid,
+                       .stack = block->stack,
+                       .size = block->size,
+                       .allocated_ns = MIN(block->allocated_ns, counting->snapshot->now_ns),
+                   });
 }
 
 static bool count_blocks(struct kernel_leaks *leaks, struct counting *counting, struct error *error)
@@ -156,29 +156,30 @@ static bool count_blocks(struct kernel_leaks *leaks, struct counting *counting, 
     }
 }
 
-static bool count_outstanding(void *self, struct census *census, struct error *error)
+static bool count_outstanding(void *self, struct snapshot *snapshot, struct error *error)
 {
     struct kernel_leaks *leaks = self;
-    struct counting counting = {.census = census};
+    struct counting counting = {.snapshot = snapshot};
     struct kernel_losses losses = {0};
     bool ok = count_blocks(leaks, &counting, error);
 
     table_close(&counting.stack_is_doubtful);
     bpf_map_lookup_elem(kernel_programs_map(&leaks->programs, "losses"), &(uint32_t){0}, &losses);
-    census_note_drop(census, "allocations",
-                     "allocations were not recorded: a table was full (see --buffer-size)",
-                     losses.allocations);
-    census_note_drop(census, "stacks", "allocations have no stack: the table of stacks was full",
-                     losses.stacks);
-    census_note_drop(census, "doubtful_blocks",
-                     "blocks are left out: the kernel frees their kind without a tracepoint",
-                     counting.doubtful_blocks);
+    snapshot_note_drop(snapshot, "allocations",
+                       "allocations were not recorded: a table was full (see --buffer-size)",
+                       losses.allocations);
+    snapshot_note_drop(snapshot, "stacks",
+                       "allocations have no stack: the table of stacks was full", losses.stacks);
+    snapshot_note_drop(snapshot, "doubtful_blocks",
+                       "blocks are left out: the kernel frees their kind without a tracepoint",
+                       counting.doubtful_blocks);
 
     /* They happen in interrupts, so they are never a given process's. */
     if (!leaks->options->pid)
-        census_note_drop(census, "nested_allocations",
-                         "allocations were not recorded: they interrupted the recording of another",
-                         kernel_programs_skipped(&leaks->programs));
+        snapshot_note_drop(
+            snapshot, "nested_allocations",
+            "allocations were not recorded: they interrupted the recording of another",
+            kernel_programs_skipped(&leaks->programs));
     return ok;
 }
 

@@ -5,8 +5,8 @@
  */
 #include "languages/java/agent/calls.h"
 
-#include "languages/java/agent/lanes.h"
 #include "languages/java/agent/machine.h"
+#include "languages/java/agent/shards.h"
 
 #define HOT static inline __attribute__((always_inline))
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
@@ -21,7 +21,8 @@ HOT void fire(unsigned session, enum java_site kind, uint64_t value,
     ((void (*)(uint64_t, const struct java_caller *))site)(value, caller);
 }
 
-HOT void report_entry(struct open_call *call, unsigned lane, const struct java_caller *caller)
+HOT void report_entry(struct open_call *call, unsigned shard_index,
+                      const struct java_caller *caller)
 {
     const struct traced *traced = &methods.traced[call->index];
 
@@ -31,7 +32,7 @@ HOT void report_entry(struct open_call *call, unsigned lane, const struct java_c
         if (interest.uses & JAVA_USE_ENTRY)
             fire(number, JAVA_SITE_ENTRY, interest.number, caller);
         if (interest.uses & JAVA_USE_TIME)
-            lane_enter(&agent.sessions[number].timing[interest.timing], lane);
+            shard_enter(&agent.sessions[number].timing[interest.timing], shard_index);
     }
     call->start_ticks = timing_ticks();
 }
@@ -45,7 +46,7 @@ HOT void fire_exit(unsigned session, struct java_interest interest, bool is_unwi
         fire(session, JAVA_SITE_RETURN, interest.number, caller);
 }
 
-HOT void report_exit(const struct open_call *call, unsigned lane, bool is_unwinding,
+HOT void report_exit(const struct open_call *call, unsigned shard_index, bool is_unwinding,
                      const struct java_caller *caller)
 {
     uint64_t ticks = timing_ticks() - call->start_ticks;
@@ -55,27 +56,28 @@ HOT void report_exit(const struct open_call *call, unsigned lane, bool is_unwind
         struct java_interest interest = traced->interests[number];
 
         if (interest.uses & JAVA_USE_TIME)
-            lane_leave(&agent.sessions[number].timing[interest.timing], lane, ticks, is_unwinding);
+            shard_leave(&agent.sessions[number].timing[interest.timing], shard_index, ticks,
+                        is_unwinding);
         fire_exit(number, interest, is_unwinding, caller);
     }
 }
 
-static unsigned current_lane(void)
+static unsigned current_shard(void)
 {
     const struct thread *thread = threads_current();
 
-    return thread ? thread->lane : lane_shared(0);
+    return thread ? thread->shard_index : shard_shared(0);
 }
 
 void calls_report_entry(struct open_call *call, const struct java_caller *caller)
 {
-    report_entry(call, current_lane(), caller);
+    report_entry(call, current_shard(), caller);
 }
 
 void calls_report_exit(const struct open_call *call, bool is_unwinding,
                        const struct java_caller *caller)
 {
-    report_exit(call, current_lane(), is_unwinding, caller);
+    report_exit(call, current_shard(), is_unwinding, caller);
 }
 
 /* The JVM's accessors apply the collector's barrier, which the quick test needs no part of. */
@@ -139,15 +141,15 @@ HOT void enter(struct java_thread *java_thread, const struct method *method,
         return;
     }
 
-    if (RARELY(++thread->call_count % LANE_CLAIM_PERIOD == 0))
-        threads_claim_lane(thread);
+    if (RARELY(++thread->call_count % SHARD_CLAIM_PERIOD == 0))
+        threads_claim_shard(thread);
 
     struct open_call *call = &stack->calls[stack->depth++];
 
     call->index = traced - methods.traced;
     call->sessions = sessions;
     call->compiled_pc = caller->method ? 0 : caller->pc;
-    report_entry(call, thread->lane, caller);
+    report_entry(call, thread->shard_index, caller);
 }
 
 /* Its probes fire late, so that scripts stay balanced, but it has no time. */
@@ -194,7 +196,7 @@ HOT void leave(struct java_thread *java_thread, const struct method *method, boo
     if (RARELY(stack->calls[stack->depth - 1].index != index) && !unwind_to(stack, index, caller))
         return;
     caller->entry_pc = stack->calls[stack->depth - 1].compiled_pc;
-    report_exit(&stack->calls[--stack->depth], thread->lane, is_unwinding, caller);
+    report_exit(&stack->calls[--stack->depth], thread->shard_index, is_unwinding, caller);
     if (RARELY(stack != &thread->stack) && stack->depth == 0)
         threads_release_virtual(thread, stack);
 }

@@ -7,7 +7,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "languages/java/agent/lanes.h"
+#include "languages/java/agent/shards.h"
 
 enum {
     BUCKETS = 1 << 14,
@@ -21,7 +21,7 @@ pthread_key_t threads_key;
 static struct thread *threads;
 static unsigned thread_count;
 static pthread_mutex_t threads_lock;
-static bool is_lane_owned[LANES_OWNED];
+static bool is_shard_owned[SHARDS_OWNED];
 
 /* Lists of struct call_stack, with BUCKET_LOCKED in the pointer. */
 static uintptr_t buckets[BUCKETS];
@@ -40,18 +40,19 @@ static void free_stack(struct call_stack *stack)
     free(stack);
 }
 
-void threads_claim_lane(struct thread *thread)
+void threads_claim_shard(struct thread *thread)
 {
-    for (unsigned lane = 0; lane < LANES_OWNED && thread->lane >= LANES_OWNED; lane++)
-        if (!__atomic_exchange_n(&is_lane_owned[lane], true, __ATOMIC_ACQUIRE))
-            thread->lane = lane;
+    for (unsigned shard_index = 0;
+         shard_index < SHARDS_OWNED && thread->shard_index >= SHARDS_OWNED; shard_index++)
+        if (!__atomic_exchange_n(&is_shard_owned[shard_index], true, __ATOMIC_ACQUIRE))
+            thread->shard_index = shard_index;
 }
 
-static void give_up_lane(struct thread *thread)
+static void give_up_shard(struct thread *thread)
 {
-    if (thread->lane < LANES_OWNED)
-        __atomic_store_n(&is_lane_owned[thread->lane], false, __ATOMIC_RELEASE);
-    thread->lane = lane_shared(thread->number);
+    if (thread->shard_index < SHARDS_OWNED)
+        __atomic_store_n(&is_shard_owned[thread->shard_index], false, __ATOMIC_RELEASE);
+    thread->shard_index = shard_shared(thread->number);
 }
 
 static void end_thread(void *value)
@@ -61,8 +62,9 @@ static void end_thread(void *value)
     pthread_mutex_lock(&threads_lock);
     empty_stack(&thread->stack);
     free_stack(thread->spare);
-    give_up_lane(thread);
-    *thread = (struct thread){.lane = thread->lane, .number = thread->number, .next = thread->next};
+    give_up_shard(thread);
+    *thread = (struct thread){
+        .shard_index = thread->shard_index, .number = thread->number, .next = thread->next};
     pthread_mutex_unlock(&threads_lock);
 }
 
@@ -83,7 +85,7 @@ struct thread *threads_add(void)
         continue;
     if (!thread && (thread = calloc(1, sizeof(*thread)))) {
         thread->number = thread_count++;
-        thread->lane = lane_shared(thread->number);
+        thread->shard_index = shard_shared(thread->number);
         thread->next = threads;
         threads = thread;
     }

@@ -21,7 +21,7 @@ struct call_stack {
 
 struct thread {
     struct call_stack stack;
-    unsigned lane;
+    unsigned shard_index;
     unsigned call_count;
     unsigned number;
 
@@ -57,8 +57,8 @@ static inline struct thread *threads_current(void)
 struct call_stack *threads_find_virtual(struct thread *carrier, bool creates);
 void threads_release_virtual(struct thread *carrier, struct call_stack *stack); /* once empty */
 
-/* Gives the thread a lane of its own (lanes.h), if it has none and one is free. */
-void threads_claim_lane(struct thread *thread);
+/* Gives the thread a shard of its own (shards.h), if it has none and one is free. */
+void threads_claim_shard(struct thread *thread);
 
 bool threads_grow_stack(struct call_stack *stack);
 

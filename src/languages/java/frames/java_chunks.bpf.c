@@ -69,11 +69,11 @@ static __always_inline __u64 go_to_frozen(const struct context *at, __u64 link, 
     return is_in(at->jvm->code, at->walk->pc) ? STACK_STEP_UNWOUND : STACK_STEP_LOST;
 }
 
-ROUTINE java_enter_chunk(struct frame *frame)
+ROUTINE java_enter_chunk(struct workspace *space)
 {
     struct context at;
 
-    if (!find_context(frame, &at) || at.jvm->chunks.entry_blob == 0)
+    if (!find_context(space, &at) || at.jvm->chunks.entry_blob == 0)
         return STACK_STEP_LOST;
 
     const struct java_chunks *chunks = &at.jvm->chunks;
@@ -96,11 +96,11 @@ ROUTINE java_enter_chunk(struct frame *frame)
     return sp >= state->chunk_end ? STACK_STEP_AGAIN : go_to_frozen(&at, sp - LINK_BYTES, sp);
 }
 
-ROUTINE java_leave_frozen(struct frame *frame, __u64 is_interpreted)
+ROUTINE java_leave_frozen(struct workspace *space, __u64 is_interpreted)
 {
     struct context at;
 
-    if (!find_context(frame, &at))
+    if (!find_context(space, &at))
         return STACK_STEP_LOST;
 
     __u64 link = at.walk->bp;

@@ -66,12 +66,12 @@ static __always_inline __u64 leave_by_frame_pointer(struct stack_walk *walk)
 }
 
 /* At a Java probe the agent says where to start, which leaves its own frames out. */
-ROUTINE java_leave_site(struct frame *frame)
+ROUTINE java_leave_site(struct workspace *space)
 {
     struct java_caller caller;
     struct context at;
 
-    if (!find_context(frame, &at) ||
+    if (!find_context(space, &at) ||
         user_read(&caller, sizeof(caller), top_register(at.walk, JAVA_REGISTER_SITE_CALLER)) != 0)
         return STACK_STEP_LOST;
     at.state->entry_pc = caller.method ? 0 : caller.entry_pc;
@@ -81,11 +81,11 @@ ROUTINE java_leave_site(struct frame *frame)
     return go_to_caller(at.walk, caller.pc, caller.sp, caller.bp);
 }
 
-ROUTINE java_leave_interpreted(struct frame *frame)
+ROUTINE java_leave_interpreted(struct workspace *space)
 {
     struct context at;
 
-    if (!find_context(frame, &at))
+    if (!find_context(space, &at))
         return STACK_STEP_LOST;
 
     struct stack_walk *walk = at.walk;
@@ -121,11 +121,11 @@ static long hop_back(__u32 turn, struct java_walk **context)
 }
 
 /* The CodeBlob that holds the pc, or 0. */
-ROUTINE java_find_blob(struct frame *frame)
+ROUTINE java_find_blob(struct workspace *space)
 {
     struct context at;
 
-    if (!find_context(frame, &at))
+    if (!find_context(space, &at))
         return 0;
 
     const struct java_code_heap *heap = at.jvm->heaps;
@@ -163,11 +163,11 @@ static long halve(__u32 turn, struct java_walk **context)
 }
 
 /* A position describes the code that ends at it. Sets next_scope, to 0 if there is none. */
-ROUTINE java_find_scope(struct frame *frame, __u64 pc_offset)
+ROUTINE java_find_scope(struct workspace *space, __u64 pc_offset)
 {
     struct context at;
 
-    if (!find_context(frame, &at))
+    if (!find_context(space, &at))
         return 0;
 
     const struct java_layout *layout = &at.jvm->layout;
@@ -193,11 +193,11 @@ static __always_inline __u32 next_number(const struct java_process *jvm, __u64 *
 }
 
 /* A scope holds its caller's offset, its method's index and its bytecode's, each counted from 1. */
-ROUTINE java_push_scope(struct frame *frame)
+ROUTINE java_push_scope(struct workspace *space)
 {
     struct context at;
 
-    if (!find_context(frame, &at))
+    if (!find_context(space, &at))
         return 0;
 
     __u64 address = at.state->scopes + at.state->next_scope;
@@ -212,11 +212,11 @@ ROUTINE java_push_scope(struct frame *frame)
 }
 
 /* How much of the blob's frame exists. Only an interrupted one can be partly built. */
-ROUTINE java_find_frame_part(struct frame *frame)
+ROUTINE java_find_frame_part(struct workspace *space)
 {
     struct context at;
 
-    if (!find_context(frame, &at) || !at.walk->is_exact)
+    if (!find_context(space, &at) || !at.walk->is_exact)
         return JAVA_PART_WHOLE;
 
     __u64 pc = at.walk->pc;
@@ -230,11 +230,11 @@ ROUTINE java_find_frame_part(struct frame *frame)
 }
 
 /* Leaves a frame whose size its blob records. */
-ROUTINE java_leave_sized(struct frame *frame, __u64 part)
+ROUTINE java_leave_sized(struct workspace *space, __u64 part)
 {
     struct context at;
 
-    if (!find_context(frame, &at))
+    if (!find_context(space, &at))
         return STACK_STEP_LOST;
 
     struct stack_walk *walk = at.walk;
@@ -252,11 +252,11 @@ ROUTINE java_leave_sized(struct frame *frame, __u64 part)
 }
 
 /* Most stubs record no size: they either push nothing, or keep a frame pointer. */
-ROUTINE java_leave_unsized(struct frame *frame)
+ROUTINE java_leave_unsized(struct workspace *space)
 {
     struct context at;
 
-    if (!find_context(frame, &at))
+    if (!find_context(space, &at))
         return STACK_STEP_LOST;
 
     struct stack_walk *walk = at.walk;
@@ -270,11 +270,11 @@ ROUTINE java_leave_unsized(struct frame *frame)
 }
 
 /* The pc of a frame that is to be deoptimised has been replaced, and is kept in the frame. */
-ROUTINE java_compiled_offset(struct frame *frame)
+ROUTINE java_compiled_offset(struct workspace *space)
 {
     struct context at;
 
-    if (!find_context(frame, &at))
+    if (!find_context(space, &at))
         return 0;
 
     const struct java_layout *layout = &at.jvm->layout;
@@ -287,61 +287,62 @@ ROUTINE java_compiled_offset(struct frame *frame)
     return pc + at.walk->is_exact - section(blob, layout->code);
 }
 
-static __always_inline __u64 leave_blob(struct frame *frame, const struct context *at, __u64 part)
+static __always_inline __u64 leave_blob(struct workspace *space, const struct context *at,
+                                        __u64 part)
 {
-    return at->state->chunk ? java_leave_frozen(frame, false) : java_leave_sized(frame, part);
+    return at->state->chunk ? java_leave_frozen(space, false) : java_leave_sized(space, part);
 }
 
-static __always_inline __u64 step_scopes(struct frame *frame, const struct context *at)
+static __always_inline __u64 step_scopes(struct workspace *space, const struct context *at)
 {
-    java_push_scope(frame);
-    return at->state->next_scope ? STACK_STEP_AGAIN : leave_blob(frame, at, JAVA_PART_WHOLE);
+    java_push_scope(space);
+    return at->state->next_scope ? STACK_STEP_AGAIN : leave_blob(space, at, JAVA_PART_WHOLE);
 }
 
-static __always_inline __u64 step_blob(struct frame *frame, const struct context *at)
+static __always_inline __u64 step_blob(struct workspace *space, const struct context *at)
 {
     const struct java_layout *layout = &at->jvm->layout;
-    __u64 blob = at->state->blob = java_find_blob(frame);
+    __u64 blob = at->state->blob = java_find_blob(space);
 
     if (!blob)
         return STACK_STEP_LOST;
 
     __u64 name = read_word(blob + layout->blob_name);
     __u64 name_start = read_word(name);
-    __u64 part = java_find_frame_part(frame);
+    __u64 part = java_find_frame_part(space);
 
     if (name_start != NAME_COMPILED && name_start != NAME_WRAPPER) {
         stack_push(at->walk, STACK_JAVA, name, 0, JAVA_STACK_STUB);
         if (read_int(blob + layout->blob_frame_words) <= 0)
-            return java_leave_unsized(frame);
-        return leave_blob(frame, at, part);
+            return java_leave_unsized(space);
+        return leave_blob(space, at, part);
     }
     if (name_start == NAME_COMPILED && part == JAVA_PART_WHOLE)
-        java_find_scope(frame, java_compiled_offset(frame));
+        java_find_scope(space, java_compiled_offset(space));
     if (at->state->next_scope)
         return STACK_STEP_AGAIN;
     push_method(at->walk, read_word(blob + layout->compiled_method), JAVA_NO_BYTECODE);
-    return leave_blob(frame, at, part);
+    return leave_blob(space, at, part);
 }
 
-ROUTINE java_stack_step(struct frame *frame)
+ROUTINE java_stack_step(struct workspace *space)
 {
     struct context at;
 
-    if (!find_context(frame, &at) || at.walk->is_over)
+    if (!find_context(space, &at) || at.walk->is_over)
         return STACK_STEP_PASS;
 
     __u64 pc = at.walk->pc;
 
     if (at.state->next_scope)
-        return step_scopes(frame, &at);
+        return step_scopes(space, &at);
     if (is_top(at.walk) && is_in(at.jvm->sites, pc))
-        return java_leave_site(frame);
+        return java_leave_site(space);
     if (!is_in(at.jvm->code, pc))
         return STACK_STEP_PASS;
     if (is_in(at.jvm->interpreter, pc))
-        return at.state->chunk ? java_leave_frozen(frame, true) : java_leave_interpreted(frame);
+        return at.state->chunk ? java_leave_frozen(space, true) : java_leave_interpreted(space);
     if (pc == at.jvm->call_stub_return)
         return leave_by_frame_pointer(at.walk);
-    return pc == at.jvm->return_barrier ? java_enter_chunk(frame) : step_blob(frame, &at);
+    return pc == at.jvm->return_barrier ? java_enter_chunk(space) : step_blob(space, &at);
 }

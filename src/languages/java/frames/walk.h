@@ -39,9 +39,9 @@ struct context {
     const struct java_process *jvm;
 };
 
-static __always_inline bool find_context(struct frame *frame, struct context *out)
+static __always_inline bool find_context(struct workspace *space, struct context *out)
 {
-    out->walk = frame ? stack_walk_of(frame) : NULL;
+    out->walk = space ? stack_walk_of(space) : NULL;
     if (!out->walk)
         return false;
     out->state = (struct java_walk *)out->walk->java.words;
@@ -94,7 +94,7 @@ static __always_inline void push_method(struct stack_walk *walk, __u64 method, _
 }
 
 /* At the return barrier: goes to the first frame of the next chunk, or else to the carrier's. */
-ROUTINE java_enter_chunk(struct frame *frame);
+ROUTINE java_enter_chunk(struct workspace *space);
 
 /* Leaves a frame in a chunk. An interpreted one is pushed first. */
-ROUTINE java_leave_frozen(struct frame *frame, __u64 is_interpreted);
+ROUTINE java_leave_frozen(struct workspace *space, __u64 is_interpreted);

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "abi/lifeline.h"
+#include "abi/liveness.h"
 #include "abi/timing.h"
 #include "languages/php/abi/zend.h"
 
@@ -85,10 +85,10 @@ struct php_announcement {
 };
 
 struct php_channel {
-    struct lifeline lifeline;
+    struct liveness liveness;
 
     /* From sonde. */
-    uint32_t is_open; /* a futex: set once every process that shares oplines can take a detour */
+    uint32_t is_open; /* a futex: set once every process that shares oplines can take a redirect */
     uint32_t is_over;
     uint32_t tag;
     uint32_t generation; /* of the three that follow */

@@ -7,7 +7,7 @@
  * Where exec put a program and its stack. Children of fork have the same, so a pool's new worker is
  * known from its first instruction.
  */
-struct php_lineage {
+struct php_image {
     uint64_t start_code;
     uint64_t start_stack;
 };
@@ -17,7 +17,7 @@ struct php_code_range {
     uint64_t size;
 };
 
-/* The values of the map `php_processes`, by lineage. */
+/* The values of the map `php_processes`, by program image. */
 struct php_view {
     uint64_t executor_globals;
     uint64_t sapi_globals;

@@ -197,7 +197,7 @@ struct call *calls_enter(struct session *session, const struct zend_frame *frame
         fire_entry(session, call);
     if (is_timed) {
         call->timing = &session->channel->timings[timing];
-        timing_enter(call->timing, session->lane);
+        timing_enter(call->timing, session->shard_index);
         call->start_ticks = timing_ticks();
     }
     return call;
@@ -206,7 +206,8 @@ struct call *calls_enter(struct session *session, const struct zend_frame *frame
 static void stop_timing(const struct session *session, const struct call *call, bool is_unwound)
 {
     if (call->timing)
-        timing_leave(call->timing, session->lane, timing_ticks() - call->start_ticks, is_unwound);
+        timing_leave(call->timing, session->shard_index, timing_ticks() - call->start_ticks,
+                     is_unwound);
 }
 
 void calls_leave(struct session *session, struct call *call, const struct zend_value *result)

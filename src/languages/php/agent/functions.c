@@ -137,7 +137,7 @@ static uint32_t describe(const struct zend_function *function)
     if (function->flags & FUNCTION_IS_GENERATOR)
         return PHP_IS_GENERATOR;
 
-    const struct zend_opline *first = detours_first_opline(function);
+    const struct zend_opline *first = oplines_first_opline(function);
 
     return first && first->opcode == OPCODE_RETURN && first->operand1_type == OPERAND_CONSTANT
                ? PHP_RETURNS_A_CONSTANT

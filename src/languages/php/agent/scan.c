@@ -24,9 +24,9 @@ static void scan_function(struct session *session, struct zend_function *functio
         return;
     }
     if (is_wanted(session, function))
-        detours_patch_calls(function);
+        oplines_patch_calls(function);
     if (session->events & PHP_EVENT_BIT(PHP_EXCEPTION_CAUGHT))
-        detours_patch_catches(function);
+        oplines_patch_catches(function);
 
     /* PHP 8.0 keeps closures in the table of functions instead. */
     if (php.layout.dynamic_func_defs)
@@ -129,7 +129,7 @@ static void scan_running_frames(struct session *session)
             continue;
         scan_function(session, function);
         if (is_wanted(session, function) &&
-            (frame != top || frame->opline > detours_first_opline(function)))
+            (frame != top || frame->opline > oplines_first_opline(function)))
             calls_ignore(session, frame);
     }
 }

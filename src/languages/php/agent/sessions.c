@@ -95,7 +95,7 @@ bool sessions_reap(void)
         if (!has_active) {
             hooks_remove();
             built_ins_unwrap();
-            detours_watch_exceptions(false);
+            oplines_watch_exceptions(false);
         }
     }
     return has_any;
@@ -111,7 +111,7 @@ static void start_session(struct session *session)
             __atomic_store_n(&channel->went_ahead, true, __ATOMIC_SEQ_CST);
     }
     if (!__atomic_load_n(&channel->is_open, __ATOMIC_SEQ_CST) ||
-        (channel->may_patch && !detours_arm()))
+        (channel->may_patch && !oplines_arm()))
         return;
     session->state = SESSION_ACTIVE;
     if (session->is_muted)
@@ -125,7 +125,7 @@ static void start_session(struct session *session)
         return;
     }
     session->memory = (struct session_memory *)memory;
-    session->lane = (uint32_t)AGENT_SYSTEM_CALL(SYS_getpid);
+    session->shard_index = (uint32_t)AGENT_SYSTEM_CALL(SYS_getpid);
     session->announces_everything = true;
 }
 
@@ -144,7 +144,7 @@ static void follow_channel(struct session *session)
     if (session->pattern_count == 0 && !(session->events & PHP_OPLINE_EVENTS))
         return;
     functions_forget(session);
-    detours_watch_exceptions(true);
+    oplines_watch_exceptions(true);
     scan_everything(session);
 }
 
@@ -207,7 +207,7 @@ AGENT_EXPORT enum php_join_result php_agent_join(struct php_channel *channel, bo
 
     if (!session)
         return PHP_HAS_TOO_MANY_TRACERS;
-    if (has_started && channel->may_patch && !detours_arm())
+    if (has_started && channel->may_patch && !oplines_arm())
         return PHP_HANDLER_TABLE_IS_WRONG;
     *session = (struct session){SESSION_JOINED, channel, is_muted, !has_started, channel_bytes};
     if (session >= sessions + session_slots_used)

@@ -5,7 +5,7 @@
  *     hooks.c      PHP's function pointers: requests, compiling, exceptions and errors
  *     scan.c       finds the functions that PHP has loaded
  *     functions.c  names them, and asks sonde about them
- *     detours.c    sends their first and last oplines through the VM's user opcode handler
+ *     oplines.c    sends their first and last oplines through the VM's user opcode handler
  *     built_ins.c  wraps the handlers of functions that are written in C
  *     calls.c      pairs entries with exits, and fires and times them
  *
@@ -65,7 +65,7 @@ struct session {
     uint32_t generation;
     uint32_t events;
     uint32_t pattern_count;
-    uint32_t lane;
+    uint32_t shard_index;
     bool announces_everything; /* in its first request */
     bool has_news;
     bool has_timed_out;
@@ -87,7 +87,7 @@ extern unsigned session_slots_used;
 
 static inline bool channel_has_ended(const struct php_channel *channel)
 {
-    return lifeline_is_cut(&channel->lifeline) ||
+    return sonde_has_gone(&channel->liveness) ||
            __atomic_load_n(&channel->is_over, __ATOMIC_RELAXED);
 }
 
@@ -146,11 +146,11 @@ const struct php_announcement *functions_answer(struct session *session,
 
 void functions_forget(struct session *session);
 
-bool detours_arm(void); /* false if php.user_handlers is not that table */
-void detours_patch_calls(struct zend_function *function);
-void detours_patch_catches(struct zend_function *function);
-void detours_watch_exceptions(bool is_watching);
-struct zend_opline *detours_first_opline(const struct zend_function *function);
+bool oplines_arm(void); /* false if php.user_handlers is not that table */
+void oplines_patch_calls(struct zend_function *function);
+void oplines_patch_catches(struct zend_function *function);
+void oplines_watch_exceptions(bool is_watching);
+struct zend_opline *oplines_first_opline(const struct zend_function *function);
 
 void built_ins_wrap(struct session *session, struct zend_function *function);
 void built_ins_unwrap(void);

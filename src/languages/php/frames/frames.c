@@ -30,12 +30,12 @@ static void find_interpreter(const struct php_runtime *runtime, struct php_code_
 static bool publish(struct php_frames *frames, struct process *process, struct error *error)
 {
     struct php_runtime runtime;
-    struct php_lineage lineage;
+    struct php_image image;
     pid_t parent;
 
     if (!php_runtime_open(&runtime, process, error))
         return false;
-    if (!php_lineage_read(process->directory, &lineage, &parent))
+    if (!php_image_read(process->directory, &image, &parent))
         return true; /* it has exited */
 
     struct php_view view = {
@@ -48,7 +48,7 @@ static bool publish(struct php_frames *frames, struct process *process, struct e
     int fd = frames->maps.descriptor(frames->maps.context, "php_processes", error);
 
     find_interpreter(&runtime, view.interpreter);
-    return fd >= 0 && (bpf_map_update_elem(fd, &lineage, &view, BPF_ANY) == 0 ||
+    return fd >= 0 && (bpf_map_update_elem(fd, &image, &view, BPF_ANY) == 0 ||
                        error_set_errno(error, "can't describe process %d to BPF", process->pid));
 }
 

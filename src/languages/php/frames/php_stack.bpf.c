@@ -7,7 +7,7 @@
 
 /* What is kept in walk->php.words. */
 struct progress {
-    struct php_lineage lineage;
+    struct php_image image;
     struct php_code_range interpreter[2];
     __u64 has_begun;
     __u64 next_frame;
@@ -17,7 +17,7 @@ struct progress {
     __u64 file_identity;
 };
 
-struct workspace {
+struct reading {
     struct zend_frame frame;
     union {
         struct zend_function function;
@@ -27,23 +27,23 @@ struct workspace {
     struct php_function_names names;
 };
 
-DEFINE_MAP(php_processes, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(struct php_lineage),
+DEFINE_MAP(php_processes, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(struct php_image),
            .value_size = sizeof(struct php_view), .max_entries = 4096, .flags = BPF_F_NO_PREALLOC);
 DEFINE_MAP(php_functions, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u64),
            .value_size = sizeof(struct php_function_names), .max_entries = 1 << 15,
            .flags = BPF_F_NO_PREALLOC);
-DEFINE_MAP(php_workspaces, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
-           .value_size = sizeof(struct workspace), .max_entries = ONE_FOR_EACH_FRAME);
+DEFINE_MAP(php_readings, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
+           .value_size = sizeof(struct reading), .max_entries = ONE_FOR_EACH_WORKSPACE);
 
-static __always_inline __u64 function_word(const struct workspace *work, __u64 offset)
+static __always_inline __u64 function_word(const struct reading *reading, __u64 offset)
 {
-    return work
-        ->function_words[at_most(offset / sizeof(__u64), sizeof(work->function_words) / 8 - 1)];
+    return reading
+        ->function_words[at_most(offset / sizeof(__u64), sizeof(reading->function_words) / 8 - 1)];
 }
 
-static __always_inline __u32 function_half_word(const struct workspace *work, __u64 offset)
+static __always_inline __u32 function_half_word(const struct reading *reading, __u64 offset)
 {
-    return function_word(work, offset) >> offset % sizeof(__u64) * 8;
+    return function_word(reading, offset) >> offset % sizeof(__u64) * 8;
 }
 
 /* PHP reuses addresses from request to request, so the hash of the text is the better identity. */
@@ -68,111 +68,112 @@ static __always_inline void copy_string(struct php_copied_string *copy)
         copy->text[0] = '\0';
 }
 
-static __always_inline void identify(struct workspace *work, struct progress *progress,
+static __always_inline void identify(struct reading *reading, struct progress *progress,
                                      const struct php_layout *layout)
 {
-    struct php_function_names *names = &work->names;
-    bool has_oplines = work->function.type != FUNCTION_BUILT_IN;
-    __u64 scope = (__u64)work->function.scope;
+    struct php_function_names *names = &reading->names;
+    bool has_oplines = reading->function.type != FUNCTION_BUILT_IN;
+    __u64 scope = (__u64)reading->function.scope;
 
     names->class.address = scope ? php_word(scope + offsetof(struct zend_class, name)) : 0;
-    names->function.address = (__u64)work->function.name;
-    names->file.address = has_oplines ? function_word(work, layout->filename) : 0;
-    work->key =
-        has_oplines ? function_half_word(work, layout->line_start) : names->function.address;
+    names->function.address = (__u64)reading->function.name;
+    names->file.address = has_oplines ? function_word(reading, layout->filename) : 0;
+    reading->key =
+        has_oplines ? function_half_word(reading, layout->line_start) : names->function.address;
     if (names->file.address != progress->file) {
         progress->file = names->file.address;
         progress->file_identity = identity_of(progress->file);
     }
-    work->key = mix(work->key, identity_of(names->class.address));
-    work->key = mix(work->key, identity_of(names->function.address));
-    work->key = mix(work->key, progress->file_identity);
-    if (bpf_map_lookup_elem(&php_functions, &work->key))
+    reading->key = mix(reading->key, identity_of(names->class.address));
+    reading->key = mix(reading->key, identity_of(names->function.address));
+    reading->key = mix(reading->key, progress->file_identity);
+    if (bpf_map_lookup_elem(&php_functions, &reading->key))
         return;
     copy_string(&names->class);
     copy_string(&names->function);
     copy_string(&names->file);
-    bpf_map_update_elem(&php_functions, &work->key, names, BPF_NOEXIST);
+    bpf_map_update_elem(&php_functions, &reading->key, names, BPF_NOEXIST);
 }
 
-static __always_inline bool is_opline_of(const struct workspace *work,
+static __always_inline bool is_opline_of(const struct reading *reading,
                                          const struct php_layout *layout, __u64 opline)
 {
-    __u64 offset = opline - function_word(work, layout->opcodes);
+    __u64 offset = opline - function_word(reading, layout->opcodes);
 
     return offset % sizeof(struct zend_opline) == 0 &&
-           offset / sizeof(struct zend_opline) < function_half_word(work, layout->last);
+           offset / sizeof(struct zend_opline) < function_half_word(reading, layout->last);
 }
 
 /* The innermost frame's saved opline is stale while the VM itself runs. */
-static __always_inline __u32 find_line(const struct workspace *work, const struct php_view *view,
+static __always_inline __u32 find_line(const struct reading *reading, const struct php_view *view,
                                        __u64 registers)
 {
     const struct php_layout *layout = &view->layout;
     __u64 opline = registers ? kernel_word(registers + view->opline_register) : 0;
 
-    if (!is_opline_of(work, layout, opline))
-        opline = (__u64)work->frame.opline;
-    if (!is_opline_of(work, layout, opline))
+    if (!is_opline_of(reading, layout, opline))
+        opline = (__u64)reading->frame.opline;
+    if (!is_opline_of(reading, layout, opline))
         opline = php_word(view->executor_globals + layout->opline_before_exception);
-    if (!is_opline_of(work, layout, opline))
-        return function_half_word(work, layout->line_start);
+    if (!is_opline_of(reading, layout, opline))
+        return function_half_word(reading, layout->line_start);
     return (__u32)php_word(opline + offsetof(struct zend_opline, line));
 }
 
 /* Pushes the next frame. Returns whether it ends a call of execute_ex. */
-ROUTINE php_stack_push(struct frame *frame)
+ROUTINE php_stack_push(struct workspace *space)
 {
-    if (!frame)
+    if (!space)
         return true;
 
-    __u32 slot = frame->slot;
-    struct stack_walk *walk = stack_walk_of(frame);
-    struct workspace *work = bpf_map_lookup_elem(&php_workspaces, &slot);
+    __u32 slot = space->slot;
+    struct stack_walk *walk = stack_walk_of(space);
+    struct reading *reading = bpf_map_lookup_elem(&php_readings, &slot);
 
-    if (!walk || !work)
+    if (!walk || !reading)
         return true;
 
     struct progress *progress = (struct progress *)walk->php.words;
-    const struct php_view *view = bpf_map_lookup_elem(&php_processes, &progress->lineage);
-    bool is_read = user_read(&work->frame, sizeof(work->frame), progress->next_frame) == 0;
-    __u64 function = (__u64)work->frame.function;
+    const struct php_view *view = bpf_map_lookup_elem(&php_processes, &progress->image);
+    bool is_read = user_read(&reading->frame, sizeof(reading->frame), progress->next_frame) == 0;
+    __u64 function = (__u64)reading->frame.function;
 
-    progress->next_frame = view && is_read ? (__u64)work->frame.previous : 0;
+    progress->next_frame = view && is_read ? (__u64)reading->frame.previous : 0;
     if (!view || !is_read || !function)
         return false;
 
     /* A built-in function is shorter, and may be the last thing in its mapping. */
     bool is_whole =
-        user_read(work->function_words,
+        user_read(reading->function_words,
                   at_most(view->layout.line_start + 8, ZEND_FUNCTION_MAX_BYTES), function) == 0;
 
-    if (!is_whole && user_read(&work->function, sizeof(work->function), function) != 0)
+    if (!is_whole && user_read(&reading->function, sizeof(reading->function), function) != 0)
         return false;
-    if (work->function.type == FUNCTION_BUILT_IN) {
-        if (work->function.name) {
-            identify(work, progress, &view->layout);
-            stack_push(walk, STACK_PHP, work->key, 0, PHP_FRAME_FUNCTION);
+    if (reading->function.type == FUNCTION_BUILT_IN) {
+        if (reading->function.name) {
+            identify(reading, progress, &view->layout);
+            stack_push(walk, STACK_PHP, reading->key, 0, PHP_FRAME_FUNCTION);
         }
         return false;
     }
     if (!is_whole)
         return false;
 
-    __u32 line = find_line(work, view, progress->has_seen_oplines ? 0 : walk->registers);
+    __u32 line = find_line(reading, view, progress->has_seen_oplines ? 0 : walk->registers);
     __u16 kind = progress->next_frame ? PHP_FRAME_INCLUDE : PHP_FRAME_MAIN;
 
     progress->has_seen_oplines = true;
-    identify(work, progress, &view->layout);
-    stack_push(walk, STACK_PHP, work->key, line, work->function.name ? PHP_FRAME_FUNCTION : kind);
-    return (work->frame.flags & FRAME_IS_TOP) != 0;
+    identify(reading, progress, &view->layout);
+    stack_push(walk, STACK_PHP, reading->key, line,
+               reading->function.name ? PHP_FRAME_FUNCTION : kind);
+    return (reading->frame.flags & FRAME_IS_TOP) != 0;
 }
 
 static __always_inline void begin(struct progress *progress)
 {
-    php_current_lineage(&progress->lineage);
+    php_current_image(&progress->image);
 
-    const struct php_view *view = bpf_map_lookup_elem(&php_processes, &progress->lineage);
+    const struct php_view *view = bpf_map_lookup_elem(&php_processes, &progress->image);
     __u64 thread = bpf_get_current_pid_tgid();
 
     progress->has_begun = true;
@@ -192,9 +193,9 @@ static __always_inline bool is_in_interpreter(const struct stack_walk *walk,
            pc - progress->interpreter[1].start < progress->interpreter[1].size;
 }
 
-ROUTINE php_stack_step(struct frame *frame)
+ROUTINE php_stack_step(struct workspace *space)
 {
-    struct stack_walk *walk = frame ? stack_walk_of(frame) : NULL;
+    struct stack_walk *walk = space ? stack_walk_of(space) : NULL;
 
     if (!walk)
         return STACK_STEP_PASS;
@@ -210,7 +211,7 @@ ROUTINE php_stack_step(struct frame *frame)
     if (!walk->is_over &&
         (progress->levels_done > walk->level || !is_in_interpreter(walk, progress)))
         return STACK_STEP_PASS;
-    if (php_stack_push(frame))
+    if (php_stack_push(space))
         progress->levels_done = walk->level + 1;
     return STACK_STEP_AGAIN;
 }

@@ -35,7 +35,7 @@ struct uri_buffer {
 };
 
 DEFINE_MAP(php_uri_buffers, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
-           .value_size = sizeof(struct uri_buffer), .max_entries = ONE_FOR_EACH_FRAME);
+           .value_size = sizeof(struct uri_buffer), .max_entries = ONE_FOR_EACH_WORKSPACE);
 
 static __always_inline __u64 find_fastcgi_uri(__u64 request)
 {
@@ -65,11 +65,11 @@ static __always_inline __u64 find_apache_uri(__u64 context)
 /* The user address of the URI, or 0 outside a request. */
 ROUTINE php_uri_address(void)
 {
-    struct php_lineage lineage;
+    struct php_image image;
 
-    php_current_lineage(&lineage);
+    php_current_image(&image);
 
-    const struct php_view *view = bpf_map_lookup_elem(&php_processes, &lineage);
+    const struct php_view *view = bpf_map_lookup_elem(&php_processes, &image);
 
     if (!view || !((__u8)php_word(view->sapi_globals + SAPI_STARTED) ||
                    (__u8)php_word(view->executor_globals + view->layout.active)))
@@ -91,12 +91,12 @@ static long cut_step(__u64 index, struct uri_buffer **buffer)
 }
 
 /* The kernel address of the string. */
-ROUTINE php_request_uri(struct frame *frame)
+ROUTINE php_request_uri(struct workspace *space)
 {
-    if (!frame)
+    if (!space)
         return 0;
 
-    __u32 slot = frame->slot;
+    __u32 slot = space->slot;
     struct uri_buffer *buffer = bpf_map_lookup_elem(&php_uri_buffers, &slot);
 
     if (!buffer)

@@ -6,12 +6,12 @@
 
 extern struct map_definition php_processes;
 
-static __always_inline void php_current_lineage(struct php_lineage *lineage)
+static __always_inline void php_current_image(struct php_image *image)
 {
     __u64 memory = kernel_word(bpf_get_current_task() + KERNEL_OFFSET(task_struct, mm));
 
-    lineage->start_code = kernel_word(memory + KERNEL_OFFSET(mm_struct, start_code));
-    lineage->start_stack = kernel_word(memory + KERNEL_OFFSET(mm_struct, start_stack));
+    image->start_code = kernel_word(memory + KERNEL_OFFSET(mm_struct, start_code));
+    image->start_stack = kernel_word(memory + KERNEL_OFFSET(mm_struct, start_stack));
 }
 
 /* The word at an address of the current process, or 0. */

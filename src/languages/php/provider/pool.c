@@ -20,7 +20,7 @@
 struct relative {
     pid_t pid;
     pid_t parent;
-    struct php_lineage lineage;
+    struct php_image image;
     unsigned depth; /* among the relatives */
     bool is_traced;
 };
@@ -29,8 +29,8 @@ struct relatives {
     VECTOR_OF(struct relative);
 };
 
-/* A NULL lineage takes in every process that has a program. */
-static void find_relatives(const struct php_lineage *wanted, struct relatives *out)
+/* A NULL program image takes in every process that has a program. */
+static void find_relatives(const struct php_image *wanted, struct relatives *out)
 {
     DIR *all = opendir("/proc");
 
@@ -39,8 +39,8 @@ static void find_relatives(const struct php_lineage *wanted, struct relatives *o
         char directory[32];
 
         snprintf(directory, sizeof(directory), "/proc/%d", relative.pid);
-        if (relative.pid > 0 && php_lineage_read(directory, &relative.lineage, &relative.parent) &&
-            (!wanted || php_lineage_equals(&relative.lineage, wanted)))
+        if (relative.pid > 0 && php_image_read(directory, &relative.image, &relative.parent) &&
+            (!wanted || php_image_equals(&relative.image, wanted)))
             vector_push(out, relative);
     }
     if (all)
@@ -66,7 +66,7 @@ bool php_pool_list(const struct php_runtime *target, bool with_relatives, struct
 {
     struct process *process = target->process;
     struct relatives relatives = {0};
-    struct php_lineage lineage;
+    struct php_image image;
     struct error ignored;
     pid_t parent;
 
@@ -74,8 +74,8 @@ bool php_pool_list(const struct php_runtime *target, bool with_relatives, struct
         error_set(error, "can't find the workers of process %d", process->pid);
         return error_fix(error, "Mount a /proc that belongs to sonde's own pid namespace.");
     }
-    if (php_lineage_read(process->directory, &lineage, &parent))
-        find_relatives(&lineage, &relatives);
+    if (php_image_read(process->directory, &image, &parent))
+        find_relatives(&image, &relatives);
     vector_for_each(relative, &relatives)
         for (const struct relative *at = relative; at && relative->depth <= relatives.count;
              at = find_parent(&relatives, at), relative->depth++)
@@ -102,7 +102,7 @@ void php_pool_find_all(struct processes *processes, struct php_members *out)
     vector_for_each(candidate, &all) {
         const struct relative *parent = find_parent(&all, candidate);
 
-        if (parent && php_lineage_equals(&parent->lineage, &candidate->lineage))
+        if (parent && php_image_equals(&parent->image, &candidate->image))
             continue;
 
         struct process *process = processes_get(processes, candidate->pid, &ignored);
@@ -125,7 +125,7 @@ void php_pool_name_channel(const struct agent *agent, char *name, size_t size)
     snprintf(name, size, CHANNEL_PREFIX "%llu", (unsigned long long)inode_of(agent->fd));
 }
 
-/* Two copies of the agent would each take the other's detours for leftovers. */
+/* Two copies of the agent would each take the other's redirects for leftovers. */
 static bool check_other_sondes(struct stopped *stopped, const struct agent *agent,
                                const struct shared *channel, uint64_t *our_address,
                                struct error *error)
@@ -189,18 +189,17 @@ static bool check_join_result(uint32_t result, pid_t pid, struct error *error)
 struct joining {
     const struct agent *agent;
     const struct shared *channel;
-    struct php_lineage lineage;
+    struct php_image image;
     bool has_started;
     bool has_changed_member; /* which may have forked since it was listed */
 };
 
-static bool is_of_lineage(const struct process *process, const struct php_lineage *wanted)
+static bool is_of_image(const struct process *process, const struct php_image *wanted)
 {
-    struct php_lineage lineage;
+    struct php_image image;
     pid_t parent;
 
-    return php_lineage_read(process->directory, &lineage, &parent) &&
-           php_lineage_equals(&lineage, wanted);
+    return php_image_read(process->directory, &image, &parent) && php_image_equals(&image, wanted);
 }
 
 static bool join_stopped(struct joining *joining, struct stopped *stopped, bool is_traced,
@@ -214,8 +213,7 @@ static bool join_stopped(struct joining *joining, struct stopped *stopped, bool 
     uint64_t result;
 
     /* A child of proc_open may have become another program, and Apache's may have no PHP. */
-    if (!is_of_lineage(stopped->process, &joining->lineage) ||
-        !php_runtime_module(stopped->process))
+    if (!is_of_image(stopped->process, &joining->image) || !php_runtime_module(stopped->process))
         return true;
     if (!check_other_sondes(stopped, agent, joining->channel, &address, error) ||
         !php_runtime_open(&runtime, stopped->process, error) ||
@@ -260,7 +258,7 @@ bool php_pool_join(const struct php_runtime *target, const struct agent *agent,
     pid_t parent;
     bool ok = true;
 
-    php_lineage_read(target->process->directory, &joining.lineage, &parent);
+    php_image_read(target->process->directory, &joining.image, &parent);
     for (bool found_unarmed = true; ok && found_unarmed;) {
         struct php_members members = {0};
 

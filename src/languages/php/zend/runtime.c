@@ -200,7 +200,7 @@ bool php_runtime_open(struct php_runtime *runtime, struct process *process, stru
                             "safety. The pid provider works on any build.");
 }
 
-bool php_lineage_read(const char *directory, struct php_lineage *lineage, pid_t *parent)
+bool php_image_read(const char *directory, struct php_image *image, pid_t *parent)
 {
     enum {
         STATE = 3,
@@ -220,7 +220,7 @@ bool php_lineage_read(const char *directory, struct php_lineage *lineage, pid_t 
     for (int field = STATE; at && field <= START_STACK && (at = strchr(at, ' ')); field++)
         fields[field] = strtoull(++at, NULL, 10);
     text_close(&status);
-    *lineage = (struct php_lineage){fields[START_CODE], fields[START_STACK]};
+    *image = (struct php_image){fields[START_CODE], fields[START_STACK]};
     *parent = (pid_t)fields[PARENT];
-    return lineage->start_stack != 0;
+    return image->start_stack != 0;
 }

@@ -72,12 +72,12 @@ static bool map_state(struct stopped *stopped, uint64_t *address, struct error *
            stopped_write(stopped, *address, &live, sizeof(live), error);
 }
 
-bool recorder_load(struct recorder *recorder, struct stopped *stopped, int lanes_fd,
+bool recorder_load(struct recorder *recorder, struct stopped *stopped, int rings_fd,
                    struct error *error)
 {
     struct recorder_setup *setup = recorder->setup.memory;
-    struct mapping_part lanes = {.size =
-                                     ALIGN_UP(sizeof(struct recorder_lanes), (size_t)getpagesize()),
+    struct mapping_part rings = {.size =
+                                     ALIGN_UP(sizeof(struct recorder_rings), (size_t)getpagesize()),
                                  .protection = PROT_READ | PROT_WRITE,
                                  .is_shared = true};
     uint64_t state_address;
@@ -86,10 +86,10 @@ bool recorder_load(struct recorder *recorder, struct stopped *stopped, int lanes
         !agent_load(&recorder->agent, stopped, 0, &recorder->agent_address, error) ||
         !map_state(stopped, &state_address, error) ||
         !shared_map(&recorder->setup, stopped, &recorder->setup_address, error) ||
-        !mapping_add(stopped, lanes_fd, &lanes, 1, error))
+        !mapping_add(stopped, rings_fd, &rings, 1, error))
         return false;
-    setup->lanes = (void *)lanes.address;
-    setup->lanes_size = lanes.size;
+    setup->rings = (void *)rings.address;
+    setup->rings_size = rings.size;
     setup->state = (void *)state_address;
     return true;
 }
@@ -102,11 +102,11 @@ struct trampoline_call recorder_call(const struct recorder *recorder, uint32_t s
 }
 
 /* After an exec, or once the agent has retired, something else is there. */
-static bool release_lanes(struct stopped *stopped, const struct recorder_setup *setup,
+static bool release_rings(struct stopped *stopped, const struct recorder_setup *setup,
                           struct error *error)
 {
-    uint64_t address = (uintptr_t)setup->lanes;
-    size_t size = setup->lanes_size;
+    uint64_t address = (uintptr_t)setup->rings;
+    size_t size = setup->rings_size;
     const struct mapping *mapping = process_mapping_at(stopped->process, address);
 
     return !mapping || mapping->start != address || mapping->end != address + size ||
@@ -116,7 +116,7 @@ static bool release_lanes(struct stopped *stopped, const struct recorder_setup *
 
 bool recorder_release(const struct recorder *recorder, struct stopped *stopped, struct error *error)
 {
-    return release_lanes(stopped, recorder->setup.memory, error);
+    return release_rings(stopped, recorder->setup.memory, error);
 }
 
 bool recorder_release_abandoned(struct stopped *stopped, struct error *error)
@@ -129,7 +129,7 @@ bool recorder_release_abandoned(struct stopped *stopped, struct error *error)
 
         if (ok && shared_is_abandoned(stopped, mapping->address))
             ok = stopped_read(stopped, mapping->address, &setup, sizeof(setup), error) &&
-                 release_lanes(stopped, &setup, error);
+                 release_rings(stopped, &setup, error);
     }
     vector_close(&found);
     return ok;

@@ -36,7 +36,7 @@ struct replay {
     struct links links;
 
     struct replay_plan *plan;
-    struct recorder_lanes *lanes;
+    struct recorder_rings *rings;
     struct table spots;
     VECTOR(struct placement) steps; /* what each of the plan's stands for */
 };
@@ -66,17 +66,17 @@ static bool is_result_or_fixed(const struct pid_value *value)
 
 static bool is_recordable(const struct placement *placement)
 {
-    const struct pid_recipe *recipe = &placement->recipe;
+    const struct pid_exit_plan *plan = &placement->plan;
 
     if (!placement->program->replayed_part || placement->function->must_stay ||
         placement->rank == RANK_OFFSET || placement->rank == RANK_NEXT_OFFSET)
         return false;
     if (placement->rank == RANK_ENTRY)
         return true;
-    if (recipe->stack_base != register_stack_pointer() || recipe->stack_offset != 0)
+    if (plan->stack_base != register_stack_pointer() || plan->stack_offset != 0)
         return false;
     return is_at_jump(placement) ||
-           (recipe->inside_from == recipe->inside_to && is_result_or_fixed(&recipe->value));
+           (plan->inside_from == plan->inside_to && is_result_or_fixed(&plan->value));
 }
 
 static struct spot *spot_of(struct replay *replay, const struct placement *placement)
@@ -206,7 +206,7 @@ static bool prepare(struct replay *replay, struct error *error)
 
     if (!recorder_open(&replay->recorder, host->arena, process, error) ||
         !(replay->plan = host->map_memory(host, "replay_plan", error)) ||
-        !(replay->lanes = host->map_memory(host, "replay_lanes", error)))
+        !(replay->rings = host->map_memory(host, "replay_rings", error)))
         return false;
     replay->plan->pid = process->pid;
     return load_flusher(replay, error) && load_catch_up(replay, error) &&
@@ -223,7 +223,7 @@ static void explain(const struct replay *replay, const struct error *error)
                error->message);
 }
 
-/* Processes must not see each other's lanes, and there is one set. */
+/* Processes must not see each other's rings, and there is one set. */
 struct replay *replay_open(struct pid_provider *provider, struct tracee *tracee,
                            const struct placements *placements)
 {
@@ -267,7 +267,7 @@ void replay_install(struct replay *replay, struct stopped *stopped)
     if (!replay)
         return;
     replay->is_installed = recorder_load(&replay->recorder, stopped,
-                                         host->map_fd(host, "replay_lanes", &error), &error) &&
+                                         host->map_fd(host, "replay_rings", &error), &error) &&
                            attach_site(replay, &error);
     if (!replay->is_installed)
         explain(replay, &error);
@@ -373,7 +373,7 @@ void replay_add_flushes(struct replay *replay, struct placements *placements)
 void replay_know_target(struct replay *replay, uint64_t address, bool is_known)
 {
     if (replay)
-        replay->lanes->known_targets[recorder_scatter(address, RECORDER_TARGET_BITS)] =
+        replay->rings->known_targets[recorder_scatter(address, RECORDER_TARGET_BITS)] =
             is_known ? address : 0;
 }
 
@@ -385,10 +385,10 @@ void replay_catch_up(struct replay *replay)
     uint64_t context[] = {0, clock_now_ns()};
     LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = context, .ctx_size_in = sizeof(context));
 
-    for (; context[0] < RECORDER_LANES; context[0]++) {
-        const volatile struct recorder_lane *lane = &replay->lanes->lanes[context[0]];
+    for (; context[0] < RECORDER_RINGS; context[0]++) {
+        const volatile struct recorder_ring *ring = &replay->rings->rings[context[0]];
 
-        if (lane->is_busy || lane->head != lane->tail)
+        if (ring->is_busy || ring->head != ring->tail)
             bpf_prog_test_run_opts(replay->catch_up_fd, &options);
     }
 }

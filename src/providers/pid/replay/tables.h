@@ -23,7 +23,7 @@ struct replay_step {
 struct replay_plan {
     __u64 setup_address; /* tells our deliveries from those to another sonde */
     __u32 pid;
-    __u32 has_shared_thread_pointer; /* so lanes can't tell its threads apart */
+    __u32 has_shared_thread_pointer; /* so rings can't tell its threads apart */
     struct replay_step steps[REPLAY_MAX_STEPS];
 };
 
@@ -35,8 +35,8 @@ struct replay_work {
     struct recorded_hit hit; /* the one whose steps are running */
     __u64 pc;
     __u32 next_step;
-    __u32 lane; /* which this run has locked, or RECORDER_LANES */
-    __u64 end;  /* of the lane's hits */
+    __u32 ring; /* which this run has locked, or RECORDER_RINGS */
+    __u64 end;  /* of the ring's hits */
     __u64 floor_ns;
 
     /* The running thread, and the hit that it has delivered, if any. */
@@ -52,9 +52,9 @@ struct replay_work {
 
 extern struct map_definition replay_works;
 
-static __always_inline struct replay_work *replay_work_of(const struct frame *frame)
+static __always_inline struct replay_work *replay_work_of(const struct workspace *space)
 {
-    __u32 slot = frame->slot;
+    __u32 slot = space->slot;
 
     return bpf_map_lookup_elem(&replay_works, &slot);
 }

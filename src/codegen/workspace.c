@@ -1,4 +1,4 @@
-/* Hands out a clause's temporaries, and turns places in the frame into D's addresses. */
+/* Hands out a clause's temporaries, and turns places in the workspace into D's addresses. */
 #include "codegen/gen.h"
 
 enum {
@@ -28,19 +28,19 @@ static int32_t take(uint64_t *used, uint64_t *demand, uint32_t start, uint32_t s
 int32_t gen_new_word(struct gen *g)
 {
     /* Words come right after the header, so even a dry run knows that none is at offset 0. */
-    return take(&g->words_used, &g->generator->demand.words, sizeof(struct frame), 8);
+    return take(&g->words_used, &g->generator->demand.words, sizeof(struct workspace), 8);
 }
 
 int32_t gen_new_buffer(struct gen *g, uint32_t size)
 {
-    return take(&g->buffers_used, &g->generator->demand.buffers, g->generator->frame.buffers, size);
+    return take(&g->buffers_used, &g->generator->demand.buffers, g->generator->space.buffers, size);
 }
 
 int32_t gen_save(struct gen *g, enum reg reg)
 {
     int32_t word = gen_new_word(g);
 
-    emit_store(g->e, 8, FRAME, word, reg);
+    emit_store(g->e, 8, WORKSPACE, word, reg);
     return word;
 }
 
@@ -52,12 +52,12 @@ int32_t gen_saved_value(struct gen *g, const struct node *node)
 
 void gen_restore(struct gen *g, enum reg reg, int32_t word)
 {
-    emit_load(g->e, 8, reg, FRAME, word);
+    emit_load(g->e, 8, reg, WORKSPACE, word);
 }
 
-void gen_frame_address(struct gen *g, enum reg to, int32_t offset)
+void gen_workspace_address(struct gen *g, enum reg to, int32_t offset)
 {
-    emit_load(g->e, 8, to, FRAME, IN_FRAME(address));
+    emit_load(g->e, 8, to, WORKSPACE, IN_WORKSPACE(address));
     emit_offset(g->e, to, to, offset);
 }
 
@@ -70,17 +70,17 @@ void gen_address_of_pointer(struct gen *g, enum reg reg)
     gen_release(g, mark);
 }
 
-/* `size` is rounded up to whole words, as every place in the frame is. */
+/* `size` is rounded up to whole words, as every place in the workspace is. */
 void gen_zero(struct emitter *e, int32_t offset, uint32_t size)
 {
     size = ALIGN_UP(size, 8);
     if (size <= LARGEST_INLINE_ZEROING) {
         for (uint32_t at = 0; at < size; at += 8)
-            emit_store_imm(e, 8, FRAME, offset + (int32_t)at, 0);
+            emit_store_imm(e, 8, WORKSPACE, offset + (int32_t)at, 0);
         return;
     }
     /* A read that fails clears its destination, and one from address 0 fails at once. */
-    emit_offset(e, R1, FRAME, offset);
+    emit_offset(e, R1, WORKSPACE, offset);
     emit_constant(e, R2, size);
     emit_constant(e, R3, 0);
     emit_call_helper(e, BPF_FUNC_probe_read_kernel);

@@ -59,8 +59,8 @@ static void anchor(struct pid_provider *provider, struct function *function,
     }
 }
 
-void recipes_find_last_calls(struct pid_provider *provider, struct function *function,
-                             const struct body_exit *exit, struct function_list *out)
+void exit_plans_find_last_calls(struct pid_provider *provider, struct function *function,
+                                const struct body_exit *exit, struct function_list *out)
 {
     struct anchors anchors;
 
@@ -75,9 +75,9 @@ void recipes_find_last_calls(struct pid_provider *provider, struct function *fun
 static struct placement place_at(struct function *function, const struct body_exit *exit,
                                  const struct anchor *anchor)
 {
-    struct placement placement = {function, anchor->address, .has_recipe = true};
+    struct placement placement = {function, anchor->address, .has_plan = true};
 
-    placement.recipe = (struct pid_recipe){
+    placement.plan = (struct pid_exit_plan){
         .value = anchor->value,
         .stack_offset = anchor->stack_offset,
         .stack_base = anchor->stack_base,
@@ -85,8 +85,8 @@ static struct placement place_at(struct function *function, const struct body_ex
         .call_bytes = anchor->call_bytes,
     };
     if (exit->kind == EXIT_TAIL_COMPUTED) {
-        placement.recipe.inside_from = function->range.start + 1 - anchor->address;
-        placement.recipe.inside_to = function->range.end - anchor->address;
+        placement.plan.inside_from = function->range.start + 1 - anchor->address;
+        placement.plan.inside_to = function->range.end - anchor->address;
     }
     return placement;
 }
@@ -95,18 +95,17 @@ static void place_own(const struct body_exit *exit, struct placement placement,
                       struct placements *out)
 {
     struct function *function = placement.function;
-    bool returns_here = exit->kind == EXIT_RETURN && !placement.recipe.call_bytes;
+    bool returns_here = exit->kind == EXIT_RETURN && !placement.plan.call_bytes;
 
     placement.rank = RANK_EXIT;
-    placement.recipe.action = returns_here ? PID_RETURN : PID_TAIL_CALL;
-    placement.recipe.offset =
-        function->body->steps.items[exit->step].address - function->range.start;
+    placement.plan.action = returns_here ? PID_RETURN : PID_TAIL_CALL;
+    placement.plan.offset = function->body->steps.items[exit->step].address - function->range.start;
     for (size_t i = function->placed_returns; i < function->returns.count; i++) {
         placement.probe = &function->returns.items[i]->probe;
         placement.program = function->returns.items[i]->program;
         if (!returns_here) {
-            placement.recipe.function = function->number;
-            placement.recipe.program = placement.program->number;
+            placement.plan.function = function->number;
+            placement.plan.program = placement.program->number;
         }
         vector_push(out, placement);
     }
@@ -138,8 +137,8 @@ static void place_chains(struct pid_provider *provider, const struct body_exit *
     struct function *function = placement.function;
     bool is_sure = exit->kind == EXIT_TAIL_CALL && exits_find_callee(provider, function, exit);
 
-    placement.recipe.action = exit->kind == EXIT_RETURN ? PID_RETURN_CHAIN : PID_PASS_CHAIN;
-    placement.recipe.function = function->number;
+    placement.plan.action = exit->kind == EXIT_RETURN ? PID_RETURN_CHAIN : PID_PASS_CHAIN;
+    placement.plan.function = function->number;
     for (unsigned turn = 0; turn < turns_for(provider, &function->wanted); turn++) {
         vector_for_each(program, &provider->chain_programs) {
             if (!(function->wanted.programs & pid_program_bit((*program)->number)))
@@ -147,8 +146,8 @@ static void place_chains(struct pid_provider *provider, const struct body_exit *
             placement.rank = RANK_CHAIN + turn;
             placement.program = *program;
             placement.probe = (*program)->probe;
-            placement.recipe.program = (*program)->number;
-            placement.recipe.is_last = is_sure;
+            placement.plan.program = (*program)->number;
+            placement.plan.is_last = is_sure;
             vector_push(out, placement);
             if (is_sure)
                 return;
@@ -164,13 +163,14 @@ static bool merge_chains(const struct pid_provider *provider, const struct funct
         function->wanted.programs != pid_program_bit(own->program->number) ||
         program_count(provider, &function->wanted) != 1)
         return false;
-    own->recipe.serves_chains = true;
-    own->recipe.function = function->number;
-    own->recipe.program = own->program->number;
+    own->plan.serves_chains = true;
+    own->plan.function = function->number;
+    own->plan.program = own->program->number;
     return true;
 }
 
-void recipes_place(struct pid_provider *provider, struct function *function, struct placements *out)
+void exit_plans_place(struct pid_provider *provider, struct function *function,
+                      struct placements *out)
 {
     bool has_new_probes = function->placed_returns < function->returns.count;
     bool has_new_chains =

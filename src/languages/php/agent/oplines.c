@@ -1,9 +1,9 @@
 /*
- * A detour points an opline at the VM's USER_OPCODE handler, which calls on_opline through a table
- * and then runs the opline as usual. Other oplines keep their speed.
+ * A redirect points an opline at the VM's USER_OPCODE handler, which calls on_opline through a
+ * table and then runs the opline as usual. Other oplines keep their speed.
  *
- * With opcache a pool shares its oplines, and a process whose table is empty crashes on a detour.
- * So sonde has every process armed before any patches, and the table is never emptied. A detour
+ * With opcache a pool shares its oplines, and a process whose table is empty crashes on a redirect.
+ * So sonde has every process armed before any patches, and the table is never emptied. A redirect
  * that is reached when no sonde is left removes itself.
  */
 #include "languages/php/agent/state.h"
@@ -16,7 +16,7 @@ enum {
     FINALLY_RETHROWS = -1, /* in place of the opline that a finally block returns to */
 };
 
-static const void *detour;
+static const void *redirect;
 static int (*extension_handlers[OPCODE_LIMIT])(struct zend_frame *);
 
 static struct zend_opline *oplines_of(const struct zend_function *function)
@@ -37,7 +37,7 @@ static bool begins_call(const struct zend_function *function, const struct zend_
            (opline == oplines_of(function) || receives_argument(opline - 1));
 }
 
-struct zend_opline *detours_first_opline(const struct zend_function *function)
+struct zend_opline *oplines_first_opline(const struct zend_function *function)
 {
     struct zend_opline *oplines = oplines_of(function);
 
@@ -140,7 +140,7 @@ static void follow_opline(struct session *session, const struct zend_frame *fram
     const struct zend_opline *opline = frame->opline;
     struct call *call = calls_find(session, frame);
 
-    /* A call's first opline may head a loop, and a generator can resume at any of its detours. */
+    /* A call's first opline may head a loop, and a generator can resume at any of its redirects. */
     if (!call && ((frame->flags & FRAME_IS_GENERATOR) || begins_call(frame->function, opline)))
         call = calls_enter(session, frame);
     if (opline->opcode == OPCODE_CATCH && (session->events & PHP_EVENT_BIT(PHP_EXCEPTION_CAUGHT)))
@@ -210,17 +210,17 @@ static bool is_handler_table(void)
     return is_same;
 }
 
-bool detours_arm(void)
+bool oplines_arm(void)
 {
-    if (!detour && !is_handler_table())
+    if (!redirect && !is_handler_table())
         return false;
-    detour = usual_handler(OPCODE_USER_OPCODE);
+    redirect = usual_handler(OPCODE_USER_OPCODE);
     for (unsigned opcode = 0; opcode <= php.layout.last_opcode; opcode++) {
         int (*handler)(struct zend_frame *) = php.user_handlers[opcode];
 
         /* A handler that PHP does not know of is another sonde agent's, which has no sonde left. */
         if (handler && handler != on_opline && !extension_handlers[opcode] &&
-            usual_handler(opcode) == detour)
+            usual_handler(opcode) == redirect)
             extension_handlers[opcode] = handler;
         php.user_handlers[opcode] = on_opline;
     }
@@ -229,8 +229,8 @@ bool detours_arm(void)
 
 static void patch(struct zend_opline *opline)
 {
-    if (detour && opline->handler != detour)
-        __atomic_store_n(&opline->handler, detour, __ATOMIC_RELEASE);
+    if (redirect && opline->handler != redirect)
+        __atomic_store_n(&opline->handler, redirect, __ATOMIC_RELEASE);
 }
 
 static bool suspends(const struct zend_opline *opline)
@@ -247,7 +247,7 @@ static bool may_end_call(const struct zend_opline *opline)
 }
 
 /* Backwards, so that a process that enters the function meanwhile also sees it leave. */
-void detours_patch_calls(struct zend_function *function)
+void oplines_patch_calls(struct zend_function *function)
 {
     struct zend_opline *oplines = oplines_of(function);
 
@@ -257,7 +257,7 @@ void detours_patch_calls(struct zend_function *function)
             patch(&oplines[i]);
 }
 
-void detours_patch_catches(struct zend_function *function)
+void oplines_patch_catches(struct zend_function *function)
 {
     struct zend_opline *oplines = oplines_of(function);
 
@@ -268,14 +268,14 @@ void detours_patch_catches(struct zend_function *function)
             patch(&oplines[i]);
 }
 
-void detours_watch_exceptions(bool is_watching)
+void oplines_watch_exceptions(bool is_watching)
 {
     struct zend_opline *oplines = &EXECUTOR(struct zend_opline, exception_op);
 
     for (int i = 0; i < EXCEPTION_OPLINE_COUNT; i++) {
         if (is_watching)
             patch(&oplines[i]);
-        else if (oplines[i].handler == detour)
+        else if (oplines[i].handler == redirect)
             php.set_handler(&oplines[i]);
     }
 }

@@ -9,13 +9,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct lifeline {
+struct liveness {
     uint32_t word;
     uint32_t sonde_pid;  /* in sonde's namespace, for messages */
     uint64_t padding[7]; /* keeps busy neighbours off its cache line */
 };
 
-static inline bool lifeline_is_cut(const struct lifeline *lifeline)
+static inline bool sonde_has_gone(const struct liveness *liveness)
 {
-    return (__atomic_load_n(&lifeline->word, __ATOMIC_RELAXED) & FUTEX_TID_MASK) == 0;
+    return (__atomic_load_n(&liveness->word, __ATOMIC_RELAXED) & FUTEX_TID_MASK) == 0;
 }

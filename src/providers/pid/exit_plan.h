@@ -4,7 +4,7 @@
 #include <linux/types.h>
 
 enum {
-    PID_MAX_RECIPES = 1 << 16,
+    PID_MAX_EXIT_PLANS = 1 << 16,
     PID_CHAIN_LENGTH = 4, /* how many returns can wait for the end of one run of tail calls */
     PID_NO_REGISTER = 0xff,
     PID_STACK_ARGUMENT = 15, /* arg15 is the stack pointer as it was at the function's entry */
@@ -12,8 +12,10 @@ enum {
     /* The data of a site at an entry or an offset: the frame's size there, and a condition. */
     PID_DATA_FRAME_MASK = (1 << 24) - 1,
     PID_DATA_CONDITION_SHIFT = 24,
-    /* That of a site at an exit is the index of its recipe. Either may be a twin (placement.c). */
-    PID_DATA_TWIN = 1 << 30,
+    /*
+     * That of a site at an exit is the index of its exit plan. Either may be a copy (placement.c).
+     */
+    PID_DATA_COPY = 1 << 30,
 };
 
 /* base + index * scale + displacement, or what is there, from the registers at a site. */
@@ -34,7 +36,7 @@ enum pid_action {
     PID_PASS_CHAIN,   /* makes those wait for the function that this one jumps to */
 };
 
-struct pid_recipe {
+struct pid_exit_plan {
     struct pid_value value; /* what is returned, or where a tail call goes */
     __s32 stack_offset;     /* from stack_base to the stack pointer at the entry */
     __u8 stack_base;
@@ -66,7 +68,7 @@ struct pid_followed {
 
 /* The only value of pid_control, which sonde maps. */
 struct pid_control {
-    __u64 token_count;    /* of twins that have acted, and whose site is yet to run */
+    __u64 token_count;    /* of copies that have acted, and whose site is yet to run */
     __u64 early_returns;  /* fired at a tail call that could not be followed */
     __u64 missed_returns; /* not even that */
     __u64 early_probe_id; /* of one of the first kind */
