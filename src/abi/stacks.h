@@ -3,6 +3,7 @@
 
 #include <linux/types.h>
 
+#include "abi/languages.h"
 #include "abi/unwind_rule.h"
 
 enum {
@@ -13,13 +14,20 @@ enum {
     UNWIND_MAX_LEVELS = 3,
 };
 
+#define STACK_KIND_OF(name, NAME) STACK_##NAME,
+
 enum stack_kind {
     STACK_NATIVE,
     STACK_KERNEL,
-    STACK_JAVA,
-    STACK_PHP,
-    STACK_JIT, /* code in no file, which a perf map may name */
+    STACK_JIT,   /* code in no file, which a perf map may name */
+    STACK_GROUP, /* in a report: not code, but what stacks are grouped by, such as a process */
+    FOR_EACH_LANGUAGE(STACK_KIND_OF) STACK_KINDS,
 };
+
+static inline __attribute__((always_inline)) int stack_kind_is_language(enum stack_kind kind)
+{
+    return kind > STACK_GROUP;
+}
 
 enum stack_entry_flag {
     /* The address is of the next instruction to run, and not one that a call returns to. */

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "languages/language.h"
+
 static void open_provider(struct catalog *catalog, const struct provider *provider,
                           struct host *host)
 {
@@ -22,6 +24,9 @@ void catalog_open(struct catalog *catalog, struct host *host)
     vector_close(&found);
     for (size_t i = 1; providers[i]; i++)
         open_provider(catalog, providers[i], host);
+    for_each_language(language)
+        if (language->provider && language != &native_language)
+            open_provider(catalog, language->provider, host);
 }
 
 void catalog_close(struct catalog *catalog)

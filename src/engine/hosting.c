@@ -6,6 +6,7 @@
 #include <bpf/btf.h>
 
 #include "base/kernel_features.h"
+#include "languages/language.h"
 
 static struct session *session_of(struct host *host)
 {
@@ -109,6 +110,19 @@ static void keep_link(struct host *host, int link_fd)
     vector_push(&session_of(host)->hidden_links, link_fd);
 }
 
+static int stack_map(void *context, const char *name, struct error *error)
+{
+    return map_fd(context, name, error);
+}
+
+static bool has_process_provider(struct host *host, const char *name)
+{
+    vector_for_each(open, &session_of(host)->catalog.providers)
+        if (open->provider->is_followed_by_pid && string_equals(open->provider->name, name))
+            return true;
+    return false;
+}
+
 void hosting_open(struct session *session)
 {
     struct host *host = &session->host;
@@ -120,6 +134,7 @@ void hosting_open(struct session *session)
         .kernel_symbols = kernel_symbols_open(),
         .is_listing = session->settings.is_listing,
         .option = option,
+        .has_process_provider = has_process_provider,
         .kernel_btf = kernel_btf,
         .define_constant = define_constant,
         .watch = watch,
@@ -134,6 +149,10 @@ void hosting_open(struct session *session)
         .load_replaying = load_replaying,
     };
     host->stacks = stacks_open(host->processes, host->kernel_symbols, host->notifier);
+    for_each_language(language)
+        if (language->frames)
+            stacks_add_language(host->stacks, language->kind, language->frames,
+                                (struct stack_maps){stack_map, host});
 }
 
 static int generator_map(void *context, const char *name, const struct map_definition *definition,
@@ -163,11 +182,6 @@ static const struct btf *generator_btf(void *context, struct error *error)
 struct codegen_host hosting_for_generator(struct session *session)
 {
     return (struct codegen_host){session, generator_map, generator_constant, generator_btf};
-}
-
-static int stack_map(void *context, const char *name, struct error *error)
-{
-    return map_fd(context, name, error);
 }
 
 bool hosting_start_stacks(struct session *session, struct error *error)

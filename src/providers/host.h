@@ -59,6 +59,9 @@ struct host {
     /* The value given by -x or a pragma: "" for a bare name, NULL if it was not given. */
     const char *(*option)(struct host *, const char *name);
 
+    /* Whether a provider of this name is_followed_by_pid. */
+    bool (*has_process_provider)(struct host *, const char *name);
+
     /* Read on first use. */
     struct btf *(*kernel_btf)(struct host *, struct error *);
 

@@ -71,6 +71,7 @@ struct links {
 /* `self` is what open returned. Only name, match, sites and attach are required. */
 struct provider {
     const char *name;
+    bool is_followed_by_pid; /* as in "pid123", so USDT notes of the same name are left to it */
 
     /* Must be cheap: every run opens every provider. */
     void *(*open)(struct host *host);

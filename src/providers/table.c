@@ -1,11 +1,10 @@
-/* The providers, in the order in which their probes are numbered and listed. */
+/* The providers that are no language's, in the order in which their probes are numbered and listed.
+ */
 #include "providers/provider.h"
 
 extern const struct provider dtrace_provider;
 extern const struct provider pid_provider;
 extern const struct provider usdt_provider;
-extern const struct provider java_provider;
-extern const struct provider php_provider;
 extern const struct provider syscall_provider;
 extern const struct provider profile_provider;
 extern const struct provider proc_provider;
@@ -15,7 +14,15 @@ extern const struct provider sdt_provider;
 extern const struct provider fbt_provider;
 
 const struct provider *const providers[] = {
-    &dtrace_provider,  &pid_provider,     &usdt_provider, &java_provider,  &php_provider,
-    &syscall_provider, &profile_provider, &proc_provider, &sched_provider, &io_provider,
-    &sdt_provider,     &fbt_provider,     NULL,
+    &dtrace_provider,
+    &pid_provider,
+    &usdt_provider,
+    &syscall_provider,
+    &profile_provider,
+    &proc_provider,
+    &sched_provider,
+    &io_provider,
+    &sdt_provider,
+    &fbt_provider,
+    NULL,
 };

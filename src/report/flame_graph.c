@@ -8,6 +8,7 @@
 
 #include "base/blob.h"
 #include "base/memory.h"
+#include "languages/language.h"
 #include "report/json.h"
 
 #define DATA_MARK "@DATA@"
@@ -16,7 +17,7 @@ extern const struct blob embedded_flame_graph_page;
 
 struct name {
     const char *label;
-    enum frame_kind kind;
+    enum stack_kind kind;
 };
 
 struct node {
@@ -33,7 +34,7 @@ struct tree {
     struct arena arena;
 };
 
-static uint32_t name_index(struct tree *tree, const char *label, enum frame_kind kind)
+static uint32_t name_index(struct tree *tree, const char *label, enum stack_kind kind)
 {
     void **index = table_put_string(&tree->name_indexes, label);
 
@@ -82,6 +83,10 @@ static void add_stacks(struct tree *tree, const struct weighted_stacks *stacks, 
 
 static void write_tree(struct tree *tree, struct json *json)
 {
+    json_begin_object(json, "hues");
+    for_each_language(language)
+        json_unsigned(json, language->name, language->hue);
+    json_end_object(json);
     json_begin_array(json, "names");
     vector_for_each(name, &tree->names) {
         json_begin_array(json, NULL);
@@ -108,7 +113,7 @@ void flame_graph_write(const struct weighted_stacks *stacks, const struct weight
     struct json json = {.out = out, .for_html = true};
     struct tree tree = {0};
 
-    vector_push(&tree.nodes, (struct node){.name = name_index(&tree, "all", FRAME_GROUP)});
+    vector_push(&tree.nodes, (struct node){.name = name_index(&tree, "all", STACK_GROUP)});
     add_stacks(&tree, stacks, 0);
     if (before)
         add_stacks(&tree, before, 1);

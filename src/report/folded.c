@@ -92,9 +92,9 @@ static uint32_t read_frame(struct weighted_stacks *out, struct saved_string labe
         if (at > 1 && open[-1] == ' ')
             return saved_stacks_frame(out, (struct saved_string){rest.bytes, at - 1},
                                       (struct saved_string){open + 1, rest.length - at - 1}, line,
-                                      FRAME_NATIVE);
+                                      STACK_NATIVE);
     }
-    return saved_stacks_frame(out, label, (struct saved_string){"", 0}, 0, FRAME_NATIVE);
+    return saved_stacks_frame(out, label, (struct saved_string){"", 0}, 0, STACK_NATIVE);
 }
 
 static void read_frames(struct weighted_stacks *out, struct saved_string line,

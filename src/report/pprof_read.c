@@ -140,7 +140,7 @@ static void read_location(struct reader *reader, struct saved_string location)
             vector_push_in(&reader->arena, frames,
                            saved_stacks_frame(reader->out, names[0], names[1],
                                               number_in(reader, line.bytes, LINE_NUMBER),
-                                              FRAME_NATIVE));
+                                              STACK_NATIVE));
     }
 }
 

@@ -9,7 +9,7 @@ enum {
 };
 
 uint32_t saved_stacks_frame(struct weighted_stacks *stacks, struct saved_string function,
-                            struct saved_string file, uint64_t line, enum frame_kind kind)
+                            struct saved_string file, uint64_t line, enum stack_kind kind)
 {
     struct text name = {0};
     struct text path = {0};

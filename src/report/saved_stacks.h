@@ -17,7 +17,7 @@ struct saved_string {
 };
 
 uint32_t saved_stacks_frame(struct weighted_stacks *stacks, struct saved_string function,
-                            struct saved_string file, uint64_t line, enum frame_kind kind);
+                            struct saved_string file, uint64_t line, enum stack_kind kind);
 bool saved_stacks_add(struct weighted_stacks *stacks, const struct frame_indexes *frames,
                       uint64_t weight, struct error *error);
 

@@ -1,4 +1,4 @@
-/* src/report knows nothing of targets, so frames are translated here. */
+/* See stack_report.h. */
 #include "report/stack_report.h"
 
 #include <errno.h>
@@ -8,14 +8,9 @@
 
 #include "base/file.h"
 
-static const enum frame_kind frame_kinds[] = {
-    [STACK_NATIVE] = FRAME_NATIVE, [STACK_KERNEL] = FRAME_KERNEL, [STACK_JAVA] = FRAME_JAVA,
-    [STACK_PHP] = FRAME_PHP,       [STACK_JIT] = FRAME_JIT,
-};
-
 static uint32_t group_frame(struct weighted_stacks *report, const char *name)
 {
-    return weighted_stacks_frame(report, &(struct weighted_frame){name, .kind = FRAME_GROUP});
+    return weighted_stacks_frame(report, &(struct weighted_frame){name, .kind = STACK_GROUP});
 }
 
 void stack_report_add(struct weighted_stacks *report, const struct stack_frames *frames,
@@ -31,7 +26,7 @@ void stack_report_add(struct weighted_stacks *report, const struct stack_frames 
         stack_frame_label(frame, &label);
 
         struct weighted_frame weighted = {text_string(&label), frame->module, frame->file,
-                                          frame->line, frame_kinds[frame->kind]};
+                                          frame->line, frame->kind};
 
         vector_push(&indexes, weighted_stacks_frame(report, &weighted));
     }
@@ -47,17 +42,17 @@ void stack_report_add(struct weighted_stacks *report, const struct stack_frames 
 
 void stack_report_fold_interpreter(struct stack_frames *frames)
 {
-    const char *interpreter = NULL; /* the module of the last native frame outside PHP's */
-    bool is_called_by_php = false;
+    const char *interpreter = NULL; /* the module of the last native frame outside the language's */
+    bool is_called_by_language = false;
     size_t first_kept = frames->count;
 
     for (size_t i = frames->count; i-- > 0;) {
         struct stack_frame frame = frames->items[i];
 
-        if (is_called_by_php && frame.kind == STACK_NATIVE && !frame.function &&
+        if (is_called_by_language && frame.kind == STACK_NATIVE && !frame.function &&
             frame.module == interpreter)
             continue;
-        is_called_by_php = frame.kind == STACK_PHP;
+        is_called_by_language = stack_kind_is_language(frame.kind);
         if (frame.kind == STACK_NATIVE)
             interpreter = frame.module;
         frames->items[--first_kept] = frame;

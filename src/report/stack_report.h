@@ -9,8 +9,8 @@ void stack_report_add(struct weighted_stacks *report, const struct stack_frames 
                       const struct strings *groups, uint64_t weight);
 
 /*
- * A stripped PHP runs each instruction and built-in in a function without a name. This takes those
- * out, so that their time is the PHP line's own.
+ * A stripped interpreter runs each instruction and built-in in a function without a name. This
+ * takes those out, so that their time is the source line's own.
  */
 void stack_report_fold_interpreter(struct stack_frames *frames);
 

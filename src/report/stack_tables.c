@@ -120,7 +120,7 @@ static int compare_own(const void *left, const void *right)
 
 static bool is_group(const struct row *row)
 {
-    return row->busiest->kind == FRAME_GROUP;
+    return row->busiest->kind == STACK_GROUP;
 }
 
 static bool is_near(uint64_t a, uint64_t b)

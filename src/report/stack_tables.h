@@ -6,7 +6,7 @@
 /* The `top` functions by their own weight, and those by their weight with what they call. */
 void stack_table_write(const struct weighted_stacks *stacks, size_t top, struct text *out);
 
-/* The `top` groups (FRAME_GROUP), or nothing if there are none. */
+/* The `top` groups (STACK_GROUP), or nothing if there are none. */
 void stack_table_write_groups(const struct weighted_stacks *stacks, size_t top, struct text *out);
 
 /* The `top` heaviest stacks in full. */

@@ -202,7 +202,7 @@ static uint32_t read_frame(struct parser *parser)
     };
     static const char *const names[STRINGS] = {"function", "module", "file", "kind"};
     struct text strings[STRINGS] = {0};
-    enum frame_kind kind = FRAME_GROUP;
+    enum stack_kind kind = STACK_KINDS - 1;
     uint64_t line = 0;
 
     for (size_t i = 0; next_member(parser, i); i++) {
@@ -217,7 +217,7 @@ static uint32_t read_frame(struct parser *parser)
         else
             skip_value(parser, 0);
     }
-    while (kind > FRAME_NATIVE &&
+    while (kind > STACK_NATIVE &&
            !string_equals(text_string(&strings[KIND]), frame_kind_name(kind)))
         kind--;
     if (strings[FUNCTION].length == 0 && strings[MODULE].length > 0)

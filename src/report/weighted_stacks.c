@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "languages/language.h"
 
 static const char *copy_or_null(struct arena *arena, const char *string)
 {
@@ -101,12 +102,13 @@ const char *weight_unit_name(enum weight_unit unit)
     return names[unit];
 }
 
-const char *frame_kind_name(enum frame_kind kind)
+const char *frame_kind_name(enum stack_kind kind)
 {
     static const char *const names[] = {
-        [FRAME_NATIVE] = "native", [FRAME_KERNEL] = "kernel", [FRAME_JAVA] = "java",
-        [FRAME_PHP] = "php",       [FRAME_JIT] = "jit",       [FRAME_GROUP] = "group",
-    };
+        [STACK_KERNEL] = "kernel", [STACK_JIT] = "jit", [STACK_GROUP] = "group"};
 
+    for_each_language(language)
+        if (language->kind == kind)
+            return language->name;
     return names[kind];
 }

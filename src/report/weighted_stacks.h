@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "abi/stacks.h"
 #include "base/error.h"
 #include "base/table.h"
 #include "base/text.h"
@@ -17,22 +18,13 @@ enum weight_unit {
     WEIGHT_BYTES,
 };
 
-enum frame_kind {
-    FRAME_NATIVE,
-    FRAME_KERNEL,
-    FRAME_JAVA,
-    FRAME_PHP,
-    FRAME_JIT,
-    FRAME_GROUP, /* not code, but what stacks are grouped by: a process, a URI */
-};
-
 /* Its strings hold no control characters. */
 struct weighted_frame {
     const char *function;
     const char *module; /* or NULL */
     const char *file;   /* or NULL */
     unsigned line;
-    enum frame_kind kind;
+    enum stack_kind kind;
 };
 
 struct weighted_stack {
@@ -70,7 +62,7 @@ void weighted_stacks_label(const struct weighted_stacks *stacks, uint32_t frame,
 
 struct units_label weight_format(enum weight_unit unit, uint64_t weight);
 const char *weight_unit_name(enum weight_unit unit);
-const char *frame_kind_name(enum frame_kind kind);
+const char *frame_kind_name(enum stack_kind kind);
 
 /* "outer;inner weight", a line for each stack, sorted. */
 void folded_write(const struct weighted_stacks *stacks, struct text *out);

@@ -161,8 +161,8 @@ static void name_in_language(struct stacks *stacks, struct walked_process *owner
                              const struct stack_entry *entry, struct stack_frames *out)
 {
     vector_for_each(language, &stacks->languages)
-        if (language->support->kind == entry->kind)
-            language->support->name(language->self, owner ? owner->process : NULL, entry, out);
+        if (language->kind == entry->kind)
+            language->namer->name(language->self, owner ? owner->process : NULL, entry, out);
     vector_for_each(frame, out) {
         frame->module = stack_names_keep(stacks, frame->module);
         frame->function = stack_names_keep(stacks, frame->function);
@@ -211,7 +211,7 @@ void stack_names_add(struct stacks *stacks, struct walked_process *owner,
 
 static bool is_machine_code(const struct stack_frame *frame)
 {
-    return frame->kind != STACK_JAVA && frame->kind != STACK_PHP;
+    return !stack_kind_is_language(frame->kind);
 }
 
 void stack_frame_describe(const struct stack_frame *frame, struct text *out)

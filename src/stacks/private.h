@@ -32,8 +32,9 @@ struct stack {
     struct stack_entry entries[];
 };
 
-struct language {
-    const struct stack_language_support *support;
+struct open_namer {
+    enum stack_kind kind;
+    const struct frame_namer *namer;
     void *self;
 };
 
@@ -41,7 +42,7 @@ struct stacks {
     struct processes *processes;
     struct kernel_symbols *kernel;
     const struct notifier *notifier;
-    VECTOR(struct language) languages;
+    VECTOR(struct open_namer) languages;
 
     struct ring_buffer *messages;
     uint64_t received_count;

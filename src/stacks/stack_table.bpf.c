@@ -30,13 +30,13 @@ static long hash_entry(__u32 index, struct loop *loop)
 
 /*
  * Waking sonde is a large part of what a sample costs, and it soon looks anyway. What can't wait is
- * a program that it may not know, Java's frames, which only the JVM can name, and a flood.
+ * a program that it may not know, frames that only the process can name, and a flood.
  */
 static __always_inline __u64 wakeup_for(struct stack_walker *walker)
 {
     __u64 pid = walker->walk.stack.pid;
     __u64 program = stack_mix(walker->memory, pid);
-    bool is_urgent = pid != 0 && (program != walker->last_sender || !walker->walk.java.is_absent);
+    bool is_urgent = pid != 0 && (program != walker->last_sender || walker->walk.is_urgent);
 
     if (pid != 0)
         walker->last_sender = program;

@@ -41,6 +41,8 @@ void stacks_close(struct stacks *stacks)
         notice(stacks->notifier,
                "a file was truncated while it was in use, so names may be missing");
     ring_buffer__free(stacks->messages);
+    vector_for_each(language, &stacks->languages)
+        language->namer->close(language->self);
     table_for_each(entry, &stacks->walked)
         perf_map_close(&((struct walked_process *)entry->value)->perf_map);
     table_close(&stacks->by_id);
@@ -55,10 +57,19 @@ void stacks_close(struct stacks *stacks)
     free(stacks);
 }
 
-void stacks_add_language(struct stacks *stacks, const struct stack_language_support *language,
-                         void *self)
+void stacks_add_language(struct stacks *stacks, enum stack_kind kind,
+                         const struct frame_namer *namer, struct stack_maps maps)
 {
-    vector_push(&stacks->languages, (struct language){language, self});
+    vector_push(&stacks->languages,
+                (struct open_namer){kind, namer, namer->open(stacks, maps, stacks->notifier)});
+}
+
+void *stacks_language(const struct stacks *stacks, enum stack_kind kind)
+{
+    vector_for_each(language, &stacks->languages)
+        if (language->kind == kind)
+            return language->self;
+    return NULL;
 }
 
 static struct walked_process *walked_of(struct stacks *stacks, struct process *process)
@@ -121,8 +132,7 @@ static void prepare(struct stacks *stacks, struct walked_process *walked)
         if (is_worth_loading(walked, *module))
             stack_files_load(stacks, stack_files_of_module(stacks, *module));
     vector_for_each(language, &stacks->languages)
-        if (language->support->prepare)
-            language->support->prepare(language->self, process);
+        language->namer->prepare(language->self, process);
 }
 
 void stacks_follow(struct stacks *stacks, struct process *process)
@@ -185,7 +195,7 @@ static void name_what_may_change(struct stacks *stacks, const struct stack *stac
     for (size_t i = 0; i < stack->count; i++) {
         enum stack_kind kind = stack->entries[i].kind;
 
-        if (kind == STACK_JAVA || kind == STACK_PHP) {
+        if (stack_kind_is_language(kind)) {
             stack_names_add(stacks, owner, &stack->entries[i], STACK_SYMBOLS, NULL);
         } else if (kind == STACK_JIT && owner &&
                    clock_now_ns() - owner->perf_map_read_at_ns > REFRESH_INTERVAL_NS) {
@@ -266,6 +276,9 @@ void stacks_refresh(struct stacks *stacks)
         ring_buffer__consume(stacks->messages);
     for (size_t i = 0; i < stacks->followed.count; i++)
         prepare(stacks, stacks->followed.items[i]);
+    vector_for_each(language, &stacks->languages)
+        if (language->namer->refresh)
+            language->namer->refresh(language->self);
 }
 
 static const struct stack *find_stack(struct stacks *stacks, uint64_t id)

@@ -55,15 +55,26 @@ enum stack_detail {
     STACK_SOURCE,  /* also files, lines and inlined frames, from DWARF */
 };
 
-/* How a language takes part. `self` is what was given to stacks_add_language. */
-struct stack_language_support {
-    enum stack_kind kind;
+/* Gives a map of the BPF library, creating it if need be. The descriptor is borrowed; -1 fails. */
+struct stack_maps {
+    int (*descriptor)(void *context, const char *name, struct error *error);
+    void *context;
+    bool is_kernel_only; /* no program uses STACKS_USER_MAP_NAME, so no table need be built */
+};
+
+/* The user-space half of a language's frames. It only reads. `self` is what open returned. */
+struct frame_namer {
+    /* Must be cheap: every run opens every language. */
+    void *(*open)(struct stacks *, struct stack_maps, const struct notifier *);
 
     /*
      * Called for a process whose stacks will be walked, and again whenever its modules have
-     * changed: the time to fill the maps that the language's BPF hook reads. May be NULL.
+     * changed: the time to fill the maps that the language's BPF hook reads.
      */
     void (*prepare)(void *self, struct process *process);
+
+    /* Optional. Called on every turn of the loop, for a runtime that is still starting. */
+    void (*refresh)(void *self);
 
     /*
      * Appends the frames, innermost first, that one of its entries stands for. It is called as soon
@@ -72,21 +83,17 @@ struct stack_language_support {
      */
     void (*name)(void *self, struct process *process, const struct stack_entry *entry,
                  struct stack_frames *out);
-};
 
-/* Gives a map of the BPF library, creating it if need be. The descriptor is borrowed; -1 fails. */
-struct stack_maps {
-    int (*descriptor)(void *context, const char *name, struct error *error);
-    void *context;
-    bool is_kernel_only; /* no program uses STACKS_USER_MAP_NAME, so no table need be built */
+    void (*close)(void *self);
 };
 
 /* Cheap. Naming addresses works at once, and naming ids after stacks_start. */
 struct stacks *stacks_open(struct processes *processes, struct kernel_symbols *kernel,
                            const struct notifier *notifier);
 void stacks_close(struct stacks *stacks);
-void stacks_add_language(struct stacks *stacks, const struct stack_language_support *language,
-                         void *self);
+void stacks_add_language(struct stacks *stacks, enum stack_kind kind,
+                         const struct frame_namer *namer, struct stack_maps maps);
+void *stacks_language(const struct stacks *stacks, enum stack_kind kind); /* the namer's `self` */
 
 /* May be called again, for programs that are linked later. */
 bool stacks_start(struct stacks *stacks, const struct stack_maps *maps, struct error *error);
@@ -118,8 +125,8 @@ void stacks_name_kernel_address(struct stacks *stacks, uint64_t address, struct 
 uint64_t stacks_intern(struct stacks *stacks, struct process *process, const uint64_t *addresses,
                        size_t count, bool is_cut_short);
 
-/* "libc.so.6`malloc+0x1c", "php8.2`0x2d1a40", "App\Repo::find (/srv/Repo.php:12)". */
+/* "libc.so.6`malloc+0x1c", "nginx`0x2d1a40", "Repo.find (Repo.kt:12)". */
 void stack_frame_describe(const struct stack_frame *frame, struct text *out);
 
-/* The function alone, the same for every address in it: "malloc", "php8.2`0x2d1a00". */
+/* The function alone, the same for every address in it: "malloc", "nginx`0x2d1a00". */
 void stack_frame_label(const struct stack_frame *frame, struct text *out);

@@ -13,10 +13,10 @@ enum {
     PF_KTHREAD = 0x00200000,
 };
 
+/* After these, the phase is the kind of the language whose turn it is. */
 enum phase {
     PHASE_LOCATE,
-    PHASE_PHP,
-    PHASE_JAVA, /* and then the native step, if Java passes */
+    PHASE_LANGUAGES,
 };
 
 DEFINE_MAP(unwind_chunks, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u32),
@@ -253,26 +253,26 @@ ROUTINE stack_locate_step(struct workspace *space)
     return kind == REGION_NOT_CODE && walk->level > 0 ? STACK_STEP_LOST : STACK_STEP_PASS;
 }
 
+/* A language that has passed is not asked about the same frame again. */
+#define OFFER_FRAME(name, NAME)                                      \
+    if (walker->phase <= STACK_##NAME && !walk->name.is_absent) {    \
+        walker->phase = STACK_##NAME;                                \
+        if ((step = name##_stack_step(space)) == STACK_STEP_UNWOUND) \
+            walk->is_exact = false;                                  \
+        if (step != STACK_STEP_PASS)                                 \
+            return step;                                             \
+    }
+
+#define RESET_LANGUAGE(name, NAME) walk->name = (struct stack_language){0};
+
 static __always_inline __u64 run_phase(struct workspace *space, struct stack_walker *walker)
 {
     struct stack_walk *walk = &walker->walk;
     __u64 step = STACK_STEP_PASS;
 
-    if (walker->phase == PHASE_LOCATE) {
-        if ((step = stack_locate_step(space)) != STACK_STEP_PASS)
-            return step;
-        walker->phase = PHASE_PHP;
-    }
-    if (walker->phase == PHASE_PHP) {
-        if (!walk->php.is_absent && (step = php_stack_step(space)) != STACK_STEP_PASS)
-            return step;
-        walker->phase = PHASE_JAVA;
-    }
-    if (!walk->java.is_absent && (step = java_stack_step(space)) != STACK_STEP_PASS) {
-        if (step == STACK_STEP_UNWOUND)
-            walk->is_exact = false;
+    if (walker->phase == PHASE_LOCATE && (step = stack_locate_step(space)) != STACK_STEP_PASS)
         return step;
-    }
+    FOR_EACH_LANGUAGE(OFFER_FRAME)
     return walk->is_over ? STACK_STEP_END : stack_native_step(space);
 }
 
@@ -295,7 +295,7 @@ static __always_inline bool step_once(struct workspace *space)
             return true;
         walk->stack.is_cut_short = step == STACK_STEP_LOST;
         walk->is_over = true;
-        walker->phase = PHASE_PHP;
+        walker->phase = PHASE_LANGUAGES;
     }
     return walk->stack.count >= walk->depth;
 }
@@ -331,17 +331,17 @@ ROUTINE stack_begin(struct workspace *space, __u64 depth)
     walk->bp = saved_register(walk, ARCH_DWARF_BP);
     walker->bx = saved_register(walk, ARCH_DWARF_BX);
     walk->is_exact = true;
-    walk->level = walk->is_over = 0;
+    walk->level = walk->is_over = walk->is_urgent = 0;
     walk->depth = depth == 0 || depth > STACK_MAX_DEPTH ? STACK_MAX_DEPTH : depth;
-    walk->java = walk->php = (struct stack_language){0};
+    FOR_EACH_LANGUAGE(RESET_LANGUAGE)
     walk->stack.pid = task_current_pid(space);
     walk->stack.is_cut_short = false;
 
     walker->phase = PHASE_LOCATE;
     walker->return_instance = walker->window_size = walker->wanted_file = 0;
     stack_check_regions(space);
-    return walk->pc !=
-           0; /* io_uring's workers share a process's memory, but run none of its code */
+    /* io_uring's workers share a process's memory, but run none of its code */
+    return walk->pc != 0;
 }
 
 static __always_inline void request_wanted_file(struct workspace *space,

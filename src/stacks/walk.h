@@ -26,6 +26,8 @@ struct stack_language {
     __u64 words[15];
 };
 
+#define STACK_LANGUAGE_MEMBER(name, NAME) struct stack_language name;
+
 struct stack_walk {
     __u64 pc;
     __u64 sp;
@@ -36,8 +38,8 @@ struct stack_walk {
     __u64 is_over;    /* set for one last round of calls, in which to push what is left */
     __u64 registers;  /* the kernel address of the struct pt_regs of level 0 */
     __u64 depth;      /* how many entries are wanted */
-    struct stack_language java;
-    struct stack_language php;
+    __u64 is_urgent;  /* set by a hook whose entries can only be named while the process lasts */
+    FOR_EACH_LANGUAGE(STACK_LANGUAGE_MEMBER)
     struct stack_message stack; /* its pid is set */
 };
 
@@ -63,8 +65,8 @@ static __always_inline void stack_push(struct stack_walk *walk, enum stack_kind 
 }
 
 /* The hooks. They return an enum stack_step. */
-ROUTINE java_stack_step(struct workspace *space);
-ROUTINE php_stack_step(struct workspace *space);
+#define STACK_DECLARE_HOOK(name, NAME) ROUTINE name##_stack_step(struct workspace *space);
+FOR_EACH_LANGUAGE(STACK_DECLARE_HOOK)
 
 /* These return a stack's id, or 0 for an empty or a dropped one. A depth of 0 means the most. */
 ROUTINE stack_user(struct workspace *space, __u64 depth);

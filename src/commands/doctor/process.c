@@ -7,6 +7,7 @@
 #include "base/kernel_features.h"
 #include "commands/doctor/doctor.h"
 #include "elf/debug_info.h"
+#include "languages/language.h"
 #include "process/process.h"
 
 static void check_symbols(struct checkup *checkup, const struct module *program)
@@ -80,11 +81,11 @@ static void check_agents(struct checkup *checkup, const struct process *process)
 static void check_probes(struct checkup *checkup, struct session *session,
                          const struct process *process)
 {
-    checkup_probes(checkup, session, "pid provider", "pid$target:::entry");
-    if (process_find_module(process, "libjvm"))
-        checkup_probes(checkup, session, "java provider", "java$target:java.lang.Thread::entry");
-    if (process_find_export(process, "zend_execute"))
-        checkup_probes(checkup, session, "php provider", "php$target:::");
+    for_each_language(language)
+        if (language->provider && language->recognize(process))
+            checkup_probes(checkup, session,
+                           arena_format(&checkup->arena, "%s provider", language->provider->name),
+                           language->sample_probes);
 }
 
 void checkup_process(struct checkup *checkup, pid_t pid)

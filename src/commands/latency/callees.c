@@ -21,12 +21,10 @@ static struct callee *child_named(struct arena *arena, struct callee *parent, co
  */
 static bool is_frame_of(const struct stack_frame *frame, const struct row *row)
 {
-    static const enum stack_kind kinds[] = {
-        [LANGUAGE_NATIVE] = STACK_NATIVE, [LANGUAGE_JAVA] = STACK_JAVA, [LANGUAGE_PHP] = STACK_PHP};
-    const char *wanted = row->language == LANGUAGE_NATIVE ? row->entry->function : row->label;
+    const char *wanted = row->language == &native_language ? row->entry->function : row->label;
     size_t length = strcspn(wanted, "(");
 
-    return frame->kind == kinds[row->language] && frame->function &&
+    return frame->kind == row->language->kind && frame->function &&
            strcspn(frame->function, "(") == length && memcmp(frame->function, wanted, length) == 0;
 }
 
@@ -64,9 +62,9 @@ static void sort_tree(struct callee *callee)
 
 /* Between a language's own frames, those of its virtual machine only get in the way. */
 static bool is_worth_showing(const struct stack_frames *frames, size_t index,
-                             enum language language)
+                             const struct language *language)
 {
-    for (size_t i = 0; language != LANGUAGE_NATIVE && i < index; i++)
+    for (size_t i = 0; language != &native_language && i < index; i++)
         if (frames->items[i].kind != STACK_NATIVE)
             return frames->items[index].kind != STACK_NATIVE;
     return true;

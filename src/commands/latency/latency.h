@@ -9,6 +9,7 @@
 #include "abi/timing.h"
 #include "base/table.h"
 #include "commands/command.h"
+#include "languages/language.h"
 
 enum {
     LATENCY_SAMPLES_PER_SECOND = 997, /* for --callees; a prime, to stay out of step with timers */
@@ -28,16 +29,10 @@ struct latency_settings {
     bool print_script;
 };
 
-enum language {
-    LANGUAGE_NATIVE,
-    LANGUAGE_JAVA,
-    LANGUAGE_PHP,
-};
-
 /* One name from the command line. */
 struct subject {
     const char *name;
-    enum language language;
+    const struct language *language;
     const char *description; /* all but the probe's name: "pid$target:libc:malloc" */
     bool is_timed_by_agent;
     bool has_matched;
@@ -73,7 +68,7 @@ struct amount {
 struct row {
     const char *label;
     const char *uri; /* NULL unless grouped by it */
-    enum language language;
+    const struct language *language;
     const struct probe *entry; /* NULL if only its name is known */
     bool is_skipped;
     double ns_per_unit;

@@ -76,7 +76,8 @@ struct row *rows_find_function(struct latency *latency, const char *module, cons
     struct row *row = find_row(latency, module, function, NULL, &is_new);
 
     if (is_new)
-        *row = (struct row){string_escaped(&latency->arena, function), .ns_per_unit = 1};
+        *row = (struct row){string_escaped(&latency->arena, function), .language = &native_language,
+                            .ns_per_unit = 1};
     return row;
 }
 

@@ -8,7 +8,7 @@
 
 enum group {
     NATIVE = 1,
-    MANAGED = 2, /* Java and PHP, whose every entry has its return */
+    MANAGED = 2, /* a runtime's, whose every entry has its return */
     BOTH = NATIVE | MANAGED,
 };
 
@@ -23,7 +23,7 @@ struct writer {
 static bool is_in(const struct subject *subject, enum group group)
 {
     return !subject->is_timed_by_agent &&
-           group & (subject->language == LANGUAGE_NATIVE ? NATIVE : MANAGED);
+           group & (subject->language == &native_language ? NATIVE : MANAGED);
 }
 
 static bool has_any(const struct writer *w, enum group group)
@@ -253,9 +253,10 @@ void latency_script(struct latency *latency, struct text *out)
 {
     const struct latency_settings *settings = latency->settings;
     bool has_uri = latency_wants_uri(settings);
-    struct writer w = {latency, out,
-                       has_uri ? "probemod, probefunc, php_uri" : "probemod, probefunc",
-                       "this->start", has_uri ? "php_uri" : "\"\""};
+    const char *uri = has_uri ? languages_request_uri() : "\"\"";
+    const char *key = has_uri ? arena_format(&latency->arena, "probemod, probefunc, %s", uri)
+                              : "probemod, probefunc";
+    struct writer w = {latency, out, key, "this->start", uri};
 
     if (!has_any(&w, BOTH))
         return;

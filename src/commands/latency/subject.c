@@ -6,59 +6,26 @@
 #include "elf/debug_info.h"
 #include "process/process.h"
 
-static const char *const provider_names[] = {
-    [LANGUAGE_NATIVE] = "pid", [LANGUAGE_JAVA] = "java", [LANGUAGE_PHP] = "php"};
-
-static const char *const separators[] = {
-    [LANGUAGE_NATIVE] = ":", [LANGUAGE_JAVA] = ".", [LANGUAGE_PHP] = "::"};
-
 struct candidates {
-    struct subject items[3];
+    struct subject items[STACK_KINDS];
     size_t count;
 };
 
-/* Brackets can be part of a native name, as in operator[]. Elsewhere they are a glob's. */
-static const char *const spellable[] = {[LANGUAGE_NATIVE] = "_.*?-+\\",
-                                        [LANGUAGE_JAVA] = "_.*?-+\\[]!",
-                                        [LANGUAGE_PHP] = "_.*?-+\\[]!"};
-
 /* What a description can't spell, such as :: or a C++ argument list, matches as any character. */
-static const char *spell(struct arena *arena, enum language language, const char *start,
+static const char *spell(struct arena *arena, const struct language *language, const char *start,
                          size_t length)
 {
     char *part = arena_substring(arena, start, length);
-    char *list = language == LANGUAGE_JAVA ? strchr(part, '(') : NULL;
+    char *list = language->matches_parameters ? strchr(part, '(') : NULL;
+    /* Brackets can be part of a native name, as in operator[]. Elsewhere they are a glob's. */
+    const char *spellable = language == &native_language ? "_.*?-+\\" : "_.*?-+\\[]!";
 
-    /* The java provider matches a method's parameters apart from its name. */
     if (list && !string_equals(list + strcspn(list, ")\n:\""), ")"))
         list = NULL;
     for (char *next = part; *next && next != list; next++)
-        if (!isalnum((unsigned char)*next) && !strchr(spellable[language], *next))
+        if (!isalnum((unsigned char)*next) && !strchr(spellable, *next))
             *next = '?';
     return part;
-}
-
-static void offer(struct latency *latency, struct candidates *out, const char *name,
-                  enum language language, size_t module_length, const char *function)
-{
-    struct arena *arena = &latency->arena;
-    const char *module = name + (name[0] == '\\' && module_length > 0);
-
-    function += function[0] == '\\';
-    out->items[out->count++] = (struct subject){
-        name, language,
-        arena_format(arena, "%s$target:%s:%s", provider_names[language],
-                     spell(arena, language, module, module_length - (module - name)),
-                     spell(arena, language, function, strlen(function)))};
-}
-
-/* The last of these characters before any argument list. */
-static const char *last_separator(const char *name, const char *characters)
-{
-    for (size_t at = strcspn(name, "("); at > 0; at--)
-        if (strchr(characters, name[at - 1]))
-            return name + at - 1;
-    return NULL;
 }
 
 static struct process *first_target(struct latency *latency)
@@ -73,27 +40,21 @@ static struct process *first_target(struct latency *latency)
 static struct candidates interpret(struct latency *latency, const char *name)
 {
     struct process *process = first_target(latency);
-    /* A java that has only just started has its launcher's library, and no JVM yet. */
-    bool may_be_java = !process || process_find_module(process, "libjvm") ||
-                       process_find_module(process, "libjli");
-    bool is_php = process && process_find_export(process, "zend_execute");
-    size_t first_colon = strcspn(name, ":");
-    const char *scope = last_separator(name, ":");
-    const char *dot = last_separator(name, ".#");
+    struct arena *arena = &latency->arena;
     struct candidates out = {0};
+    struct function_name parts;
 
-    if (name[first_colon] == ':' && name[first_colon + 1] != ':') {
-        offer(latency, &out, name, LANGUAGE_NATIVE, first_colon, name + first_colon + 1);
-        return out;
+    for_each_language(language) {
+        if (!language->parse_name || !language->parse_name(name, process, &parts))
+            continue;
+        out.items[out.count++] = (struct subject){
+            name, language,
+            arena_format(arena, "%s$target:%s:%s", language->provider->name,
+                         spell(arena, language, parts.scope, parts.scope_length),
+                         spell(arena, language, parts.function, strlen(parts.function)))};
+        if (parts.is_certain)
+            break;
     }
-    if (strchr(name, '\\') || (!dot && (is_php || (scope && !process))))
-        offer(latency, &out, name, LANGUAGE_PHP, scope ? scope - 1 - name : 0,
-              scope ? scope + 1 : name);
-    if (may_be_java && (scope || dot))
-        offer(latency, &out, name, LANGUAGE_JAVA, scope ? scope - 1 - name : dot - name,
-              (scope ? scope : dot) + 1);
-    if (!strchr(name, '\\'))
-        offer(latency, &out, name, LANGUAGE_NATIVE, 0, name);
     return out;
 }
 
@@ -128,11 +89,11 @@ static void append_as_name(const char *probe, size_t length, struct text *out)
     const char *function = module ? memchr(module + 1, ':', probe + length - module - 1) : NULL;
     const char *name = memrchr(probe, ':', length);
 
-    for (size_t language = 0; function && name > function && language < COUNT_OF(separators);
-         language++)
-        if (string_starts_with(probe, provider_names[language]))
+    for_each_language(language)
+        if (function && name > function && language->provider &&
+            string_starts_with(probe, language->provider->name))
             text_printf(out, "%s%.*s%s%.*s", out->length ? ", " : "", (int)(function - module - 1),
-                        module + 1, function == module + 1 ? "" : separators[language],
+                        module + 1, function == module + 1 ? "" : language->separator,
                         (int)(name - function - 1), function + 1);
 }
 
@@ -205,9 +166,9 @@ bool subject_resolve(struct latency *latency, const char *name, struct error *er
     struct process *process = first_target(latency);
 
     subject.is_timed_by_agent =
-        (subject.language != LANGUAGE_NATIVE || (settings->fast && subject.has_matched)) &&
+        (subject.language != &native_language || (settings->fast && subject.has_matched)) &&
         !needs_each_call && timers_are_usable();
-    if (subject.language == LANGUAGE_NATIVE && process)
+    if (subject.language == &native_language && process)
         latency->watches_catches = process_find_export(process, "__cxa_begin_catch");
     vector_push_in(&latency->arena, &latency->subjects, subject);
     return true;
@@ -233,7 +194,7 @@ static void introduce(struct latency *latency, const struct subject *subject,
 
     text_append_escaped(&label, entry->module, strlen(entry->module));
     if (entry->module[0])
-        text_append_string(&label, separators[subject->language]);
+        text_append_string(&label, subject->language->separator);
     text_append_escaped(&label, entry->function, strlen(entry->function));
     row->label = arena_string(&latency->arena, text_string(&label));
     row->language = subject->language;
@@ -248,14 +209,14 @@ static void time_by_script(struct latency *latency, const struct row *row, bool 
     const struct probe *entry = row->entry;
     const char *description =
         arena_format(arena, "%s:%s:%s", entry->provider_name,
-                     spell(arena, LANGUAGE_NATIVE, entry->module, strlen(entry->module)),
-                     spell(arena, LANGUAGE_NATIVE, entry->function, strlen(entry->function)));
+                     spell(arena, &native_language, entry->module, strlen(entry->module)),
+                     spell(arena, &native_language, entry->function, strlen(entry->function)));
 
     if (!is_one_of_many)
         notice(latency->notifier, "%s can't be timed inside the process, so it gets probes",
                row->label);
     vector_push_in(arena, &latency->subjects,
-                   (struct subject){row->label, LANGUAGE_NATIVE, description, .has_matched = true,
+                   (struct subject){row->label, &native_language, description, .has_matched = true,
                                     .is_fallback = true});
 }
 
@@ -267,12 +228,12 @@ static bool adopt(struct latency *latency, const struct subject *subject, struct
 
     if (!row->entry) {
         introduce(latency, subject, entry, row);
-        if (subject->language == LANGUAGE_NATIVE && !is_glob)
+        if (subject->language == &native_language && !is_glob)
             warn_of_inlined_copies(latency, row);
     }
     if (!subject->is_timed_by_agent || timers_add(latency, entry, row, error))
         return true;
-    if (subject->language == LANGUAGE_NATIVE && !latency->has_script) {
+    if (subject->language == &native_language && !latency->has_script) {
         time_by_script(latency, row, is_glob);
         return true;
     }
@@ -292,7 +253,7 @@ bool subject_find_probes(struct latency *latency, struct error *error)
         struct probes probes = {0};
         struct error gone; /* the process may have exited since it changed */
 
-        if (subject.is_fallback || (subject.language != LANGUAGE_NATIVE && !latency->has_script))
+        if (subject.is_fallback || (subject.language != &native_language && !latency->has_script))
             continue;
         match(latency, &subject, true, &probes, &gone);
         latency->subjects.items[at].has_matched |= probes.count > 0;

@@ -8,6 +8,7 @@
 #include <bpf/bpf.h>
 
 #include "base/clock.h"
+#include "languages/language.h"
 #include "process/children.h"
 #include "report/stack_report.h"
 #include "stacks/blocked_threads.h"
@@ -46,10 +47,10 @@ static bool wants_uri(const struct sampling *sampling)
     return sampling->uri || sampling->is_grouped_by_uri;
 }
 
-#define URI_STATEMENTS                        \
-    "this->path = php_request_uri();\n"       \
-    "this->uri = profile_hash(this->path);\n" \
-    "@uris[this->uri, stringof(this->path)] = count();\n"
+#define URI_STATEMENTS                                \
+    "{ this->path = %s;\n"                            \
+    "this->uri = profile_hash((char *)this->path);\n" \
+    "@uris[this->uri, this->path] = count();\n"
 
 #define ON_CPU_ENDING                                                   \
     "@profile[ustack(%d), stack(%d), this->uri, profile_name_word(0), " \
@@ -72,7 +73,8 @@ static void write_script(const struct sampler *sampler, struct text *script)
     else
         text_printf(script, "profile:::profile-%" PRIu64 "\n", sampling->hz);
     write_predicate(sampler->host, script);
-    text_append_string(script, wants_uri(sampling) ? "{ " URI_STATEMENTS : "{ this->uri = 0;\n");
+    text_printf(script, wants_uri(sampling) ? URI_STATEMENTS : "{ this->uri = 0;\n",
+                languages_request_uri());
     text_printf(script, sampling->is_off_cpu ? OFF_CPU_ENDING : ON_CPU_ENDING, STACK_MAX_DEPTH,
                 STACK_MAX_DEPTH);
 }
@@ -205,7 +207,7 @@ static bool read_uris(struct sampler *sampler, struct error *error)
                 arena_string(arena, escaped.bytes);
     }
     if (sampler->uris.count == 0)
-        notice(sampler->host->notifier, "no stack was taken while PHP was serving a request");
+        notice(sampler->host->notifier, "no stack was taken while a request was being served");
     text_close(&escaped);
     return true;
 }

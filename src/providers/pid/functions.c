@@ -79,9 +79,8 @@ bool function_is_in_file(const struct function *function, uint64_t address, stru
     error_set(error,
               "the process has moved the code of %s out of its file, where no uprobe sees it",
               module->name);
-    if (string_starts_with(module->name, "php"))
-        error_fix(error, "run PHP with opcache.huge_code_pages=0");
-    return false;
+    return error_fix(error,
+                     "Switch off its huge pages for code, as opcache.huge_code_pages=0 does.");
 }
 
 static uint64_t first_byte_to_check(const struct function *function, uint64_t address)

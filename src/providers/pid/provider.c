@@ -337,6 +337,7 @@ static bool pid_typed_argument(void *self, const struct probe *shown, unsigned i
 
 const struct provider pid_provider = {
     .name = "pid",
+    .is_followed_by_pid = true,
     .open = pid_open,
     .match = pid_match,
     .suggest = pid_suggest,

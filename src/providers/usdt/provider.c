@@ -47,12 +47,6 @@ static void *usdt_open(struct host *host)
     return provider;
 }
 
-/* PHP's own notes are of this kind: the php provider offers the same probes, and more. */
-static bool belongs_to_another(const char *name)
-{
-    return string_equals(name, "pid") || string_equals(name, "php") || string_equals(name, "java");
-}
-
 static const char *with_dashes(struct arena *arena, const char *name)
 {
     char *result = arena_string(arena, name);
@@ -107,7 +101,7 @@ static const struct usdt_probes *probes_of(struct usdt_provider *provider,
     if (elf_descriptor(module->elf) >= 0)
         usdt_read_notes(module->elf, &provider->arena, &notes);
     vector_for_each(note, &notes)
-        if (!belongs_to_another(note->provider))
+        if (!provider->host->has_process_provider(provider->host, note->provider))
             add_note(&provider->arena, module, note, *probes);
     return *probes;
 }
@@ -125,7 +119,7 @@ static struct process_list find_processes(struct usdt_provider *provider,
     pid_t pid = 0;
 
     if (naming_split_provider(&provider->arena, pattern->provider, &name, &pid) &&
-        belongs_to_another(name))
+        provider->host->has_process_provider(provider->host, name))
         return found;
     vector_for_each(target, &host->targets) {
         /* A provider's own name may end in a digit, as in "sqlite3". */

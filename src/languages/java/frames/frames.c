@@ -204,8 +204,11 @@ static void prepare(void *self, struct process *process)
     publish(frames, jvm);
 }
 
-void java_frames_refresh(struct java_frames *frames)
+/* A JVM makes its code cache some time after it has loaded its library. */
+static void refresh(void *self)
 {
+    struct java_frames *frames = self;
+
     vector_for_each(jvm, &frames->jvms)
         if ((*jvm)->attempts_left > 0)
             publish(frames, *jvm);
@@ -272,18 +275,20 @@ static void name(void *self, struct process *process, const struct stack_entry *
     vector_push(out, frame);
 }
 
-struct java_frames *java_frames_open(struct stacks *stacks, struct stack_maps maps)
+static void *open_frames(struct stacks *stacks, struct stack_maps maps,
+                         const struct notifier *notifier)
 {
-    static const struct stack_language_support support = {STACK_JAVA, prepare, name};
     struct java_frames *frames = memory_alloc(sizeof(*frames));
 
     *frames = (struct java_frames){stacks, maps};
-    stacks_add_language(stacks, &support, frames);
+    (void)notifier;
     return frames;
 }
 
-void java_frames_close(struct java_frames *frames)
+static void close_frames(void *self)
 {
+    struct java_frames *frames = self;
+
     vector_for_each(jvm, &frames->jvms) {
         hotspot_close(&(*jvm)->vm);
         table_close(&(*jvm)->methods);
@@ -292,3 +297,5 @@ void java_frames_close(struct java_frames *frames)
     arena_close(&frames->arena);
     free(frames);
 }
+
+const struct frame_namer java_frame_namer = {open_frames, prepare, refresh, name, close_frames};

@@ -47,6 +47,7 @@ static __always_inline bool find_context(struct workspace *space, struct context
     out->state = (struct java_walk *)out->walk->java.words;
     out->jvm = bpf_map_lookup_elem(&java_processes, &out->walk->stack.pid);
     out->walk->java.is_absent = !out->jvm;
+    out->walk->is_urgent |= out->jvm != NULL;
     return out->jvm != NULL;
 }
 

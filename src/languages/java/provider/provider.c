@@ -22,19 +22,12 @@ struct java {
     VECTOR(struct jvm *) jvms;
 };
 
-static int find_map(void *context, const char *name, struct error *error)
-{
-    struct host *host = context;
-
-    return host->map_fd(host, name, error);
-}
-
 static void *java_open(struct host *host)
 {
     struct java *java = ARENA_NEW(host->arena, struct java);
 
     java->host = host;
-    java->frames = java_frames_open(host->stacks, (struct stack_maps){find_map, host});
+    java->frames = stacks_language(host->stacks, STACK_JAVA);
     return java;
 }
 
@@ -246,7 +239,6 @@ static bool java_refresh(void *self, bool *changed, struct error *error)
 {
     struct java *java = self;
 
-    java_frames_refresh(java->frames);
     vector_for_each(jvm, &java->jvms)
         if (!jvm_refresh(*jvm, changed, error))
             return false;
@@ -275,11 +267,11 @@ static void java_close(void *self)
     vector_for_each(jvm, &java->jvms)
         jvm_close(*jvm);
     vector_close(&java->jvms);
-    java_frames_close(java->frames);
 }
 
 const struct provider java_provider = {
     .name = PREFIX,
+    .is_followed_by_pid = true,
     .open = java_open,
     .match = java_match,
     .suggest = java_suggest,

@@ -4,8 +4,16 @@
 #include <bpf/bpf.h>
 
 #include "arch/registers.h"
+#include "base/memory.h"
 #include "languages/php/arch/vm.h"
 #include "languages/php/zend/runtime.h"
+
+struct php_frames {
+    struct stack_maps maps;
+    const struct notifier *notifier;
+    struct table refused; /* files that the user has been told about */
+    struct arena names;   /* of the frame that was named last */
+};
 
 /* GCC moves the rare opcodes out of execute_ex, and describes that part right after the function.
  */
@@ -103,10 +111,23 @@ static void name(void *self, struct process *process, const struct stack_entry *
     vector_push(out, frame);
 }
 
-const struct stack_language_support php_frames_support = {STACK_PHP, prepare, name};
-
-void php_frames_close(struct php_frames *frames)
+static void *open_frames(struct stacks *stacks, struct stack_maps maps,
+                         const struct notifier *notifier)
 {
+    struct php_frames *frames = memory_alloc(sizeof(*frames));
+
+    (void)stacks;
+    *frames = (struct php_frames){maps, notifier};
+    return frames;
+}
+
+static void close_frames(void *self)
+{
+    struct php_frames *frames = self;
+
     table_close(&frames->refused);
     arena_close(&frames->names);
+    free(frames);
 }
+
+const struct frame_namer php_frame_namer = {open_frames, prepare, NULL, name, close_frames};

@@ -23,18 +23,13 @@ struct attachment {
 
 struct php_provider {
     struct host *host;
-    struct php_frames frames;
+    struct php_frames *frames;
     struct firing firing;
     VECTOR(struct php_tracee *) tracees;
     VECTOR(struct attachment) attachments;
     bool follows_targets;
     bool has_surveyed;
 };
-
-static int map_descriptor(void *host, const char *name, struct error *error)
-{
-    return ((struct host *)host)->map_fd(host, name, error);
-}
 
 /* The site is site_php_event(selector, arguments). */
 static struct firing site_firing(struct arena *arena)
@@ -54,8 +49,7 @@ static void *php_open(struct host *host)
     struct php_provider *self = memory_alloc(sizeof(*self));
 
     self->host = host;
-    self->frames = (struct php_frames){{map_descriptor, host}, host->notifier};
-    stacks_add_language(host->stacks, &php_frames_support, &self->frames);
+    self->frames = stacks_language(host->stacks, STACK_PHP);
     return self;
 }
 
@@ -310,10 +304,10 @@ static void follow_targets(struct php_provider *self)
         struct process *process = processes_find(self->host->processes, target->pid);
 
         if (process)
-            php_frames_follow(&self->frames, process);
+            php_frames_follow(self->frames, process);
     }
     vector_for_each(tracee, &self->tracees)
-        php_frames_follow(&self->frames, (*tracee)->runtime.process);
+        php_frames_follow(self->frames, (*tracee)->runtime.process);
     self->follows_targets = true;
 }
 
@@ -344,7 +338,7 @@ static bool php_refresh(void *context, bool *changed, struct error *error)
         if (!php_tracee_refresh(tracee, changed, error))
             return false;
         if (self->follows_targets && tracee->runtime.module != before)
-            php_frames_follow(&self->frames, tracee->runtime.process);
+            php_frames_follow(self->frames, tracee->runtime.process);
     }
     return true;
 }
@@ -368,12 +362,12 @@ static void php_close(void *context)
     }
     vector_close(&self->tracees);
     vector_close(&self->attachments);
-    php_frames_close(&self->frames);
     free(self);
 }
 
 const struct provider php_provider = {
     .name = "php",
+    .is_followed_by_pid = true,
     .open = php_open,
     .match = php_match,
     .suggest = php_suggest,

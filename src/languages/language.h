@@ -1,0 +1,64 @@
+/*
+ * All that the rest of sonde knows of a language. Its parts are the interfaces of the layers that
+ * it takes part in, and the engine hands each to its layer when a session opens.
+ */
+#pragma once
+
+#include "abi/languages.h"
+#include "providers/provider.h"
+#include "stacks/stacks.h"
+
+/* A name as typed, in the two parts that a probe description has for it. Both point into it. */
+struct function_name {
+    const char *scope; /* a class or a module; not terminated */
+    size_t scope_length;
+    const char *function;
+    bool is_certain; /* no other language spells a name like this */
+};
+
+/* Only name, kind and recognize are required. */
+struct language {
+    const char *name;     /* of its frames in reports, and of its provider */
+    enum stack_kind kind; /* of those frames */
+    unsigned hue;         /* of those frames in a flame graph, in degrees */
+
+    /* Whether the process has this runtime, in any version, or is about to. It only reads. */
+    bool (*recognize)(const struct process *);
+
+    const struct frame_namer *frames;
+
+    /* Its functions' probes are NAMEPID:SCOPE:FUNCTION:entry, :return and :unwind. */
+    const struct provider *provider;
+
+    /*
+     * Whether `typed` could be one of its functions in this process, which is NULL if there is
+     * none to look at. Needed with a provider, as are the next two.
+     */
+    bool (*parse_name)(const char *typed, const struct process *, struct function_name *out);
+    const char *separator;     /* between a scope and a function */
+    const char *sample_probes; /* a description that `doctor` expects to match */
+    bool matches_parameters;   /* the provider takes a list of them after a function's name */
+
+    const char *request_uri; /* in D: the path of the request that is being served, or "" */
+};
+
+#define DECLARE_LANGUAGE(name, NAME) extern const struct language name##_language;
+FOR_EACH_LANGUAGE(DECLARE_LANGUAGE)
+
+/* Machine code, whatever it was compiled from. It is last, since any process has some. */
+extern const struct language native_language;
+
+extern const struct language *const languages[]; /* ends with NULL */
+
+#define for_each_language(language)                                                       \
+    for (const struct language *const *language##_at = languages, *language = *languages; \
+         language; language = *++language##_at)
+
+/* The request_uri of the first language that has one. */
+const char *languages_request_uri(void);
+
+/* For parse_name: the last of these characters before any argument list, or NULL. */
+const char *function_name_separator(const char *typed, const char *characters);
+
+/* Whether it is "module:function", which only native code is named by. */
+bool function_name_has_module(const char *typed);

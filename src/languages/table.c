@@ -1,0 +1,59 @@
+/* The languages, and native code as the last of them. */
+#include "languages/language.h"
+
+#include <string.h>
+
+extern const struct provider pid_provider;
+
+#define LANGUAGE_ROW(name, NAME) &name##_language,
+const struct language *const languages[] = {FOR_EACH_LANGUAGE(LANGUAGE_ROW)
+                                                LANGUAGE_ROW(native, NATIVE) NULL};
+
+const char *languages_request_uri(void)
+{
+    for_each_language(language)
+        if (language->request_uri)
+            return language->request_uri;
+    return "\"\"";
+}
+
+const char *function_name_separator(const char *typed, const char *characters)
+{
+    for (size_t at = strcspn(typed, "("); at > 0; at--)
+        if (strchr(characters, typed[at - 1]))
+            return typed + at - 1;
+    return NULL;
+}
+
+bool function_name_has_module(const char *typed)
+{
+    const char *colon = strchr(typed, ':');
+
+    return colon && colon[1] != ':';
+}
+
+static bool has_program(const struct process *process)
+{
+    return process->executable != NULL;
+}
+
+static bool parse_native_name(const char *typed, const struct process *process,
+                              struct function_name *out)
+{
+    size_t length = function_name_has_module(typed) ? strcspn(typed, ":") : 0;
+
+    (void)process;
+    *out = (struct function_name){typed, length, typed + length + function_name_has_module(typed)};
+    return true;
+}
+
+const struct language native_language = {
+    .name = "native",
+    .kind = STACK_NATIVE,
+    .hue = 14,
+    .recognize = has_program,
+    .provider = &pid_provider,
+    .parse_name = parse_native_name,
+    .separator = ":",
+    .sample_probes = "pid$target:::entry",
+};
