@@ -10,10 +10,7 @@
 #include <stdint.h>
 
 #include "abi/needs.h"
-
-#ifdef __x86_64__
-#include "agents/arch/x86_64/machine.h"
-#endif
+#include "agents/arch/machine.h"
 
 /* Marks a function or variable that sonde looks up with agent_symbol(). */
 #define AGENT_EXPORT __attribute__((visibility("protected"), used))

@@ -9,13 +9,10 @@
  */
 #pragma once
 
+#include "abi/arch/heap_call.h"
 #include "abi/heap/setup.h"
 #include "abi/unwind_rule.h"
 #include "agents/common/agent.h"
-
-#ifdef __x86_64__
-#include "abi/arch/x86_64/heap_call.h"
-#endif
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)

@@ -4,11 +4,8 @@
  * opens it again. So a hit is never lost, and never waits for sonde.
  */
 #include "abi/recorder.h"
+#include "abi/arch/hook_frame.h"
 #include "agents/common/agent.h"
-
-#ifdef __x86_64__
-#include "abi/arch/x86_64/hook_frame.h"
-#endif
 
 #define HOOK AGENT_EXPORT __attribute__((no_caller_saved_registers)) void
 #define INLINE static inline __attribute__((always_inline))

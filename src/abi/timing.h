@@ -12,9 +12,7 @@
 #include <stdint.h>
 
 /* For timing_ticks. sonde measures the rate of that clock, and checks first that it is steady. */
-#ifdef __x86_64__
-#include "abi/arch/x86_64/ticks.h"
-#endif
+#include "abi/arch/ticks.h"
 
 enum {
     TIMING_SHARDS = 16,

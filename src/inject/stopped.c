@@ -16,6 +16,7 @@
 #include <sys/ptrace.h>
 #include <unistd.h>
 
+#include "arch/shadow_stack.h"
 #include "arch/thread_state.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -120,7 +121,7 @@ static bool seize_thread(struct stopping *stopping, const char *name)
         struct stopped_thread thread = {
             .tid = status_tid(stopping),
             .has_seccomp = status_number(stopping, "\nSeccomp:", 0) != 0,
-            .has_shadow_stack = *status_field(stopping, "\nx86_Thread_features:\tshstk") != '\0',
+            .has_shadow_stack = *status_field(stopping, shadow_stack_status) != '\0',
         };
 
         if (!sleeper_observe(&thread.sleeper, stopping->stopped->process, name,

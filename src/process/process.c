@@ -12,6 +12,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "arch/shadow_stack.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/root.h"
@@ -152,9 +153,9 @@ static bool asks_for_shadow_stack(const struct text *environment)
 {
     for (size_t at = 0; at < environment->length; at += strlen(environment->bytes + at) + 1) {
         const char *entry = environment->bytes + at;
+        const char *tunable = strstr(entry, shadow_stack_tunable);
 
-        if (string_starts_with(entry, "GLIBC_TUNABLES=") && strstr(entry, "SHSTK") &&
-            !strstr(entry, "-SHSTK"))
+        if (string_starts_with(entry, "GLIBC_TUNABLES=") && tunable && tunable[-1] != '-')
             return true;
     }
     return false;
@@ -165,7 +166,7 @@ bool process_may_have_shadow_stack(const struct process *process)
     struct text text = {0};
     bool may_have =
         (read_entry(process->memory_directory, "status", &text) &&
-         strstr(text_string(&text), "\nx86_Thread_features:\tshstk")) ||
+         strstr(text_string(&text), shadow_stack_status)) ||
         (read_entry(process->memory_directory, "environ", &text) && asks_for_shadow_stack(&text));
 
     text_close(&text);

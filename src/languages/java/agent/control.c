@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #include "abi/timing.h"
-#include "base/clock.h"
 #include "languages/java/agent/commit.h"
 #include "languages/java/agent/compilers.h"
 #include "languages/java/agent/hooks.h"
@@ -200,7 +199,7 @@ static bool receive_request(struct session *session)
 static void nap(void)
 {
     pthread_mutex_unlock(&agent.lock);
-    clock_sleep_ns(RETRY_MS * NS_PER_MS);
+    poll(NULL, 0, RETRY_MS);
     pthread_mutex_lock(&agent.lock);
 }
 

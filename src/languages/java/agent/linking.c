@@ -8,7 +8,6 @@
 #include <string.h>
 #include <time.h>
 
-#include "base/clock.h"
 #include "languages/java/agent/control.h"
 #include "languages/java/agent/methods.h"
 
@@ -114,16 +113,24 @@ static void nap_in_vm(void)
     JVM_FUNCTION(lock_function, unlock)(monitor);
 }
 
+static int64_t now_ms(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
 static void wait_for_sessions(const struct klass *klass)
 {
-    uint64_t deadline_ns = clock_read_ns(CLOCK_MONOTONIC) + JAVA_HOLD_LIMIT_MS * NS_PER_MS;
+    int64_t deadline_ms = now_ms() + JAVA_HOLD_LIMIT_MS;
     struct ticket tickets[JAVA_MAX_SESSIONS];
 
     for (unsigned i = 0; i < JAVA_MAX_SESSIONS; i++)
         tickets[i] = announce(&agent.sessions[i], klass);
     for (unsigned i = 0; i < JAVA_MAX_SESSIONS; i++) {
         while (is_waiting(&agent.sessions[i], tickets[i])) {
-            if (clock_read_ns(CLOCK_MONOTONIC) > deadline_ns) {
+            if (now_ms() > deadline_ms) {
                 give_up(&agent.sessions[i]);
                 break;
             }

@@ -1,11 +1,8 @@
 /* The part of the Java agent that is written for each processor. */
 #pragma once
 
+#include "languages/java/abi/arch/frames.h"
 #include "languages/java/agent/jvm.h"
-
-#ifdef __x86_64__
-#include "languages/java/abi/arch/x86_64/frames.h"
-#endif
 
 #define STUBS extern __attribute__((visibility("hidden"))) char
 

@@ -6,7 +6,6 @@
 
 #include <sys/mman.h>
 
-#include "base/macros.h"
 #include "languages/java/agent/interpreter.h"
 #include "languages/java/agent/natives.h"
 
@@ -33,7 +32,7 @@ void methods_want(unsigned session, const struct java_method_request *request)
     uint32_t *index = find_index(request->hash);
 
     if (*index == 0) {
-        if (methods.last_index + 1 == COUNT_OF(methods.traced)) {
+        if (methods.last_index + 1 == 1 << METHOD_INDEX_BITS) {
             count_loss(1U << session, JAVA_LOSS_METHOD);
             return;
         }
@@ -90,7 +89,7 @@ static bool set_index(const struct method *method, uint32_t index)
     if (*place == 0 && vacant)
         place = vacant;
     if (*place == 0) {
-        if (methods.used_slots >= COUNT_OF(methods.slots) / 4 * 3)
+        if (methods.used_slots >= (1 << METHOD_SLOT_BITS) / 4 * 3)
             return false;
         methods.used_slots++;
     }
