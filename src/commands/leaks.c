@@ -1,8 +1,7 @@
-/* `sonde leaks`: its options, and the loop that takes snapshots and writes reports. */
+/* `sonde leaks`: its options, and the snapshots and reports that it has the session time. */
 #include "commands/command.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -10,7 +9,6 @@
 #include "heap/report/reports.h"
 #include "report/stack_report.h"
 
-#define LONGEST_POLL_NS (50 * NS_PER_MS)
 #define USUAL_SAMPLE_BYTES (UINT64_C(512) << 10)
 #define LARGEST_SAMPLE_BYTES (UINT64_C(1) << 32)
 #define OPTION(field) offsetof(struct settings, options.field)
@@ -26,13 +24,14 @@ struct settings {
 };
 
 struct run {
-    struct invocation *invocation;
+    struct session *session;
     const struct leaks_options *options;
     const struct tracker *tracker;
     void *tracking;
     struct history history;
     uint64_t rest_until_ns;
     bool found_leaks;
+    int status;
 };
 
 static const struct command_option command_options[] = {
@@ -106,7 +105,6 @@ static bool complete_options(struct invocation *invocation, struct error *error)
 
     options->command = session->commands.count ? session->commands.items[0] : NULL;
     options->pid = session->pids.count ? session->pids.items[0] : 0;
-    options->duration_ns = session->duration_ns;
     options->in_kernel |= options->pins || options->unpins;
     options->owns_output = (options->as_json || options->as_folded) && !session->output_path;
     if (settings->samples && !options->sample_bytes)
@@ -152,7 +150,7 @@ static bool write_flame_graph(const struct run *run, const struct report *report
 }
 
 /* Folded stacks from several moments would add up to nonsense, so they are written once. */
-static bool write_output(const struct run *run, const struct report *report, struct error *error)
+static void write_output(const struct run *run, const struct report *report)
 {
     struct text output = {0};
 
@@ -164,12 +162,9 @@ static bool write_output(const struct run *run, const struct report *report, str
         report_as_folded(report, &output);
     vector_for_each(drop, &report->snapshot->drops)
         if (drop->count && report->is_final && (run->options->as_json || run->options->as_folded))
-            notice(run->invocation->session.notifier, "%" PRIu64 " %s", drop->count, drop->what);
-
-    bool ok = command_write(run->invocation, &output, error);
-
+            notice(session_host(run->session)->notifier, "%" PRIu64 " %s", drop->count, drop->what);
+    session_write(run->session, text_string(&output), output.length);
     text_close(&output);
-    return ok;
 }
 
 static bool write_report(struct run *run, bool is_final, struct error *error)
@@ -181,104 +176,84 @@ static bool write_report(struct run *run, bool is_final, struct error *error)
     if (ok) {
         report_build(&report, &run->history);
         run->found_leaks = report_has_leaks(&report);
-        ok = (!run->options->flamegraph_path || write_flame_graph(run, &report, error)) &&
-             write_output(run, &report, error);
+        ok = !run->options->flamegraph_path || write_flame_graph(run, &report, error);
+        write_output(run, &report);
     }
     report_close(&report);
     snapshot_close(&snapshot);
     return ok;
 }
 
-static uint64_t time_after(uint64_t start_ns, uint64_t duration_ns)
+static bool on_turn(void *context, struct error *error)
 {
-    return duration_ns && start_ns + duration_ns > start_ns ? start_ns + duration_ns : UINT64_MAX;
+    struct run *run = context;
+
+    if (run->tracker->turn && !run->tracker->turn(run->tracking))
+        session_stop(run->session);
+    return clock_now_ns() < MAX(history_next_sample_ns(&run->history), run->rest_until_ns) ||
+           extend_history(run, error);
+}
+
+static bool on_interval(void *context, struct error *error)
+{
+    return write_report(context, false, error);
 }
 
 static bool track(struct run *run, struct error *error)
 {
-    uint64_t end_ns = time_after(run->history.start_ns, run->options->duration_ns);
-    uint64_t report_ns = time_after(run->history.start_ns, run->options->interval_ns);
-    bool is_over = false;
-    bool ok = true;
+    const struct notifier *notifier = session_host(run->session)->notifier;
+    struct session_hooks hooks = {run, .turn = on_turn, .interval_ns = run->options->interval_ns,
+                                  .interval = on_interval};
+    struct error later;
 
-    for (uint64_t now_ns;
-         ok && !is_over && !interrupts_count() && (now_ns = clock_now_ns()) < end_ns;) {
-        uint64_t sample_ns = MAX(history_next_sample_ns(&run->history), run->rest_until_ns);
-        uint64_t next_ns = MIN(MIN(sample_ns, report_ns), end_ns);
-
-        if (now_ns >= report_ns) {
-            ok = write_report(run, false, error);
-            while (report_ns <= clock_now_ns())
-                report_ns = time_after(report_ns, run->options->interval_ns);
-        } else if (now_ns >= sample_ns) {
-            ok = extend_history(run, error);
-        }
-        ok = ok &&
-             run->tracker->poll(run->tracking, MIN(next_ns - MIN(now_ns, next_ns), LONGEST_POLL_NS),
-                                &is_over, error);
-    }
-    return ok;
-}
-
-static void announce(const struct run *run)
-{
-    const struct notifier *notifier = run->invocation->session.notifier;
-
+    if (!run->tracker->start(run->tracking, error) || !session_start(run->session, &hooks, error))
+        return false;
+    history_open(&run->history, run->tracker, run->tracking);
     if (run->options->in_kernel)
         notice(notifier, "tracking the kernel's allocations; Ctrl-C to report");
     else if (run->options->pid)
         notice(notifier, "tracking process %d; Ctrl-C to report", run->options->pid);
-}
 
-static bool track_and_report(struct run *run, struct error *error)
-{
-    if (!run->tracker->start(run->tracking, error))
-        return false;
-    history_open(&run->history, run->tracker, run->tracking);
-    announce(run);
-    if (!track(run, error))
-        return false;
+    bool ok = session_run(run->session, error);
 
-    int status = run->tracker->finish ? run->tracker->finish(run->tracking) : 0;
-
-    if (!write_report(run, true, error))
-        return false;
-    /* Ctrl-C reaches the command too, which is no failure of its. */
-    run->invocation->status = interrupts_count() ? 0 : status;
-    if (run->found_leaks && run->options->error_exitcode)
-        run->invocation->status = (int)run->options->error_exitcode;
-    return true;
+    run->status = run->tracker->stop(run->tracking);
+    /* What has been gathered is worth having, whatever went wrong. */
+    return write_report(run, true, ok ? error : &later) && ok;
 }
 
 static bool run_leaks(struct invocation *invocation, struct error *error)
 {
     const struct leaks_options *options = &((struct settings *)invocation->settings)->options;
-    const struct notifier *notifier = invocation->session.notifier;
-    struct run run = {invocation, options};
-    sigset_t wakers;
+    struct session_settings settings = invocation->session;
 
     if (!complete_options(invocation, error))
         return false;
     if (options->pins || options->unpins)
-        return options->pins ? kernel_tracker_pin(options, notifier, error)
-                             : kernel_tracker_unpin(notifier, error);
+        return options->pins ? kernel_tracker_pin(options, settings.notifier, error)
+                             : kernel_tracker_unpin(settings.notifier, error);
     if (!stack_report_check_path(options->flamegraph_path, error))
         return false;
+    settings.commands.count = 0;
+    if (!options->in_kernel)
+        settings.pids.count = 0;
 
-    /* A tracker waits for SIGCHLD, so no thread that it starts may take it. */
-    interrupts_open();
-    sigemptyset(&wakers);
-    sigaddset(&wakers, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &wakers, NULL);
+    struct run run = {session_open(&settings, error), options,
+                      options->in_kernel ? &kernel_tracker : &native_tracker};
 
-    run.tracker = options->in_kernel ? &kernel_tracker : &process_tracker;
-    run.tracking = run.tracker->open(options, notifier);
+    if (!run.session)
+        return false;
+    run.tracking = run.tracker->open(session_host(run.session), options);
 
-    bool ok = track_and_report(&run, error);
+    bool ok = track(&run, error);
 
+    /* Ctrl-C reaches the command too, which is no failure of its. */
+    if (ok && run.found_leaks && options->error_exitcode)
+        invocation->status = (int)options->error_exitcode;
+    else if (ok && !interrupts_count())
+        invocation->status = run.status;
     run.tracker->close(run.tracking);
     history_close(&run.history);
-    interrupts_close();
+    session_close(run.session);
     return ok;
 }
 

@@ -210,7 +210,7 @@ static bool attach_new(struct session *session, struct error *error)
     return true;
 }
 
-static bool attach_support(struct session *session, struct error *error)
+bool attach_support(struct session *session, struct error *error)
 {
     struct support_program support;
 

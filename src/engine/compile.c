@@ -160,7 +160,8 @@ bool session_compile(struct session *session, const struct session_script *scrip
         return error_set(error, "a library map was asked for before the script was checked");
     session->script = session->host.script = compile_open_script(session, script);
     session->host.types = session->script->types;
-    if (script->source_count == 0 && !script_set_option(session->script, "empty", NULL, error))
+    session->has_clauses = script->source_count > 0;
+    if (!session->has_clauses && !script_set_option(session->script, "empty", NULL, error))
         return false;
     return parse(session, script, error) && apply_pragmas(session, error) &&
            matching_enable(session, error) &&

@@ -96,8 +96,10 @@ struct session {
     struct losses losses;
     struct overhead overhead;
 
+    bool has_clauses;  /* `script` is more than the library */
     bool has_started;  /* providers may have changed targets */
     bool is_listening; /* for threads that ask for probes */
+    bool is_looping;
     bool is_stopping;
     bool is_refreshing;
     bool has_failed; /* where no error could be returned */
@@ -125,6 +127,7 @@ bool matching_argument(void *context, const struct clause *clause, unsigned inde
 
 /* Attaches the probes that have been enabled since the last call, and starts the providers. */
 bool attach_round(struct session *session, struct error *error);
+bool attach_support(struct session *session, struct error *error);
 int attach_load_hidden(struct session *session, const struct firing *firing,
                        const struct firing_part *parts, size_t part_count, struct error *error);
 

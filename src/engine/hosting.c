@@ -50,7 +50,8 @@ static void unwatch(struct host *host, int fd)
 /* A command that has no script of its own still gets the library. */
 static bool need_generator(struct session *session, struct error *error)
 {
-    return session->generator || session_compile(session, &(struct session_script){0}, error);
+    return session->generator || (kernel_check_privileges(error) &&
+                                  session_compile(session, &(struct session_script){0}, error));
 }
 
 static int map_fd(struct host *host, const char *name, struct error *error)
@@ -110,6 +111,25 @@ static void keep_link(struct host *host, int link_fd)
     vector_push(&session_of(host)->hidden_links, link_fd);
 }
 
+static bool start_hidden(struct host *host, struct error *error)
+{
+    struct session *session = session_of(host);
+
+    session->control.drops = shared_memory(host, "drops", error);
+    return session->control.drops && attach_support(session, error) &&
+           hosting_start_stacks(session, error);
+}
+
+static uint64_t drops(struct host *host, enum drop kind)
+{
+    const struct control *control = &session_of(host)->control;
+    uint64_t total = 0;
+
+    for (uint32_t cpu = 0; control->drops && cpu < control->cpu_count; cpu++)
+        total += control_drops(control, cpu, kind);
+    return total;
+}
+
 static int stack_map(void *context, const char *name, struct error *error)
 {
     return map_fd(context, name, error);
@@ -145,6 +165,8 @@ void hosting_open(struct session *session)
         .clause = clause,
         .load_hidden = load_hidden,
         .keep_link = keep_link,
+        .start_hidden = start_hidden,
+        .drops = drops,
         .allows_replay = allows_replay,
         .load_replaying = load_replaying,
     };

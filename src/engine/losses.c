@@ -103,15 +103,6 @@ void losses_report(struct session *session, bool is_last)
         report_skipped_firings(session);
 }
 
-uint64_t session_drops(struct session *session, enum drop kind)
-{
-    uint64_t total = 0;
-
-    for (uint32_t cpu = 0; session->control.drops && cpu < session->control.cpu_count; cpu++)
-        total += control_drops(&session->control, cpu, kind);
-    return total;
-}
-
 void losses_clause_error(struct session *session, const struct record_header *record,
                          const char *message)
 {

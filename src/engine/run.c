@@ -42,7 +42,6 @@ static bool refresh_providers(struct session *session, struct error *error)
 {
     bool has_changed = false;
 
-    stacks_refresh(session->host.stacks);
     vector_for_each(open, &session->catalog.providers) {
         bool changed = false;
 
@@ -58,6 +57,7 @@ static bool refresh_providers(struct session *session, struct error *error)
 
 static void refresh(struct session *session)
 {
+    stacks_refresh(session->host.stacks);
     if (!session->has_started || session->is_refreshing || session->has_failed)
         return;
     session->is_refreshing = true;
@@ -134,6 +134,8 @@ bool session_start(struct session *session, const struct session_hooks *hooks, s
 
     if (hooks)
         session->hooks = *hooks;
+    if (!session->has_clauses)
+        return true;
     if (!open_shared(session, error) || !overhead_open(session, error) ||
         !attach_round(session, error))
         return false;
@@ -196,45 +198,56 @@ static int next_nap_ms(const struct session *session, int last_ms, bool was_busy
     return was_busy ? SHORTEST_NAP_MS : MAX(MIN(last_ms + 1, (int)longest_ms), SHORTEST_NAP_MS);
 }
 
-static bool turn(struct session *session, struct schedule *schedule, struct error *error)
+static bool serve_script(struct session *session, struct schedule *schedule, uint64_t now_ns,
+                         struct error *error)
 {
-    const struct session_hooks *hooks = &session->hooks;
-    bool was_woken = wait_for_events(session, schedule->nap_ms);
-    uint64_t now_ns = clock_now_ns();
     uint64_t work = session->consumer.record_count + session->aggregator.entry_count;
 
-    if (is_due(&schedule->refresh_ns, refresh_period_ns, now_ns) || was_woken) {
-        note_exits(session);
-        refresh(session);
-    }
-    if ((hooks->turn && !hooks->turn(hooks->context, error)) || !consumer_consume(session, error) ||
-        !drain_if_due(session, now_ns, error))
+    if (!consumer_consume(session, error) || !drain_if_due(session, now_ns, error))
         return false;
     if (is_due(&schedule->status_ns, status_period_ns, now_ns)) {
         set_wall_clock(session);
         losses_report(session, false);
         overhead_check(session);
     }
+    work = session->consumer.record_count + session->aggregator.entry_count - work;
+    schedule->nap_ms = next_nap_ms(session, schedule->nap_ms, work > 0);
+    return true;
+}
+
+static bool turn(struct session *session, struct schedule *schedule, struct error *error)
+{
+    const struct session_hooks *hooks = &session->hooks;
+    bool was_woken = wait_for_events(session, schedule->nap_ms);
+    uint64_t now_ns = clock_now_ns();
+
+    if (is_due(&schedule->refresh_ns, refresh_period_ns, now_ns) || was_woken) {
+        note_exits(session);
+        refresh(session);
+    }
+    if ((hooks->turn && !hooks->turn(hooks->context, error)) ||
+        (session->has_clauses && !serve_script(session, schedule, now_ns, error)))
+        return false;
     session->is_stopping |= now_ns >= schedule->end_ns;
     if (hooks->interval && is_due(&schedule->interval_ns, hooks->interval_ns, now_ns) &&
         !session->is_stopping && !hooks->interval(hooks->context, error))
         return false;
     session_send(session);
-    work = session->consumer.record_count + session->aggregator.entry_count - work;
-    schedule->nap_ms = next_nap_ms(session, schedule->nap_ms, work > 0);
     return true;
 }
 
 static bool should_end(const struct session *session)
 {
     return session->is_stopping || session->has_failed || session->output.failure ||
-           interrupts_count() > 0 || control_activity(&session->control) == ACTIVITY_EXITING;
+           interrupts_count() > 0 ||
+           (session->has_clauses && control_activity(&session->control) == ACTIVITY_EXITING);
 }
 
 static bool loop(struct session *session, struct error *error)
 {
     uint64_t now_ns = clock_now_ns();
     struct schedule schedule = {
+        .nap_ms = session->has_clauses ? 0 : LONGEST_NAP_MS,
         .refresh_ns = now_ns + refresh_period_ns,
         .status_ns = now_ns + status_period_ns,
         .interval_ns = now_ns + session->hooks.interval_ns,
@@ -243,7 +256,7 @@ static bool loop(struct session *session, struct error *error)
     };
 
     /* What BEGIN prints comes before anything that a child does. */
-    if (!consumer_consume(session, error))
+    if (session->has_clauses && !consumer_consume(session, error))
         return false;
     session_send(session);
     if (!should_end(session))
@@ -294,11 +307,19 @@ static bool finish(struct session *session, struct error *error)
 bool session_run(struct session *session, struct error *error)
 {
     const struct session_hooks *hooks = &session->hooks;
-    bool succeeded = loop(session, error);
     struct error later;
+
+    session->is_looping = true;
+
+    bool succeeded = loop(session, error);
 
     note_exits(session);
     succeeded = succeeded && (!hooks->ending || hooks->ending(hooks->context, error));
+    session->is_looping = false;
+    if (!session->has_clauses) {
+        attach_undo(session);
+        return succeeded;
+    }
     /* What has been gathered is worth having, whatever went wrong. */
     return finish(session, succeeded ? error : &later) && succeeded;
 }

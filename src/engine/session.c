@@ -232,8 +232,13 @@ void session_write(struct session *session, const char *bytes, size_t length)
 {
     text_append(&session->output.buffer, bytes, length);
     /* While tracing, the loop sends it with whatever else this turn writes. */
-    if (!session->has_started)
+    if (!session->has_started && !session->is_looping)
         session_flush(session);
+}
+
+void session_stop(struct session *session)
+{
+    session->is_stopping = true;
 }
 
 int session_exit_status(const struct session *session)

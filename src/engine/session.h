@@ -8,6 +8,7 @@
  *     session_close
  *
  * Between any two a command may do its own work. Totals, maps and stacks last until the close.
+ * Without a script no provider starts, and no privilege is needed until a program is loaded.
  */
 #pragma once
 
@@ -161,8 +162,8 @@ bool session_print_aggregations(struct session *session, struct error *error);
 /* Writes to -o or standard output, in order with the records. A closed output ends the run. */
 void session_write(struct session *session, const char *bytes, size_t length);
 
-/* Since the start. The session also reports them through the notifier as they happen. */
-uint64_t session_drops(struct session *session, enum drop kind);
+/* Ends the run after this turn. */
+void session_stop(struct session *session);
 
 /* The argument of the script's exit(), or 0. */
 int session_exit_status(const struct session *session);

@@ -21,7 +21,6 @@ struct leaks_options {
     uint64_t buffer_bytes; /* of a tracker's ring; 0 for its default */
     struct strings pool_allocators;
     struct strings pool_releasers;
-    uint64_t duration_ns; /* 0 for no limit */
     uint64_t interval_ns; /* 0 for one report, at the end */
 
     /* What to report. */

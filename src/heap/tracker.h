@@ -1,9 +1,8 @@
 /*
- * A tracker watches allocations and frees, and says on request what is outstanding. The command
- * does the rest: intervals, verdicts and every form of report.
+ * A tracker watches allocations and frees, and says on request what is outstanding. The session
+ * starts and follows the targets, and the command does the rest: intervals, verdicts and reports.
  *
- *     open -> start -> (poll ..., count, name_stack ...) ... -> finish, count, name_stack ... ->
- * close
+ *     open -> (turn ..., count, name_stack ...) ... -> stop, count, name_stack ... -> close
  */
 #pragma once
 
@@ -14,25 +13,23 @@
 #include "base/notice.h"
 #include "heap/blocks/snapshot.h"
 #include "heap/options.h"
+#include "providers/host.h"
 #include "stacks/stacks.h"
 
 struct tracker {
     const char *name; /* as reports show it */
 
-    /* The arguments outlive the tracker. */
-    void *(*open)(const struct leaks_options *, const struct notifier *);
+    /* Cheap. The arguments outlive the tracker. */
+    void *(*open)(struct host *, const struct leaks_options *);
 
-    /* When it returns, allocations are being seen. */
+    /* When it returns, allocations are being seen. A -c command is still held. */
     bool (*start)(void *self, struct error *);
 
-    /*
-     * Does its work for at most about `wait_ns`, which is never more than a tenth of a second. It
-     * sets *is_over when nothing is left to track.
-     */
-    bool (*poll)(void *self, uint64_t wait_ns, bool *is_over, struct error *);
+    /* Optional. On every turn of the session's loop. False when nothing is left to track. */
+    bool (*turn)(void *self);
 
-    /* Optional. Ends tracking, before the last count. Returns the -c command's exit status. */
-    int (*finish)(void *self);
+    /* Ends tracking, before the last count. Returns the -c command's exit status. */
+    int (*stop)(void *self);
 
     /* Counts every outstanding block, names their processes, and notes what was dropped. */
     bool (*count)(void *self, struct snapshot *, struct error *);
@@ -44,7 +41,7 @@ struct tracker {
     void (*close)(void *self);
 };
 
-extern const struct tracker process_tracker;
+extern const struct tracker native_tracker;
 extern const struct tracker kernel_tracker;
 
 /* --pin and --unpin, which make no report. */

@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "abi/programs.h"
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/notice.h"
@@ -93,7 +94,11 @@ struct host {
     int (*load_hidden)(struct host *, const struct firing *, struct error *);
     void (*keep_link)(struct host *, int link_fd);
 
-    /* The same for a firing with a feeder, if the session allows one. See `catch_up`. */
+    /* For one who is no provider: sets up what such programs use, before they are attached. */
+    bool (*start_hidden)(struct host *, struct error *);
+    uint64_t (*drops)(struct host *, enum drop); /* since the start */
+
+    /* Like load_hidden, for a firing with a feeder, if the session allows one. See `catch_up`. */
     bool (*allows_replay)(struct host *);
     int (*load_replaying)(struct host *, const struct firing *, const struct firing_part *parts,
                           size_t part_count, struct error *);

@@ -1,9 +1,9 @@
 /* The memory and the registers from which an ending process could still reach its blocks. */
 #pragma once
 
-#include "heap/allocators.h"
 #include "heap/blocks/live_heap.h"
 #include "heap/lineage.h"
+#include "heap/trackers/native/allocators.h"
 
 struct span {
     uint64_t start;

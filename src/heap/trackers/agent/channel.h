@@ -5,8 +5,8 @@
 #pragma once
 
 #include "abi/heap/channel.h"
-#include "heap/family.h"
 #include "heap/trackers/agent/php_lines.h"
+#include "heap/trackers/native/family.h"
 #include "inject/patches.h"
 
 /* A process that sends events. One that was forked may do so before it is known as a member. */

@@ -90,7 +90,6 @@ void agent_names_of_stack(struct agent_names *names, const struct channel *chann
 
 void agent_names_close(struct agent_names *names)
 {
-    stacks_close(names->stacks);
     table_for_each(entry, &names->opened_files)
         elf_close(entry->value);
     table_close(&names->opened_files);

@@ -12,8 +12,7 @@
 
 static bool load(struct php_lines *lines, struct family *family, struct error *error)
 {
-    if (!bpf_stacks_open(&lines->stacks, family, error))
-        return false;
+    bpf_stacks_open(&lines->stacks, family);
 
     struct host *host = lines->stacks.host;
     const struct location *note = location_routine(
@@ -21,7 +20,7 @@ static bool load(struct php_lines *lines, struct family *family, struct error *e
 
     return (lines->program_fd = bpf_stacks_load(&lines->stacks, note, error)) >= 0 &&
            (lines->map_fd = host->map_fd(host, "heap_mapping_stacks", error)) >= 0 &&
-           bpf_stacks_start(&lines->stacks, error);
+           host->start_hidden(host, error);
 }
 
 /* Only the family's processes map this file, so one probe serves them all, later forks too. */
@@ -52,7 +51,7 @@ bool php_lines_prepare(struct php_lines *lines, struct family *family, const str
 
     if (lines->has_failed || !php_runtime_module(process))
         return false;
-    if ((lines->stacks.session || load(lines, family, &error)) && probe(lines, agent, &error)) {
+    if ((lines->stacks.host || load(lines, family, &error)) && probe(lines, agent, &error)) {
         php_lines_follow(lines, process->pid);
         return true;
     }
@@ -63,7 +62,7 @@ bool php_lines_prepare(struct php_lines *lines, struct family *family, const str
 
 void php_lines_follow(struct php_lines *lines, pid_t pid)
 {
-    bpf_stacks_follow(&lines->stacks, pid);
+    stacks_follow(lines->stacks.host->stacks, processes_find(lines->stacks.host->processes, pid));
 }
 
 uint32_t php_lines_stack(struct php_lines *lines, pid_t pid, uint64_t address, uint32_t agents_own)

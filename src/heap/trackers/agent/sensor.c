@@ -56,7 +56,7 @@ static void *agent_sensor_open(struct family *family, struct error *error)
     sensing->family = family;
     sensing->reclaimer = reclaimer_start();
     agent_queries_open(&sensing->queries);
-    sensing->names.stacks = stacks_open(family->processes, NULL, family->notifier);
+    sensing->names.stacks = family->host->stacks;
     return sensing;
 }
 
@@ -403,11 +403,6 @@ static void agent_detach(void *self, struct family_member *member, enum departur
     member->detail = NULL;
 }
 
-static void agent_turn(void *self)
-{
-    bpf_stacks_refresh(&((struct agent_sensing *)self)->php_lines.stacks);
-}
-
 static size_t agent_drain(void *self)
 {
     struct agent_sensing *sensing = self;
@@ -480,7 +475,6 @@ const struct sensor agent_sensor = {
     .inherit = agent_inherit,
     .refresh = agent_refresh,
     .detach = agent_detach,
-    .turn = agent_turn,
     .drain = agent_drain,
     .settle = agent_settle,
     .name_stack = agent_name_stack,

@@ -1,8 +1,8 @@
 /* Where the eBPF tracker's probes go in a file. */
 #pragma once
 
-#include "heap/allocators.h"
 #include "heap/trackers/ebpf/abi.h"
+#include "heap/trackers/native/allocators.h"
 #include "providers/uprobe/uprobe.h"
 
 enum place_kind {

@@ -15,6 +15,7 @@
 #include "heap/trackers/ebpf/bpf_stacks.h"
 #include "heap/trackers/ebpf/places.h"
 #include "heap/trackers/ebpf/rules.h"
+#include "providers/uprobe/listener.h"
 #include "providers/uprobe/request.h"
 
 enum {
@@ -120,7 +121,8 @@ static void uprobe_sensor_close(void *self)
     }
     table_close(&sensing->places_by_file);
     vector_close(&sensing->members);
-    bpf_stacks_close(&sensing->stacks); /* lets go of threads that wait, whom the links wait for */
+    bpf_stacks_close(&sensing->stacks);
+    listener_stop(sensing->family->host); /* the links wait for threads that wait */
     link_closer_finish(&sensing->closer);
     free(sensing);
 }
@@ -130,10 +132,10 @@ static void *uprobe_sensor_open(struct family *family, struct error *error)
     struct uprobe_sensing *sensing = memory_alloc(sizeof(*sensing));
 
     sensing->family = family;
-    if (bpf_stacks_open(&sensing->stacks, family, error) && load_programs(sensing, error) &&
-        open_maps(sensing, error) &&
+    bpf_stacks_open(&sensing->stacks, family);
+    if (load_programs(sensing, error) && open_maps(sensing, error) &&
         uprobe_rules_open(&sensing->rules, sensing->stacks.host, error) &&
-        bpf_stacks_start(&sensing->stacks, error))
+        family->host->start_hidden(family->host, error))
         return sensing;
     uprobe_sensor_close(sensing);
     return NULL;
@@ -196,7 +198,7 @@ static bool probe_new_files(struct uprobe_sensing *sensing, struct family_member
 {
     struct probing *probing = member->detail;
 
-    bpf_stacks_follow(&sensing->stacks, member->process->pid);
+    stacks_follow(sensing->family->host->stacks, member->process);
     vector_for_each(module, &member->process->modules) {
         void **is_probed = table_put(&probing->probed_files, (const void *)&(*module)->elf,
                                      sizeof((*module)->elf));
@@ -336,13 +338,6 @@ static bool uprobe_refresh(void *self, struct family_member *member, struct erro
     return ok;
 }
 
-static void uprobe_turn(void *self)
-{
-    struct uprobe_sensing *sensing = self;
-
-    bpf_stacks_refresh(&sensing->stacks);
-}
-
 static size_t uprobe_drain(void *self)
 {
     struct uprobe_sensing *sensing = self;
@@ -365,7 +360,8 @@ static void uprobe_settle(void *self)
     struct uprobe_sensing *sensing = self;
     struct losses *losses = &sensing->family->losses;
     struct missed missed = losses_take(losses, sensing->drops, &sensing->counted_drops);
-    uint64_t firings = bpf_stacks_dropped_firings(&sensing->stacks) - sensing->counted_firings;
+    struct host *host = sensing->family->host;
+    uint64_t firings = host->drops(host, DROP_FIRING) - sensing->counted_firings;
 
     uprobe_drain(sensing);
 
@@ -408,7 +404,6 @@ const struct sensor uprobe_sensor = {
     .inherit = uprobe_inherit,
     .refresh = uprobe_refresh,
     .detach = uprobe_detach,
-    .turn = uprobe_turn,
     .drain = uprobe_drain,
     .settle = uprobe_settle,
     .name_stack = uprobe_name_stack,

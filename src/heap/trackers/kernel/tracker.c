@@ -2,14 +2,11 @@
 #include "heap/tracker.h"
 
 #include <errno.h>
-#include <poll.h>
-#include <sys/pidfd.h>
 
 #include <bpf/bpf.h>
 
 #include "abi/heap/kernel_tables.h"
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/memory.h"
 #include "heap/trackers/kernel/programs.h"
 
@@ -23,10 +20,7 @@ enum {
 struct kernel_leaks {
     const struct leaks_options *options;
     struct kernel_programs programs;
-    struct kernel_symbols *symbols;
-    struct stacks *namer;
-    int process_fd; /* of -p, or -1 */
-    uint64_t exited_ns;
+    struct host *host;
 };
 
 /* What one count learns along the way. */
@@ -44,50 +38,36 @@ static const char *const allocator_frames[] = {
     "*kvmalloc*",    "*krealloc*",
 };
 
-static void *open_tracker(const struct leaks_options *options, const struct notifier *notifier)
+static void *open_tracker(struct host *host, const struct leaks_options *options)
 {
     struct kernel_leaks *leaks = memory_alloc(sizeof(*leaks));
 
-    leaks->options = options;
-    leaks->symbols = kernel_symbols_open();
-    leaks->namer = stacks_open(NULL, leaks->symbols, notifier);
-    leaks->process_fd = -1;
+    *leaks = (struct kernel_leaks){options, .host = host};
     return leaks;
 }
 
 static void close_tracker(void *self)
 {
-    struct kernel_leaks *leaks = self;
-
-    kernel_programs_close(&leaks->programs);
-    file_close(&leaks->process_fd);
-    stacks_close(leaks->namer);
-    kernel_symbols_close(leaks->symbols);
-    free(leaks);
+    kernel_programs_close(&((struct kernel_leaks *)self)->programs);
+    free(self);
 }
 
 static bool start_tracker(void *self, struct error *error)
 {
     struct kernel_leaks *leaks = self;
-    pid_t pid = leaks->options->pid;
 
-    if (!kernel_programs_open(&leaks->programs, leaks->options, leaks->symbols, error))
-        return false;
-    if (pid && (leaks->process_fd = pidfd_open(pid, 0)) < 0)
-        return error_set_errno(error, "can't follow process %d", pid);
-    return true;
+    return kernel_programs_open(&leaks->programs, leaks->options, leaks->host->kernel_symbols,
+                                error);
 }
 
-static bool poll_tracker(void *self, uint64_t wait_ns, bool *is_over, struct error *error)
+static int stop_tracker(void *self)
 {
     struct kernel_leaks *leaks = self;
-    struct pollfd process = {.fd = leaks->exited_ns ? -1 : leaks->process_fd, .events = POLLIN};
+    const struct host_target *target = host_find_target(leaks->host, leaks->options->pid);
 
-    (void)error;
-    if (poll(&process, 1, (int)((wait_ns + NS_PER_MS - 1) / NS_PER_MS)) > 0)
-        leaks->exited_ns = clock_now_ns();
-    *is_over = leaks->exited_ns && clock_now_ns() - leaks->exited_ns >= SETTLING_NS;
-    return true;
+    if (target && target->has_exited)
+        clock_sleep_ns(SETTLING_NS);
+    return 0;
 }
 
 static bool read_stack(struct kernel_leaks *leaks, uint64_t id, struct kernel_stack *out)
@@ -185,7 +165,7 @@ static bool count_outstanding(void *self, struct snapshot *snapshot, struct erro
 
 static bool is_allocator(struct kernel_leaks *leaks, uint64_t address)
 {
-    const struct kernel_symbol *symbol = kernel_symbols_at(leaks->symbols, address);
+    const struct kernel_symbol *symbol = kernel_symbols_at(leaks->host->kernel_symbols, address);
 
     for (size_t i = 0; symbol && i < COUNT_OF(allocator_frames); i++)
         if (glob_matches(allocator_frames[i], symbol->name))
@@ -207,7 +187,7 @@ static void name_stack(void *self, uint64_t id, struct stack_frames *out)
     while (first < count && is_allocator(leaks, stack.frames[first]))
         first++;
     for (size_t i = first < count ? first : 0; i < count; i++)
-        stacks_name_kernel_address(leaks->namer, stack.frames[i], out);
+        stacks_name_kernel_address(leaks->host->stacks, stack.frames[i], out);
     out->is_cut_short = count == KERNEL_STACK_FRAMES;
 }
 
@@ -215,7 +195,7 @@ const struct tracker kernel_tracker = {
     .name = "kernel",
     .open = open_tracker,
     .start = start_tracker,
-    .poll = poll_tracker,
+    .stop = stop_tracker,
     .count = count_outstanding,
     .name_stack = name_stack,
     .close = close_tracker,

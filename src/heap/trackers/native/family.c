@@ -1,5 +1,5 @@
 /* Keeps a member for each process that the lineage tells of, and scans those that end. */
-#include "heap/family.h"
+#include "heap/trackers/native/family.h"
 
 #include <errno.h>
 
@@ -22,7 +22,7 @@ static struct family_member *find_member(const struct family *family, pid_t pid)
 
 static struct family_member *new_member(struct family *family, pid_t pid, struct error *error)
 {
-    struct process *process = processes_get(family->processes, pid, error);
+    struct process *process = processes_get(family->host->processes, pid, error);
 
     if (!process || !process_refresh(process, error))
         return NULL;
@@ -75,7 +75,9 @@ void family_sweep(struct family *family)
         *table_put(&processes, (const void *)&watched->process, sizeof(watched->process)) = watched;
     vector_for_each(ignored, &family->watcher.ignored)
         *table_put(&processes, (const void *)ignored, sizeof(*ignored)) = *ignored;
-    processes_sweep(family->processes, &processes);
+    /* The stacks that BPF has walked refer to their processes. */
+    if (!family->host->script)
+        processes_sweep(family->host->processes, &processes);
     if (family->sensor->sweep)
         family->sensor->sweep(family->sensing, &stack_bases);
     table_close(&processes);

@@ -10,11 +10,11 @@
 
 #include <pthread.h>
 
-#include "heap/allocators.h"
 #include "heap/blocks/live_heap.h"
 #include "heap/blocks/losses.h"
 #include "heap/follower.h"
 #include "heap/tracker.h"
+#include "heap/trackers/native/allocators.h"
 #include "heap/watcher.h"
 
 struct family;
@@ -55,9 +55,6 @@ struct sensor {
     /* No events come for the member after this.  */
     void (*detach)(void *self, struct family_member *, enum departure);
 
-    /* On every turn of the main thread. */
-    void (*turn)(void *self);
-
     /* With the lock: applies the events that have arrived, and returns how many. */
     size_t (*drain)(void *self);
 
@@ -77,8 +74,8 @@ extern const struct sensor uprobe_sensor;
 
 struct family {
     const struct leaks_options *options;
+    struct host *host;
     const struct notifier *notifier;
-    struct processes *processes;
     struct allocators allocators;
     struct follower follower; /* for -c */
     struct watcher watcher;   /* for -p */
@@ -93,7 +90,9 @@ struct family {
     struct losses losses;
 
     pthread_mutex_t lock;
-    pthread_t main_thread;
+    int wake_fd; /* by which the other thread has the session take a turn */
+    int child_fd;
+    uint64_t next_settle_ns;
     pthread_t drain_thread;
     bool is_draining;
     bool is_loading; /* one dlopen, which may be waiting, is often followed by more */
@@ -121,7 +120,8 @@ void family_free_members(struct family_members *members);
 bool family_hold(struct family *family, const struct family_member *member, struct error *error);
 void family_release(struct family *family, const struct family_member *member);
 
-/* For `drain`: has the main thread call `refresh` soon. */
+/* For `drain`: has the main thread take a turn soon, or also call `refresh`. */
+void family_wake(struct family *family);
 void family_note_load(struct family *family, struct family_member *member);
 
 void family_start_draining(struct family *family);

@@ -2,34 +2,44 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "engine/interrupts.h"
-#include "heap/family.h"
+#include "heap/trackers/native/family.h"
 #include "inject/launch.h"
 
 #define GRACE_NS (5 * NS_PER_SECOND)
 #define SIGNAL_TRAVEL_NS (10 * NS_PER_MS) /* to the rest of a process group */
-#define GRACE_POLL_NS (50 * NS_PER_MS)
+#define GRACE_POLL_NS NS_PER_MS
+#define SETTLE_INTERVAL_NS (50 * NS_PER_MS)
 
 enum {
     STATUS_FOR_SIGNALS = 128,
 };
 
-static void *family_open(const struct leaks_options *options, const struct notifier *notifier)
+static void *family_open(struct host *host, const struct leaks_options *options)
 {
     struct family *family = memory_alloc(sizeof(*family));
     struct lineage_observer observer = family_observer(family);
     pthread_mutexattr_t attributes;
+    sigset_t wakers;
 
     family->options = options;
-    family->notifier = notifier;
-    family->processes = processes_open();
-    family->follower = (struct follower){observer, family->processes, notifier};
-    family->watcher = (struct watcher){observer, family->processes};
+    family->host = host;
+    family->notifier = host->notifier;
+    sigemptyset(&wakers);
+    sigaddset(&wakers, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &wakers, NULL);
+    host_watch(host, family->child_fd = signalfd(-1, &wakers, SFD_CLOEXEC | SFD_NONBLOCK));
+    host_watch(host, family->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    family->follower = (struct follower){observer, family->host->processes, host->notifier};
+    family->watcher = (struct watcher){observer, family->host->processes};
 
     /* This also hands the lock straight to a thread that waits for it. */
     pthread_mutexattr_init(&attributes);
@@ -103,7 +113,7 @@ static bool family_start(void *self, struct error *error)
         return false;
 
     pid_t pid = options->command ? family->follower.first_pid : options->pid;
-    struct process *process = processes_get(family->processes, pid, error);
+    struct process *process = processes_get(family->host->processes, pid, error);
 
     if (!process || !allocators_check(&family->allocators, process, error) ||
         !choose_sensor(family, pid, error))
@@ -143,31 +153,28 @@ static void refresh_loaded(struct family *family)
     }
 }
 
-static bool family_poll(void *self, uint64_t wait_ns, bool *is_over, struct error *error)
+static bool family_turn(void *self)
 {
     struct family *family = self;
-    struct timespec timeout = {.tv_nsec = wait_ns};
-    sigset_t wakers;
+    struct signalfd_siginfo child;
 
-    (void)error;
     if (family->options->command && !family->has_released_command)
         follower_release(&family->follower, family->follower.first_pid);
     family->has_released_command = true;
-    sigemptyset(&wakers);
-    sigaddset(&wakers, SIGCHLD);
-    if (sigtimedwait(&wakers, NULL, &timeout) < 0)
+    eventfd_read(family->wake_fd, &(eventfd_t){0});
+    while (read(family->child_fd, &child, sizeof(child)) > 0)
+        continue;
+    if (clock_now_ns() >= family->next_settle_ns) {
         family_settle(family);
-    if (family->options->command) {
-        follower_pump(&family->follower);
-        *is_over = follower_is_over(&family->follower);
-    } else {
-        watcher_pump(&family->watcher);
-        *is_over = watcher_is_over(&family->watcher);
+        family->next_settle_ns = clock_now_ns() + SETTLE_INTERVAL_NS;
     }
-    family->sensor->turn(family->sensing);
+    if (family->options->command)
+        follower_pump(&family->follower);
+    else
+        watcher_pump(&family->watcher);
     refresh_loaded(family);
     family_sweep(family);
-    return true;
+    return !follower_is_over(&family->follower) || !watcher_is_over(&family->watcher);
 }
 
 static bool has_yet_to_take_signal(const struct process *process)
@@ -191,15 +198,11 @@ static bool was_interrupted_too(const struct family *family)
 /* Ctrl-C at a terminal reaches the command too, which may have things to save. */
 static void let_command_end(struct family *family)
 {
-    struct error ignored;
-    bool is_over = false;
-
     if (family->options->command && interrupts_count() && was_interrupted_too(family))
         family->follower.asked_to_end_ns = clock_now_ns();
-    family_poll(family, 0, &is_over, &ignored);
-    while (!is_over && interrupts_count() == 1 &&
+    while (family_turn(family) && interrupts_count() == 1 &&
            clock_now_ns() - family->follower.asked_to_end_ns < GRACE_NS)
-        family_poll(family, GRACE_POLL_NS, &is_over, &ignored);
+        clock_sleep_ns(GRACE_POLL_NS);
 }
 
 static void detach_all(struct family *family)
@@ -275,17 +278,18 @@ static void family_close(void *self)
     follower_close(&family->follower);
     watcher_close(&family->watcher);
     allocators_close(&family->allocators);
-    processes_close(family->processes);
+    file_close(&family->wake_fd);
+    file_close(&family->child_fd);
     pthread_mutex_destroy(&family->lock);
     free(family);
 }
 
-const struct tracker process_tracker = {
-    .name = "process",
+const struct tracker native_tracker = {
+    .name = "native",
     .open = family_open,
     .start = family_start,
-    .poll = family_poll,
-    .finish = family_finish,
+    .turn = family_turn,
+    .stop = family_finish,
     .count = family_count,
     .name_stack = family_name_stack,
     .close = family_close,

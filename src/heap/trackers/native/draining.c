@@ -1,11 +1,11 @@
 /* The thread that keeps a sensor's ring empty, whatever the main thread is busy with. */
-#include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "heap/family.h"
+#include "heap/trackers/native/family.h"
 
 #define SHORTEST_NAP_NS NS_PER_MS
 #define LONGEST_NAP_NS (16 * NS_PER_MS)
@@ -40,16 +40,20 @@ static void *keep_draining(void *argument)
     return NULL;
 }
 
+void family_wake(struct family *family)
+{
+    eventfd_write(family->wake_fd, 1);
+}
+
 void family_note_load(struct family *family, struct family_member *member)
 {
     member->has_loaded = true;
     family->is_loading = true;
-    pthread_kill(family->main_thread, SIGCHLD);
+    family_wake(family);
 }
 
 void family_start_draining(struct family *family)
 {
-    family->main_thread = pthread_self();
     family->is_draining = true;
     /* Without the thread, the main one still drains on each of its turns. */
     if (!thread_start(&family->drain_thread, keep_draining, family))

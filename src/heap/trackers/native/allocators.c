@@ -1,5 +1,5 @@
 /* The table of allocator functions. They are known by name, in whichever file defines them. */
-#include "heap/allocators.h"
+#include "heap/trackers/native/allocators.h"
 
 #include <string.h>
 
