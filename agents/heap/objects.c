@@ -5,8 +5,8 @@
 #include <link.h>
 #include <string.h>
 
+#include "abi/cfi.h"
 #include "agents/heap/pages.h"
-#include "elf/cfi.h"
 
 /* What follows a struct r_debug of version 2: the list of the next dlmopen namespace. */
 struct debug_record {

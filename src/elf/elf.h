@@ -9,8 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "abi/cfi.h"
 #include "base/error.h"
-#include "elf/cfi.h"
 
 struct Elf;
 struct elf_file;

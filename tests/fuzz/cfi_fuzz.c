@@ -1,7 +1,7 @@
 /* Any bytes as .eh_frame, or as its header, give rows that rise and stay inside their function. */
 #include <assert.h>
 
-#include "elf/cfi.h"
+#include "abi/cfi.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -24,7 +24,7 @@ COVERED = {
     "java_classes": ["src/languages/java/hotspot/*.c"],
     "maps": ["src/process/mappings.c"],
     "perf_map": ["src/stacks/perf_map.c"],
-    "cfi": ["src/elf/cfi*.c"],
+    "cfi": ["src/abi/cfi*.c"],
     "saved_stacks": ["src/report/*stack*.c", "src/report/pprof*.c", "src/report/folded.c"],
     "seccomp": ["src/inject/seccomp.c"],
     "journal": ["src/inject/patches.c"],

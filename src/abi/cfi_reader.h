@@ -1,7 +1,7 @@
 /* Bounded reading of DWARF's encodings, for cfi.c. Reading past the end yields 0 and is noted. */
 #pragma once
 
-#include "elf/cfi.h"
+#include "abi/cfi.h"
 
 enum pointer_encoding {
     POINTER_ABSOLUTE = 0x00,

@@ -3,10 +3,10 @@
  * address and the two registers that a frame address can depend on are followed, which makes this
  * many times quicker than a general interpreter.
  */
-#include "elf/cfi.h"
+#include "abi/cfi.h"
 
 #include "abi/arch/frames.h"
-#include "elf/cfi_reader.h"
+#include "abi/cfi_reader.h"
 
 /* DWARF 5, 7.24 and 7.7.1. <dwarf.h> is not at hand where agents are built. */
 enum {
