@@ -172,8 +172,8 @@ void probe_describe(const struct probe *probe, struct text *out)
 void probe_json(const struct probe *probe, struct json *json)
 {
     json_unsigned(json, "id", probe->id);
-    json_string(json, "provider", probe->provider_name);
-    json_string(json, "module", probe->module);
-    json_string(json, "function", probe->function);
-    json_string(json, "name", probe->name);
+    json_text(json, "provider", probe->provider_name);
+    json_text(json, "module", probe->module);
+    json_text(json, "function", probe->function);
+    json_text(json, "name", probe->name);
 }

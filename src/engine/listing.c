@@ -71,12 +71,12 @@ static void list_as_json(struct session *session, const struct probe *probe, boo
     struct json json = {&session->output.buffer};
 
     json_begin_object(&json, NULL);
-    json_string(&json, "type", "probe");
+    json_text(&json, "type", "probe");
     probe_json(probe, &json);
     if (shows_arguments) {
         json_begin_array(&json, "args");
         for (unsigned index = 0, count = argument_count(session, probe); index < count; index++)
-            json_string(&json, NULL, argument_type(session, probe, index));
+            json_text(&json, NULL, argument_type(session, probe, index));
         json_end_array(&json);
     }
     json_end_object(&json);

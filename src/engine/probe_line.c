@@ -110,7 +110,7 @@ void probe_line_json(struct session *session, const struct probe *probe,
     struct json json = {&session->output.buffer};
 
     json_begin_object(&json, NULL);
-    json_string(&json, "type", "record");
+    json_text(&json, "type", "record");
     json_unsigned(&json, "timestamp", record->timestamp);
     json_unsigned(&json, "cpu", record->cpu);
     probe_json(probe, &json);

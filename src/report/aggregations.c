@@ -176,7 +176,7 @@ void json_value(struct json *json, const struct printer *printer, const char *na
     case VALUE_BYTES:
         for (size_t i = 0; i < value->size; i++)
             text_printf(&text, "%02x", (unsigned char)value->bytes[i]);
-        json_string(json, name, text_string(&text));
+        json_text(json, name, text_string(&text));
         break;
     case VALUE_STACK:
         printer->namer.stack(printer->namer.context, value->number, &text);
@@ -209,9 +209,9 @@ void json_totals(struct json *json, const struct printer *printer, const struct 
     struct ranking ranking = ranking_make(&arena, totals, 1, printer->style);
 
     json_begin_object(json, NULL);
-    json_string(json, "type", "aggregation");
-    json_string(json, "name", totals->name);
-    json_string(json, "function", totals->function);
+    json_text(json, "type", "aggregation");
+    json_text(json, "name", totals->name);
+    json_text(json, "function", totals->function);
     json_begin_array(json, "rows");
     for (size_t i = 0; i < ranking.count; i++) {
         const struct total *total = visit(printer, &ranking, i)->totals[0];

@@ -90,8 +90,8 @@ static void write_tree(struct tree *tree, struct json *json)
     json_begin_array(json, "names");
     vector_for_each(name, &tree->names) {
         json_begin_array(json, NULL);
-        json_string(json, NULL, name->label);
-        json_string(json, NULL, frame_kind_name(name->kind));
+        json_text(json, NULL, name->label);
+        json_text(json, NULL, frame_kind_name(name->kind));
         json_end_array(json);
     }
     json_end_array(json);
@@ -120,8 +120,8 @@ void flame_graph_write(const struct weighted_stacks *stacks, const struct weight
 
     text_append(out, page, (size_t)(mark - page));
     json_begin_object(&json, NULL);
-    json_string(&json, "title", stacks->title ? stacks->title : "Flame graph");
-    json_string(&json, "unit", weight_unit_name(stacks->unit));
+    json_text(&json, "title", stacks->title ? stacks->title : "Flame graph");
+    json_text(&json, "unit", weight_unit_name(stacks->unit));
     json_bool(&json, "compares", before != NULL);
     write_tree(&tree, &json);
     json_end_object(&json);

@@ -98,12 +98,12 @@ void json_end_array(struct json *json)
     leave(json, ']');
 }
 
-void json_string(struct json *json, const char *name, const char *value)
+void json_text(struct json *json, const char *name, const char *value)
 {
     if (value)
         json_substring(json, name, value, strlen(value));
     else
-        json_null(json, name);
+        json_none(json, name);
 }
 
 void json_substring(struct json *json, const char *name, const char *value, size_t length)
@@ -130,7 +130,7 @@ void json_unsigned(struct json *json, const char *name, uint64_t value)
 void json_double(struct json *json, const char *name, double value)
 {
     if (!isfinite(value)) {
-        json_null(json, name);
+        json_none(json, name);
         return;
     }
     begin_value(json, name);
@@ -143,7 +143,7 @@ void json_bool(struct json *json, const char *name, bool value)
     write_word(json, name, value ? "true" : "false");
 }
 
-void json_null(struct json *json, const char *name)
+void json_none(struct json *json, const char *name)
 {
     write_word(json, name, "null");
 }

@@ -6,6 +6,9 @@
  *     json_begin_object(&json, NULL);
  *     json_unsigned(&json, "calls", 3);
  *     json_end_object(&json);
+ *
+ * jansson only reads for us: it can't write 64 unsigned bits, or a string that is not UTF-8. Its
+ * names start with json_ too, and none of ours may equal one of them.
  */
 #pragma once
 
@@ -28,10 +31,10 @@ void json_begin_array(struct json *json, const char *name);
 void json_end_array(struct json *json);
 
 /* Strings may be untrusted: invalid UTF-8 becomes U+FFFD. A NULL string is written as null. */
-void json_string(struct json *json, const char *name, const char *value);
+void json_text(struct json *json, const char *name, const char *value);
 void json_substring(struct json *json, const char *name, const char *value, size_t length);
 void json_signed(struct json *json, const char *name, int64_t value);
 void json_unsigned(struct json *json, const char *name, uint64_t value);
 void json_double(struct json *json, const char *name, double value); /* null unless finite */
 void json_bool(struct json *json, const char *name, bool value);
-void json_null(struct json *json, const char *name);
+void json_none(struct json *json, const char *name);

@@ -1,4 +1,4 @@
-/* Reads a pprof profile, ours or another program's. Its parts come in any order, so in passes. */
+/* Reads a pprof profile, ours or another program's. */
 #include "report/saved_stacks.h"
 
 #include <limits.h>
@@ -8,93 +8,51 @@
 #include <zlib.h>
 
 #include "base/clock.h"
-#include "report/pprof.h"
+#include "pprof.pb-c.h"
 
 enum {
     MAX_PROFILE_BYTES = 256 << 20,
+    MAX_DECODED_GIB = 2,
     MAX_STACK_FRAMES = 1 << 14,
-};
-
-struct field {
-    uint64_t value;            /* of a number */
-    struct saved_string bytes; /* of any field: a lone number reads as a packed list of one */
 };
 
 struct reader {
     struct weighted_stacks *out;
-    VECTOR(struct saved_string) strings;
-    struct table functions; /* a name and a file, by id */
+    const Pprof__Profile *profile;
+    struct table functions; /* by id */
     struct table locations; /* struct frame_indexes by id */
     struct arena arena;
+    uint64_t decoded_bytes;
     size_t value_index;
     uint64_t divisor;
-    bool is_malformed;
 };
 
-static bool take(struct saved_string *from, uint64_t size)
+static bool is_too_large(const struct reader *reader)
 {
-    if (size > from->length)
-        return false;
-    from->bytes += size;
-    from->length -= size;
-    return true;
+    return reader->decoded_bytes >> 30 >= MAX_DECODED_GIB;
 }
 
-static bool take_varint(struct saved_string *from, uint64_t *value)
+/* Two bytes of a message can take a hundred once decoded, so the file's size is no limit. */
+static void *allocate(void *context, size_t size)
 {
-    *value = 0;
-    for (unsigned shift = 0; shift < 64 && take(from, 1); shift += 7) {
-        *value |= (uint64_t)(from->bytes[-1] & 0x7f) << shift;
-        if (!(from->bytes[-1] & 0x80))
-            return true;
-    }
-    return false;
+    struct reader *reader = context;
+
+    reader->decoded_bytes += size;
+    return is_too_large(reader) ? NULL : arena_alloc(&reader->arena, size);
 }
 
-static bool take_contents(struct saved_string *message, uint64_t wire_type, struct field *field)
+static void leave_to_arena(void *context, void *block)
 {
-    uint64_t size = wire_type == WIRE_FIXED_64 ? 8 : 4;
-
-    if (wire_type == WIRE_BYTES && !take_varint(message, &size))
-        return false;
-    field->bytes.bytes = message->bytes;
-    if (wire_type == WIRE_NUMBER)
-        return take_varint(message, &field->value);
-    return (wire_type == WIRE_BYTES || wire_type == WIRE_FIXED_64 || wire_type == WIRE_FIXED_32) &&
-           take(message, size);
+    (void)context;
+    (void)block;
 }
 
-/* Moves on to the next field with this number. */
-static bool next_field(struct reader *reader, struct saved_string *message, uint64_t number,
-                       struct field *field)
+static struct saved_string string_at(const Pprof__Profile *profile, uint64_t index)
 {
-    for (uint64_t tag; message->length > 0;) {
-        *field = (struct field){0};
-        if (!take_varint(message, &tag) || !take_contents(message, tag & 7, field)) {
-            reader->is_malformed = true;
-            break;
-        }
-        field->bytes.length = (size_t)(message->bytes - field->bytes.bytes);
-        if (tag >> 3 == number)
-            return true;
-    }
-    return false;
-}
+    const ProtobufCBinaryData *found = index < profile->n_strings ? &profile->strings[index] : NULL;
 
-static uint64_t number_in(struct reader *reader, struct saved_string message, uint64_t number)
-{
-    struct field field;
-
-    return next_field(reader, &message, number, &field) ? field.value : 0;
-}
-
-static struct saved_string string_in(struct reader *reader, struct saved_string message,
-                                     uint64_t number)
-{
-    uint64_t index = number_in(reader, message, number);
-
-    return index < reader->strings.count ? reader->strings.items[index]
-                                         : (struct saved_string){"", 0};
+    return found && found->len ? (struct saved_string){(const char *)found->data, found->len}
+                               : (struct saved_string){"", 0};
 }
 
 static bool is(struct saved_string string, const char *wanted)
@@ -103,112 +61,85 @@ static bool is(struct saved_string string, const char *wanted)
 }
 
 /* A count of samples if there is one, as folded stacks hold that. Else the last, as pprof does. */
-static bool choose_value(struct reader *reader, struct saved_string profile)
+static void choose_value(struct reader *reader)
 {
+    const Pprof__Profile *profile = reader->profile;
     enum weight_unit *unit = &reader->out->unit;
-    struct field type;
-    size_t count = 0;
 
-    while (*unit != WEIGHT_SAMPLES && next_field(reader, &profile, PROFILE_SAMPLE_TYPE, &type)) {
-        struct saved_string name = string_in(reader, type.bytes, VALUE_TYPE_UNIT);
+    for (size_t i = 0; i < profile->n_sample_types && *unit != WEIGHT_SAMPLES; i++) {
+        struct saved_string name = string_at(profile, profile->sample_types[i]->unit);
 
-        reader->value_index = count++;
+        reader->value_index = i;
         reader->divisor = is(name, "nanoseconds") ? NS_PER_US : 1;
-        if (is(string_in(reader, type.bytes, VALUE_TYPE_NAME), "samples"))
+        if (is(string_at(profile, profile->sample_types[i]->name), "samples"))
             *unit = WEIGHT_SAMPLES;
         else if (is(name, "nanoseconds") || is(name, "microseconds"))
             *unit = WEIGHT_MICROSECONDS;
         else
             *unit = is(name, "bytes") ? WEIGHT_BYTES : WEIGHT_UNKNOWN;
     }
-    return count > 0;
 }
 
-static void read_location(struct reader *reader, struct saved_string location)
+static void read_location(struct reader *reader, const Pprof__Location *location)
 {
     struct frame_indexes *frames = ARENA_NEW(&reader->arena, struct frame_indexes);
-    uint64_t id = number_in(reader, location, LOCATION_ID);
-    struct field line;
 
-    *table_put(&reader->locations, &id, sizeof(id)) = frames;
-    while (next_field(reader, &location, LOCATION_LINE, &line)) {
-        id = number_in(reader, line.bytes, LINE_FUNCTION);
+    *table_put(&reader->locations, &location->id, sizeof(uint64_t)) = frames;
+    for (size_t i = 0; i < location->n_lines; i++) {
+        const Pprof__Line *line = location->lines[i];
+        const Pprof__Function *function =
+            table_get(&reader->functions, &line->function_id, sizeof(uint64_t));
 
-        const struct saved_string *names = table_get(&reader->functions, &id, sizeof(id));
-
-        if (names)
+        if (function)
             vector_push_in(&reader->arena, frames,
-                           saved_stacks_frame(reader->out, names[0], names[1],
-                                              number_in(reader, line.bytes, LINE_NUMBER),
-                                              STACK_NATIVE));
+                           saved_stacks_frame(reader->out,
+                                              string_at(reader->profile, function->name),
+                                              string_at(reader->profile, function->file),
+                                              line->number, STACK_NATIVE));
     }
 }
 
-static void read_function(struct reader *reader, struct saved_string function)
+static bool read_sample(struct reader *reader, const Pprof__Sample *sample, struct error *error)
 {
-    struct saved_string names[] = {string_in(reader, function, FUNCTION_NAME),
-                                   string_in(reader, function, FUNCTION_FILE)};
-    uint64_t id = number_in(reader, function, FUNCTION_ID);
-
-    *table_put(&reader->functions, &id, sizeof(id)) =
-        arena_copy(&reader->arena, names, sizeof(names));
-}
-
-static uint64_t weight_of(struct reader *reader, struct saved_string sample)
-{
-    struct field values;
-    uint64_t value;
-
-    for (size_t index = 0; next_field(reader, &sample, SAMPLE_VALUES, &values);)
-        while (take_varint(&values.bytes, &value))
-            if (index++ == reader->value_index)
-                return value / reader->divisor;
-    return 0;
-}
-
-static bool read_sample(struct reader *reader, struct saved_string sample, struct error *error)
-{
-    uint64_t weight = weight_of(reader, sample);
+    size_t index = reader->value_index;
+    uint64_t weight = index < sample->n_values ? sample->values[index] / reader->divisor : 0;
     struct frame_indexes frames = {0};
-    struct field ids;
-    uint64_t id;
+    bool is_sound = true;
 
-    while (next_field(reader, &sample, SAMPLE_LOCATIONS, &ids)) {
-        while (take_varint(&ids.bytes, &id)) {
-            const struct frame_indexes *lines = table_get(&reader->locations, &id, sizeof(id));
+    for (size_t depth = 0; is_sound && depth < sample->n_location_ids; depth++) {
+        const struct frame_indexes *lines =
+            table_get(&reader->locations, &sample->location_ids[depth], sizeof(uint64_t));
 
-            reader->is_malformed |= !lines;
-            for (size_t i = 0; lines && i < lines->count && frames.count < MAX_STACK_FRAMES; i++)
-                vector_push(&frames, lines->items[i]);
-        }
+        is_sound = lines || error_set(error, "the pprof profile is damaged");
+        for (size_t i = 0; lines && i < lines->count && frames.count < MAX_STACK_FRAMES; i++)
+            vector_push(&frames, lines->items[i]);
     }
-
-    bool was_added = saved_stacks_add(reader->out, &frames, weight, error);
-
+    is_sound = is_sound && saved_stacks_add(reader->out, &frames, weight, error);
     vector_close(&frames);
-    return was_added;
+    return is_sound;
 }
 
-static bool read_profile(struct reader *reader, struct saved_string profile, struct error *error)
+static bool read_profile(struct reader *reader, const char *bytes, size_t size, struct error *error)
 {
-    struct saved_string rest;
-    struct field field;
+    const Pprof__Profile *profile = reader->profile = pprof__profile__unpack(
+        &(ProtobufCAllocator){allocate, leave_to_arena, reader}, size, (const uint8_t *)bytes);
 
-    for (rest = profile; next_field(reader, &rest, PROFILE_STRING, &field);)
-        vector_push_in(&reader->arena, &reader->strings, field.bytes);
-    if (!choose_value(reader, profile))
-        return error_set(error, "it is not a pprof profile");
-    for (rest = profile; next_field(reader, &rest, PROFILE_FUNCTION, &field);)
-        read_function(reader, field.bytes);
-    for (rest = profile; next_field(reader, &rest, PROFILE_LOCATION, &field);)
-        read_location(reader, field.bytes);
-    for (rest = profile; next_field(reader, &rest, PROFILE_SAMPLE, &field);)
-        if (!read_sample(reader, field.bytes, error))
+    if (is_too_large(reader))
+        return error_set(error, "it takes more than %d GiB to decode", MAX_DECODED_GIB);
+    if (!profile || profile->n_sample_types == 0)
+        return error_set(error, "it is not a pprof profile, or is damaged");
+    choose_value(reader);
+    reader->out->duration_ns = profile->duration_ns;
+    reader->out->period_ns = reader->out->unit == WEIGHT_SAMPLES ? profile->period : 0;
+    for (size_t i = 0; i < profile->n_functions; i++)
+        *table_put(&reader->functions, &profile->functions[i]->id, sizeof(uint64_t)) =
+            profile->functions[i];
+    for (size_t i = 0; i < profile->n_locations; i++)
+        read_location(reader, profile->locations[i]);
+    for (size_t i = 0; i < profile->n_samples; i++)
+        if (!read_sample(reader, profile->samples[i], error))
             return false;
-    reader->out->duration_ns = number_in(reader, profile, PROFILE_DURATION);
-    if (reader->out->unit == WEIGHT_SAMPLES)
-        reader->out->period_ns = number_in(reader, profile, PROFILE_PERIOD);
-    return !reader->is_malformed || error_set(error, "the pprof profile is damaged");
+    return true;
 }
 
 static bool gunzip(const char *bytes, size_t size, struct text *out, struct error *error)
@@ -233,12 +164,11 @@ bool pprof_read(const char *bytes, size_t size, struct weighted_stacks *out, str
 {
     struct reader reader = {.out = out};
     struct text plain = {0};
-    bool is_gzipped = bytes[0] == 0x1f;
-    bool was_read = !is_gzipped || gunzip(bytes, size, &plain, error);
-    struct saved_string profile = {is_gzipped ? text_string(&plain) : bytes,
-                                   is_gzipped ? plain.length : size};
+    bool was_read = bytes[0] == 0x1f
+                        ? gunzip(bytes, size, &plain, error) &&
+                              read_profile(&reader, text_string(&plain), plain.length, error)
+                        : read_profile(&reader, bytes, size, error);
 
-    was_read = was_read && read_profile(&reader, profile, error);
     table_close(&reader.functions);
     table_close(&reader.locations);
     arena_close(&reader.arena);

@@ -1,122 +1,108 @@
-/* Writes a pprof profile: a gzipped protocol buffer, with a location and a function a frame. */
-#include "report/weighted_stacks.h"
+/*
+ * Writes a pprof profile: a gzipped protocol buffer, with a location and a function a frame.
+ * Messages that follow each other merge into one, so it is packed a small part at a time.
+ */
+#include "report/saved_stacks.h"
 
 #include <assert.h>
+#include <string.h>
 
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "report/pprof.h"
+#include "pprof.pb-c.h"
+
+/* The designated fields of a message, and its address. */
+#define MESSAGE(Type, descriptor, ...) \
+    (&(Pprof__##Type){PROTOBUF_C_MESSAGE_INIT(&pprof__##descriptor##__descriptor), __VA_ARGS__})
+#define ONE(field, ...)                                  \
+    .n_##field = 1, .field = (__typeof__(__VA_ARGS__)[]) \
+    {                                                    \
+        __VA_ARGS__                                      \
+    }
+#define PUT(writer, ...) put(writer, MESSAGE(Profile, profile, __VA_ARGS__))
 
 struct writer {
-    struct text profile;
+    struct text packed;
     struct table strings;
 };
 
-static void put_varint(struct text *out, uint64_t value)
+static void put(struct writer *writer, const Pprof__Profile *part)
 {
-    for (; value >= 0x80; value >>= 7)
-        text_append_char(out, (char)(value | 0x80));
-    text_append_char(out, (char)value);
-}
+    size_t start = writer->packed.length;
 
-static void put_number(struct text *out, unsigned field, uint64_t value)
-{
-    put_varint(out, field << 3 | WIRE_NUMBER);
-    put_varint(out, value);
-}
-
-/* Ends `message`. */
-static void put_message(struct text *out, unsigned field, struct text *message)
-{
-    put_varint(out, field << 3 | WIRE_BYTES);
-    put_varint(out, message->length);
-    text_append(out, text_string(message), message->length);
-    text_close(message);
+    text_repeat(&writer->packed, '\0', pprof__profile__get_packed_size(part));
+    pprof__profile__pack(part, (uint8_t *)writer->packed.bytes + start);
 }
 
 static uint64_t string_index(struct writer *writer, const char *string)
 {
     void **index = table_put_string(&writer->strings, string);
+    ProtobufCBinaryData bytes = {strlen(string), (uint8_t *)string};
 
     if (!*index) {
-        struct text bytes = {0};
-
         *index = (void *)writer->strings.count;
-        text_append_string(&bytes, string);
-        put_message(&writer->profile, PROFILE_STRING, &bytes);
+        PUT(writer, ONE(strings, bytes));
     }
     return (uintptr_t)*index - 1;
 }
 
-static void put_value_type(struct writer *writer, unsigned field, const char *name,
-                           const char *unit)
+static void put_type(struct writer *writer, const char *name, const char *unit, uint64_t period)
 {
-    struct text type = {0};
+    Pprof__ValueType *type = MESSAGE(ValueType, value_type, .name = string_index(writer, name));
 
-    put_number(&type, VALUE_TYPE_NAME, string_index(writer, name));
-    put_number(&type, VALUE_TYPE_UNIT, string_index(writer, unit));
-    put_message(&writer->profile, field, &type);
+    type->unit = string_index(writer, unit);
+    PUT(writer, ONE(sample_types, type), .period_type = period ? type : NULL, .period = period);
 }
 
-static void put_types(struct writer *writer, const struct weighted_stacks *stacks)
+static void put_header(struct writer *writer, const struct weighted_stacks *stacks)
 {
+    /* It says that everything is named already, so that pprof looks for no binary. */
+    Pprof__Mapping *mapping =
+        MESSAGE(Mapping, mapping, .id = 1, .has_functions = true, .has_files = true,
+                .has_lines = true, .has_inlined_frames = true);
+
+    string_index(writer, "");
     if (stacks->unit == WEIGHT_BYTES)
-        put_value_type(writer, PROFILE_SAMPLE_TYPE, "inuse_space", "bytes");
+        put_type(writer, "inuse_space", "bytes", 0);
     else if (stacks->unit == WEIGHT_MICROSECONDS)
-        put_value_type(writer, PROFILE_SAMPLE_TYPE, "off-cpu", "microseconds");
+        put_type(writer, "off-cpu", "microseconds", 0);
     else
-        put_value_type(writer, PROFILE_SAMPLE_TYPE, "samples", "count");
-    if (stacks->period_ns != 0) {
-        put_value_type(writer, PROFILE_SAMPLE_TYPE, "cpu", "nanoseconds");
-        put_value_type(writer, PROFILE_PERIOD_TYPE, "cpu", "nanoseconds");
-        put_number(&writer->profile, PROFILE_PERIOD, stacks->period_ns);
-    }
-}
-
-/* It says that everything is named already, so that pprof looks for no binary. */
-static void put_mapping(struct writer *writer)
-{
-    struct text mapping = {0};
-
-    put_number(&mapping, MAPPING_ID, 1);
-    for (unsigned field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINED_FRAMES; field++)
-        put_number(&mapping, field, true);
-    put_message(&writer->profile, PROFILE_MAPPING, &mapping);
+        put_type(writer, "samples", "count", 0);
+    if (stacks->period_ns != 0)
+        put_type(writer, "cpu", "nanoseconds", stacks->period_ns);
+    PUT(writer, ONE(mappings, mapping), .duration_ns = stacks->duration_ns);
+    if (stacks->title)
+        PUT(writer, ONE(comments, string_index(writer, stacks->title)));
 }
 
 static void put_frame(struct writer *writer, uint64_t id, const struct weighted_frame *frame)
 {
-    struct text function = {0};
-    struct text location = {0};
-    struct text line = {0};
+    uint64_t name = string_index(writer, frame->function);
+    uint64_t file = string_index(writer, frame->file ? frame->file : "");
+    Pprof__Function *function = MESSAGE(Function, function, .id = id, .name = name, .file = file);
+    Pprof__Line *line = MESSAGE(Line, line, .function_id = id, .number = frame->line);
+    Pprof__Location *location =
+        MESSAGE(Location, location, .id = id, .mapping_id = 1, ONE(lines, line));
 
-    put_number(&function, FUNCTION_ID, id);
-    put_number(&function, FUNCTION_NAME, string_index(writer, frame->function));
-    put_number(&function, FUNCTION_FILE, string_index(writer, frame->file ? frame->file : ""));
-    put_message(&writer->profile, PROFILE_FUNCTION, &function);
-
-    put_number(&line, LINE_FUNCTION, id);
-    put_number(&line, LINE_NUMBER, frame->line);
-    put_number(&location, LOCATION_ID, id);
-    put_number(&location, LOCATION_MAPPING, 1);
-    put_message(&location, LOCATION_LINE, &line);
-    put_message(&writer->profile, PROFILE_LOCATION, &location);
+    PUT(writer, ONE(functions, function), ONE(locations, location));
 }
 
 static void put_sample(struct writer *writer, const struct weighted_stack *stack,
                        uint64_t period_ns)
 {
-    struct text sample = {0};
-    struct text packed = {0};
+    VECTOR(uint64_t) ids = {0};
 
     for (size_t i = 0; i < stack->count; i++)
-        put_varint(&packed, (uint64_t)stack->frames[i] + 1);
-    put_message(&sample, SAMPLE_LOCATIONS, &packed);
-    put_number(&sample, SAMPLE_VALUES, stack->weight);
-    if (period_ns != 0)
-        put_number(&sample, SAMPLE_VALUES, stack->weight * period_ns);
-    put_message(&writer->profile, PROFILE_SAMPLE, &sample);
+        vector_push(&ids, (uint64_t)stack->frames[i] + 1);
+
+    uint64_t values[] = {stack->weight, stack->weight * period_ns};
+    Pprof__Sample *sample =
+        MESSAGE(Sample, sample, .n_location_ids = ids.count, .location_ids = ids.items,
+                .n_values = period_ns ? 2 : 1, .values = values);
+
+    PUT(writer, ONE(samples, sample));
+    vector_close(&ids);
 }
 
 static void append_gzipped(const struct text *plain, struct text *out)
@@ -140,17 +126,12 @@ void pprof_write(const struct weighted_stacks *stacks, struct text *out)
 {
     struct writer writer = {0};
 
-    string_index(&writer, ""); /* the format wants it first */
-    put_types(&writer, stacks);
-    put_mapping(&writer);
-    put_number(&writer.profile, PROFILE_DURATION, stacks->duration_ns);
-    if (stacks->title)
-        put_number(&writer.profile, PROFILE_COMMENT, string_index(&writer, stacks->title));
+    put_header(&writer, stacks);
     for (size_t i = 0; i < stacks->frames.count; i++)
         put_frame(&writer, i + 1, &stacks->frames.items[i]);
-    for (size_t i = 0; i < stacks->stacks.count; i++)
-        put_sample(&writer, &stacks->stacks.items[i], stacks->period_ns);
-    append_gzipped(&writer.profile, out);
-    text_close(&writer.profile);
+    vector_for_each(stack, &stacks->stacks)
+        put_sample(&writer, stack, stacks->period_ns);
+    append_gzipped(&writer.packed, out);
+    text_close(&writer.packed);
     table_close(&writer.strings);
 }

@@ -44,7 +44,7 @@ static bool starts_with(const char *bytes, size_t size, const char *prefix)
     return size >= strlen(prefix) && memcmp(bytes, prefix, strlen(prefix)) == 0;
 }
 
-/* "{main};f 3" is a folded stack of PHP's. */
+/* A folded stack can start with a brace too: "{main};f 3". */
 static bool is_json(const char *bytes, size_t size)
 {
     size_t at = 1;

@@ -1,10 +1,14 @@
-/* What the readers of saved stacks share. */
+/* What the formats of saved stacks share. */
 #pragma once
 
 #include "report/weighted_stacks.h"
 
 /* So that sums and differences of weights can't overflow. */
 #define SAVED_MAX_TOTAL (UINT64_C(1) << 53)
+
+enum {
+    GZIP_WINDOW_BITS = 15 + 16, /* zlib's way to ask for gzip's header */
+};
 
 struct frame_indexes {
     VECTOR_OF(uint32_t);

@@ -82,13 +82,13 @@ static void write_json(const struct checkup *checkup, struct text *out)
         struct json json = {.out = out};
 
         json_begin_object(&json, NULL);
-        json_string(&json, "section", finding->section);
-        json_string(&json, "subject", finding->subject);
-        json_string(&json, "verdict",
-                    finding->verdict == VERDICT_BLOCKED ? "blocked"
-                                                        : verdict_names[finding->verdict]);
-        json_string(&json, "detail", finding->detail);
-        json_string(&json, "fix", finding->fix);
+        json_text(&json, "section", finding->section);
+        json_text(&json, "subject", finding->subject);
+        json_text(&json, "verdict",
+                  finding->verdict == VERDICT_BLOCKED ? "blocked"
+                                                      : verdict_names[finding->verdict]);
+        json_text(&json, "detail", finding->detail);
+        json_text(&json, "fix", finding->fix);
         json_end_object(&json);
     }
 }

@@ -6,7 +6,7 @@ static void write_strings(struct json *json, const char *name, const struct stri
 {
     json_begin_array(json, name);
     vector_for_each(string, strings)
-        json_string(json, NULL, *string);
+        json_text(json, NULL, *string);
     json_end_array(json);
 }
 
@@ -40,7 +40,7 @@ static void write_breakdown(struct json *json, const struct summary *summary)
 static void write_callee(struct json *json, const char *name, const struct callee *callee)
 {
     json_begin_object(json, name);
-    json_string(json, "function", callee->name);
+    json_text(json, "function", callee->name);
     json_unsigned(json, "on_cpu_ns", callee->amount.on_cpu_ns);
     json_unsigned(json, "off_cpu_ns", callee->amount.off_cpu_ns);
     json_begin_array(json, "callees");
@@ -73,9 +73,9 @@ static void write_function(struct json *json, const struct latency_settings *set
     };
 
     json_begin_object(json, NULL);
-    json_string(json, "function", summary->row->label);
+    json_text(json, "function", summary->row->label);
     if (summary->row->uri)
-        json_string(json, "uri", summary->row->uri);
+        json_text(json, "uri", summary->row->uri);
     for (size_t i = 0; i < COUNT_OF(figures); i++)
         json_unsigned(json, figures[i].name, figures[i].value);
     write_histogram(json, summary);
@@ -91,7 +91,7 @@ void latency_json_report(const struct report *report, struct text *out)
     struct json json = {.out = out};
 
     json_begin_object(&json, NULL);
-    json_string(&json, "type", report->is_final ? "summary" : "interval");
+    json_text(&json, "type", report->is_final ? "summary" : "interval");
     json_unsigned(&json, "duration_ns", report->duration_ns);
     json_begin_array(&json, "functions");
     vector_for_each(summary, &report->called)
@@ -107,15 +107,15 @@ void latency_json_call(const struct call *call, struct text *out)
     struct json json = {.out = out};
 
     json_begin_object(&json, NULL);
-    json_string(&json, "type", "call");
-    json_string(&json, "function", call->row->label);
-    json_string(&json, "comm", call->process_name);
+    json_text(&json, "type", "call");
+    json_text(&json, "function", call->row->label);
+    json_text(&json, "comm", call->process_name);
     json_unsigned(&json, "pid", call->pid);
     json_unsigned(&json, "tid", call->tid);
     json_unsigned(&json, "duration_ns", call->duration_ns);
     json_unsigned(&json, "end_time_ns", call->wall_ns);
     if (call->uri[0])
-        json_string(&json, "uri", call->uri);
+        json_text(&json, "uri", call->uri);
     if (call->stack.count > 0)
         write_strings(&json, "stack", &call->stack);
     json_end_object(&json);

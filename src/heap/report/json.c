@@ -38,11 +38,11 @@ static void write_frame(struct json *json, const struct stack_frame *frame, stru
     text_truncate(label, 0);
     stack_frame_label(frame, label);
     json_begin_object(json, NULL);
-    json_string(json, "label", text_string(label));
-    json_string(json, "function", frame->function);
-    json_string(json, "file", frame->file);
+    json_text(json, "label", text_string(label));
+    json_text(json, "function", frame->function);
+    json_text(json, "file", frame->file);
     json_unsigned(json, "line", frame->line);
-    json_string(json, "module", frame->module);
+    json_text(json, "module", frame->module);
     json_unsigned(json, "address", frame->address);
     json_bool(json, "inlined", frame->is_inlined);
     json_end_object(json);
@@ -58,7 +58,7 @@ static void write_finding(struct json *json, const struct report *report,
     write_reaches(json, report, finding->amounts);
     json_unsigned(json, "oldest_ns", finding->oldest_age_ns);
     json_unsigned(json, "newest_ns", finding->newest_age_ns);
-    json_string(json, "verdict", verdict_name(finding->trend.verdict));
+    json_text(json, "verdict", verdict_name(finding->trend.verdict));
     json_signed(json, "bytes_per_second", (int64_t)finding->trend.bytes_per_second);
     json_begin_array(json, "pids");
     vector_for_each(pid, &finding->pids)
@@ -79,7 +79,7 @@ static void write_processes(struct json *json, const struct report *report)
     vector_for_each(process, &report->processes) {
         json_begin_object(json, NULL);
         json_signed(json, "pid", (*process)->pid);
-        json_string(json, "name", (*process)->name);
+        json_text(json, "name", (*process)->name);
         write_figures(json, (*process)->total);
         json_end_object(json);
     }
@@ -92,9 +92,9 @@ void report_as_json(const struct report *report, struct text *out)
     uint64_t top = report->options->top;
 
     json_begin_object(&json, NULL);
-    json_string(&json, "format", "sonde-leaks");
+    json_text(&json, "format", "sonde-leaks");
     json_unsigned(&json, "version", VERSION);
-    json_string(&json, "tracker", report->tracker_name);
+    json_text(&json, "tracker", report->tracker_name);
     json_bool(&json, "final", report->is_final);
     json_unsigned(&json, "elapsed_ns", report->elapsed_ns);
     json_unsigned(&json, "sample_bytes", report->options->sample_bytes);
