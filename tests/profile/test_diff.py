@@ -2,9 +2,10 @@
 
 import gzip
 import json
+from pathlib import Path
 
 import pytest
-from support.harness import sonde
+from support.harness import SONDE, run, sonde
 
 BEFORE = "main;parse (a.c:10) 50\nmain;render;escape 30\nmain;gone 20\n"
 AFTER = "main;parse (a.c:14) 50\nmain;render;escape 130\nmain;render;render;fresh 20\n"
@@ -77,3 +78,57 @@ def test_bad_files(diff, contents, message):
 
 def test_takes_two_files():
     assert "two files" in sonde("diff", "one", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["profile.json", "profile.folded", "profile.pprof", "leaks.json"])
+def test_what_the_first_release_saved(diff, name):
+    """That release wrote the files, and its own diff gave the tables beside them."""
+    saved = Path(__file__).parent / "release-0.1.0" / name
+    assert diff("", saved.read_bytes(), "--lines").stdout == Path(f"{saved}.diff").read_text()
+
+
+@pytest.mark.parametrize(
+    "written, shown",
+    [
+        (b"caf\xe9", r"caf\xe9"),
+        (rb"class@anonymous\u0000a.php", r"class@anonymous\x00a.php"),
+        (b"raw\ttab\nline", r"raw\x09tab\x0aline"),
+        (rb"\ud83d\ude00", "\U0001f600"),
+        (rb"half\udce9\ud83d", r"half\udce9\ud83d"),
+        (rb"App\Model\\\"NaN\\", 'App\\Model\\"NaN\\'),
+    ],
+)
+def test_any_name_in_json(diff, written, shown):
+    contents = b'{"stacks": [{"samples": 3, "frames": [{"function": "%s"}]}], "last": NaN}' % written
+    assert changes(diff("", contents)) == [(shown, "+3", "+3")]
+
+
+def test_any_number_in_json(diff):
+    frames = [{"function": "f", "address": 2**64 - 1, "line": 2**70}]
+    stacks = [{"samples": 2**53 - 1, "frames": frames, "rate": float("-inf")}]
+    result = diff("", json.dumps({"total": 2**64 - 1, "stacks": stacks}, indent=1))
+    assert changes(result) == [("f", f"+{2**53 - 1}", f"+{2**53 - 1}")]
+    assert "too large" in diff("", report("bytes", 2**64 - 1), status=1).stderr
+
+
+def test_large_json_needs_little_more_room_than_its_text(tmp_path):
+    frames = [{"function": f"f{depth}", "file": "a.c", "line": depth} for depth in range(20)]
+    path = tmp_path / "large.json"
+    path.write_text(json.dumps({"stacks": [{"samples": 1, "frames": frames}] * 20_000}))
+    result = run("prlimit", f"--data={6 * path.stat().st_size}", SONDE, "diff", "/dev/null", path)
+    assert result.stdout.startswith("0 samples before, 20000 after")
+
+
+def field(number, *parts):
+    contents = b"".join(parts)
+    return bytes([number << 3 | 2, len(contents)]) + contents
+
+
+def test_pprof_of_another_program(diff):
+    """Its parts are out of order, with unpacked numbers, a label, and a name that is no text."""
+    sample = field(2, b"\x08\x07\x10\x05", field(3, b"\x08\x01"))
+    location = field(4, b"\x08\x07\x18\x40", field(4, b"\x08\x09"))
+    strings = (field(6, string) for string in (b"", b"samples", b"a\0\xff"))
+    profile = b"".join([sample, location, field(5, b"\x08\x09\x10\x02"), *strings, field(1, b"\x08\x01")])
+    assert changes(diff("", profile)) == [(r"a\x00\xff", "+5", "+5")]
+    assert "damaged" in diff("", profile.replace(location, b""), status=1).stderr
