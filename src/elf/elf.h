@@ -121,6 +121,9 @@ bool elf_next_note(const struct elf_section *section, size_t *position, struct e
 struct elf_functions elf_functions(struct elf_file *elf);
 const struct elf_function *elf_function_at(struct elf_file *elf, uint64_t address);
 
+/* Where the compiler has moved the rare paths of one of those functions, or NULL. */
+const struct elf_function *elf_cold_part(struct elf_file *elf, const struct elf_function *function);
+
 /* .eh_frame, which is empty if the file has none, and its rule for an address. */
 struct cfi_region elf_frames(struct elf_file *elf);
 struct unwind_rule elf_unwind_rule_at(struct elf_file *elf, uint64_t address);

@@ -73,6 +73,17 @@ const struct elf_function *elf_function_at(struct elf_file *elf, uint64_t addres
                                                                  : NULL;
 }
 
+/* GCC describes that part right after the function. */
+const struct elf_function *elf_cold_part(struct elf_file *elf, const struct elf_function *function)
+{
+    const struct elf_function *next = NULL;
+
+    vector_for_each(other, &elf->functions)
+        if (other->fde > function->fde && (!next || other->fde < next->fde))
+            next = other;
+    return next && next->is_fragment ? next : NULL;
+}
+
 struct unwind_rule elf_unwind_rule_at(struct elf_file *elf, uint64_t address)
 {
     const struct elf_function *function = elf_function_at(elf, address);

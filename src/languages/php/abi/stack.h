@@ -1,16 +1,8 @@
 /* The maps through which BPF code reads PHP. Compiled both for the host and for BPF. */
 #pragma once
 
+#include "abi/image.h"
 #include "languages/php/abi/zend.h"
-
-/*
- * Where exec put a program and its stack. Children of fork have the same, so a pool's new worker is
- * known from its first instruction.
- */
-struct php_image {
-    uint64_t start_code;
-    uint64_t start_stack;
-};
 
 struct php_code_range {
     uint64_t start;

@@ -15,35 +15,28 @@ struct php_frames {
     struct arena names;   /* of the frame that was named last */
 };
 
-/* GCC moves the rare opcodes out of execute_ex, and describes that part right after the function.
- */
 static void find_interpreter(const struct php_runtime *runtime, struct php_code_range out[2])
 {
     const struct module *module = runtime->module;
     uint64_t start = php_runtime_export(runtime, "execute_ex");
     const struct elf_function *hot = elf_function_at(module->elf, start - module->bias);
-    struct elf_functions functions = elf_functions(module->elf);
-    const struct elf_function *next = NULL;
+    const struct elf_function *cold = hot ? elf_cold_part(module->elf, hot) : NULL;
 
-    if (!hot)
-        return;
-    out[0] = (struct php_code_range){start, hot->end - hot->start};
-    for (size_t i = 0; i < functions.count; i++)
-        if (functions.items[i].fde > hot->fde && (!next || functions.items[i].fde < next->fde))
-            next = &functions.items[i];
-    if (next && next->is_fragment)
-        out[1] = (struct php_code_range){next->start + module->bias, next->end - next->start};
+    if (hot)
+        out[0] = (struct php_code_range){start, hot->end - hot->start};
+    if (cold)
+        out[1] = (struct php_code_range){cold->start + module->bias, cold->end - cold->start};
 }
 
 static bool publish(struct php_frames *frames, struct process *process, struct error *error)
 {
     struct php_runtime runtime;
-    struct php_image image;
+    struct process_image image;
     pid_t parent;
 
     if (!php_runtime_open(&runtime, process, error))
         return false;
-    if (!php_image_read(process->directory, &image, &parent))
+    if (!process_image_read(process->directory, &image, &parent))
         return true; /* it has exited */
 
     struct php_view view = {

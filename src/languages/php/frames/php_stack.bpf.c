@@ -7,7 +7,7 @@
 
 /* What is kept in walk->php.words. */
 struct progress {
-    struct php_image image;
+    struct process_image image;
     struct php_code_range interpreter[2];
     __u64 has_begun;
     __u64 next_frame;
@@ -27,7 +27,7 @@ struct reading {
     struct php_function_names names;
 };
 
-DEFINE_MAP(php_processes, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(struct php_image),
+DEFINE_MAP(php_processes, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(struct process_image),
            .value_size = sizeof(struct php_view), .max_entries = 4096, .flags = BPF_F_NO_PREALLOC);
 DEFINE_MAP(php_functions, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u64),
            .value_size = sizeof(struct php_function_names), .max_entries = 1 << 15,
@@ -171,7 +171,7 @@ ROUTINE php_stack_push(struct workspace *space)
 
 static __always_inline void begin(struct progress *progress)
 {
-    php_current_image(&progress->image);
+    current_image(&progress->image);
 
     const struct php_view *view = bpf_map_lookup_elem(&php_processes, &progress->image);
     __u64 thread = bpf_get_current_pid_tgid();

@@ -65,9 +65,9 @@ static __always_inline __u64 find_apache_uri(__u64 context)
 /* The user address of the URI, or 0 outside a request. */
 ROUTINE php_uri_address(void)
 {
-    struct php_image image;
+    struct process_image image;
 
-    php_current_image(&image);
+    current_image(&image);
 
     const struct php_view *view = bpf_map_lookup_elem(&php_processes, &image);
 

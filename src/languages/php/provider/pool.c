@@ -20,7 +20,7 @@
 struct relative {
     pid_t pid;
     pid_t parent;
-    struct php_image image;
+    struct process_image image;
     unsigned depth; /* among the relatives */
     bool is_traced;
 };
@@ -30,7 +30,7 @@ struct relatives {
 };
 
 /* A NULL program image takes in every process that has a program. */
-static void find_relatives(const struct php_image *wanted, struct relatives *out)
+static void find_relatives(const struct process_image *wanted, struct relatives *out)
 {
     DIR *all = opendir("/proc");
 
@@ -39,8 +39,8 @@ static void find_relatives(const struct php_image *wanted, struct relatives *out
         char directory[32];
 
         snprintf(directory, sizeof(directory), "/proc/%d", relative.pid);
-        if (relative.pid > 0 && php_image_read(directory, &relative.image, &relative.parent) &&
-            (!wanted || php_image_equals(&relative.image, wanted)))
+        if (relative.pid > 0 && process_image_read(directory, &relative.image, &relative.parent) &&
+            (!wanted || process_image_equals(&relative.image, wanted)))
             vector_push(out, relative);
     }
     if (all)
@@ -66,7 +66,7 @@ bool php_pool_list(const struct php_runtime *target, bool with_relatives, struct
 {
     struct process *process = target->process;
     struct relatives relatives = {0};
-    struct php_image image;
+    struct process_image image;
     struct error ignored;
     pid_t parent;
 
@@ -74,7 +74,7 @@ bool php_pool_list(const struct php_runtime *target, bool with_relatives, struct
         error_set(error, "can't find the workers of process %d", process->pid);
         return error_fix(error, "Mount a /proc that belongs to sonde's own pid namespace.");
     }
-    if (php_image_read(process->directory, &image, &parent))
+    if (process_image_read(process->directory, &image, &parent))
         find_relatives(&image, &relatives);
     vector_for_each(relative, &relatives)
         for (const struct relative *at = relative; at && relative->depth <= relatives.count;
@@ -102,7 +102,7 @@ void php_pool_find_all(struct processes *processes, struct php_members *out)
     vector_for_each(candidate, &all) {
         const struct relative *parent = find_parent(&all, candidate);
 
-        if (parent && php_image_equals(&parent->image, &candidate->image))
+        if (parent && process_image_equals(&parent->image, &candidate->image))
             continue;
 
         struct process *process = processes_get(processes, candidate->pid, &ignored);
@@ -189,17 +189,18 @@ static bool check_join_result(uint32_t result, pid_t pid, struct error *error)
 struct joining {
     const struct agent *agent;
     const struct shared *channel;
-    struct php_image image;
+    struct process_image image;
     bool has_started;
     bool has_changed_member; /* which may have forked since it was listed */
 };
 
-static bool is_of_image(const struct process *process, const struct php_image *wanted)
+static bool is_of_image(const struct process *process, const struct process_image *wanted)
 {
-    struct php_image image;
+    struct process_image image;
     pid_t parent;
 
-    return php_image_read(process->directory, &image, &parent) && php_image_equals(&image, wanted);
+    return process_image_read(process->directory, &image, &parent) &&
+           process_image_equals(&image, wanted);
 }
 
 static bool join_stopped(struct joining *joining, struct stopped *stopped, bool is_traced,
@@ -258,7 +259,7 @@ bool php_pool_join(const struct php_runtime *target, const struct agent *agent,
     pid_t parent;
     bool ok = true;
 
-    php_image_read(target->process->directory, &joining.image, &parent);
+    process_image_read(target->process->directory, &joining.image, &parent);
     for (bool found_unarmed = true; ok && found_unarmed;) {
         struct php_members members = {0};
 

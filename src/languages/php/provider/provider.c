@@ -204,7 +204,7 @@ static bool connect_tracee(struct php_provider *self, struct php_tracee *tracee,
     struct arena *arena = self->host->arena;
 
     vector_for_each(other, &self->tracees)
-        if (!tracee->agent && php_image_equals(&(*other)->image, &tracee->image))
+        if (!tracee->agent && process_image_equals(&(*other)->image, &tracee->image))
             tracee->agent = (*other)->agent;
     if (!tracee->agent) {
         tracee->agent = ARENA_NEW(arena, struct agent);

@@ -23,7 +23,7 @@ bool php_tracee_open(struct php_tracee *tracee, struct host *host, struct proces
     *tracee = (struct php_tracee){.host = host};
     if (!php_runtime_open(&tracee->runtime, process, error))
         return false;
-    php_image_read(process->directory, &tracee->image, &parent);
+    process_image_read(process->directory, &tracee->image, &parent);
     tracee->catalog = (struct php_catalog){
         .arena = host->arena,
         .tracee = tracee,

@@ -17,7 +17,7 @@ enum php_tracee_state {
 struct php_tracee {
     struct host *host;
     struct php_runtime runtime;
-    struct php_image image;
+    struct process_image image;
     struct php_build build;
     struct php_catalog catalog;
     bool has_listed_functions;

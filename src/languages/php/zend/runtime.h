@@ -3,6 +3,7 @@
 
 #include "languages/php/abi/stack.h"
 #include "languages/php/abi/zend.h"
+#include "process/image.h"
 #include "process/process.h"
 
 struct php_runtime {
@@ -26,11 +27,3 @@ uint64_t php_runtime_export(const struct php_runtime *runtime, const char *name)
 
 /* The address of zend_user_opcode_handlers, which has no symbol; or 0. */
 uint64_t php_runtime_user_handlers(const struct php_runtime *runtime);
-
-/* Reads the program image of /proc/N, and the N of its parent. */
-bool php_image_read(const char *directory, struct php_image *image, pid_t *parent);
-
-static inline bool php_image_equals(const struct php_image *a, const struct php_image *b)
-{
-    return a->start_code == b->start_code && a->start_stack == b->start_stack;
-}
