@@ -1,7 +1,11 @@
 """Makes every .d file under tests a test, and ends the run with a plain count."""
 
+import os
+
 import pytest
 
+# No test asks a server that it did not start.
+os.environ.pop("DEBUGINFOD_URLS", None)
 pytest.register_assert_rewrite("support")
 
 from support import script_case  # noqa: E402

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "cli/console.h"
 #include "cli/front_ends.h"
+#include "elf/debuginfod.h"
 #include "inject/inherited.h"
 
 static void on_exhaustion(size_t wanted)
@@ -33,6 +35,7 @@ int main(int count, char **words)
     inherited_signals_save();
     fill_standard_streams();
     memory_on_exhaustion(on_exhaustion);
+    debuginfod_enable(console_notifier(program));
     for (size_t i = 0; commands[i] && count > 1 && !is_called_dtrace(program); i++)
         if (string_equals(words[1], commands[i]->name))
             return run_command(program, commands[i], words + 2);

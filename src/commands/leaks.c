@@ -217,6 +217,7 @@ static bool track(struct run *run, struct error *error)
     bool ok = session_run(run->session, error);
 
     run->status = run->tracker->stop(run->tracking);
+    session_await_debug_files(run->session);
     /* What has been gathered is worth having, whatever went wrong. */
     return write_report(run, true, ok ? error : &later) && ok;
 }

@@ -133,6 +133,7 @@ static struct node *call_built_in(struct checker *checker, const struct signatur
         return NULL;
     if (signature->flags & SIGNATURE_DESTRUCTIVE)
         check_note_destructive(checker, call->place);
+    checker->script->uses_user_stacks |= call->builtin == BUILTIN_USTACK;
     if (call->builtin == BUILTIN_STACK || call->builtin == BUILTIN_USTACK)
         return check_stack(checker, call) ? call : NULL;
     if (call->builtin == BUILTIN_INET_NTOA6)

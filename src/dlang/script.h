@@ -119,6 +119,7 @@ struct script {
     /* Set by script_check. */
     VECTOR(struct variable *) variables;
     VECTOR(struct aggregation *) aggregations;
+    bool uses_user_stacks;
 
     struct front_end *front_end; /* private */
 };

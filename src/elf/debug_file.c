@@ -1,13 +1,19 @@
-/* Finds separate debug files where gdb would, in the target's root and then in sonde's. */
+/* Finds separate debug files where gdb would, in the target's root, in sonde's, or on a server. */
 #include "elf/private.h"
 
+#include <lzma.h>
 #include <string.h>
 #include <zlib.h>
 
 #include "base/root.h"
 #include "base/text.h"
+#include "elf/debuginfod.h"
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
+
+enum {
+    MAX_MINI_DEBUG_BYTES = 256 << 20,
+};
 
 /* A file is the right one if it has this build id, or if there is none, this checksum. */
 struct wanted {
@@ -38,20 +44,34 @@ static struct elf_file *open_if_wanted(int root_fd, const char *path, const stru
 #define add_path(wanted, ...) \
     vector_push_in(&(wanted)->arena, &(wanted)->paths, arena_format(&(wanted)->arena, __VA_ARGS__))
 
-/* Tries the build id's own path last, and ends `wanted`. */
-static struct elf_file *search(int root_fd, struct wanted *wanted)
+static struct elf_file *download(struct elf_file *elf, const struct wanted *wanted)
 {
+    struct download *download = debuginfod_request(wanted->build_id, string_basename(elf->path));
+    const char *path = NULL;
+
+    if (download && !debuginfod_await(download, &path))
+        elf->download = download;
+    return path ? open_if_wanted(-1, path, wanted) : NULL;
+}
+
+/* Tries the build id last, and ends `wanted`. */
+static struct elf_file *search(struct elf_file *elf, struct wanted *wanted)
+{
+    size_t digits = strlen(wanted->build_id);
+    bool has_build_id = digits > 2 && digits <= 2 * MAX_BUILD_ID_BYTES;
     struct elf_file *found = NULL;
 
-    if (strlen(wanted->build_id) > 2)
+    if (has_build_id)
         add_path(wanted, DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", wanted->build_id,
                  wanted->build_id + 2);
     vector_for_each(path, &wanted->paths) {
-        if (!found && root_fd >= 0)
-            found = open_if_wanted(root_fd, *path, wanted);
+        if (!found && elf->root_fd >= 0)
+            found = open_if_wanted(elf->root_fd, *path, wanted);
         if (!found)
             found = open_if_wanted(-1, *path, wanted);
     }
+    if (!found && has_build_id && elf->fd >= 0)
+        found = download(elf, wanted);
     arena_close(&wanted->arena);
     return found;
 }
@@ -93,16 +113,61 @@ struct elf_file *elf_debug_file(struct elf_file *elf)
         add_path(&wanted, DEBUG_DIRECTORY "/%.*s%s", directory, elf->path, name);
     }
     elf->has_sought_debug_file = true;
-    elf->debug_file = search(elf->root_fd, &wanted);
+    elf->debug_file = search(elf, &wanted);
     return elf->debug_file;
 }
 
-struct Elf *elf_debug_handle(struct elf_file *elf)
+void elf_take_download(struct elf_file *elf)
 {
-    return elf_debug_file(elf) ? elf->debug_file->handle : NULL;
+    const char *path;
+
+    if (!elf->download || !debuginfod_await(elf->download, &path))
+        return;
+    elf->download = NULL;
+    if (path && !elf->debug_file && !elf->earlier_symbols.is_loaded) {
+        elf->has_sought_debug_file = false;
+        elf->earlier_symbols = elf->symbols;
+        elf->symbols = (struct symbol_table){0};
+    }
+    if (path)
+        debug_info_retry(elf);
 }
 
-struct elf_file *elf_open_supplement(const struct elf_file *elf, struct elf_file *holder)
+void elf_prefetch_debug_file(struct elf_file *elf)
+{
+    struct elf_section section;
+
+    if (debuginfod_is_enabled() && !elf_find_section(elf, ".debug_info", &section))
+        elf_debug_file(elf);
+}
+
+struct elf_file *elf_mini_debug_file(struct elf_file *elf)
+{
+    struct elf_section packed;
+
+    if (elf->mini_debug_file || !elf_find_section(elf, ".gnu_debugdata", &packed) || !packed.bytes)
+        return elf->mini_debug_file;
+
+    lzma_stream stream = {.next_in = packed.bytes, .avail_in = packed.size};
+    lzma_ret status = lzma_stream_decoder(&stream, MAX_MINI_DEBUG_BYTES, 0);
+    struct text image = {0};
+    uint8_t piece[1 << 14];
+    struct error ignored;
+
+    while (status == LZMA_OK && image.length < MAX_MINI_DEBUG_BYTES) {
+        stream.next_out = piece;
+        stream.avail_out = sizeof(piece);
+        status = lzma_code(&stream, LZMA_FINISH);
+        text_append(&image, piece, sizeof(piece) - stream.avail_out);
+    }
+    lzma_end(&stream);
+    if (status == LZMA_STREAM_END)
+        elf->mini_debug_file = elf_open_image(image.bytes, image.length, elf->path, &ignored);
+    text_close(&image);
+    return elf->mini_debug_file;
+}
+
+struct elf_file *elf_open_supplement(struct elf_file *elf, struct elf_file *holder)
 {
     struct elf_section link;
     size_t length = read_link(holder, ".gnu_debugaltlink", &link);
@@ -121,7 +186,7 @@ struct elf_file *elf_open_supplement(const struct elf_file *elf, struct elf_file
     add_path(&wanted, "%.*s%s", name[0] == '/' ? 0 : directory_length(holder->path), holder->path,
              name);
 
-    struct elf_file *found = search(elf->root_fd, &wanted);
+    struct elf_file *found = search(elf, &wanted);
 
     text_close(&build_id);
     return found;

@@ -53,6 +53,14 @@ void debug_info_close(struct debug_info *info)
     free(info);
 }
 
+void debug_info_retry(struct elf_file *elf)
+{
+    if (elf->debug_info && !elf->debug_info->dwarf) {
+        debug_info_close(elf->debug_info);
+        elf->debug_info = NULL;
+    }
+}
+
 static bool has_dwarf(struct elf_file *elf)
 {
     struct elf_section section;
@@ -63,6 +71,7 @@ static bool has_dwarf(struct elf_file *elf)
 
 Dwarf *debug_info_handle(struct elf_file *elf)
 {
+    elf_take_download(elf);
     if (elf->debug_info)
         return elf->debug_info->dwarf;
 

@@ -14,7 +14,6 @@
 
 enum {
     MAX_SEGMENTS = 1024,
-    MAX_BUILD_ID_BYTES = 64,
 };
 
 static struct elf_file *new_file(int fd, const char *path, int root_fd)
@@ -93,6 +92,8 @@ void elf_close(struct elf_file *elf)
         return;
     debug_info_close(elf->debug_info);
     elf_close(elf->debug_file);
+    elf_close(elf->mini_debug_file);
+    close_symbols(&elf->earlier_symbols);
     close_symbols(&elf->exports);
     close_symbols(&elf->symbols);
     vector_close(&elf->functions);

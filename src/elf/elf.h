@@ -79,7 +79,9 @@ void elf_close(struct elf_file *elf);
 const char *elf_path(const struct elf_file *elf);
 int elf_descriptor(const struct elf_file *elf); /* -1 for an image */
 struct Elf *elf_handle(const struct elf_file *elf);
-struct Elf *elf_debug_handle(struct elf_file *elf); /* the separate debug file, or NULL */
+
+/* Asks debuginfod now, for one who will want names when it can no longer wait for them. */
+void elf_prefetch_debug_file(struct elf_file *elf);
 
 /* Leads to this very file while it is open, even if deleted or in another mount namespace. */
 const char *elf_attach_path(const struct elf_file *elf);
@@ -90,7 +92,7 @@ const char *elf_interpreter(struct elf_file *elf); /* NULL if there is none */
 const char *elf_soname(struct elf_file *elf);      /* NULL if there is none */
 const char *elf_build_id(struct elf_file *elf);    /* in hexadecimal; empty if there is none */
 
-/* Defined symbols, from .dynsym, .symtab and the debug file, without repeats. */
+/* Defined symbols, from .dynsym, .symtab and the debug file or MiniDebugInfo, without repeats. */
 struct symbols elf_symbols(struct elf_file *elf);
 
 /* Prefers the default version and a global symbol. Also takes "name@VERSION". */

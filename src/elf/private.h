@@ -7,6 +7,10 @@
 #include "base/vector.h"
 #include "elf/elf.h"
 
+enum {
+    MAX_BUILD_ID_BYTES = 64,
+};
+
 struct symbol_table {
     VECTOR_OF(struct symbol);
     bool is_loaded;
@@ -42,6 +46,9 @@ struct elf_file {
     bool has_read_rseqs;
     struct elf_file *debug_file;
     bool has_sought_debug_file;
+    struct elf_file *mini_debug_file;
+    struct download *download;           /* that we went on without */
+    struct symbol_table earlier_symbols; /* from before it came: they may still be in use */
     struct debug_info *debug_info;
 };
 
@@ -53,7 +60,14 @@ Elf_Scn *elf_next_section(const struct elf_file *elf, Elf_Scn *previous, uint32_
 
 struct elf_file *elf_debug_file(struct elf_file *elf);
 
-/* Opens the file of shared DWARF that `holder`, which is `elf` or its debug file, refers to. */
-struct elf_file *elf_open_supplement(const struct elf_file *elf, struct elf_file *holder);
+/* MiniDebugInfo: the symbols that .dynsym lacks, in a packed ELF file inside this one. */
+struct elf_file *elf_mini_debug_file(struct elf_file *elf);
 
+/* If a download has come since, has what was read without it read again. */
+void elf_take_download(struct elf_file *elf);
+
+/* Opens the file of shared DWARF that `holder`, which is `elf` or its debug file, refers to. */
+struct elf_file *elf_open_supplement(struct elf_file *elf, struct elf_file *holder);
+
+void debug_info_retry(struct elf_file *elf); /* forgets that no DWARF was found */
 void debug_info_close(struct debug_info *info);

@@ -156,11 +156,14 @@ static struct symbol_table *symbols_of(struct elf_file *elf)
     struct symbol_table *table = &elf->symbols;
     size_t kept = 0;
 
+    elf_take_download(elf);
     if (table->is_loaded)
         return table;
     read_table(elf, elf, SHT_DYNSYM, table);
-    if (!read_table(elf, elf, SHT_SYMTAB, table) && elf_debug_file(elf))
-        read_table(elf, elf->debug_file, SHT_SYMTAB, table);
+    if (!read_table(elf, elf, SHT_SYMTAB, table) &&
+        !(elf_debug_file(elf) && read_table(elf, elf->debug_file, SHT_SYMTAB, table)) &&
+        elf_mini_debug_file(elf))
+        read_table(elf, elf->mini_debug_file, SHT_SYMTAB, table);
     vector_sort(table, compare_symbols);
     vector_for_each(symbol, table)
         if (!repeats_recent(table, kept, symbol))

@@ -10,6 +10,7 @@
 #include <sys/epoll.h>
 
 #include "base/clock.h"
+#include "elf/debuginfod.h"
 #include "engine/interrupts.h"
 #include "providers/dtrace.h"
 #include "providers/uprobe/listener.h"
@@ -128,12 +129,30 @@ static bool fire(struct session *session, enum dtrace_probe probe, struct error 
     return dtrace_fire(catalog_self(&session->catalog, &dtrace_provider), probe, error);
 }
 
+static void prefetch_debug_files(struct session *session)
+{
+    vector_for_each(target, &session->host.targets)
+        vector_for_each(module, &processes_find(session->host.processes, target->pid)->modules)
+            elf_prefetch_debug_file((*module)->elf);
+}
+
+void session_await_debug_files(struct session *session)
+{
+    /* Whoever sent SIGTERM may follow it with SIGKILL, and the report is worth more than names. */
+    if (!interrupts_are_unattended())
+        debuginfod_allow_waiting(&session->host);
+    debuginfod_await_all();
+}
+
 bool session_start(struct session *session, const struct session_hooks *hooks, struct error *error)
 {
     uint32_t starting = ACTIVITY_STARTING;
 
     if (hooks)
         session->hooks = *hooks;
+    if (session->has_clauses && session->script->uses_user_stacks)
+        prefetch_debug_files(session);
+    debuginfod_forbid_waiting(&session->host);
     if (!session->has_clauses)
         return true;
     if (!open_shared(session, error) || !overhead_open(session, error) ||
@@ -292,6 +311,7 @@ static bool finish(struct session *session, struct error *error)
     stacks_refresh(session->host.stacks);
     overhead_advise(session);
     attach_undo(session);
+    session_await_debug_files(session);
     /* The ring is emptied first, so that END finds room. */
     if (!consumer_consume_all(session, error))
         return false;

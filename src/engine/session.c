@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "elf/debuginfod.h"
 #include "engine/interrupts.h"
 
 static void deliver_delayed(struct session *session)
@@ -139,6 +140,7 @@ void session_close(struct session *session)
     if (!session)
         return;
     attach_undo(session);
+    debuginfod_allow_waiting(&session->host);
     session_flush(session);
     if (session->settings.output_error)
         output_check(&session->output, session->settings.output_error);

@@ -112,6 +112,9 @@ bool session_start(struct session *session, const struct session_hooks *hooks, s
 /* Ends on exit(), a signal, the duration, or when every target has exited. */
 bool session_run(struct session *session, struct error *error);
 
+/* For a session without a script, once no target depends on sonde: see elf/debuginfod.h. */
+void session_await_debug_files(struct session *session);
+
 /* Ends the -c children that are still running. Accepts NULL. */
 void session_close(struct session *session);
 

@@ -21,6 +21,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/table.h"
+#include "elf/debuginfod.h"
 #include "inject/interruption.h"
 #include "inject/job_control.h"
 #include "inject/remote.h"
@@ -307,6 +308,7 @@ bool stopped_open(struct stopped *stopped, struct process *process, struct error
 {
     *stopped = (struct stopped){.process = process, .memory_fd = -1};
     job_control_block(&stopped->caller_mask);
+    debuginfod_forbid_waiting(process);
     if ((process_is_alive(process) || fail_gone(stopped, error)) && stop_threads(stopped, error) &&
         open_memory(stopped, error))
         return true;
@@ -341,6 +343,7 @@ void stopped_close(struct stopped *stopped)
     }
     vector_close(&stopped->threads);
     file_close(&stopped->memory_fd);
+    debuginfod_allow_waiting(stopped->process);
     stopped->process = NULL;
     job_control_restore(&stopped->caller_mask);
 }

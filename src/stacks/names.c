@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "elf/debug_info.h"
+#include "elf/debuginfod.h"
 #include "elf/demangle.h"
 
 enum {
@@ -15,6 +16,7 @@ struct named_key {
     struct stack_entry entry;
     const struct walked_process *owner;
     uint64_t detail;
+    uint64_t debug_files; /* downloaded so far */
 };
 
 struct named {
@@ -198,7 +200,8 @@ void stack_names_add(struct stacks *stacks, struct walked_process *owner,
                      struct stack_frames *out)
 {
     bool is_native = entry->kind == STACK_NATIVE;
-    struct named_key key = {*entry, is_native ? NULL : owner, is_native ? detail : STACK_SYMBOLS};
+    struct named_key key = {*entry, is_native ? NULL : owner, is_native ? detail : STACK_SYMBOLS,
+                            is_native ? debuginfod_arrivals() : 0};
     struct named *named = table_get(&stacks->named, &key, sizeof(key));
 
     if (!named) {

@@ -16,7 +16,8 @@ def install_from_clone(root):
 def install_package(root):
     run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", root.parent / "package", cwd=BUILD)
     (package,) = (root.parent / "package").glob("*.deb")
-    assert "libbpf1" in run("dpkg-deb", "-f", package, "Depends").stdout
+    depends = run("dpkg-deb", "-f", package, "Depends").stdout
+    assert "libbpf1" in depends and "libjansson4" in depends and "debuginfod" not in depends
     run("dpkg-deb", "-x", package, root)
 
 
@@ -26,6 +27,9 @@ def install_static(root):
     shutil.copy(ROOT / "build/sonde-static", root / "usr/bin/sonde")
     # It starts where there is nothing else at all.
     assert run("chroot", root, "/usr/bin/sonde", "-V").stdout.startswith("sonde")
+    asking = {**os.environ, "DEBUGINFOD_URLS": f"file://{root}"}
+    stripped = program("install/leaky.c", "-s")
+    assert "static build can't" in run(root / "usr/bin/sonde", "leaks", "-c", stripped, env=asking).stderr
 
 
 @pytest.mark.timeout(700)

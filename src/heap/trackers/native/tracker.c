@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "elf/debuginfod.h"
 #include "engine/interrupts.h"
 #include "heap/trackers/native/family.h"
 #include "inject/launch.h"
@@ -115,8 +116,12 @@ static bool family_start(void *self, struct error *error)
     pid_t pid = options->command ? family->follower.first_pid : options->pid;
     struct process *process = processes_get(family->host->processes, pid, error);
 
-    if (!process || !allocators_check(&family->allocators, process, error) ||
-        !choose_sensor(family, pid, error))
+    if (!process || !allocators_check(&family->allocators, process, error))
+        return false;
+    vector_for_each(module, &process->modules)
+        elf_prefetch_debug_file((*module)->elf);
+    debuginfod_forbid_waiting(family->host);
+    if (!choose_sensor(family, pid, error))
         return false;
     if (!options->command)
         watcher_start(&family->watcher, process);
