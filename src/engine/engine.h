@@ -69,7 +69,6 @@ struct session {
     int events_fd;  /* the loop's epoll, which holds the next */
     int watched_fd; /* an epoll of what providers and commands watch */
 
-    struct targets targets;
     struct catalog catalog;
     struct btf *kernel_btf;
     struct table constants;

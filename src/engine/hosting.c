@@ -6,6 +6,7 @@
 #include <bpf/btf.h>
 
 #include "base/kernel_features.h"
+#include "inject/ptracer.h"
 #include "languages/language.h"
 
 static struct session *session_of(struct host *host)
@@ -170,6 +171,8 @@ void hosting_open(struct session *session)
         .allows_replay = allows_replay,
         .load_replaying = load_replaying,
     };
+    host->follower = follower_open(host->processes);
+    host->ptracer = ptracer_open(host->follower, host->notifier);
     host->stacks = stacks_open(host->processes, host->kernel_symbols, host->notifier);
     for_each_language(language)
         if (language->frames)

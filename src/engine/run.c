@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "elf/debuginfod.h"
 #include "engine/interrupts.h"
+#include "process/follower.h"
 #include "providers/dtrace.h"
 #include "providers/uprobe/listener.h"
 
@@ -169,7 +170,7 @@ bool session_start(struct session *session, const struct session_hooks *hooks, s
     return true;
 }
 
-/* Whether a watched descriptor is readable, or a target has exited. */
+/* Whether a watched descriptor is readable. */
 static bool wait_for_events(struct session *session, int nap_ms)
 {
     struct pollfd descriptors[] = {
@@ -177,15 +178,12 @@ static bool wait_for_events(struct session *session, int nap_ms)
         {.fd = output_backlog(&session->output) ? session->output.fd : -1, .events = POLLOUT},
     };
     struct epoll_event events[16];
+    bool is_watched = false;
 
-    return poll(descriptors, COUNT_OF(descriptors), nap_ms) > 0 && descriptors[0].revents &&
-           epoll_wait(session->events_fd, events, COUNT_OF(events), 0) > 0;
-}
-
-static void note_exits(struct session *session)
-{
-    while (targets_next_exit(&session->targets))
-        session->is_stopping |= targets_have_all_exited(&session->targets);
+    if (poll(descriptors, COUNT_OF(descriptors), nap_ms) > 0 && descriptors[0].revents)
+        for (int i = epoll_wait(session->events_fd, events, COUNT_OF(events), 0); i-- > 0;)
+            is_watched |= events[i].data.fd == session->watched_fd;
+    return is_watched;
 }
 
 static bool is_due(uint64_t *due_ns, uint64_t period_ns, uint64_t now_ns)
@@ -240,10 +238,10 @@ static bool turn(struct session *session, struct schedule *schedule, struct erro
     bool was_woken = wait_for_events(session, schedule->nap_ms);
     uint64_t now_ns = clock_now_ns();
 
-    if (is_due(&schedule->refresh_ns, refresh_period_ns, now_ns) || was_woken) {
-        note_exits(session);
+    targets_turn(session);
+    if (is_due(&schedule->refresh_ns, refresh_period_ns, now_ns) || was_woken ||
+        session->is_stopping)
         refresh(session);
-    }
     if ((hooks->turn && !hooks->turn(hooks->context, error)) ||
         (session->has_clauses && !serve_script(session, schedule, now_ns, error)))
         return false;
@@ -279,7 +277,7 @@ static bool loop(struct session *session, struct error *error)
         return false;
     session_send(session);
     if (!should_end(session))
-        targets_release(&session->targets);
+        targets_release(session);
     while (!should_end(session))
         if (!turn(session, &schedule, error))
             return false;
@@ -333,7 +331,9 @@ bool session_run(struct session *session, struct error *error)
 
     bool succeeded = loop(session, error);
 
-    note_exits(session);
+    follower_hurry(session->host.follower, 0);
+    targets_turn(session);
+    session->is_stopping = true;
     succeeded = succeeded && (!hooks->ending || hooks->ending(hooks->context, error));
     session->is_looping = false;
     if (!session->has_clauses) {

@@ -12,6 +12,7 @@
 #include "base/memory.h"
 #include "elf/debuginfod.h"
 #include "engine/interrupts.h"
+#include "inject/ptracer.h"
 
 static void deliver_delayed(struct session *session)
 {
@@ -82,6 +83,8 @@ static bool open_events(struct session *session, struct error *error)
     session->events_fd = epoll_create1(EPOLL_CLOEXEC);
     session->watched_fd = epoll_create1(EPOLL_CLOEXEC);
     if (!listen_to(session, session->watched_fd, EPOLLIN) ||
+        !listen_to(session, session->host.follower->epoll_fd, EPOLLIN) ||
+        !listen_to(session, ptracer_descriptor(session->host.ptracer), EPOLLIN) ||
         !listen_to(session, interrupts_open(), EPOLLIN | EPOLLET))
         return error_set_errno(error, "failed to set up the event loop");
     return true;
@@ -104,10 +107,8 @@ static bool open_parts(struct session *session, struct error *error)
 
     if (!set_options(session, error) || !open_events(session, error) ||
         !output_open(&session->output, settings->output_path, settings->appends_output, error) ||
-        !targets_open(&session->targets, &session->host, settings, error))
+        !targets_open(session, error))
         return false;
-    vector_for_each(fd, &session->targets.descriptors)
-        listen_to(session, *fd, EPOLLIN | EPOLLONESHOT);
     allow_many_descriptors();
     if (session->host.targets.count > 0)
         session->decoder.target = session->host.targets.items[0].pid;
@@ -146,7 +147,7 @@ void session_close(struct session *session)
         output_check(&session->output, session->settings.output_error);
     link_closer_finish(&session->closer);
     catalog_close(&session->catalog);
-    targets_close(&session->targets);
+    targets_close(session);
     deliver_delayed(session);
 
     overhead_close(&session->overhead);

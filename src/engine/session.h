@@ -25,12 +25,18 @@
 #include "providers/provider.h"
 #include "report/value.h"
 
-struct launch_command;
 struct options;
 struct session;
 
 struct pids {
     VECTOR_OF(pid_t);
+};
+
+/* What a run waits for. Which descendants are found is up to follower_widen. */
+enum session_following {
+    FOLLOWING_TARGETS, /* it ends with them */
+    FOLLOWING_FAMILY,  /* it ends with the last related process, so it outlasts daemon() */
+    FOLLOWING_HELD,    /* the same, and commands are followed with HOLD_FOREVER */
 };
 
 /* What the session borrows until it is closed. A zeroed field means none, or the default. */
@@ -42,16 +48,13 @@ struct session_settings {
     bool appends_output;
     uint64_t duration_ns;
     double max_overhead_percent;
+    enum session_following following;
     bool is_listing;
     bool tells_exits; /* "pid N has exited", unless it is quiet */
     const struct notifier *notifier;
 
     /* If given, session_close sets it if output was lost, and else leaves it alone. */
     struct error *output_error;
-
-    /* May edit each -c command before it starts. */
-    bool (*prepare_command)(void *context, struct launch_command *, struct error *);
-    void *context;
 };
 
 struct session_source {

@@ -1,149 +1,112 @@
-/* Targets are known by pidfd. A child is reaped only at the close, so its pid stays its own. */
-#include "engine/targets.h"
+/* See targets.h. */
+#include "engine/engine.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "engine/interrupts.h"
-#include "inject/launch.h"
-#include "process/process.h"
+#include "inject/ptracer.h"
 
 enum {
     TERMINATION_GRACE_MS = 2000,
 };
 
-static bool add(struct targets *targets, pid_t pid, struct launch *launch, struct error *error)
+static void on_exited(void *context, struct followed *followed)
 {
-    struct host *host = targets->host;
-    int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    struct session *session = context;
 
-    if (fd < 0) {
-        bool is_thread = errno == EINVAL || errno == ENOENT;
-
-        error_set_errno(error, "failed to grab pid %d", pid);
-        if (is_thread)
-            error_fix(error, "If it is a thread, give its process: Tgid in /proc/%d/status.", pid);
-        return false;
-    }
-    vector_push(&targets->descriptors, fd);
-    vector_push(&host->targets, (struct host_target){pid, launch, .is_held = launch != NULL});
-    return processes_get(host->processes, pid, error) != NULL;
+    if (!followed->is_target)
+        return;
+    host_find_target(&session->host, followed->pid)->has_exited = true;
+    if (followed->is_command && !session->is_stopping && !interrupts_explain(followed->wait_status))
+        launch_report_death(&session->notifier, followed->pid, followed->wait_status);
 }
 
-static bool start(struct targets *targets, const struct session_settings *settings,
-                  const char *line, struct error *error)
+static struct followed *start(struct session *session, const char *line, struct error *error)
 {
-    struct launch *launch = ARENA_NEW(targets->host->arena, struct launch);
     struct launch_command command = {0};
-    bool started = launch_command_parse(&command, line, error) &&
-                   (!settings->prepare_command ||
-                    settings->prepare_command(settings->context, &command, error)) &&
-                   launch_start(launch, &command, error) &&
-                   add(targets, launch->pid, launch, error);
+    struct followed *target = launch_command_parse(&command, line, error)
+                                  ? ptracer_start(session->host.ptracer, &command, error)
+                                  : NULL;
 
     launch_command_close(&command);
-    if (!started && !host_find_target(targets->host, launch->pid))
-        launch_close(launch);
-    return started;
+    if (target && session->settings.following == FOLLOWING_HELD)
+        target->hold_until_ns = HOLD_FOREVER;
+    return target;
 }
 
-bool targets_open(struct targets *targets, struct host *host,
-                  const struct session_settings *settings, struct error *error)
+bool targets_open(struct session *session, struct error *error)
 {
-    targets->host = host;
-    vector_for_each(pid, &settings->pids)
-        if (!host_find_target(host, *pid) && !add(targets, *pid, NULL, error))
+    struct host *host = &session->host;
+
+    follower_listen(host->follower, &(struct follower_listener){session, .exited = on_exited});
+    vector_for_each(pid, &session->settings.pids)
+        if (!follower_add_target(host->follower, *pid, error))
             return false;
-    vector_for_each(line, &settings->commands)
-        if (!start(targets, settings, *line, error))
+    vector_for_each(line, &session->settings.commands)
+        if (!start(session, *line, error))
             return false;
+    vector_for_each(target, &host->follower->targets)
+        vector_push_in(host->arena, &host->targets, {(*target)->pid, (*target)->is_command});
     return true;
 }
 
-void targets_release(struct targets *targets)
+void targets_release(struct session *session)
 {
-    vector_for_each(target, &targets->host->targets) {
-        if (target->is_held)
-            launch_release(target->launch);
-        target->is_held = false;
-    }
+    const struct followed_list *all = &session->host.follower->all;
+
+    for (size_t i = all->count; i-- > 0;)
+        if (i < all->count && all->items[i]->is_held)
+            ptracer_release(session->host.ptracer, all->items[i]->pid);
 }
 
-static bool wait_for_exit(int fd, int timeout_ms)
+static bool have_all_exited(const struct session *session)
 {
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) > 0;
+    const struct follower *follower = session->host.follower;
+
+    vector_for_each(target, &follower->targets)
+        if (!(*target)->has_exited)
+            return false;
+    return follower->targets.count > 0 && (session->settings.following == FOLLOWING_TARGETS ||
+                                           follower_count_related(follower) == 0);
 }
 
-static int wait_status_of(pid_t child)
+void targets_turn(struct session *session)
+{
+    ptracer_turn(session->host.ptracer);
+    follower_turn(session->host.follower);
+    session->is_stopping |= have_all_exited(session);
+}
+
+static void send_signal(const struct followed *command, int number)
+{
+    syscall(SYS_pidfd_send_signal, command->pidfd, number, NULL, 0);
+}
+
+/* One that a script has stopped is left for the debugger that the script wanted. */
+static void end_command(const struct followed *command)
 {
     siginfo_t info = {0};
 
-    waitid(P_PID, child, &info, WEXITED | WNOWAIT | WNOHANG);
-    if (info.si_code == CLD_EXITED)
-        return W_EXITCODE(info.si_status, 0);
-    return info.si_status | (info.si_code == CLD_DUMPED ? WCOREFLAG : 0);
-}
-
-const struct host_target *targets_next_exit(struct targets *targets)
-{
-    for (size_t i = 0; i < targets->descriptors.count; i++) {
-        struct host_target *target = &targets->host->targets.items[i];
-
-        if (target->has_exited || !wait_for_exit(targets->descriptors.items[i], 0))
-            continue;
-        target->has_exited = true;
-        if (target->launch)
-            target->wait_status = wait_status_of(target->pid);
-        if (!interrupts_explain(target->wait_status))
-            launch_report_death(targets->host->notifier, target->pid, target->wait_status);
-        return target;
-    }
-    return NULL;
-}
-
-bool targets_have_all_exited(const struct targets *targets)
-{
-    vector_for_each(target, &targets->host->targets)
-        if (!target->has_exited)
-            return false;
-    return targets->host->targets.count > 0;
-}
-
-static void send_signal(int fd, int number)
-{
-    syscall(SYS_pidfd_send_signal, fd, number, NULL, 0);
-}
-
-/* A child that a script has stopped is left for the debugger that the script wanted. */
-static void end_child(const struct host_target *target, int fd)
-{
-    siginfo_t stop = {0};
-
-    if (target->is_held) {
-        launch_close(target->launch);
+    if (waitid(P_PIDFD, command->pidfd, &info, WSTOPPED | WNOWAIT | WNOHANG) == 0 && info.si_pid)
         return;
-    }
-    if (waitid(P_PID, target->pid, &stop, WSTOPPED | WNOWAIT | WNOHANG) == 0 && stop.si_pid)
-        return;
-    send_signal(fd, SIGTERM);
-    if (!wait_for_exit(fd, TERMINATION_GRACE_MS))
-        send_signal(fd, SIGKILL);
-    waitpid(target->pid, NULL, 0);
+    send_signal(command, SIGTERM);
+    if (poll(&(struct pollfd){command->pidfd, POLLIN}, 1, TERMINATION_GRACE_MS) <= 0)
+        send_signal(command, SIGKILL);
+    waitid(P_PIDFD, command->pidfd, &info, WEXITED);
 }
 
-void targets_close(struct targets *targets)
+void targets_close(struct session *session)
 {
-    for (size_t i = 0; i < targets->descriptors.count; i++) {
-        if (targets->host->targets.items[i].launch)
-            end_child(&targets->host->targets.items[i], targets->descriptors.items[i]);
-        file_close(&targets->descriptors.items[i]);
-    }
-    vector_close(&targets->descriptors);
-    if (targets->host)
-        vector_close(&targets->host->targets);
+    struct follower *follower = session->host.follower;
+
+    follower->listeners.count = 0; /* they may have been freed */
+    ptracer_close(session->host.ptracer);
+    vector_for_each(target, &follower->targets)
+        if ((*target)->is_command)
+            end_command(*target);
+    follower_close(follower);
 }

@@ -1,25 +1,18 @@
-/* The processes of -c and -p: starting them, and noticing their end. */
+/* The session's side of the follower: starting -c and finding -p, and when the run is over. */
 #pragma once
 
-#include "engine/session.h"
-#include "providers/host.h"
+#include "base/error.h"
 
-/* A zeroed one is closed. */
-struct targets {
-    struct host *host;
-    VECTOR(int) descriptors; /* one for each of host->targets, readable once it has exited */
-};
+struct session;
 
-/* Fills in host->targets. Children are left held. */
-bool targets_open(struct targets *targets, struct host *host,
-                  const struct session_settings *settings, struct error *error);
-void targets_release(struct targets *targets);
+/* Fills in host->targets. Commands are left held. */
+bool targets_open(struct session *session, struct error *error);
 
-/* Returns a target that has exited since the last call, or NULL. */
-const struct host_target *targets_next_exit(struct targets *targets);
+/* Lets every process that is held run. */
+void targets_release(struct session *session);
 
-/* False if there are none. */
-bool targets_have_all_exited(const struct targets *targets);
+/* Has the listeners told what has happened, and ends the run if nothing is left to trace. */
+void targets_turn(struct session *session);
 
-/* Ends and reaps the children. */
-void targets_close(struct targets *targets);
+/* Ends and reaps the commands. */
+void targets_close(struct session *session);

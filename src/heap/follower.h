@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#define follower_close heap_follower_close
+
 #include "base/error.h"
 #include "base/notice.h"
 #include "base/table.h"

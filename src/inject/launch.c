@@ -35,7 +35,7 @@ struct breakpoint {
 
 /* Addresses in the child. Those of the loader are 0 if it has none, or an unknown one. */
 struct landmarks {
-    uint64_t entry;
+    uint64_t entry; /* 0 while the loader is all that there is */
     uint64_t loader_hook;
     uint64_t loader_state;
     struct trap_setting trap; /* which a breakpoint undoes */
@@ -127,6 +127,13 @@ static bool run_to(struct launch *launch, uint64_t first, uint64_t second, uint6
     return breakpoint_rewind(launch->pid, *reached) || error_set_errno(error, "can't rewind it");
 }
 
+/* Run as a command, it has yet to map the program. */
+static bool is_loader(const struct module *program)
+{
+    return !elf_interpreter(program->elf) && elf_find_export(program->elf, "_dl_debug_state") &&
+           (elf_soname(program->elf) || elf_find_export(program->elf, "_dlstart"));
+}
+
 static bool find_landmarks(pid_t pid, struct landmarks *out, struct error *error)
 {
     struct processes *processes = processes_open();
@@ -135,7 +142,8 @@ static bool find_landmarks(pid_t pid, struct landmarks *out, struct error *error
     bool is_known = program && elf_is_native(program->elf);
 
     if (is_known) {
-        *out = (struct landmarks){program->bias + elf_entry_point(program->elf)};
+        *out = (struct landmarks){
+            is_loader(program) ? 0 : program->bias + elf_entry_point(program->elf)};
         out->loader_hook = process_find_export(process, "_dl_debug_state");
         out->loader_state = process_find_export(process, "_r_debug");
         out->trap = inherited_trap_setting(process);
@@ -293,13 +301,6 @@ bool launch_run_to_entry(struct launch *launch, struct error *error)
     inherited_trap_restore(launch->pid, landmarks.trap);
     launch->is_at_entry = true;
     return true;
-}
-
-void launch_release(struct launch *launch)
-{
-    if (launch->is_held)
-        ptrace(PTRACE_DETACH, launch->pid, NULL, NULL);
-    launch->is_held = false;
 }
 
 void launch_close(struct launch *launch)

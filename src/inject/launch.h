@@ -40,8 +40,8 @@ struct launch {
 
 /*
  * The child shares sonde's standard streams and process group, and starts with the signals
- * that sonde did. A static program is held at its first instruction, and a script in its
- * interpreter.
+ * that sonde did. A static program is held at its first instruction, a script in its
+ * interpreter, and the dynamic loader in the program that it is given.
  */
 bool launch_start(struct launch *launch, const struct launch_command *command, struct error *error);
 
@@ -56,9 +56,6 @@ bool launch_hold_after_exec(struct launch *launch, long ptrace_options, struct e
  * point. Before this, libc has no `environ` yet, and calling dlopen in the child is not safe.
  */
 bool launch_run_to_entry(struct launch *launch, struct error *error);
-
-/* Lets a held child run, as an ordinary child that the caller waits for. */
-void launch_release(struct launch *launch);
 
 /* Kills and reaps a child that is still held, and so has done nothing. Another is left alone. */
 void launch_close(struct launch *launch);

@@ -206,7 +206,7 @@ static bool open_memory(struct stopped *stopped, struct error *error)
     stopped->stub = 0;
     if (!process_refresh(stopped->process, error))
         return false;
-    snprintf(path, sizeof(path), "%s/mem", stopped->process->directory);
+    snprintf(path, sizeof(path), "%s/mem", stopped->process->memory_directory);
     stopped->memory_fd = open(path, O_RDWR | O_CLOEXEC);
     return stopped->memory_fd >= 0 ||
            error_set_errno(error, "can't open the memory of process %d", stopped->process->pid);

@@ -1,9 +1,10 @@
-/* Reads /proc/PID/task, and the list of children that each thread has there. */
+/* Reads /proc, /proc/PID/task, and the list of children that each thread has there. */
 #include "process/children.h"
 
 #include <dirent.h>
 #include <limits.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/file.h"
 
@@ -15,6 +16,25 @@ static void append_numbers(const char *list, struct process_ids *out)
         vector_push(out, (pid_t)pid);
 }
 
+static void list_folder(const char *path, struct process_ids *out)
+{
+    DIR *folder = opendir(path);
+
+    if (!folder)
+        return;
+    for (struct dirent *entry; (entry = readdir(folder));)
+        append_numbers(entry->d_name, out);
+    closedir(folder);
+}
+
+void process_list_all(struct process_ids *out)
+{
+    char self[16] = "";
+
+    if (readlink("/proc/self", self, sizeof(self) - 1) > 0 && strtol(self, NULL, 10) == getpid())
+        list_folder("/proc", out);
+}
+
 void process_list_threads(const struct process *process, struct process_ids *out)
 {
     char path[PATH_MAX];
@@ -23,14 +43,7 @@ void process_list_threads(const struct process *process, struct process_ids *out
     if (!string_equals(path, process->directory))
         return;
     snprintf(path, sizeof(path), "%s/task", process->directory);
-
-    DIR *threads = opendir(path);
-
-    if (!threads)
-        return;
-    for (struct dirent *thread; (thread = readdir(threads));)
-        append_numbers(thread->d_name, out);
-    closedir(threads);
+    list_folder(path, out);
 }
 
 void process_list_children(const struct process *process, struct process_ids *out)

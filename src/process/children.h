@@ -1,4 +1,4 @@
-/* The threads and the children of a running process. */
+/* The running processes, and the threads and the children of one. */
 #pragma once
 
 #include "process/process.h"
@@ -7,6 +7,7 @@ struct process_ids {
     VECTOR_OF(pid_t);
 };
 
-/* Both append. They find none if /proc belongs to another pid namespace. */
+/* All append. They find none if /proc belongs to another pid namespace. */
+void process_list_all(struct process_ids *out);
 void process_list_threads(const struct process *process, struct process_ids *out);
 void process_list_children(const struct process *process, struct process_ids *out);

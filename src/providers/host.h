@@ -17,10 +17,11 @@
 
 struct btf;
 struct clause;
+struct follower;
 struct kernel_symbols;
-struct launch;
 struct probe;
 struct processes;
+struct ptracer;
 struct script;
 struct stacks;
 struct types;
@@ -28,10 +29,8 @@ struct types;
 /* A process named by -c or -p. */
 struct host_target {
     pid_t pid;
-    struct launch *launch; /* of a -c child (inject/launch.h), else NULL */
-    bool is_held;          /* a -c child that has its libraries, but has run no code of its own */
+    bool is_command;
     bool has_exited;
-    int wait_status; /* of a -c child that has exited */
 };
 
 struct host_targets {
@@ -48,6 +47,8 @@ struct host {
     struct arena *arena;
     const struct notifier *notifier;
     struct processes *processes;
+    struct follower *follower; /* of the targets, and of any process that is added to it */
+    struct ptracer *ptracer;
     struct kernel_symbols *kernel_symbols;
     struct stacks *stacks;       /* started by the engine when a program needs it */
     struct script *script;       /* NULL until a script is being compiled */
@@ -112,12 +113,8 @@ static inline struct host_target *host_find_target(struct host *host, pid_t pid)
     return NULL;
 }
 
-static inline bool host_is_held(struct host *host, pid_t pid)
-{
-    const struct host_target *target = host_find_target(host, pid);
-
-    return target && target->is_held;
-}
+/* Whether it has its libraries, but has run no code of its program. */
+bool host_is_held(struct host *host, pid_t pid);
 
 static inline void host_watch(struct host *host, int fd)
 {

@@ -125,7 +125,7 @@ static bool on_ending(void *context, struct error *error)
     struct latency *latency = context;
 
     (void)error;
-    if (session_host(latency->session)->targets.items[0].launch)
+    if (session_host(latency->session)->targets.items[0].is_command)
         subject_explain_missing(latency);
     return true;
 }
@@ -170,7 +170,7 @@ static bool trace(struct latency *latency, struct error *error)
         return false;
     latency->start_ticks = timing_ticks();
     latency->start_ns = latency->last_report_ns = clock_now_ns();
-    if (!session_host(session)->targets.items[0].launch)
+    if (!session_host(session)->targets.items[0].is_command)
         announce(latency);
     return session_run(session, error) && finish(latency, error);
 }

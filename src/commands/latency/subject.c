@@ -131,7 +131,7 @@ static struct subject *choose(struct latency *latency, struct candidates *candid
     reword(likeliest->name, error);
     if (!matches(latency, likeliest, true, &ignored))
         return NULL;
-    if (!host->targets.items[0].is_held)
+    if (!host->targets.items[0].is_command)
         notice(latency->notifier, "%s is not loaded; waiting for it%s%s", likeliest->name,
                error->fix[0] ? ". " : "", error->fix);
     return likeliest;

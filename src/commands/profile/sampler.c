@@ -262,7 +262,7 @@ static bool trace(struct sampler *sampler, struct error *error)
             return false;
         follow_targets(sampler, true);
     }
-    if (host->targets.count == 0 || !host->targets.items[0].launch)
+    if (host->targets.count == 0 || !host->targets.items[0].is_command)
         notice(host->notifier, "profiling; Ctrl-C ends it");
     return session_run(sampler->session, error);
 }

@@ -10,6 +10,7 @@
 
 #include "arch/breakpoint.h"
 #include "base/clock.h"
+#include "inject/ptracer.h"
 #include "languages/java/attach/attach.h"
 #include "languages/java/attach/plan.h"
 #include "providers/uprobe/uprobe.h"
@@ -261,7 +262,7 @@ static bool update_agent(struct jvm *jvm, struct error *error)
 bool jvm_start(struct jvm *jvm, struct error *error)
 {
     if (jvm->state == JVM_HELD) {
-        struct launch *launch = host_find_target(jvm->host, jvm->process->pid)->launch;
+        struct launch *launch = ptracer_launch(jvm->host->ptracer, jvm->process->pid);
 
         if (!jvm_agent_launch(&jvm->agent, launch, jvm->process, error))
             return false;

@@ -1,0 +1,451 @@
+/*
+ * A task event says where to look, and /proc says what is there. A process is looked at often just
+ * after a change, when more are likely, and ever less often from then on.
+ */
+#include "process/follower.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "process/children.h"
+#include "process/programs.h"
+
+#define SHORTEST_REST_NS NS_PER_MS
+#define POLLING_REST_NS (50 * NS_PER_MS) /* where nothing tells of a fork or an exec */
+#define USUAL_REST_NS (500 * NS_PER_MS)
+#define LONGEST_REST_NS (5 * NS_PER_SECOND)
+
+enum {
+    REST_PER_LOOK = 200, /* times what looking took, which grows with processes and threads */
+    NEW_IMAGE = 1,       /* an exec is under way */
+};
+
+#define TELL(follower, about, event, ...)                                                   \
+    for (size_t told = 0; (about)->process && told < (follower)->listeners.count; told++) { \
+        const struct follower_listener listener = (follower)->listeners.items[told];        \
+        if (listener.event && ((about)->is_related || listener.hears_unrelated))            \
+            listener.event(listener.context, __VA_ARGS__);                                  \
+    }
+
+struct follower *follower_open(struct processes *processes)
+{
+    struct follower *follower = memory_alloc(sizeof(*follower));
+
+    follower->processes = processes;
+    follower->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    return follower;
+}
+
+void follower_close(struct follower *follower)
+{
+    vector_for_each(followed, &follower->all)
+        if (!(*followed)->is_target)
+            free(*followed);
+    vector_for_each(target, &follower->targets) {
+        file_close(&(*target)->pidfd);
+        free(*target);
+    }
+    task_events_close(&follower->events);
+    file_close(&follower->epoll_fd);
+    vector_close(&follower->targets);
+    vector_close(&follower->all);
+    vector_close(&follower->listeners);
+    table_close(&follower->by_pid);
+    free(follower);
+}
+
+void follower_listen(struct follower *follower, const struct follower_listener *listener)
+{
+    vector_push(&follower->listeners, *listener);
+}
+
+struct followed *follower_find(const struct follower *follower, pid_t pid)
+{
+    return table_get(&follower->by_pid, &pid, sizeof(pid));
+}
+
+size_t follower_count_related(const struct follower *follower)
+{
+    size_t count = 0;
+
+    vector_for_each(followed, &follower->all)
+        count += (*followed)->is_related;
+    return count;
+}
+
+static void look_soon(struct followed *followed)
+{
+    followed->next_look_ns = 0;
+    followed->rest_ns = SHORTEST_REST_NS;
+}
+
+void follower_hurry(struct follower *follower, pid_t pid)
+{
+    vector_for_each(followed, &follower->all)
+        if (pid == 0 || (*followed)->pid == pid)
+            (*followed)->next_look_ns = 0;
+    if (pid == 0)
+        follower->next_search_ns = 0;
+}
+
+static void note_program(struct followed *followed)
+{
+    followed->since_ns = clock_now_ns();
+    followed->image = program_image(followed->process);
+    followed->program = program_path_hash(followed->process);
+    followed->is_launcher = followed->is_related && program_is_launcher(followed->process);
+    followed->generation = followed->process->generation;
+}
+
+static struct followed *enter(struct follower *follower, struct followed model)
+{
+    struct followed *followed = memory_alloc(sizeof(*followed));
+
+    *followed = model;
+    followed->pidfd = -1;
+    vector_push(&follower->all, followed);
+    *table_put(&follower->by_pid, &model.pid, sizeof(model.pid)) = followed;
+    return followed;
+}
+
+struct followed *follower_add(struct follower *follower, struct process *process)
+{
+    struct followed *followed = follower_find(follower, process->pid);
+
+    if (followed)
+        return followed;
+    followed = enter(follower, (struct followed){process->pid, process, .rest_ns = USUAL_REST_NS});
+    note_program(followed);
+    return followed;
+}
+
+struct followed *follower_add_target(struct follower *follower, pid_t pid, struct error *error)
+{
+    struct followed *target = follower_find(follower, pid);
+
+    if (target && target->is_target)
+        return target;
+
+    int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+
+    if (pidfd < 0) {
+        bool is_thread = errno == EINVAL || errno == ENOENT;
+
+        error_set_errno(error, "failed to grab pid %d", pid);
+        if (is_thread)
+            error_fix(error, "If it is a thread, give its process: Tgid in /proc/%d/status.", pid);
+        return NULL;
+    }
+
+    struct process *process = processes_get(follower->processes, pid, error);
+
+    if (!process) {
+        close(pidfd);
+        return NULL;
+    }
+    target = follower_add(follower, process);
+    target->is_target = target->is_related = target->is_worker = true;
+    target->is_launcher = program_is_launcher(process);
+    target->pidfd = pidfd;
+    epoll_ctl(follower->epoll_fd, EPOLL_CTL_ADD, pidfd,
+              &(struct epoll_event){EPOLLIN | EPOLLONESHOT, {.u32 = (uint32_t)pid}});
+    vector_push(&follower->targets, target);
+    return target;
+}
+
+static struct followed *enter_child(struct follower *follower, const struct followed *parent,
+                                    pid_t pid)
+{
+    struct error ignored;
+    struct process *process = processes_get(follower->processes, pid, &ignored);
+
+    return enter(follower, (struct followed){
+                               pid,
+                               process && process_is_alive(process) ? process : NULL,
+                               parent->process ? parent->pid : parent->parent,
+                               .is_related = true,
+                               .is_worker = parent->is_worker,
+                               .is_fork = true,
+                               .is_launcher = parent->is_launcher,
+                               .hold_until_ns = parent->hold_until_ns,
+                               .image = parent->image,
+                               .program = parent->program,
+                               .since_ns = clock_now_ns(),
+                               .rest_ns = POLLING_REST_NS,
+                               .generation = process ? process->generation : 0,
+                           });
+}
+
+struct followed *follower_note_fork(struct follower *follower, struct followed *parent, pid_t pid,
+                                    bool shares_memory)
+{
+    struct followed *child = follower_find(follower, pid);
+
+    if (child)
+        follower_note_exited(follower, child); /* the pid has been used again */
+    child = enter_child(follower, parent, pid);
+    child->is_traced = true;
+    if (!shares_memory)
+        TELL(follower, child, forked, parent, child);
+    return child;
+}
+
+void follower_note_replaced(struct follower *follower, struct followed *followed)
+{
+    TELL(follower, followed, replaced, followed);
+}
+
+static void take_up_program(struct followed *followed)
+{
+    uint64_t former_program = followed->program;
+    bool was_launcher = followed->is_launcher;
+    struct error ignored;
+
+    process_refresh(followed->process, &ignored);
+    note_program(followed);
+    followed->is_worker &=
+        followed->is_target || was_launcher || followed->program == former_program;
+    followed->is_fork = false;
+    followed->rest_ns = SHORTEST_REST_NS;
+    followed->next_look_ns = followed->since_ns + SHORTEST_REST_NS;
+}
+
+void follower_note_executed(struct follower *follower, struct followed *followed,
+                            const struct error *failure)
+{
+    if (followed->process)
+        take_up_program(followed);
+    TELL(follower, followed, executed, followed, failure);
+    followed->has_lost_first_thread = false;
+}
+
+void follower_note_exiting(struct follower *follower, struct followed *followed,
+                           const struct last_threads *threads)
+{
+    TELL(follower, followed, exiting, followed, threads);
+}
+
+/* The child is not reaped, so its pid stays its own. */
+static void read_wait_status(struct followed *command)
+{
+    siginfo_t info = {0};
+
+    if (waitid(P_PID, command->pid, &info, WEXITED | WNOWAIT | WNOHANG) != 0 || !info.si_pid)
+        return;
+    if (info.si_code == CLD_EXITED)
+        command->wait_status = W_EXITCODE(info.si_status, 0);
+    else
+        command->wait_status = info.si_status | (info.si_code == CLD_DUMPED ? WCOREFLAG : 0);
+}
+
+void follower_note_exited(struct follower *follower, struct followed *followed)
+{
+    if (followed->is_command)
+        read_wait_status(followed);
+    followed->has_exited = true;
+    followed->is_held = followed->is_traced = false;
+    vector_remove(&follower->all, followed);
+    table_remove(&follower->by_pid, &followed->pid, sizeof(followed->pid));
+    TELL(follower, followed, exited, followed);
+    if (!followed->is_target)
+        free(followed);
+}
+
+/* A child that is seen after the event, and so may have run another program by now. */
+static void find_child(struct follower *follower, struct followed *parent, pid_t pid)
+{
+    struct followed *child = enter_child(follower, parent, pid);
+
+    parent = follower_find(follower, child->parent);
+    if (child->process && parent && program_image(child->process) == child->image) {
+        TELL(follower, child, forked, parent, child);
+    } else if (child->process) {
+        child->image = NEW_IMAGE;
+        look_soon(child);
+    }
+}
+
+/* One from before sonde came. If it is out of scope it is kept as unrelated, to be known as old. */
+static void find_old_child(struct follower *follower, struct followed *parent, pid_t pid)
+{
+    struct followed *child = enter_child(follower, parent, pid);
+
+    if (child->process && program_image(child->process) != child->image)
+        take_up_program(child);
+    child->is_related = child->is_worker || (follower->scope & FOLLOW_DESCENDANTS);
+    if (child->is_related)
+        TELL(follower, child, executed, child, NULL);
+}
+
+static void find_stranger(struct follower *follower, pid_t pid)
+{
+    struct error ignored;
+    struct process *process = processes_get(follower->processes, pid, &ignored);
+
+    if (process && process->executable) {
+        struct followed *stranger = follower_add(follower, process);
+
+        stranger->image = stranger->image ?: NEW_IMAGE;
+        look_soon(stranger);
+        TELL(follower, stranger, executed, stranger, NULL);
+    }
+}
+
+static bool is_unknown(const struct follower *follower, pid_t pid)
+{
+    return pid != getpid() && !follower_find(follower, pid);
+}
+
+static bool wants_children(const struct follower *follower, const struct followed *parent)
+{
+    return parent && parent->is_related && !parent->is_traced &&
+           (follower->scope & (FOLLOW_WORKERS | FOLLOW_DESCENDANTS));
+}
+
+static void search_proc(struct follower *follower, bool is_first)
+{
+    uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    size_t known = follower->all.count;
+    struct process_ids pids = {0};
+
+    for (size_t i = 0; i < follower->all.count; i++) {
+        struct followed *parent = follower->all.items[i];
+
+        pids.count = 0;
+        if (wants_children(follower, parent) && parent->process && !parent->is_gone)
+            process_list_children(parent->process, &pids);
+        vector_for_each(pid, &pids) {
+            if (is_unknown(follower, *pid) && is_first)
+                find_old_child(follower, parent, *pid);
+            else if (is_unknown(follower, *pid))
+                find_child(follower, parent, *pid);
+        }
+    }
+    pids.count = 0;
+    if (follower->scope & FOLLOW_MACHINE)
+        process_list_all(&pids);
+    vector_for_each(pid, &pids)
+        if (is_unknown(follower, *pid))
+            find_stranger(follower, *pid);
+    vector_close(&pids);
+
+    uint64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+    uint64_t rest_ns = known == follower->all.count ? cost_ns * REST_PER_LOOK : 0;
+
+    follower->next_search_ns = clock_now_ns() + MIN(MAX(POLLING_REST_NS, rest_ns), NS_PER_SECOND);
+}
+
+void follower_widen(struct follower *follower, enum follower_scope scope)
+{
+    if (follower->scope & scope)
+        return;
+    if (!follower->scope)
+        task_events_open(&follower->events, follower->epoll_fd);
+    follower->scope |= scope;
+    search_proc(follower, true);
+}
+
+static void on_task_event(struct follower *follower, const struct task_event *event)
+{
+    struct followed *followed = follower_find(follower, event->pid);
+    struct followed *parent = follower_find(follower, event->parent);
+
+    if (followed && (followed->is_traced || event->time_ns < followed->since_ns))
+        return;
+    if (event->kind == TASK_FORKED) {
+        if (followed)
+            follower_note_exited(follower, followed); /* the pid has been used again */
+        if (wants_children(follower, parent))
+            find_child(follower, parent, event->pid);
+    } else if (followed) {
+        followed->has_lost_first_thread |= event->kind == TASK_FIRST_THREAD_EXITED;
+        if (event->kind == TASK_EXECUTED)
+            followed->image = NEW_IMAGE;
+        look_soon(followed);
+    } else if (event->kind == TASK_EXECUTED && (follower->scope & FOLLOW_MACHINE)) {
+        find_stranger(follower, event->pid);
+    }
+}
+
+static void find_news(struct follower *follower, uint64_t now_ns)
+{
+    struct task_event_list events = {0};
+    bool is_complete = task_events_take(&follower->events, &events);
+
+    vector_for_each(event, &events)
+        on_task_event(follower, event);
+    vector_close(&events);
+    if (follower->scope && !is_complete &&
+        (follower->events.rings.count > 0 || now_ns >= follower->next_search_ns))
+        search_proc(follower, false);
+}
+
+static void look_at(struct follower *follower, struct followed *followed, uint64_t now_ns)
+{
+    uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t image = followed->is_traced ? 0 : program_image(followed->process);
+    bool is_polling = follower->events.rings.count == 0 && follower->scope;
+    struct error ignored;
+
+    if (image && image != followed->image) {
+        follower_note_replaced(follower, followed);
+        follower_note_executed(follower, followed, NULL);
+        return;
+    }
+    if (followed->watches_modules && followed->image != NEW_IMAGE)
+        process_refresh(followed->process, &ignored);
+
+    uint64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+    uint64_t thrifty_ns = MIN(cost_ns * REST_PER_LOOK * follower->all.count, LONGEST_REST_NS);
+
+    followed->rest_ns =
+        MIN(2 * followed->rest_ns, MAX(is_polling ? POLLING_REST_NS : USUAL_REST_NS, thrifty_ns));
+    followed->next_look_ns = now_ns + followed->rest_ns;
+}
+
+static void mark_gone(struct follower *follower, uint64_t now_ns)
+{
+    struct epoll_event ready[64];
+
+    for (int i = epoll_wait(follower->epoll_fd, ready, COUNT_OF(ready), 0); i-- > 0;) {
+        struct followed *target = follower_find(follower, (pid_t)ready[i].data.u32);
+
+        if (target)
+            target->is_gone = true;
+    }
+    vector_for_each(item, &follower->all) {
+        struct followed *followed = *item;
+
+        if (!followed->is_target && !followed->is_traced && now_ns >= followed->next_look_ns)
+            followed->is_gone = !followed->process || !process_is_alive(followed->process);
+    }
+}
+
+/* An exit is told only after the forks that came before it, or a daemon would be lost. */
+void follower_turn(struct follower *follower)
+{
+    uint64_t now_ns = clock_now_ns();
+
+    mark_gone(follower, now_ns);
+    find_news(follower, now_ns);
+    for (size_t i = follower->all.count; i-- > 0;) {
+        struct followed *followed = follower->all.items[i];
+
+        if (followed->is_gone && !followed->is_traced) {
+            follower_note_exited(follower, followed);
+            continue;
+        }
+        if (followed->process && now_ns >= followed->next_look_ns)
+            look_at(follower, followed, now_ns);
+        if (followed->process && followed->generation != followed->process->generation) {
+            followed->generation = followed->process->generation;
+            TELL(follower, followed, remapped, followed);
+        }
+    }
+}
