@@ -164,7 +164,9 @@ static bool trace(struct latency *latency, struct error *error)
                                         .ending = on_ending};
     struct session *session = latency->session;
 
-    if (latency->script.length > 0 && !session_compile_text(session, latency->script.bytes, error))
+    /* Where agents do all the timing the script is empty, but only a script starts providers. */
+    if (!session_set_option(session, "empty", NULL, error) ||
+        !session_compile_text(session, text_string(&latency->script), error))
         return false;
     if (!session_start(session, &hooks, error))
         return false;
