@@ -1,6 +1,7 @@
 /* Finds separate debug files where gdb would, in the target's root, in sonde's, or on a server. */
 #include "elf/private.h"
 
+#include <elfutils/libdwelf.h>
 #include <lzma.h>
 #include <string.h>
 #include <zlib.h>
@@ -57,8 +58,7 @@ static struct elf_file *download(struct elf_file *elf, const struct wanted *want
 /* Tries the build id last, and ends `wanted`. */
 static struct elf_file *search(struct elf_file *elf, struct wanted *wanted)
 {
-    size_t digits = strlen(wanted->build_id);
-    bool has_build_id = digits > 2 && digits <= 2 * MAX_BUILD_ID_BYTES;
+    bool has_build_id = strlen(wanted->build_id) > 2;
     struct elf_file *found = NULL;
 
     if (has_build_id)
@@ -76,17 +76,6 @@ static struct elf_file *search(struct elf_file *elf, struct wanted *wanted)
     return found;
 }
 
-/* Both kinds of link start with a file's name. Returns its length, or 0. */
-static size_t read_link(struct elf_file *elf, const char *section_name, struct elf_section *link)
-{
-    if (!elf_find_section(elf, section_name, link) || !link->bytes)
-        return 0;
-
-    size_t length = strnlen((const char *)link->bytes, link->size);
-
-    return length < link->size ? length : 0;
-}
-
 static int directory_length(const char *path)
 {
     return (int)(string_basename(path) - path);
@@ -98,15 +87,12 @@ struct elf_file *elf_debug_file(struct elf_file *elf)
         return elf->debug_file;
 
     struct wanted wanted = {.build_id = elf_build_id(elf)};
-    struct elf_section link;
-    size_t length = read_link(elf, ".gnu_debuglink", &link);
-    size_t checksum_at = ALIGN_UP(length + 1, 4);
+    const char *link = dwelf_elf_gnu_debuglink(elf->handle, &wanted.checksum);
 
-    if (length > 0 && checksum_at + sizeof(wanted.checksum) <= link.size) {
-        const char *name = string_basename((const char *)link.bytes);
+    if (link && link[0]) {
+        const char *name = string_basename(link);
         int directory = directory_length(elf->path);
 
-        memcpy(&wanted.checksum, link.bytes + checksum_at, sizeof(wanted.checksum));
         if (!string_equals(name, string_basename(elf->path)))
             add_path(&wanted, "%.*s%s", directory, elf->path, name);
         add_path(&wanted, "%.*s.debug/%s", directory, elf->path, name);
@@ -169,25 +155,19 @@ struct elf_file *elf_mini_debug_file(struct elf_file *elf)
 
 struct elf_file *elf_open_supplement(struct elf_file *elf, struct elf_file *holder)
 {
-    struct elf_section link;
-    size_t length = read_link(holder, ".gnu_debugaltlink", &link);
+    struct elf_section link; /* a file's name, and then its build id */
 
-    if (length == 0 || length + 1 == link.size)
+    if (!elf_find_section(holder, ".gnu_debugaltlink", &link) || !link.bytes)
         return NULL;
 
     const char *name = (const char *)link.bytes;
-    struct text build_id = {0};
+    size_t id_at = strnlen(name, link.size) + 1;
+    struct wanted wanted = {0};
 
-    for (size_t i = length + 1; i < link.size; i++)
-        text_printf(&build_id, "%02x", link.bytes[i]);
-
-    struct wanted wanted = {.build_id = text_string(&build_id)};
-
+    if (id_at == 1 || id_at >= link.size)
+        return NULL;
+    wanted.build_id = elf_spell_build_id(&wanted.arena, link.bytes + id_at, link.size - id_at);
     add_path(&wanted, "%.*s%s", name[0] == '/' ? 0 : directory_length(holder->path), holder->path,
              name);
-
-    struct elf_file *found = search(elf, &wanted);
-
-    text_close(&build_id);
-    return found;
+    return search(elf, &wanted);
 }

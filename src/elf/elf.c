@@ -14,6 +14,7 @@
 
 enum {
     MAX_SEGMENTS = 1024,
+    MAX_BUILD_ID_BYTES = 64,
 };
 
 static struct elf_file *new_file(int fd, const char *path, int root_fd)
@@ -232,35 +233,41 @@ bool elf_next_note(const struct elf_section *section, size_t *position, struct e
     return true;
 }
 
-static bool find_build_id(struct elf_file *elf, struct elf_note *note)
+const char *elf_spell_build_id(struct arena *arena, const uint8_t *bytes, size_t size)
 {
+    size = size <= MAX_BUILD_ID_BYTES ? size : 0;
+
+    char *digits = arena_alloc(arena, size * 2 + 1);
+
+    for (size_t i = 0; i < size; i++)
+        snprintf(digits + i * 2, 3, "%02x", bytes[i]);
+    return digits;
+}
+
+/* libdw's reader misses a note whose size is not padded, which GNU ld can write. */
+static struct elf_note find_build_id(struct elf_file *elf)
+{
+    struct elf_note note;
     GElf_Shdr header;
 
     for (Elf_Scn *at = NULL; (at = elf_next_section(elf, at, SHT_NOTE, &header));) {
         struct elf_section section = section_of(elf, &header);
 
-        for (size_t position = 0; elf_next_note(&section, &position, note);)
-            if (note->type == NT_GNU_BUILD_ID && string_equals(note->owner, "GNU"))
-                return note->size <= MAX_BUILD_ID_BYTES;
+        for (size_t position = 0; elf_next_note(&section, &position, &note);)
+            if (note.type == NT_GNU_BUILD_ID && string_equals(note.owner, "GNU"))
+                return note;
     }
-    return false;
+    return (struct elf_note){0};
 }
 
 const char *elf_build_id(struct elf_file *elf)
 {
-    struct elf_note note;
+    if (!elf->build_id) {
+        struct elf_note note = find_build_id(elf);
 
-    if (elf->build_id)
-        return elf->build_id;
-    if (!find_build_id(elf, &note))
-        note.size = 0;
-
-    char *digits = arena_alloc(&elf->arena, note.size * 2 + 1);
-
-    for (size_t i = 0; i < note.size; i++)
-        snprintf(digits + i * 2, 3, "%02x", note.bytes[i]);
-    elf->build_id = digits;
-    return digits;
+        elf->build_id = elf_spell_build_id(&elf->arena, note.bytes, note.size);
+    }
+    return elf->build_id;
 }
 
 static const GElf_Phdr *segment_at(const struct elf_file *elf, uint64_t address)

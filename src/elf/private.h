@@ -7,10 +7,6 @@
 #include "base/vector.h"
 #include "elf/elf.h"
 
-enum {
-    MAX_BUILD_ID_BYTES = 64,
-};
-
 struct symbol_table {
     VECTOR_OF(struct symbol);
     bool is_loaded;
@@ -57,6 +53,9 @@ const GElf_Phdr *elf_find_segment(const struct elf_file *elf, uint32_t type);
 /* The next section of this type after `previous`, which may be NULL. */
 Elf_Scn *elf_next_section(const struct elf_file *elf, Elf_Scn *previous, uint32_t type,
                           GElf_Shdr *header);
+
+/* In hexadecimal; empty if the size is no build id's. */
+const char *elf_spell_build_id(struct arena *arena, const uint8_t *bytes, size_t size);
 
 struct elf_file *elf_debug_file(struct elf_file *elf);
 

@@ -144,3 +144,16 @@ def test_the_library_is_not_loaded_until_it_is_needed(tmp_path):
             tracer.wait_for("live")
             mapped = Path(f"/proc/{tracer.pid}/maps").read_text()
     assert "libdw" in mapped and "libdebuginfod" not in mapped and "libcurl" not in mapped
+
+
+def test_dwarf_that_files_share_is_downloaded_too(tmp_path):
+    """dwz moves it to a third file, as in Debian's and Fedora's packages. file:// is a server too."""
+    for name in "one", "two":
+        run("objcopy", "--only-keep-debug", leaky(), tmp_path / name)
+    run("dwz", "-m", "shared", "-M", "/nowhere/shared", "one", "two", cwd=tmp_path)
+    for name in "one", "shared":
+        build_id = run("readelf", "-n", tmp_path / name).stdout.split("Build ID: ")[1].split()[0]
+        (tmp_path / "buildid" / build_id).mkdir(parents=True)
+        (tmp_path / name).rename(tmp_path / "buildid" / build_id / "debuginfo")
+    environment = {**asking(0, tmp_path), "DEBUGINFOD_URLS": f"file://{tmp_path}"}
+    assert "leaky.c:8" in sonde("leaks", "-c", stripped(leaky(), tmp_path), env=environment).stdout
