@@ -57,6 +57,7 @@ struct elf_file *elf_open(int fd, const char *path, int root_fd, struct error *e
     struct elf_file *elf = new_file(fd, path, root_fd);
 
     truncation_survive();
+    elf_identify(elf);
     elf->handle = elf_begin(fd, ELF_C_READ_MMAP, NULL);
     return read_headers(elf, error);
 }
@@ -103,6 +104,11 @@ void elf_close(struct elf_file *elf)
     file_close(&elf->fd);
     arena_close(&elf->arena);
     free(elf);
+}
+
+void elf_hold(struct elf_file *elf)
+{
+    elf->is_held = true;
 }
 
 const char *elf_path(const struct elf_file *elf)

@@ -11,6 +11,7 @@
 
 #include "abi/cfi.h"
 #include "base/error.h"
+#include "elf/identity.h"
 
 struct Elf;
 struct elf_file;
@@ -75,6 +76,9 @@ struct elf_file *elf_open_path(const char *path, struct error *error);
 struct elf_file *elf_open_image(const void *bytes, size_t size, const char *name,
                                 struct error *error); /* copies the bytes */
 void elf_close(struct elf_file *elf);
+
+/* Keeps a file of the registry of processes open, whether or not any process maps it. */
+void elf_hold(struct elf_file *elf);
 
 const char *elf_path(const struct elf_file *elf);
 int elf_descriptor(const struct elf_file *elf); /* -1 for an image */

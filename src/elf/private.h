@@ -24,6 +24,9 @@ struct elf_file {
     char attach_path[32];
     int fd;
     int root_fd;
+    struct file_identity identity;
+    uint64_t ends_hash;
+    bool is_held;
     Elf *handle;
     GElf_Ehdr header;
     const uint8_t *bytes;
@@ -47,6 +50,8 @@ struct elf_file {
     struct symbol_table earlier_symbols; /* from before it came: they may still be in use */
     struct debug_info *debug_info;
 };
+
+void elf_identify(struct elf_file *elf);
 
 const GElf_Phdr *elf_find_segment(const struct elf_file *elf, uint32_t type);
 

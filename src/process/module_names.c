@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -44,11 +43,8 @@ static bool matches_stem(const char *pattern, const char *name)
 static bool matches_path(const struct module *module, const char *pattern)
 {
     int fd = process_open_file(module->process, pattern, O_PATH, 0);
-    struct stat named;
-    struct stat mapped;
-    bool is_same = fd >= 0 && fstat(fd, &named) == 0 &&
-                   fstat(elf_descriptor(module->elf), &mapped) == 0 &&
-                   named.st_dev == mapped.st_dev && named.st_ino == mapped.st_ino;
+    struct file_identity named = file_identity_of(fd, "");
+    bool is_same = elf_is_file(module->elf, &named);
 
     file_close(&fd);
     return is_same || glob_matches(pattern, module->path) ||

@@ -2,13 +2,13 @@
 #include "process/private.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/root.h"
@@ -29,39 +29,26 @@ struct elf_file *processes_vdso(struct processes *processes)
     return processes->vdso;
 }
 
-struct file_identity {
-    uint64_t words[5];
-};
-
-static struct file_identity identity_of(const struct stat *status)
+static struct elf_file *find_file(const struct processes *processes, struct file_identity identity)
 {
-    return (struct file_identity){{status->st_dev, status->st_ino, (uint64_t)status->st_size,
-                                   (uint64_t)status->st_mtim.tv_sec,
-                                   (uint64_t)status->st_mtim.tv_nsec}};
-}
+    struct elf_file *elf =
+        table_get(&processes->files, &identity.version, sizeof(identity.version));
 
-static struct elf_file *find_file(const struct processes *processes, const struct stat *status)
-{
-    struct file_identity identity = identity_of(status);
-
-    return table_get(&processes->files, &identity, sizeof(identity));
+    return elf && elf_is_file(elf, &identity) ? elf : NULL;
 }
 
 struct elf_file *processes_share_file(struct processes *processes, int fd, const char *path,
                                       int root_fd)
 {
-    struct stat status = {0};
+    struct elf_file *elf = find_file(processes, file_identity_of(fd, ""));
     struct error ignored;
 
-    fstat(fd, &status);
-
-    struct file_identity identity = identity_of(&status);
-    struct elf_file *elf = find_file(processes, &status);
-
-    if (elf)
+    if (elf) {
         close(fd);
-    else if ((elf = elf_open(fd, path, root_fd, &ignored)))
-        *table_put(&processes->files, &identity, sizeof(identity)) = elf;
+    } else if ((elf = elf_open(fd, path, root_fd, &ignored))) {
+        *table_put(&processes->files, &elf->identity.version, sizeof(elf->identity.version)) = elf;
+        vector_push(&processes->open_files, elf);
+    }
     return elf;
 }
 
@@ -72,13 +59,11 @@ struct elf_file *processes_share_file(struct processes *processes, int fd, const
 static struct elf_file *file_of(struct process *process, const struct mapping *mapping)
 {
     char link[PATH_MAX];
-    struct stat status;
 
     snprintf(link, sizeof(link), "%s/map_files/%" PRIx64 "-%" PRIx64, process->memory_directory,
              mapping->start, mapping->end);
 
-    struct elf_file *known =
-        stat(link, &status) == 0 ? find_file(process->registry, &status) : NULL;
+    struct elf_file *known = find_file(process->registry, file_identity_of(AT_FDCWD, link));
 
     if (known)
         return known;
@@ -172,18 +157,10 @@ static struct module *find_loaded(const struct modules *modules, const struct el
 struct update {
     struct process *process;
     struct modules found;
-    struct stat executable;
+    struct file_identity executable;
     char executable_path[PATH_MAX];
     bool has_changed;
 };
-
-static bool is_executable(const struct update *update, const struct elf_file *elf)
-{
-    struct stat status;
-
-    return elf->fd >= 0 && fstat(elf->fd, &status) == 0 &&
-           status.st_dev == update->executable.st_dev && status.st_ino == update->executable.st_ino;
-}
 
 /* The executable counts even if its code has been moved to anonymous huge pages. */
 static bool may_be_module(const struct update *update, const struct mapping *mapping)
@@ -213,8 +190,8 @@ static bool add_module(struct update *update, const struct mapping *mapping, str
 
     if (!module) {
         module = new_module(process, mapping, elf, bias);
-        module->is_executable =
-            !process->executable && !module->is_second_mapping && is_executable(update, elf);
+        module->is_executable = !process->executable && !module->is_second_mapping &&
+                                elf_is_file(elf, &update->executable);
         update->has_changed = true;
     }
     if (module->is_executable)
@@ -250,8 +227,8 @@ bool modules_update(struct process *process, struct error *error)
     bool succeeded = true;
 
     snprintf(link, sizeof(link), "%s/exe", process->memory_directory);
-    if (stat(link, &update.executable) != 0 ||
-        readlink(link, update.executable_path, sizeof(update.executable_path) - 1) < 0)
+    update.executable = file_identity_of(AT_FDCWD, link);
+    if (readlink(link, update.executable_path, sizeof(update.executable_path) - 1) < 0)
         update.executable_path[0] = '\0';
 
     process->executable = NULL;

@@ -7,7 +7,8 @@
 struct processes {
     struct table by_pid; /* the latest process to have each pid */
     VECTOR(struct process *) all;
-    struct table files; /* by identity */
+    struct table files; /* the latest with each struct file_version */
+    VECTOR(struct elf_file *) open_files;
     struct table roots; /* by identity: descriptor + 1 */
     struct elf_file *vdso;
 };
@@ -17,7 +18,3 @@ bool modules_update(struct process *process, struct error *error);
 
 /* The kernel gives every process of sonde's word size the same one. NULL if it gives none. */
 struct elf_file *processes_vdso(struct processes *processes);
-
-/* Like elf_open, but gives the registry's copy if it has one. */
-struct elf_file *processes_share_file(struct processes *processes, int fd, const char *path,
-                                      int root_fd);

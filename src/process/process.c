@@ -321,12 +321,13 @@ void processes_close(struct processes *processes)
         return;
     vector_for_each(process, &processes->all)
         close_process(*process);
-    table_for_each(entry, &processes->files)
-        elf_close(entry->value);
+    vector_for_each(elf, &processes->open_files)
+        elf_close(*elf);
     table_for_each(entry, &processes->roots)
         close((int)((intptr_t)entry->value - 1));
     elf_close(processes->vdso);
     vector_close(&processes->all);
+    vector_close(&processes->open_files);
     table_close(&processes->by_pid);
     table_close(&processes->files);
     table_close(&processes->roots);

@@ -84,6 +84,11 @@ void processes_close(struct processes *processes);
 struct process *processes_get(struct processes *processes, pid_t pid, struct error *error);
 struct process *processes_find(struct processes *processes, pid_t pid); /* NULL unless known */
 
+/* Like elf_open, but the registry owns the file, and gives the copy that it has. NULL if not ELF.
+ */
+struct elf_file *processes_share_file(struct processes *processes, int fd, const char *path,
+                                      int root_fd);
+
 /* Frees each process whose pointer is not a key of `kept`, with its modules. Their files stay. */
 void processes_sweep(struct processes *processes, const struct table *kept);
 

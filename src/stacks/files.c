@@ -3,10 +3,10 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include <bpf/bpf.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/root.h"
@@ -15,16 +15,13 @@
 
 #define AGENT_PREFIX "memfd:sonde-"
 
-/* 0 for what is not a file. */
-static uint64_t key_of_descriptor(int fd, uint64_t *size)
+static uint64_t key_of(const struct file_identity *identity)
 {
-    struct stat status;
+    const struct file_version *version = &identity->version;
 
-    if (fd < 0 || fstat(fd, &status) != 0)
-        return 0;
-    *size = (uint64_t)status.st_size;
-    return stack_file_key((uint32_t)status.st_ino, *size, (uint64_t)status.st_mtim.tv_sec,
-                          (uint32_t)status.st_mtim.tv_nsec);
+    return stack_file_key((uint32_t)version->inode, version->size,
+                          version->modified_ns / NS_PER_SECOND,
+                          version->modified_ns % NS_PER_SECOND);
 }
 
 static struct code_file *file_with_key(struct stacks *stacks, uint64_t key, const char *name)
@@ -45,14 +42,13 @@ static struct code_file *file_with_key(struct stacks *stacks, uint64_t key, cons
 static struct code_file *file_of(struct stacks *stacks, struct elf_file *elf)
 {
     struct code_file *file = table_get(&stacks->files_by_elf, &elf, sizeof(elf));
-    uint64_t size;
 
     if (file)
         return file;
 
-    uint64_t key = key_of_descriptor(elf_descriptor(elf), &size);
+    uint64_t key = elf_descriptor(elf) < 0 ? STACK_VDSO_KEY : key_of(elf_identity(elf));
 
-    file = file_with_key(stacks, key ? key : STACK_VDSO_KEY, string_basename(elf_path(elf)));
+    file = file_with_key(stacks, key, string_basename(elf_path(elf)));
     if (!file->elf)
         file->elf = elf;
     *table_put(&stacks->files_by_elf, &elf, sizeof(elf)) = file;
@@ -128,12 +124,12 @@ static struct elf_file *find_mapped(const struct stack_file_message *request,
                                     const struct process *process, const char *name)
 {
     const struct module *module = process ? process_module_at(process, request->address) : NULL;
-    uint64_t size = 0;
 
     if (!module)
         return NULL;
-    if (key_of_descriptor(elf_descriptor(module->elf), &size) == request->key ||
-        (size == request->size && string_equals(module->name, name)))
+    if (key_of(elf_identity(module->elf)) == request->key ||
+        (elf_identity(module->elf)->version.size == request->size &&
+         string_equals(module->name, name)))
         return module->elf;
     return NULL;
 }
@@ -141,9 +137,9 @@ static struct elf_file *find_mapped(const struct stack_file_message *request,
 static struct elf_file *open_by_path(struct stacks *stacks, const char *path, uint64_t key)
 {
     int fd = root_open_regular(-1, path);
-    uint64_t size;
+    struct file_identity identity = file_identity_of(fd, "");
 
-    if (key_of_descriptor(fd, &size) == key)
+    if (key_of(&identity) == key)
         return processes_share_file(stacks->processes, fd, path, -1);
     file_close(&fd);
     return NULL;

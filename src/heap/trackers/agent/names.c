@@ -3,10 +3,8 @@
 
 #include <limits.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/root.h"
 #include "stacks/file_frames.h"
 
@@ -24,36 +22,20 @@ static int open_library(const struct process *process, const char *path)
 }
 
 /* The library may be gone by now, and another may have taken its place. */
-static struct elf_file *find_file(struct agent_names *names, const struct process *process,
-                                  const struct heap_file *file)
+static struct elf_file *find_file(const struct process *process, const struct heap_file *file)
 {
     const struct module *module = process_module_at(process, file->bias);
     int fd = open_library(process, file->path);
-    struct stat named;
-    struct stat mapped;
-    struct error ignored;
+    struct elf_file *elf = module && module->bias == file->bias ? module->elf : NULL;
 
-    if (module && module->bias != file->bias)
-        module = NULL;
-    if (fd < 0 || fstat(fd, &named) != 0 ||
-        (module && fstat(elf_descriptor(module->elf), &mapped) == 0 &&
-         mapped.st_ino == named.st_ino)) {
-        file_close(&fd);
-        return module ? module->elf : NULL;
-    }
-
-    uint64_t identity[] = {named.st_dev, named.st_ino};
-    void **known = table_put(&names->opened_files, identity, sizeof(identity));
-
-    if (*known)
-        close(fd);
-    else
-        *known = elf_open(fd, file->path, process->root_fd, &ignored);
-    return *known;
+    if (fd >= 0)
+        elf = processes_share_file(process->registry, fd, file->path, process->root_fd);
+    if (elf)
+        elf_hold(elf);
+    return elf;
 }
 
-void agent_names_find_files(struct agent_names *names, struct channel *channel,
-                            const struct process *process)
+void agent_names_find_files(struct channel *channel, const struct process *process)
 {
     while (channel->files.count < HEAP_FILES) {
         const struct heap_file *shared = &channel->memory->files[channel->files.count];
@@ -64,8 +46,7 @@ void agent_names_find_files(struct agent_names *names, struct channel *channel,
         struct heap_file file = *shared;
 
         file.path[HEAP_PATH_BYTES - 1] = '\0';
-        vector_push(&channel->files,
-                    (struct channel_file){find_file(names, process, &file), file.bias});
+        vector_push(&channel->files, (struct channel_file){find_file(process, &file), file.bias});
     }
 }
 
@@ -86,11 +67,4 @@ void agent_names_of_stack(struct agent_names *names, const struct channel *chann
         else
             vector_push(out, (struct stack_frame){STACK_JIT, .address = address});
     }
-}
-
-void agent_names_close(struct agent_names *names)
-{
-    table_for_each(entry, &names->opened_files)
-        elf_close(entry->value);
-    table_close(&names->opened_files);
 }

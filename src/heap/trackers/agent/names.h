@@ -5,13 +5,10 @@
 
 struct agent_names {
     struct stacks *stacks;
-    struct table opened_files; /* of libraries that were gone when sonde looked */
 };
 
 /* Opens the libraries that the agent has listed since the last call. Call it soon after a load. */
-void agent_names_find_files(struct agent_names *names, struct channel *channel,
-                            const struct process *process);
+void agent_names_find_files(struct channel *channel, const struct process *process);
 
 void agent_names_of_stack(struct agent_names *names, const struct channel *channel, uint32_t stack,
                           struct stack_frames *out);
-void agent_names_close(struct agent_names *names);

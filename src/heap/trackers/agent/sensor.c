@@ -323,7 +323,7 @@ static bool agent_refresh(void *self, struct family_member *member, struct error
     struct sender sender = *attachment->sender;
 
     pthread_mutex_unlock(&sensing->family->lock);
-    agent_names_find_files(&sensing->names, channel, member->process);
+    agent_names_find_files(channel, member->process);
 
     if (channel->php_lines)
         php_lines_follow(channel->php_lines, member->process->pid);
@@ -385,7 +385,7 @@ static void agent_detach(void *self, struct family_member *member, enum departur
     struct attachment *attachment = member->detail;
     struct channel *channel = attachment->channel;
 
-    agent_names_find_files(&sensing->names, channel, member->process);
+    agent_names_find_files(channel, member->process);
     warn_of_room(sensing, member->process, channel);
     pthread_mutex_lock(&sensing->family->lock);
     channel_remove_sender(channel, attachment->sender);
@@ -457,7 +457,6 @@ static void agent_sensor_close(void *self)
 
     agent_sweep(sensing, &(struct table){0});
     php_lines_close(&sensing->php_lines);
-    agent_names_close(&sensing->names);
     agent_queries_close(&sensing->queries);
     table_for_each(entry, &sensing->borrowed_frames)
         free(entry->value);
