@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "cli/console.h"
 #include "cli/front_ends.h"
-#include "elf/debuginfod.h"
+#include "elf/elf.h"
 #include "inject/inherited.h"
 
 static void on_exhaustion(size_t wanted)
@@ -35,7 +35,7 @@ int main(int count, char **words)
     inherited_signals_save();
     fill_standard_streams();
     memory_on_exhaustion(on_exhaustion);
-    debuginfod_enable(console_notifier(program));
+    elf_set_notifier(console_notifier(program));
     for (size_t i = 0; commands[i] && count > 1 && !is_called_dtrace(program); i++)
         if (string_equals(words[1], commands[i]->name))
             return run_command(program, commands[i], words + 2);

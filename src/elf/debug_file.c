@@ -24,6 +24,14 @@ struct wanted {
     struct arena arena;
 };
 
+static struct notifier notifier;
+
+void elf_set_notifier(struct notifier chosen)
+{
+    notifier = chosen;
+    debuginfod_enable(chosen);
+}
+
 static struct elf_file *open_if_wanted(int root_fd, const char *path, const struct wanted *wanted)
 {
     struct error ignored;
@@ -149,6 +157,9 @@ struct elf_file *elf_mini_debug_file(struct elf_file *elf)
     lzma_end(&stream);
     if (status == LZMA_STREAM_END)
         elf->mini_debug_file = elf_open_image(image.bytes, image.length, elf->path, &ignored);
+    if (!elf->mini_debug_file && notifier.deliver)
+        notice(&notifier, "%s lacks names, as its MiniDebugInfo is damaged or over %d MiB",
+               string_escaped(&elf->arena, elf->path), MAX_MINI_DEBUG_BYTES >> 20);
     text_close(&image);
     return elf->mini_debug_file;
 }

@@ -131,7 +131,8 @@ static struct download *enqueue(const char *build_id, const char *name)
         download->is_over = true;
         return download;
     }
-    return downloads.last = download;
+    downloads.last = download;
+    return download;
 }
 
 struct download *debuginfod_request(const char *build_id, const char *name)

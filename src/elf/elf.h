@@ -11,6 +11,7 @@
 
 #include "abi/cfi.h"
 #include "base/error.h"
+#include "base/notice.h"
 #include "elf/identity.h"
 
 struct Elf;
@@ -83,6 +84,9 @@ void elf_hold(struct elf_file *elf);
 const char *elf_path(const struct elf_file *elf);
 int elf_descriptor(const struct elf_file *elf); /* -1 for an image */
 struct Elf *elf_handle(const struct elf_file *elf);
+
+/* For trouble with debug files, which any lookup can meet. Until then, none is downloaded. */
+void elf_set_notifier(struct notifier chosen);
 
 /* Asks debuginfod now, for one who will want names when it can no longer wait for them. */
 void elf_prefetch_debug_file(struct elf_file *elf);

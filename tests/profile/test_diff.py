@@ -132,3 +132,9 @@ def test_pprof_of_another_program(diff):
     profile = b"".join([sample, location, field(5, b"\x08\x09\x10\x02"), *strings, field(1, b"\x08\x01")])
     assert changes(diff("", profile)) == [(r"a\x00\xff", "+5", "+5")]
     assert "damaged" in diff("", profile.replace(location, b""), status=1).stderr
+
+
+@pytest.mark.long
+def test_pprof_that_decodes_to_too_much(diff):
+    profile = gzip.compress(field(1) + field(2) * 30_000_000, 1)
+    assert "more than 2 GiB" in diff("", profile, status=1).stderr

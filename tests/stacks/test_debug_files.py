@@ -47,9 +47,10 @@ def test_mini_debug_info_names_frames_and_probes(tmp_path):
 
 
 @pytest.mark.parametrize("damage", [lambda xz: xz[:-40], lambda xz: xz[9:], lambda _: lzma.compress(b"no ELF")])
-def test_damaged_mini_debug_info_is_ignored(damage, tmp_path):
-    folded = sonde("leaks", "--folded", "-c", with_mini_debug_info(tmp_path, damage)).stdout
-    assert folded.endswith(" 10000\n") and "forget" not in folded
+def test_damaged_mini_debug_info_is_reported(damage, tmp_path):
+    result = sonde("leaks", "--folded", "-c", with_mini_debug_info(tmp_path, damage))
+    assert result.stdout.endswith(" 10000\n") and "forget" not in result.stdout
+    assert "leaky lacks names, as its MiniDebugInfo is damaged" in result.stderr
 
 
 def listening():
