@@ -4,7 +4,7 @@
  *     patched function -> stub -> thunk -> hooks.c -> walk.c, sample.c -> send.c -> the ring
  *
  * It takes no lock and keeps nothing for a thread, so longjmp, signals and fork can't confuse it.
- * Nor does it make system calls, except in functions that sonde calls: see query.h.
+ * Nor does it make system calls, except in functions that sonde calls: see abi/heap/query.h.
  * A call is the allocator's own if the walk of its stack meets the allocator.
  */
 #pragma once
@@ -33,6 +33,9 @@ void heap_observe(const struct heap_call *call);
 /* An address of 0 asks for the pid and the seccomp mode. */
 union heap_answer query_kernel(uint64_t address);
 
+/* False if no answer came. The id is 0 for a stack that has only the frames that the agent sees. */
+bool query_walker(const struct unwind_cursor *caller, bool is_small_block, uint64_t *id);
+
 bool send_start(void);
 bool send_has_room(uint64_t events);
 bool send_stack_word(uint32_t index, uint64_t word);
@@ -40,7 +43,7 @@ bool send_event(enum heap_event_kind kind, uint64_t address, uint64_t size, uint
 void send_loader_event(void);
 
 /* The number of the stack that starts at this return address. */
-uint32_t walk_stack(const struct unwind_cursor *start);
+uint32_t walk_stack(const struct unwind_cursor *start, bool is_small_block);
 void walk_forget_rules(void);
 void walk_forget_rules_in(uint64_t start, uint64_t end);
 void walk_reset(void);

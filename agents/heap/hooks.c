@@ -135,7 +135,7 @@ static inline uint32_t stack_of(const struct heap_call *call)
 {
     struct unwind_cursor caller = heap_call_caller(call);
 
-    return walk_stack(&caller);
+    return walk_stack(&caller, requested_size(call) < HEAP_LARGE_BLOCK_BYTES);
 }
 
 static inline void allocate(const struct heap_call *call, uint64_t address)
@@ -184,22 +184,10 @@ enum heap_way heap_before(struct heap_call *call)
     return WAY_JUMP;
 }
 
-/* Where sonde can take a stack that only BPF can walk, such as PHP's. */
-AGENT_SITE(site_heap_mapped, uint64_t address);
-
-static void report_mapping(const struct heap_call *call, uint64_t address)
-{
-    uint32_t stack = stack_of(call);
-
-    if (stack != HEAP_STACK_NESTED)
-        site_heap_mapped(address);
-    send_event(EVENT_MAP, address, heap_pages(requested_size(call)), stack);
-}
-
 static void finish_mapping(const struct heap_call *call, uint64_t result)
 {
     if (result != (uintptr_t)MAP_FAILED)
-        report_mapping(call, result);
+        send_event(EVENT_MAP, result, heap_pages(requested_size(call)), stack_of(call));
     else if (call->hook->function.role == ROLE_REMAP)
         send_event(EVENT_REMAP_FAILED, call->arguments[0], 0, 0);
 }

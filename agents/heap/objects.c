@@ -8,6 +8,10 @@
 #include "abi/cfi.h"
 #include "agents/heap/pages.h"
 
+enum {
+    HASHED_CODE_PAGES = 16,
+};
+
 /* What follows a struct r_debug of version 2: the list of the next dlmopen namespace. */
 struct debug_record {
     struct r_debug base;
@@ -65,31 +69,46 @@ struct unwind_rule objects_find_rule(uint64_t pc, uint16_t *file)
     return (struct unwind_rule){.kind = UNWIND_UNKNOWN};
 }
 
-static bool is_same_file(const struct heap_file *file, const struct link_map *map, size_t length)
+static bool is_same_file(const struct heap_file *file, const struct link_map *map, size_t length,
+                         uint64_t header_hash, uint64_t code_hash)
 {
-    return LOAD(file->is_ready) && file->bias == map->l_addr &&
-           memcmp(file->path, map->l_name, length + 1) == 0;
+    return LOAD(file->is_ready) && file->bias == map->l_addr && file->header_hash == header_hash &&
+           file->code_hash == code_hash && memcmp(file->path, map->l_name, length + 1) == 0;
 }
 
-/* A library that comes and goes at one address keeps one number. */
-static uint16_t number_file(const struct link_map *map)
+/* A library that comes and goes at one address keeps one number, until it is built anew. */
+static uint16_t number_file(const struct link_map *map, uint64_t code_hash)
 {
     struct heap_channel *channel = heap_setup.channel;
+    uint64_t header_hash = heap_hash_words(0, (const void *)map->l_addr, HEAP_HEADER_WORDS);
     size_t length = strlen(map->l_name);
     uint32_t number;
 
     if (length >= HEAP_PATH_BYTES)
         return 0;
     for (number = 1; number < LOAD(channel->files_used) && number < HEAP_FILES; number++)
-        if (is_same_file(&channel->files[number], map, length))
+        if (is_same_file(&channel->files[number], map, length, header_hash, code_hash))
             return number;
     number = ADD(channel->files_used, 1);
     if (number >= HEAP_FILES)
         return 0;
     channel->files[number].bias = map->l_addr;
+    channel->files[number].header_hash = header_hash;
+    channel->files[number].code_hash = code_hash;
     memcpy(channel->files[number].path, map->l_name, length);
     __atomic_store_n(&channel->files[number].is_ready, 1, __ATOMIC_RELEASE);
     return number;
+}
+
+static uint64_t hash_code(uint64_t hash, uint64_t start, uint64_t end)
+{
+    uint64_t first = start / HEAP_PAGE_BYTES;
+
+    for (uint64_t page = first;
+         page < heap_pages(end) && page < first + HASHED_CODE_PAGES && pages_probe(page); page++)
+        hash = heap_hash_words(hash, (const void *)(page * HEAP_PAGE_BYTES),
+                               HEAP_PAGE_BYTES / sizeof(uint64_t));
+    return hash;
 }
 
 static bool describe(const struct link_map *map, struct heap_object *out)
@@ -102,8 +121,9 @@ static bool describe(const struct link_map *map, struct heap_object *out)
         return false;
 
     const Elf64_Phdr *segments = (const void *)(map->l_addr + elf->e_phoff);
+    uint64_t code_hash = 0;
 
-    *out = (struct heap_object){.start = map->l_addr, .file = number_file(map)};
+    *out = (struct heap_object){.start = map->l_addr};
     for (size_t i = 0; i < elf->e_phnum; i++)
         if (segments[i].p_type == PT_GNU_EH_FRAME)
             out->header = map->l_addr + segments[i].p_vaddr;
@@ -113,11 +133,14 @@ static bool describe(const struct link_map *map, struct heap_object *out)
         if (segments[i].p_type != PT_LOAD)
             continue;
         out->end = start + segments[i].p_memsz;
+        if ((segments[i].p_flags & (PF_R | PF_W | PF_X)) == (PF_R | PF_X))
+            code_hash = hash_code(code_hash, start, out->end);
         if (out->header >= start && out->header < out->end) {
             out->region = start;
             out->region_size = segments[i].p_memsz;
         }
     }
+    out->file = number_file(map, code_hash);
     return true;
 }
 

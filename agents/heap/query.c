@@ -1,4 +1,4 @@
-/* See query.h. */
+/* See abi/heap/query.h. */
 #include <errno.h>
 #include <sys/syscall.h>
 
@@ -23,21 +23,37 @@ static union heap_answer query_by_system_call(uint64_t address)
     return answer;
 }
 
-union heap_answer query_kernel(uint64_t address)
+static struct heap_answer_slot ask(void (*site)(const struct heap_query *),
+                                   struct heap_query *query)
 {
     struct heap_answers *answers = heap_setup.answers;
 
-    if (!answers)
-        return query_by_system_call(address);
+    query->key = LOAD(answers->key);
     for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++) {
-        struct heap_query query = {LOAD(answers->key), ADD(answers->tickets, 1), address};
+        query->ticket = ADD(answers->tickets, 1);
+        site(query);
 
-        heap_query_site(&query);
+        const struct heap_answer_slot *slot = &answers->slots[query->ticket % HEAP_ANSWER_SLOTS];
+        struct heap_answer_slot found = {{LOAD(slot->answer.word)}, LOAD(slot->stack)};
 
-        union heap_answer answer = {LOAD(answers->slots[query.ticket % HEAP_ANSWER_SLOTS].word)};
-
-        if (answer.is_given && answer.ticket == (uint32_t)query.ticket)
-            return answer;
+        if (found.answer.is_given && found.answer.ticket == (uint32_t)query->ticket)
+            return found;
     }
-    return (union heap_answer){0};
+    return (struct heap_answer_slot){0};
+}
+
+union heap_answer query_kernel(uint64_t address)
+{
+    if (!heap_setup.answers)
+        return query_by_system_call(address);
+    return ask(heap_query_site, &(struct heap_query){.address = address}).answer;
+}
+
+bool query_walker(const struct unwind_cursor *caller, bool is_small_block, uint64_t *id)
+{
+    struct heap_answer_slot found = ask(
+        heap_walk_site, &(struct heap_query){.caller = *caller, .is_small_block = is_small_block});
+
+    *id = found.stack;
+    return found.answer.is_given && found.answer.pid == heap_seal_of(found.stack);
 }

@@ -2,9 +2,23 @@
  * Walks the stack of an allocation, and gives each distinct stack a number.
  *
  * A walk only hashes, with one cached rule for each return address. The rare stack that is new is
- * walked once more, straight into the ring.
+ * walked once more, straight into the ring. The quick walk knows only the frames that the full one
+ * has met, found plain and seen lead to known code. At any other, the full walk starts over.
+ *
+ * The agent knows no language. In a program that has one, it shows each new stack to the BPF
+ * walker. If that finds more than native frames there, it takes this stack every time.
  */
-#include "agents/heap/quick_walk.h"
+#include "agents/heap/pages.h"
+
+static inline bool quick_reach(void *readable_end, __u64 cfa, __u64 words);
+
+static inline __u64 quick_word(void *context, __u64 address)
+{
+    (void)context;
+    return *(const uint64_t *)address;
+}
+
+#include "abi/heap/quick_walk.h"
 
 enum {
     RULE_SET_BITS = 14,
@@ -13,6 +27,8 @@ enum {
     KNOWN_STACK_PROBES = 64,
     GUESSED_FRAME_BYTES = 1 << 20,
     SMALL_FRAME_BYTES = 64,
+
+    STACK_VARIES = HEAP_STACK_UNKNOWN, /* in place of a known stack's number */
 };
 
 #define FRAME_IS_ALLOCATORS (UINT64_C(1) << 63)
@@ -44,6 +60,7 @@ struct walked {
 };
 
 static struct cached_rule rules[1 << RULE_SET_BITS][2] PAGE_ALIGNED;
+static struct quick_rules quick_rules PAGE_ALIGNED;
 
 static uint64_t known_stacks[1 << KNOWN_STACK_BITS] PAGE_ALIGNED; /* a hash above a number */
 
@@ -62,11 +79,11 @@ void walk_forget_rules_in(uint64_t start, uint64_t end)
             *cached = (struct cached_rule){0};
     }
     for (size_t i = 0; i < 1 << QUICK_INDEX_BITS; i++) {
-        uint64_t tag = (union quick_rule){LOAD(quick_rules[i].word)}.tag;
+        uint64_t tag = (union quick_rule){LOAD(quick_rules.by_key[i].word)}.tag;
         uint64_t pc = (tag - 1) << QUICK_INDEX_BITS | i;
 
         if (pc > start && pc <= end)
-            STORE(quick_rules[i].word, 0);
+            STORE(quick_rules.by_key[i].word, 0);
     }
 }
 
@@ -78,7 +95,7 @@ AGENT_EXPORT void walk_forget_rules(void)
 void walk_reset(void)
 {
     heap_wipe(rules, sizeof(rules));
-    heap_wipe(quick_rules, sizeof(quick_rules));
+    heap_wipe(&quick_rules, sizeof(quick_rules));
     heap_wipe(pages_known, sizeof(pages_known));
     heap_wipe(known_stacks, sizeof(known_stacks));
 }
@@ -186,6 +203,11 @@ static struct unwind_rule guess_rule(uint64_t sp, uint64_t bp, bool is_first_and
     return (struct unwind_rule){.kind = bp ? UNWIND_UNSUPPORTED : UNWIND_UNKNOWN};
 }
 
+static bool has_walker(void)
+{
+    return heap_setup.answers && LOAD(heap_setup.channel->has_walker);
+}
+
 /* Sends the frames as those of the stack with this number, unless it is 0. */
 static struct walked walk(struct unwind_cursor cursor, uint32_t number, uint32_t limit)
 {
@@ -208,14 +230,16 @@ static struct walked walk(struct unwind_cursor cursor, uint32_t number, uint32_t
         untried = is_trusted || rule.kind == UNWIND_UNKNOWN ? (struct cached_rule){0} : cached;
         frame &= ~FRAME_IS_TRIED;
         if (is_trusted && !is_ambiguous)
-            quick_learn(pc, rule, frame & FRAME_IS_ALLOCATORS);
+            quick_learn(&quick_rules, pc, rule, frame & FRAME_IS_ALLOCATORS);
         if (frame & FRAME_IS_ALLOCATORS)
             return (struct walked){.is_nested = true};
-        walked.hash = stack_hash_add(walked.hash, is_ambiguous ? frame : pc);
+        walked.hash = heap_hash_add(walked.hash, is_ambiguous ? frame : pc);
         walked.depth++;
         if (number && !send_stack_word(number + walked.depth, frame & ~FRAME_IS_AMBIGUOUS))
             return (struct walked){0};
         if (rule.kind == UNWIND_UNKNOWN) {
+            if (!(frame >> HEAP_ADDRESS_BITS) && has_walker())
+                break; /* generated code, which the walker does better than a guess */
             rule =
                 guess_rule(cursor.sp, cursor.bp, walked.depth == 1 && frame >> HEAP_ADDRESS_BITS);
             has_guessed = true;
@@ -234,70 +258,134 @@ static struct walked walk(struct unwind_cursor cursor, uint32_t number, uint32_t
     return walked;
 }
 
-static uint32_t publish(const struct unwind_cursor *start, uint32_t depth)
+/* A number for a stack of so many words, or 0. */
+static uint32_t reserve(uint32_t depth)
 {
     struct heap_channel *channel = heap_setup.channel;
     uint32_t last = HEAP_STACK_WORDS - 1 - depth;
     uint32_t number = LOAD(channel->stack_words_used);
 
     if (!send_has_room(1 + depth))
-        return HEAP_STACK_UNKNOWN;
+        return 0;
     if (number <= last)
         number = ADD(channel->stack_words_used, 1 + depth);
-    if (number < HEAP_STACK_FIRST || number > last)
-        return HEAP_STACK_UNKNOWN;
+    return number >= HEAP_STACK_FIRST && number <= last ? number : 0;
+}
 
-    struct walked walked = walk(*start, number, depth);
+static uint32_t publish_frames(const struct unwind_cursor *start, uint32_t depth)
+{
+    uint32_t number = reserve(depth);
+    struct walked walked = number ? walk(*start, number, depth) : (struct walked){0};
     uint64_t header = walked.depth | (walked.is_cut_short ? HEAP_STACK_CUT_SHORT : 0);
 
-    return walked.depth && send_stack_word(number, header) ? number : HEAP_STACK_UNKNOWN;
+    return walked.depth && send_stack_word(number, header) ? number : 0;
 }
 
-static inline uint64_t *known_stack(uint64_t hash, uint64_t probe)
+static uint32_t publish_id(uint64_t id)
 {
-    return &known_stacks[((hash ^ hash >> 40) + probe) % (1 << KNOWN_STACK_BITS)];
+    uint32_t number = reserve(1);
+
+    return number && send_stack_word(number + 1, id) &&
+                   send_stack_word(number, 1 | HEAP_STACK_WALKED)
+               ? number
+               : 0;
 }
 
-static __attribute__((noinline)) uint32_t walk_fully(const struct unwind_cursor *start)
+/* The slot that holds the stack or else is to, and its number or 0. NULL if there is no room. */
+static inline uint64_t *find_known(uint64_t hash, uint32_t *number)
+{
+    for (uint64_t probe = 0; probe < KNOWN_STACK_PROBES; probe++) {
+        uint64_t *known = &known_stacks[((hash ^ hash >> 40) + probe) % (1 << KNOWN_STACK_BITS)];
+        uint64_t word = __atomic_load_n(known, __ATOMIC_ACQUIRE);
+
+        *number = word & STACK_NUMBER_MASK;
+        if (!word || (word ^ hash) <= STACK_NUMBER_MASK)
+            return known;
+    }
+    *number = 0;
+    return NULL;
+}
+
+/* If another thread wins the slot, the stack gets a second number, which does no harm. */
+static uint32_t make_known(uint64_t *known, uint64_t hash, uint32_t number)
+{
+    if (number)
+        CLAIM(*known, 0, (hash & ~STACK_NUMBER_MASK) | number);
+    return number;
+}
+
+static uint32_t number_of_id(uint64_t id)
+{
+    uint32_t number;
+    uint64_t *known = find_known(id, &number);
+
+    return number || !known ? number : make_known(known, id, publish_id(id));
+}
+
+/* A language may treat small blocks apart, so they have stacks of their own. */
+static inline uint64_t key_of(uint64_t hash, bool is_small_block)
+{
+    return is_small_block ? hash : ~hash;
+}
+
+static __attribute__((noinline)) uint32_t walk_fully(const struct unwind_cursor *start,
+                                                     bool is_small_block)
 {
     struct walked walked = walk(*start, 0, HEAP_STACK_DEPTH);
-    uint64_t hash = walked.hash;
 
     if (walked.is_nested)
         return HEAP_STACK_NESTED;
-    for (uint64_t probe = 0; probe < KNOWN_STACK_PROBES; probe++) {
-        uint64_t *known = known_stack(hash, probe);
-        uint64_t word = __atomic_load_n(known, __ATOMIC_ACQUIRE);
 
-        if (word && (word ^ hash) <= STACK_NUMBER_MASK)
-            return word & STACK_NUMBER_MASK;
-        if (word)
-            continue;
+    uint64_t key = key_of(walked.hash, is_small_block);
+    uint32_t number;
+    uint64_t *known = find_known(key, &number);
+    uint64_t id = 0;
 
-        /* If another thread wins the slot, the stack gets a second number, which does no harm. */
-        uint32_t number = publish(start, walked.depth);
-
-        if (number == HEAP_STACK_UNKNOWN)
-            break;
-        CLAIM(*known, 0, (hash & ~STACK_NUMBER_MASK) | number);
+    if (number >= HEAP_STACK_FIRST)
         return number;
+    if (!known || (has_walker() && !query_walker(start, is_small_block, &id))) {
+        number = 0;
+    } else if (id) {
+        make_known(known, key, STACK_VARIES);
+        number = number_of_id(id);
+    } else {
+        /* The walker may have missed a language's frames only this once. */
+        if (number == STACK_VARIES)
+            known = find_known(key = heap_mix(key), &number);
+        if (known && !number)
+            number = make_known(known, key, publish_frames(start, walked.depth));
     }
+    if (number >= HEAP_STACK_FIRST)
+        return number;
     ADD(heap_setup.channel->drops.counts.stacks, 1);
     return HEAP_STACK_UNKNOWN;
 }
 
-uint32_t walk_stack(const struct unwind_cursor *start)
+/* Notes the end of the page that holds a frame's top, if all that may be read there can be. */
+static inline bool quick_reach(void *readable_end, __u64 cfa, __u64 words)
 {
-    uint64_t hash = 0;
-    enum quick_kind end = quick_walk(start, &hash);
+    uint64_t last = (cfa - 1) / HEAP_PAGE_BYTES;
+    uint64_t first = (cfa - (sizeof(uint64_t) << QUICK_SLOT_BITS)) / HEAP_PAGE_BYTES;
 
-    if (end == QUICK_NESTED)
+    (void)words;
+    if (__builtin_expect(cfa <= *(uint64_t *)readable_end, 1))
+        return true;
+    *(uint64_t *)readable_end = (last + 1) * HEAP_PAGE_BYTES;
+    return pages_is_readable(last) && (first == last || pages_is_readable(first));
+}
+
+uint32_t walk_stack(const struct unwind_cursor *start, bool is_small_block)
+{
+    struct quick_walk quick = {start->pc, start->sp, start->bp};
+    uint64_t readable_end = ((start->sp - 1) | (HEAP_PAGE_BYTES - 1)) + 1;
+    enum quick_kind kind = QUICK_CALLED;
+    uint32_t number = 0;
+
+    for (unsigned depth = 0; kind == QUICK_CALLED && depth < HEAP_STACK_DEPTH; depth++)
+        kind = quick_step(&quick, &quick_rules, quick.pc, &readable_end);
+    if (kind == QUICK_NESTED)
         return HEAP_STACK_NESTED;
-    for (uint64_t probe = 0, word;
-         end == QUICK_END && probe < KNOWN_STACK_PROBES &&
-         (word = __atomic_load_n(known_stack(hash, probe), __ATOMIC_ACQUIRE));
-         probe++)
-        if ((word ^ hash) <= STACK_NUMBER_MASK)
-            return word & STACK_NUMBER_MASK;
-    return walk_fully(start);
+    if (kind == QUICK_END || kind == QUICK_CALLED)
+        find_known(key_of(quick.hash, is_small_block), &number);
+    return number >= HEAP_STACK_FIRST ? number : walk_fully(start, is_small_block);
 }

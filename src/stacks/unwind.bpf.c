@@ -204,8 +204,10 @@ ROUTINE stack_native_step(struct workspace *space)
         if (region->file.state != STACK_FILE_AGENT)
             stack_push(walk, STACK_NATIVE, region->key, walk->pc - region->start + region->offset,
                        walk->is_exact || rule.kind == UNWIND_SIGNAL ? STACK_ENTRY_EXACT : 0);
-        if (region->file.state == STACK_FILE_WANTED)
+        if (region->file.state == STACK_FILE_WANTED) {
+            walk->varies = true;
             return STACK_STEP_LOST;
+        }
     } else {
         stack_push(walk, STACK_JIT, walk->pc, 0, walk->is_exact);
     }
@@ -254,13 +256,15 @@ ROUTINE stack_locate_step(struct workspace *space)
 }
 
 /* A language that has passed is not asked about the same frame again. */
-#define OFFER_FRAME(name, NAME)                                      \
-    if (walker->phase <= STACK_##NAME && !walk->name.is_absent) {    \
-        walker->phase = STACK_##NAME;                                \
-        if ((step = name##_stack_step(space)) == STACK_STEP_UNWOUND) \
-            walk->is_exact = false;                                  \
-        if (step != STACK_STEP_PASS)                                 \
-            return step;                                             \
+#define OFFER_FRAME(name, NAME)                                        \
+    if (walker->phase <= STACK_##NAME && !walk->name.is_absent) {      \
+        walker->phase = STACK_##NAME;                                  \
+        if ((step = name##_stack_step(space)) == STACK_STEP_UNWOUND) { \
+            walk->is_exact = false;                                    \
+            walk->varies = true;                                       \
+        }                                                              \
+        if (step != STACK_STEP_PASS)                                   \
+            return step;                                               \
     }
 
 #define RESET_LANGUAGE(name, NAME) walk->name = (struct stack_language){0};
@@ -331,7 +335,7 @@ ROUTINE stack_begin(struct workspace *space, __u64 depth)
     walk->bp = saved_register(walk, ARCH_DWARF_BP);
     walker->bx = saved_register(walk, ARCH_DWARF_BX);
     walk->is_exact = true;
-    walk->level = walk->is_over = walk->is_urgent = 0;
+    walk->level = walk->is_over = walk->is_urgent = walk->varies = walk->is_small_block = 0;
     walk->depth = depth == 0 || depth > STACK_MAX_DEPTH ? STACK_MAX_DEPTH : depth;
     FOR_EACH_LANGUAGE(RESET_LANGUAGE)
     walk->stack.pid = task_current_pid(space);
@@ -351,22 +355,49 @@ static __always_inline void request_wanted_file(struct workspace *space,
         stack_request_file(space);
 }
 
-static __always_inline struct stack_walk *walk_stack(struct workspace *space, __u64 depth)
+static __always_inline void walk_to_end(struct workspace *space, struct stack_walk *walk)
 {
-    struct stack_walk *walk = space ? stack_walk_of(space) : NULL;
     struct workspace *context = space;
 
-    if (!walk || !stack_begin(space, depth))
-        return NULL;
     bpf_loop(MAX_STEPS, take_step, &context, 0);
     request_wanted_file(space, walk);
     if (walk->stack.count >= walk->depth && walk->depth < STACK_MAX_DEPTH)
         walk->stack.is_cut_short = false; /* all that was asked for is there */
     else if (!walk->is_over)
         walk->stack.is_cut_short = true;
+}
+
+static __always_inline struct stack_walk *walk_stack(struct workspace *space, __u64 depth)
+{
+    struct stack_walk *walk = space ? stack_walk_of(space) : NULL;
+
+    if (!walk || !stack_begin(space, depth))
+        return NULL;
+    walk_to_end(space, walk);
     if (walk->stack.is_cut_short)
         count_drop(space, DROP_STACK_CUT_SHORT);
     return walk;
+}
+
+ROUTINE stack_walk_caller(struct workspace *space, __u64 sp, __u64 bp, __u64 bx,
+                          __u64 is_small_block)
+{
+    struct stack_walker *walker = stack_walker_of(space);
+
+    if (!walker || !stack_begin(space, 0))
+        return false;
+
+    struct stack_walk *walk = &walker->walk;
+
+    walk->pc = user_word(sp - ARCH_WORD_BYTES);
+    walk->sp = sp;
+    walk->bp = bp;
+    walker->bx = bx;
+    walk->is_exact = false;
+    walk->level = 1;
+    walk->is_small_block = is_small_block;
+    walk_to_end(space, walk);
+    return walk->varies;
 }
 
 ROUTINE stack_user(struct workspace *space, __u64 depth)
@@ -384,20 +415,17 @@ ROUTINE stack_user_depth(struct workspace *space)
 ROUTINE stack_rule_for_return(struct workspace *space, __u64 pc)
 {
     struct stack_walker *walker = stack_walker_of(space);
-    struct unwind_rule rule = {.kind = UNWIND_UNSUPPORTED};
     __u64 packed_rule;
 
     if (!walker)
         return 0;
     walker->memory = KERNEL_WORD(bpf_get_current_task(), task_struct, mm);
     stack_check_regions(space);
-    if (stack_find_region(space, pc - 1) == REGION_FILE) {
-        if (walker->region.file.state == STACK_FILE_WANTED)
-            return 0;
-        rule = find_rule(walker, pc - 1);
-    }
-    if (rule.kind == UNWIND_UNKNOWN)
-        rule.kind = UNWIND_UNSUPPORTED;
+    if (stack_find_region(space, pc - 1) != REGION_FILE)
+        return 0;
+
+    struct unwind_rule rule = find_rule(walker, pc - 1);
+
     __builtin_memcpy(&packed_rule, &rule, sizeof(rule));
     return packed_rule;
 }

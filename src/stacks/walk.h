@@ -39,6 +39,14 @@ struct stack_walk {
     __u64 registers;  /* the kernel address of the struct pt_regs of level 0 */
     __u64 depth;      /* how many entries are wanted */
     __u64 is_urgent;  /* set by a hook whose entries can only be named while the process lasts */
+    __u64 varies;     /* the return addresses alone do not settle what the entries are */
+
+    /*
+     * The walk is for a small block, and starts at the allocator's caller. A language that takes
+     * every object of its own from there may stay out, which spares later blocks the walk.
+     */
+    __u64 is_small_block;
+
     FOR_EACH_LANGUAGE(STACK_LANGUAGE_MEMBER)
     struct stack_message stack; /* its pid is set */
 };
@@ -57,6 +65,8 @@ static __always_inline void stack_push(struct stack_walk *walk, enum stack_kind 
 {
     __u64 count = walk->stack.count;
 
+    if (kind != STACK_NATIVE)
+        walk->varies = true;
     if (count >= walk->depth)
         return;
     walk->stack.entries[at_most(count, STACK_MAX_DEPTH - 1)] =
@@ -73,9 +83,14 @@ ROUTINE stack_user(struct workspace *space, __u64 depth);
 ROUTINE stack_intern_kernel(struct workspace *space, __u64 offset, __u64 bytes);
 
 /*
- * For a walk of one's own: the struct unwind_rule of the frame that a return address leads to, or 0
- * while its file's table is not loaded, which stack_user sees to.
+ * For a function that has just been called: walks from its caller, whose registers these are, and
+ * returns whether the stack `varies`. stack_intern then gives its id, and sends it if it is new.
  */
+ROUTINE stack_walk_caller(struct workspace *space, __u64 sp, __u64 bp, __u64 bx,
+                          __u64 is_small_block);
+ROUTINE stack_intern(struct workspace *space);
+
+/* The struct unwind_rule of the frame that a return address leads to, or 0 if it has none yet. */
 ROUTINE stack_rule_for_return(struct workspace *space, __u64 pc);
 
 ROUTINE stack_user_depth(struct workspace *space);

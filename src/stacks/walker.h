@@ -78,6 +78,3 @@ ROUTINE stack_find_region(struct workspace *space, __u64 address);
 
 /* Asks for the table of walker->wanted_file. It is done after the walk, to keep calls shallow. */
 ROUTINE stack_request_file(struct workspace *space);
-
-/* Gives walker->walk.stack its id, and sends it to user space if it is new. */
-ROUTINE stack_intern(struct workspace *space);

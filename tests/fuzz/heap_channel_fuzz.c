@@ -14,9 +14,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static void read_stack(const struct channel *channel, uint32_t stack)
 {
     uint64_t frames[HEAP_STACK_DEPTH];
-    bool is_cut_short;
+    uint64_t flags;
 
-    assert(channel_read_stack(channel, stack, frames, &is_cut_short) <= HEAP_STACK_DEPTH);
+    assert(channel_read_stack(channel, stack, frames, &flags) <= HEAP_STACK_DEPTH);
 }
 
 static void count(const struct channel *channel)
@@ -46,16 +46,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     /* The tag 0 gets a live heap, so that most inputs reach one. */
     memory->ring[0].subject = (uint64_t)EVENT_ANNOUNCE << HEAP_ADDRESS_BITS;
     memcpy(&memory->ring[1], data, MIN(size, RING_BYTES - sizeof(union heap_slot)));
-    memcpy(memory->stack_words, data, words_size);
-    memcpy(&memory->stack_words[HEAP_STACK_WORDS - LAST_WORDS], data, words_size);
-    memory->stack_words_used = UINT32_MAX;
+    memcpy(channel.stack_words, data, words_size);
+    memcpy(&channel.stack_words[HEAP_STACK_WORDS - LAST_WORDS], data, words_size);
+    channel.stack_word_count = HEAP_STACK_WORDS;
     memory->drops.counts.unmaps = size % 2;
 
     channel_settle(&channel, &family);
     count(&channel);
     for (uint32_t back = 0; back <= LAST_WORDS; back++)
         read_stack(&channel, HEAP_STACK_WORDS - back);
-    memory->stack_words_used = 0;
+    channel.stack_word_count = 0;
     channel_close(&channel);
     return 0;
 }

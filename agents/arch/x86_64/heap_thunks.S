@@ -206,6 +206,11 @@ function heap_query_site
     ret
 end heap_query_site
 
+function heap_walk_site
+    nop
+    ret
+end heap_walk_site
+
 function heap_call_foreign
     push %rbp
     .cfi_adjust_cfa_offset 8

@@ -21,7 +21,8 @@ enum {
     HEAP_STACK_WORDS = 1 << 24,
     HEAP_STACK_DEPTH = 256,
     HEAP_FILES = 1 << 12,
-    HEAP_PATH_BYTES = 500,
+    HEAP_PATH_BYTES = 484,
+    HEAP_HEADER_WORDS = 128, /* of a file: they hold its sizes and its build id */
 
     /*
      * sonde keeps the stacks in one array of words: the depth, and then for each frame its file's
@@ -31,6 +32,7 @@ enum {
     HEAP_STACK_UNKNOWN = 1,
     HEAP_STACK_FIRST = 2,
     HEAP_STACK_CUT_SHORT = 1 << 16, /* beside the depth, in a stack's first word */
+    HEAP_STACK_WALKED = 1 << 17,    /* the same: its one other word is an id of the BPF walker's */
 };
 
 #define HEAP_SIZE_MASK ((UINT64_C(1) << HEAP_SIZE_BITS) - 1)
@@ -50,12 +52,15 @@ union heap_slot {
 /* A library that the agent found by itself, so that sonde can name frames in it after dlclose. */
 struct heap_file {
     uint64_t bias;
+    uint64_t header_hash; /* tells it from another build at the same path */
+    uint64_t code_hash;   /* and so does this, where there is no build id */
     uint32_t is_ready;
     char path[HEAP_PATH_BYTES];
 };
 
 struct heap_channel {
     struct liveness liveness;
+    uint32_t has_walker;        /* the program has a language, and heap_walk_site is answered */
     _Alignas(64) uint64_t head; /* only a hint: no slot before it is empty */
     _Alignas(64) uint64_t tail;
 
@@ -71,6 +76,13 @@ struct heap_channel {
 
     _Alignas(HEAP_PAGE_BYTES) union heap_slot ring[];
 };
+
+static inline uint64_t heap_hash_words(uint64_t hash, const uint64_t *words, uint64_t count)
+{
+    for (uint64_t i = 0; i < count; i++)
+        hash = heap_hash_add(hash, words[i]);
+    return hash;
+}
 
 static inline uint64_t heap_channel_bytes(uint64_t ring_bits)
 {

@@ -12,6 +12,7 @@ enum {
     HEAP_PAGE_BYTES = 4096,
     HEAP_ARGUMENT_COUNT = 6,
     HEAP_NO_ARGUMENT = 7,
+    HEAP_LARGE_BLOCK_BYTES = 16 << 10, /* see is_small_block in stacks/walk.h */
 };
 
 enum heap_role {
@@ -72,6 +73,11 @@ HEAP_INLINE __u64 heap_pages(__u64 bytes)
 HEAP_INLINE __u64 heap_mix(__u64 value)
 {
     return value * 0x9e3779b97f4a7c15ULL;
+}
+
+HEAP_INLINE __u64 heap_hash_add(__u64 hash, __u64 word)
+{
+    return heap_mix((hash << 23 | hash >> 41) ^ word);
 }
 
 /* An unmap is reported before it is done, so one that the kernel will refuse must not be. */

@@ -14,6 +14,7 @@
 #include "base/kernel_features.h"
 #include "base/memory.h"
 #include "base/thread.h"
+#include "providers/host.h"
 #include "providers/uprobe/descriptors.h"
 #include "providers/uprobe/hazards.h"
 #include "providers/uprobe/naming.h"
@@ -70,6 +71,16 @@ struct firing uprobe_firing(void)
         .in_user_code = true,
         .identity = IDENTITY_COOKIE,
     };
+}
+
+int uprobe_load_routine(struct host *host, const struct location *routine, struct error *error)
+{
+    struct firing *firing = ARENA_NEW(host->arena, struct firing);
+
+    *firing = uprobe_firing();
+    firing->passes_gate = true;
+    firing->guard = routine;
+    return host->load_hidden(host, firing, error);
 }
 
 uint32_t uprobe_cost_ns(bool is_emulated)

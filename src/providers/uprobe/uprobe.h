@@ -51,6 +51,9 @@ uint32_t uprobe_cost_ns(bool is_emulated);
 /* A firing without arguments whose programs uprobe_attach takes. Its context is the registers. */
 struct firing uprobe_firing(void);
 
+/* Loads a program that only calls a routine, whatever the session's state; -1 on failure. */
+int uprobe_load_routine(struct host *host, const struct location *routine, struct error *error);
+
 /*
  * A place with a hazard, or that the kernel refuses, is named in a notice and skipped. It is an
  * error if all are. With a notifier, so is a process whose first thread has exited. Of the programs

@@ -36,6 +36,7 @@ static inline bool heap_has_shadow_stack(void)
 }
 
 void heap_query_site(const struct heap_query *query);
+void heap_walk_site(const struct heap_query *query);
 
 /* Calls a function of the target, which may want an aligned stack and use vector registers. */
 void heap_call_foreign(uint64_t function, uint64_t first, uint64_t second);

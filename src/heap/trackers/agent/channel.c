@@ -149,10 +149,6 @@ static void apply(struct channel *channel, struct family *family, const union he
         if (sender->member)
             family_note_load(family, sender->member);
     } else if (sender) {
-        if (event.kind == EVENT_MAP && event.stack != HEAP_STACK_NESTED && channel->php_lines &&
-            sender->member)
-            event.stack = php_lines_stack(channel->php_lines, sender->member->process->pid,
-                                          event.address, event.stack);
         live_heap_apply(sender->live_heap, &event, tick);
     }
 }
@@ -223,7 +219,7 @@ void channel_settle(struct channel *channel, struct family *family)
 }
 
 size_t channel_read_stack(const struct channel *channel, uint32_t stack,
-                          uint64_t frames[HEAP_STACK_DEPTH], bool *is_cut_short)
+                          uint64_t frames[HEAP_STACK_DEPTH], uint64_t *flags)
 {
     const uint64_t *words = channel->stack_words;
     size_t count = __atomic_load_n(&channel->stack_word_count, __ATOMIC_ACQUIRE);
@@ -235,7 +231,7 @@ size_t channel_read_stack(const struct channel *channel, uint32_t stack,
     size_t depth =
         MIN(MIN(header % HEAP_STACK_CUT_SHORT, (size_t)HEAP_STACK_DEPTH), count - stack - 1);
 
-    *is_cut_short = header & HEAP_STACK_CUT_SHORT;
+    *flags = header;
     memcpy(frames, &words[stack + 1], depth * sizeof(*frames));
     return depth;
 }

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "abi/heap/channel.h"
-#include "heap/trackers/agent/php_lines.h"
 #include "heap/trackers/native/family.h"
 #include "inject/patches.h"
 
@@ -32,7 +31,6 @@ struct channel {
     uint64_t backed_slots; /* how much of the ring has its pages */
     struct heap_drop_counts counted_drops;
 
-    struct php_lines *php_lines; /* NULL unless the program is PHP */
     VECTOR(struct sender *) senders;
     struct sender **by_tag;
 
@@ -60,9 +58,9 @@ void channel_remove_sender(struct channel *channel, struct sender *sender);
 size_t channel_drain(struct channel *channel, struct family *family);
 void channel_settle(struct channel *channel, struct family *family);
 
-/* Copies a stack's frames, each a file's number above an address, and returns their count. */
+/* Copies a stack's words (abi/heap/channel.h) and the flags of its first, and returns its depth. */
 size_t channel_read_stack(const struct channel *channel, uint32_t stack,
-                          uint64_t frames[HEAP_STACK_DEPTH], bool *is_cut_short);
+                          uint64_t frames[HEAP_STACK_DEPTH], uint64_t *flags);
 
 /* Makes the agents stop, and keeps only what naming stacks needs. */
 void channel_retire(struct channel *channel);

@@ -3,12 +3,8 @@
 
 #include "heap/trackers/agent/channel.h"
 
-struct agent_names {
-    struct stacks *stacks;
-};
-
-/* Opens the libraries that the agent has listed since the last call. Call it soon after a load. */
+/* Finds the libraries that the agent has listed since the last call. Call it soon after a load. */
 void agent_names_find_files(struct channel *channel, const struct process *process);
 
-void agent_names_of_stack(struct agent_names *names, const struct channel *channel, uint32_t stack,
+void agent_names_of_stack(struct stacks *stacks, const struct channel *channel, uint32_t stack,
                           struct stack_frames *out);

@@ -1,68 +1,112 @@
-/* See agent_queries.h. */
+/* See queries.h. */
 #include "heap/trackers/agent/queries.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 
 #include "abi/heap/query.h"
+#include "arch/registers.h"
 #include "base/clock.h"
-#include "base/kernel_features.h"
+#include "languages/language.h"
 #include "providers/uprobe/uprobe.h"
 
-extern const struct blob embedded_heap_query;
-
-static bool load(struct agent_queries *queries)
+void agent_queries_open(struct agent_queries *queries, struct host *host)
 {
-    struct bpf_program *program = bpf_object__next_program(queries->object, NULL);
     struct heap_answers answers = {.key = clock_now_ns()};
-
-    bpf_program__set_expected_attach_type(program, uprobe_firing().attach_type);
-    if (bpf_object__load(queries->object) != 0)
-        return false;
-    queries->program_fd = bpf_program__fd(program);
-    queries->answers_fd = bpf_object__find_map_fd_by_name(queries->object, "heap_answers");
-    return bpf_map_update_elem(queries->answers_fd, &(uint32_t){0}, &answers, BPF_ANY) == 0;
-}
-
-void agent_queries_open(struct agent_queries *queries)
-{
-    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "sonde_heap");
     struct error ignored;
 
-    if (!kernel_check_privileges(&ignored))
-        return;
-    libbpf_set_print(NULL);
-    queries->object =
-        bpf_object__open_mem(embedded_heap_query.data, embedded_heap_query.size, &options);
-    if (queries->object && !load(queries))
-        agent_queries_close(queries);
+    *queries = (struct agent_queries){
+        .host = host,
+        .answers_fd = host->map_fd(host, "heap_answers", &ignored),
+        .of_queries = {"heap_query_site", "heap_answer_query"},
+        .of_walks = {"heap_walk_site", "heap_answer_walk"},
+    };
+    if (queries->answers_fd >= 0)
+        bpf_map_update_elem(queries->answers_fd, &(uint32_t){0}, &answers, BPF_ANY);
+}
+
+static bool load(struct host *host, struct answerer *answerer, struct error *error)
+{
+    const struct location *query = register_argument_location(host->arena, 0);
+
+    answerer->program_fd = uprobe_load_routine(
+        host, location_routine(host->arena, answerer->routine, query, NULL), error);
+    return answerer->program_fd >= 0 && host->start_hidden(host, error);
+}
+
+/* Only tracked processes map an agent's file, so one probe serves them all, later forks too. */
+static bool answer(struct agent_queries *queries, struct answerer *answerer, struct error *error)
+{
+    struct links links = {0};
+    bool ok =
+        !answerer->has_failed && (answerer->program_fd || load(queries->host, answerer, error));
+
+    while (ok && answerer->probed_agents < queries->agents.count) {
+        const struct agent *agent = &queries->agents.items[answerer->probed_agents++];
+        struct uprobe_place place = {agent_symbol(agent, answerer->site)};
+
+        ok = uprobe_attach(&(struct uprobe_target){agent->path}, &(struct uprobe_places){&place, 1},
+                           answerer->program_fd, NULL, &links, error);
+    }
+    vector_for_each(link, &links)
+        queries->host->keep_link(queries->host, *link);
+    vector_close(&links);
+    answerer->has_failed = !ok;
+    return ok;
+}
+
+static ino_t inode_of(const struct agent *agent)
+{
+    struct stat file;
+
+    return fstat(agent->fd, &file) == 0 ? file.st_ino : 0;
 }
 
 bool agent_queries_serve(struct agent_queries *queries, const struct agent *agent)
 {
-    struct uprobe_place place = {agent_symbol(agent, "heap_query_site")};
+    struct agent copy = *agent;
     struct error ignored;
-    struct stat file;
+    bool is_known = false;
 
-    if (!queries->object || fstat(agent->fd, &file) != 0)
+    vector_for_each(known, &queries->agents)
+        is_known |= inode_of(known) == inode_of(agent);
+    if (!is_known) {
+        copy.fd = fcntl(agent->fd, F_DUPFD_CLOEXEC, 0);
+        snprintf(copy.path, sizeof(copy.path), "/proc/self/fd/%d", copy.fd);
+        vector_push(&queries->agents, copy);
+    }
+    return answer(queries, &queries->of_queries, &ignored);
+}
+
+static const struct language *language_with_frames(const struct process *process)
+{
+    for_each_language(language)
+        if (language->frames && language->recognize(process))
+            return language;
+    return NULL;
+}
+
+bool agent_queries_serve_walks(struct agent_queries *queries, struct process *process)
+{
+    const struct language *language = language_with_frames(process);
+    struct error error;
+
+    if (!language || queries->of_walks.has_failed)
         return false;
-
-    void **is_probed = table_put(&queries->probed_agents, &file.st_ino, sizeof(file.st_ino));
-
-    if (!*is_probed &&
-        uprobe_attach(&(struct uprobe_target){agent->path}, &(struct uprobe_places){&place, 1},
-                      queries->program_fd, NULL, &queries->links, &ignored))
-        *is_probed = queries;
-    return *is_probed != NULL;
+    if (answer(queries, &queries->of_walks, &error))
+        stacks_follow(queries->host->stacks, process);
+    else
+        notice(queries->host->notifier, "stacks will have no %s frames: %s", language->name,
+               error.message);
+    return !queries->of_walks.has_failed;
 }
 
 void agent_queries_close(struct agent_queries *queries)
 {
-    uprobe_close_in_background(&queries->links);
-    vector_close(&queries->links);
-    table_close(&queries->probed_agents);
-    bpf_object__close(queries->object);
-    *queries = (struct agent_queries){0};
+    vector_for_each(agent, &queries->agents)
+        agent_close(agent);
+    vector_close(&queries->agents);
 }

@@ -28,12 +28,10 @@ enum {
 struct agent_sensing {
     struct family *family;
     struct agent agent;
-    struct agent_names names;
     struct agent_queries queries;
     struct table borrowed_frames; /* by file */
     int reclaimer;
     bool has_warned_of_room;
-    struct php_lines php_lines;
     struct table channels; /* by their members' stack_base */
     uint64_t channels_made;
     VECTOR(struct channel *) live_channels; /* under the lock */
@@ -55,8 +53,7 @@ static void *agent_sensor_open(struct family *family, struct error *error)
     }
     sensing->family = family;
     sensing->reclaimer = reclaimer_start();
-    agent_queries_open(&sensing->queries);
-    sensing->names.stacks = family->host->stacks;
+    agent_queries_open(&sensing->queries, family->host);
     return sensing;
 }
 
@@ -146,7 +143,8 @@ static bool choose_ring(struct agent_sensing *sensing, const struct process *pro
                   bytes_taken(sensing, *bytes) >> 20, room >> 20, process->pid);
 
         /* eBPF can take over only at the start, and can't sample. */
-        if (sensing->channels_made == 0 && !options->sample_bytes && sensing->queries.object)
+        if (sensing->channels_made == 0 && !options->sample_bytes &&
+            sensing->queries.answers_fd >= 0)
             return false;
         if (!sensing->has_warned_of_room)
             notice(sensing->family->notifier, "%s", error->message);
@@ -218,6 +216,13 @@ static struct heap_borrowed_frame find_frame_to_borrow(struct agent_sensing *sen
     return frame;
 }
 
+static void offer_walker(struct agent_sensing *sensing, struct channel *channel,
+                         const struct family_member *member)
+{
+    if (channel->memory && agent_queries_serve_walks(&sensing->queries, member->process))
+        __atomic_store_n(&channel->memory->has_walker, true, __ATOMIC_RELEASE);
+}
+
 /* The channel is read before the process goes on, so that the ring does not fill at the start. */
 static bool install(struct agent_sensing *sensing, const struct agent *agent,
                     struct family_member *member, struct channel *channel, struct error *error)
@@ -227,11 +232,9 @@ static bool install(struct agent_sensing *sensing, const struct agent *agent,
     struct attachment attachment = {channel};
     struct error ignored;
 
-    bool wants_php =
-        php_lines_prepare(&sensing->php_lines, sensing->family, agent, member->process);
-
     installation.answers_fd =
         agent_queries_serve(&sensing->queries, agent) ? sensing->queries.answers_fd : -1;
+    offer_walker(sensing, channel, member);
     installation.borrowed = find_frame_to_borrow(sensing, member->process);
     if (!stop_outside_agent(&stopped, agent, member->process, error))
         return false;
@@ -241,7 +244,6 @@ static bool install(struct agent_sensing *sensing, const struct agent *agent,
               listen_to(sensing, member, attachment, error);
 
     if (ok) {
-        channel->php_lines = wants_php ? &sensing->php_lines : NULL;
         member->stack_base = sensing->channels_made++ << CHANNEL_SHIFT;
         *table_put(&sensing->channels, &member->stack_base, sizeof(member->stack_base)) = channel;
         pthread_mutex_lock(&sensing->family->lock);
@@ -250,8 +252,6 @@ static bool install(struct agent_sensing *sensing, const struct agent *agent,
     } else {
         install_undo(&installation, &ignored);
     }
-    if (ok && wants_php)
-        php_lines_follow(&sensing->php_lines, member->process->pid);
     stopped_close(&stopped);
     return ok;
 }
@@ -292,6 +292,7 @@ static bool agent_inherit(void *self, const struct family_member *parent,
     if (!mapping || !strstr(mapping->path, HEAP_CHANNEL_NAME))
         return agent_attach(self, child, error);
     child->stack_base = parent->stack_base;
+    offer_walker(self, attachment->channel, child);
     return listen_to(self, child, (struct attachment){attachment->channel}, error);
 }
 
@@ -324,9 +325,7 @@ static bool agent_refresh(void *self, struct family_member *member, struct error
 
     pthread_mutex_unlock(&sensing->family->lock);
     agent_names_find_files(channel, member->process);
-
-    if (channel->php_lines)
-        php_lines_follow(channel->php_lines, member->process->pid);
+    offer_walker(sensing, channel, member);
 
     bool ok = !install_is_needed(sensing->family, channel, &sensing->agent, member->process) ||
               patch_new_allocators(sensing, member, error);
@@ -427,10 +426,7 @@ static void agent_name_stack(void *self, uint64_t stack, struct stack_frames *ou
     uint64_t base = stack - (uint32_t)stack;
     const struct channel *channel = table_get(&sensing->channels, &base, sizeof(base));
 
-    if ((uint32_t)stack >= BPF_STACKS_FIRST)
-        bpf_stacks_name(&sensing->php_lines.stacks, (uint32_t)stack, out);
-    else
-        agent_names_of_stack(&sensing->names, channel, (uint32_t)stack, out);
+    agent_names_of_stack(sensing->family->host->stacks, channel, (uint32_t)stack, out);
 }
 
 /* A channel that is still read has a member, and so is kept. */
@@ -456,7 +452,6 @@ static void agent_sensor_close(void *self)
     struct agent_sensing *sensing = self;
 
     agent_sweep(sensing, &(struct table){0});
-    php_lines_close(&sensing->php_lines);
     agent_queries_close(&sensing->queries);
     table_for_each(entry, &sensing->borrowed_frames)
         free(entry->value);

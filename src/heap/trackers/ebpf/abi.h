@@ -2,12 +2,9 @@
 #pragma once
 
 #include "abi/heap/drops.h"
-#include "abi/unwind_rule.h"
 
 enum {
     HEAP_SITE_TAGS = 1 << 16,
-    HEAP_RECENT_RULES = 1024,
-    HEAP_RECENT_IDS = 256,
     HEAP_RECORD_RING_BYTES = 16 << 20,
 };
 
@@ -35,24 +32,3 @@ struct heap_record {
 };
 
 #define HEAP_RECORD_NESTED (~0ULL) /* in place of a stack */
-
-struct heap_recent_rule {
-    __u64 key;
-    struct unwind_rule rule;
-};
-
-struct heap_recent_id {
-    __u64 hash;
-    __u64 id;
-};
-
-/* Stands before the hash maps. Each workspace has its own, so it needs no lock. */
-struct heap_recent {
-    struct heap_recent_rule rules[HEAP_RECENT_RULES];
-    struct heap_recent_id ids[HEAP_RECENT_IDS];
-};
-
-struct heap_mapping_key {
-    __u64 pid;
-    __u64 address;
-};

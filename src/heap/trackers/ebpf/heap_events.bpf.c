@@ -38,8 +38,6 @@ DEFINE_MAP(heap_drops, BPF_MAP_TYPE_ARRAY, sizeof(__u32), sizeof(struct heap_dro
            BPF_F_MMAPABLE);
 DEFINE_MAP(heap_seats, BPF_MAP_TYPE_ARRAY, sizeof(__u32), sizeof(struct seat), SEATS);
 DEFINE_MAP(heap_threads, BPF_MAP_TYPE_LRU_HASH, sizeof(__u64), sizeof(struct thread), 1 << 15);
-DEFINE_MAP(heap_mapping_stacks, BPF_MAP_TYPE_LRU_HASH, sizeof(struct heap_mapping_key),
-           sizeof(__u64), 1 << 14);
 
 static __always_inline __u64 *registers(void)
 {
@@ -177,22 +175,25 @@ static __always_inline void unmap(struct workspace *space, enum heap_event_kind 
         heap_send(space, kind, entry->arguments[0], heap_pages(entry->arguments[1]), 0);
 }
 
-ROUTINE heap_known_stack(struct workspace *space, __u64 sp, __u64 bp);
+ROUTINE heap_known_stack(struct workspace *space, __u64 sp, __u64 bp, __u64 is_small);
 ROUTINE heap_remember_stack(struct workspace *space, __u64 id);
+ROUTINE heap_forget_stacks(__u64 tag);
 
-/* A mapping is always walked in full, as its PHP frames can differ above the same native ones. */
-static __always_inline __u64 take_stack(struct workspace *space, union heap_site site,
-                                        const struct entry *entry)
+static __always_inline __u64 take_stack(struct workspace *space, const struct entry *entry,
+                                        __u64 size)
 {
-    if (site.role == ROLE_MAP || site.role == ROLE_REMAP)
-        return stack_user(space, 0);
+    __u64 sp = entry->sp + ARCH_ENTRY_CFA_OFFSET;
+    bool is_small = size < HEAP_LARGE_BLOCK_BYTES;
+    __u64 id = heap_known_stack(space, sp, entry->bp, is_small);
 
-    __u64 id = heap_known_stack(space, entry->sp, entry->bp);
+    if (id)
+        return id;
 
-    if (!id) {
-        id = stack_user(space, 0);
+    bool varies = stack_walk_caller(space, sp, entry->bp, saved(ARCH_DWARF_BX), is_small);
+
+    id = stack_intern(space);
+    if (!varies)
         heap_remember_stack(space, id);
-    }
     return id;
 }
 
@@ -224,7 +225,7 @@ static __always_inline __u64 begin_call(struct workspace *space, union heap_site
     call->first_argument = first_argument;
     call->size = requested_size(site, entry);
     call->site = site;
-    call->stack = is_nested ? HEAP_RECORD_NESTED : take_stack(space, site, entry);
+    call->stack = is_nested ? HEAP_RECORD_NESTED : take_stack(space, entry, call->size);
     return 0;
 }
 
@@ -254,6 +255,7 @@ ROUTINE heap_enter(struct workspace *space, __u64 first_argument, __u64 second_a
     } else if (site.role == ROLE_EXIT) {
         report_exit(space);
     } else {
+        heap_forget_stacks(site.tag);
         uprobe_ask(space, REQUEST_PID_PROBES, 0, site.tag, 0);
     }
     return 0;
@@ -295,15 +297,5 @@ ROUTINE heap_leave(struct workspace *space, __u64 result, __u64 sp_now)
         report_result(space, call, result);
         call->sp = 0;
     }
-    return 0;
-}
-
-/* For the agent's site (php_lines.h). */
-ROUTINE heap_note_mapping(struct workspace *space, __u64 address)
-{
-    struct heap_mapping_key key = {task_current_pid(space), address};
-    __u64 stack = stack_user(space, 0);
-
-    bpf_map_update_elem(&heap_mapping_stacks, &key, &stack, BPF_ANY);
     return 0;
 }

@@ -1,90 +1,84 @@
 /*
- * The stack of a call of malloc, quickly. The engine's walker finds each frame's file and builds a
- * whole message, though nearly every stack has been seen before. This walk only hashes return
- * addresses, with the walker's rules, and reuses the walker's id. A call costs more than a step
- * does, so it makes one only where a cache has missed.
+ * Spares most calls of malloc the walker, which finds each frame's file and builds a whole message:
+ * the quick walk, with the walker's rules, leads to the id that the walker gave the same stack.
  */
 #include "abi/arch/frames.h"
 #include "heap/trackers/ebpf/abi.h"
 #include "stacks/walk.h"
 
+static __always_inline bool quick_reach(void *context, __u64 cfa, __u64 words);
+static __always_inline __u64 quick_word(void *context, __u64 address);
+
+#include "abi/heap/quick_walk.h"
+
 enum {
     WINDOW_WORDS = 128,
     STEPS_IN_A_TURN = 24,
     MAX_TURNS = 2 * STACK_MAX_DEPTH,
+    LOAD_COUNTS = 256,
 };
 
 /* It lives in a map, whose contents the verifier does not follow through the loops. */
 struct heap_walk {
-    __u64 tag_bits; /* a rule's key is these and a return address */
-    __u64 sp;
-    __u64 bp;
-    __u64 bp_slot; /* of the last rule, and yet to be read */
+    struct quick_walk quick;
+    __u64 salt; /* of the keys: it stands for a process and the libraries that it has now */
     __u64 depth;
-    __u64 hash;
     __u64 has_ended;
     __u64 window_start;
     __u64 window_end;
     __u64 window[WINDOW_WORDS]; /* a copy of some of the stack */
 };
 
+struct heap_rules {
+    struct quick_rules quick;
+    __u64 loads[LOAD_COUNTS]; /* by tag: how often the libraries have changed */
+};
+
 struct loop {
     struct workspace *space;
     struct heap_walk *walk;
-    struct heap_recent *recent;
+    struct heap_rules *rules;
 };
 
-DEFINE_MAP(heap_recents, BPF_MAP_TYPE_ARRAY, sizeof(__u32), sizeof(struct heap_recent),
-           ONE_FOR_EACH_WORKSPACE);
 DEFINE_MAP(heap_walks, BPF_MAP_TYPE_ARRAY, sizeof(__u32), sizeof(struct heap_walk),
            ONE_FOR_EACH_WORKSPACE);
-DEFINE_MAP(heap_rules, BPF_MAP_TYPE_LRU_HASH, sizeof(__u64), sizeof(struct unwind_rule), 1 << 16);
+DEFINE_MAP(heap_rules, BPF_MAP_TYPE_ARRAY, sizeof(__u32), sizeof(struct heap_rules), 1);
 DEFINE_MAP(heap_stack_ids, BPF_MAP_TYPE_LRU_HASH, sizeof(__u64), sizeof(__u64), 1 << 17);
 
-static __always_inline __u64 lowest_saved(const struct heap_walk *walk)
+/* The window ends with the page of the return address, as the next one may not be mapped. */
+static __always_inline bool quick_reach(void *context, __u64 cfa, __u64 words)
 {
-    return walk->sp - (walk->bp_slot ?: 1) * ARCH_WORD_BYTES;
-}
+    struct heap_walk *walk = context;
+    __u64 start = cfa - words * ARCH_WORD_BYTES;
 
-static __always_inline bool is_in_window(const struct heap_walk *walk)
-{
-    return lowest_saved(walk) >= walk->window_start && walk->sp <= walk->window_end;
-}
+    if (start >= walk->window_start && cfa <= walk->window_end)
+        return true;
 
-/* It ends with the page of the return address, as the next one may not be mapped. */
-static __always_inline bool move_window(struct heap_walk *walk)
-{
-    __u64 start = lowest_saved(walk);
-    __u64 page_end = ((walk->sp - 1) | (HEAP_PAGE_BYTES - 1)) + 1;
+    __u64 page_end = ((cfa - 1) | (HEAP_PAGE_BYTES - 1)) + 1;
     __u64 size = at_most(page_end - start, sizeof(walk->window));
 
     walk->window_start = start;
     walk->window_end = start + size;
-    return walk->sp <= walk->window_end &&
-           bpf_probe_read_user(walk->window, size, (const void *)start) == 0;
+    return bpf_probe_read_user(walk->window, size, (const void *)start) == 0;
 }
 
-static __always_inline __u64 window_word(const struct heap_walk *walk, __u64 address)
+static __always_inline __u64 quick_word(void *context, __u64 address)
 {
+    const struct heap_walk *walk = context;
+
     return walk->window[(address - walk->window_start) / ARCH_WORD_BYTES % WINDOW_WORDS];
 }
 
-static __always_inline bool recall_rule(struct workspace *space, struct heap_recent_rule *recent,
-                                        __u64 key)
+static __always_inline bool learn_rule(const struct loop *loop)
 {
-    const __u64 *known = bpf_map_lookup_elem(&heap_rules, &key);
-    __u64 rule = known ? *known : stack_rule_for_return(space, key & HEAP_ADDRESS_MASK);
+    __u64 packed_rule = stack_rule_for_return(loop->space, loop->walk->quick.pc);
+    struct unwind_rule rule;
 
-    if (!rule)
-        return false;
-    if (!known)
-        bpf_map_update_elem(&heap_rules, &key, &rule, BPF_ANY);
-    recent->key = key;
-    __builtin_memcpy(&recent->rule, &rule, sizeof(rule));
-    return true;
+    __builtin_memcpy(&rule, &packed_rule, sizeof(rule));
+    return quick_learn(&loop->rules->quick, loop->walk->quick.pc ^ loop->walk->salt, rule, false);
 }
 
-/* A missing rule ends the turn, and the next one tries the same frame again. Returns 1 to stop. */
+/* A turn costs more than a step does. A missing rule ends one early. Returns 1 to stop. */
 static long take_turn(__u32 index, struct loop *loop)
 {
     struct heap_walk *walk = loop->walk;
@@ -92,64 +86,45 @@ static long take_turn(__u32 index, struct loop *loop)
     (void)index;
 #pragma nounroll
     for (unsigned step = 0; step < STEPS_IN_A_TURN; step++) {
-        if (!is_in_window(walk) && !move_window(walk))
-            return 1;
+        enum quick_kind kind =
+            quick_step(&walk->quick, &loop->rules->quick, walk->quick.pc ^ walk->salt, walk);
 
-        __u64 pc = window_word(walk, walk->sp - ARCH_WORD_BYTES);
-        __u64 key = (pc & HEAP_ADDRESS_MASK) | walk->tag_bits;
-        struct heap_recent_rule *recent =
-            &loop->recent->rules[(key ^ key >> 10) % HEAP_RECENT_RULES];
-
-        if (recent->key != key)
-            return !recall_rule(loop->space, recent, key);
-        walk->hash = heap_mix((walk->hash << 23 | walk->hash >> 41) ^ pc);
-        if (walk->bp_slot)
-            walk->bp = window_word(walk, lowest_saved(walk));
-        if (recent->rule.kind == UNWIND_BP) {
-            walk->sp = walk->bp;
-        } else if (recent->rule.kind != UNWIND_SP) {
-            walk->has_ended = recent->rule.kind == UNWIND_END;
+        if (kind == QUICK_NO_RULE)
+            return !learn_rule(loop);
+        if (kind != QUICK_CALLED) {
+            walk->has_ended = kind == QUICK_END;
             return 1;
         }
-        walk->sp += recent->rule.offset;
-        walk->bp_slot = recent->rule.bp_slot;
         walk->depth++;
     }
+    walk->has_ended = walk->depth >= STACK_MAX_DEPTH;
     return walk->depth >= STACK_MAX_DEPTH;
 }
 
-static __always_inline __u64 id_of_hash(struct heap_recent *recents, __u64 hash)
-{
-    struct heap_recent_id *recent = &recents->ids[(hash >> 40) % HEAP_RECENT_IDS];
-
-    if (recent->hash == hash)
-        return recent->id;
-
-    const __u64 *id = bpf_map_lookup_elem(&heap_stack_ids, &hash);
-
-    if (!id)
-        return 0;
-    *recent = (struct heap_recent_id){hash, *id};
-    return recent->id;
-}
-
-/* The stack's id, or 0. The registers are those at the function's first instruction. */
-ROUTINE heap_known_stack(struct workspace *space, __u64 sp, __u64 bp)
+/* The id of the caller's stack, or 0. `sp` and `bp` are the caller's. */
+ROUTINE heap_known_stack(struct workspace *space, __u64 sp, __u64 bp, __u64 is_small)
 {
     union heap_site site = {space ? space->site_data : 0};
     __u32 slot = space ? space->slot : 0;
     struct heap_walk *walk = bpf_map_lookup_elem(&heap_walks, &slot);
-    struct loop loop = {space, walk, bpf_map_lookup_elem(&heap_recents, &slot)};
+    struct loop loop = {space, walk, bpf_map_lookup_elem(&heap_rules, &(__u32){0})};
 
-    if (!walk || !loop.recent)
+    if (!walk || !loop.rules)
         return 0;
-    walk->tag_bits = (__u64)site.tag << HEAP_ADDRESS_BITS;
-    walk->sp = sp + ARCH_ENTRY_CFA_OFFSET;
-    walk->bp = bp;
-    walk->hash = site.data;
-    walk->bp_slot = walk->depth = walk->has_ended = walk->window_end = 0;
+
+    __u64 program = stack_mix(bpf_get_current_pid_tgid() >> 32 << 32 | site.tag,
+                              heap_mix(loop.rules->loads[site.tag % LOAD_COUNTS]));
+
+    walk->salt = program & HEAP_ADDRESS_MASK >> 1;
+    walk->depth = walk->has_ended = walk->window_end = 0;
+    if (!quick_reach(walk, sp, 1))
+        return 0;
+    walk->quick = (struct quick_walk){walk->window[0], sp, bp, program + is_small};
     bpf_loop(MAX_TURNS, take_turn, &loop, 0);
-    return walk->has_ended ? id_of_hash(loop.recent, walk->hash) : 0;
+
+    const __u64 *id = bpf_map_lookup_elem(&heap_stack_ids, &walk->quick.hash);
+
+    return walk->has_ended && id ? *id : 0;
 }
 
 /* Gives an id to the stack that heap_known_stack did not know. */
@@ -159,6 +134,16 @@ ROUTINE heap_remember_stack(struct workspace *space, __u64 id)
     const struct heap_walk *walk = bpf_map_lookup_elem(&heap_walks, &slot);
 
     if (walk && walk->has_ended && id)
-        bpf_map_update_elem(&heap_stack_ids, &walk->hash, &id, BPF_ANY);
+        bpf_map_update_elem(&heap_stack_ids, &walk->quick.hash, &id, BPF_ANY);
+    return 0;
+}
+
+/* Other code may come to be at the process's addresses. */
+ROUTINE heap_forget_stacks(__u64 tag)
+{
+    struct heap_rules *rules = bpf_map_lookup_elem(&heap_rules, &(__u32){0});
+
+    if (rules)
+        __sync_fetch_and_add(&rules->loads[tag % LOAD_COUNTS], 1);
     return 0;
 }

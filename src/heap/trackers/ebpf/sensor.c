@@ -12,9 +12,7 @@
 #include "engine/links.h"
 #include "heap/trackers/agent/install.h"
 #include "heap/trackers/ebpf/abi.h"
-#include "heap/trackers/ebpf/bpf_stacks.h"
 #include "heap/trackers/ebpf/places.h"
-#include "heap/trackers/ebpf/rules.h"
 #include "providers/uprobe/listener.h"
 #include "providers/uprobe/request.h"
 
@@ -24,11 +22,9 @@ enum {
 
 struct uprobe_sensing {
     struct family *family;
-    struct bpf_stacks stacks;
     int entry_program_fd;
     int leave_program_fd;
     int requests_fd;
-    struct uprobe_rules rules;
     struct table places_by_file;
     struct link_closer closer;
     uint32_t next_tag;
@@ -41,16 +37,30 @@ struct uprobe_sensing {
     uint64_t counted_firings;
     struct family_member *by_tag[HEAP_SITE_TAGS];
     VECTOR(struct family_member *) members;
+    struct table stack_numbers; /* by the walker's id, which is too long for a live heap */
+    VECTOR(uint64_t) stack_ids;
     uint32_t tick;
     size_t drained;
 };
 
 struct probing {
     uint32_t tag;
-    size_t unmapped_modules;
     struct links links;
     struct table probed_files;
 };
+
+static uint32_t number_of_stack(struct uprobe_sensing *sensing, uint64_t id)
+{
+    void **slot = table_put(&sensing->stack_numbers, &id, sizeof(id));
+
+    if (!*slot) {
+        *slot = (void *)(HEAP_STACK_FIRST + sensing->stack_ids.count);
+        vector_push(&sensing->stack_ids, id);
+        /* Its frames wait in another ring, which only the main thread may read. */
+        family_wake(sensing->family);
+    }
+    return (uintptr_t)*slot;
+}
 
 static int apply_record(void *context, void *data, size_t size)
 {
@@ -64,7 +74,7 @@ static int apply_record(void *context, void *data, size_t size)
 
     (void)size;
     if (has_stack && record->stack != HEAP_RECORD_NESTED) {
-        event.stack = bpf_stacks_number(&sensing->stacks, record->stack);
+        event.stack = number_of_stack(sensing, record->stack);
         sensing->family->losses.stacks += record->stack == 0;
     }
     if (member)
@@ -74,7 +84,7 @@ static int apply_record(void *context, void *data, size_t size)
 
 static bool open_maps(struct uprobe_sensing *sensing, struct error *error)
 {
-    struct host *host = sensing->stacks.host;
+    struct host *host = sensing->family->host;
     int records_fd = host->map_fd(host, "heap_records", error);
     int drops_fd = records_fd < 0 ? -1 : host->map_fd(host, "heap_drops", error);
 
@@ -92,8 +102,8 @@ static bool open_maps(struct uprobe_sensing *sensing, struct error *error)
 
 static bool load_programs(struct uprobe_sensing *sensing, struct error *error)
 {
-    struct bpf_stacks *stacks = &sensing->stacks;
-    struct arena *arena = stacks->host->arena;
+    struct host *host = sensing->family->host;
+    struct arena *arena = host->arena;
     const struct location *sp = register_location(arena, register_stack_pointer());
     const struct location *enter =
         location_routine(arena, "heap_enter", register_argument_location(arena, 0),
@@ -102,10 +112,9 @@ static bool load_programs(struct uprobe_sensing *sensing, struct error *error)
     const struct location *leave = location_routine(
         arena, "heap_leave", register_location(arena, register_return_value()), sp, NULL);
 
-    stacks->host->define_constant(stacks->host, "HEAP_RING_LIMIT",
-                                  sensing->family->options->buffer_bytes);
-    return (sensing->entry_program_fd = bpf_stacks_load(stacks, enter, error)) >= 0 &&
-           (sensing->leave_program_fd = bpf_stacks_load(stacks, leave, error)) >= 0;
+    host->define_constant(host, "HEAP_RING_LIMIT", sensing->family->options->buffer_bytes);
+    return (sensing->entry_program_fd = uprobe_load_routine(host, enter, error)) >= 0 &&
+           (sensing->leave_program_fd = uprobe_load_routine(host, leave, error)) >= 0;
 }
 
 static void uprobe_sensor_close(void *self)
@@ -121,7 +130,8 @@ static void uprobe_sensor_close(void *self)
     }
     table_close(&sensing->places_by_file);
     vector_close(&sensing->members);
-    bpf_stacks_close(&sensing->stacks);
+    table_close(&sensing->stack_numbers);
+    vector_close(&sensing->stack_ids);
     listener_stop(sensing->family->host); /* the links wait for threads that wait */
     link_closer_finish(&sensing->closer);
     free(sensing);
@@ -132,9 +142,7 @@ static void *uprobe_sensor_open(struct family *family, struct error *error)
     struct uprobe_sensing *sensing = memory_alloc(sizeof(*sensing));
 
     sensing->family = family;
-    bpf_stacks_open(&sensing->stacks, family);
     if (load_programs(sensing, error) && open_maps(sensing, error) &&
-        uprobe_rules_open(&sensing->rules, sensing->stacks.host, error) &&
         family->host->start_hidden(family->host, error))
         return sensing;
     uprobe_sensor_close(sensing);
@@ -255,9 +263,6 @@ static bool listen_to(struct uprobe_sensing *sensing, struct family_member *memb
     struct probing *probing = memory_alloc(sizeof(*probing));
 
     probing->tag = sensing->next_tag++ % HEAP_SITE_TAGS;
-    probing->unmapped_modules = member->process->unmapped.count;
-    if (probing->tag == 0)
-        uprobe_rules_forget(&sensing->rules); /* the tags have come round */
     member->detail = probing;
     pthread_mutex_lock(&sensing->family->lock);
     sensing->by_tag[probing->tag] = member;
@@ -325,12 +330,8 @@ static void visit_requests(struct uprobe_sensing *sensing, const struct family_m
 static bool uprobe_refresh(void *self, struct family_member *member, struct error *error)
 {
     struct uprobe_sensing *sensing = self;
-    struct probing *probing = member->detail;
     bool ok = probe_new_files(sensing, member, error);
 
-    if (probing->unmapped_modules != member->process->unmapped.count)
-        uprobe_rules_forget(&sensing->rules);
-    probing->unmapped_modules = member->process->unmapped.count;
     pthread_mutex_lock(&sensing->family->lock);
     visit_requests(sensing, member);
     member->has_loaded = false;
@@ -378,23 +379,17 @@ static void uprobe_settle(void *self)
     free(missed.releases);
 }
 
-/* The stack was taken inside the allocator. As with the agent, only mappings have PHP frames. */
 static void uprobe_name_stack(void *self, uint64_t stack, struct stack_frames *out)
 {
-    size_t own = 0;
-    size_t kept = 0;
+    struct uprobe_sensing *sensing = self;
+    uint32_t index = (uint32_t)stack - HEAP_STACK_FIRST;
 
-    bpf_stacks_name(&((struct uprobe_sensing *)self)->stacks, (uint32_t)stack, out);
-    while (own < out->count && out->items[own++].is_inlined)
-        continue;
+    pthread_mutex_lock(&sensing->family->lock);
 
-    const char *allocator = own ? out->items[own - 1].function : NULL;
-    bool is_mapping = allocator && (strstr(allocator, "mmap") || strstr(allocator, "mremap"));
+    uint64_t id = index < sensing->stack_ids.count ? sensing->stack_ids.items[index] : 0;
 
-    for (size_t i = own; i < out->count; i++)
-        if (is_mapping || out->items[i].kind != STACK_PHP)
-            out->items[kept++] = out->items[i];
-    out->count = kept;
+    pthread_mutex_unlock(&sensing->family->lock);
+    stacks_name(sensing->family->host->stacks, id, STACK_SOURCE, out);
 }
 
 const struct sensor uprobe_sensor = {

@@ -76,7 +76,7 @@ void family_sweep(struct family *family)
     vector_for_each(ignored, &family->watcher.ignored)
         *table_put(&processes, (const void *)ignored, sizeof(*ignored)) = *ignored;
     /* The stacks that BPF has walked refer to their processes. */
-    if (!family->host->script)
+    if (!family->host->uses_map(family->host, STACKS_MAP_NAME))
         processes_sweep(family->host->processes, &processes);
     if (family->sensor->sweep)
         family->sensor->sweep(family->sensing, &stack_bases);
@@ -102,6 +102,7 @@ void family_detach(struct family *family, struct family_member *member, enum dep
     if (!member->is_attached)
         return;
     family_settle(family);
+    stacks_refresh(family->host->stacks); /* some frames can be named only while it lasts */
     family->sensor->detach(family->sensing, member, departure);
     member->is_attached = false;
 }

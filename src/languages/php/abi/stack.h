@@ -14,6 +14,7 @@ struct php_view {
     uint64_t executor_globals;
     uint64_t sapi_globals;
     struct php_code_range interpreter[2]; /* execute_ex, and its cold part */
+    struct php_code_range on_malloc[2];   /* what USE_ZEND_ALLOC=0 sends every value through */
     uint32_t opline_register;             /* its offset in a struct pt_regs */
     uint32_t is_apache;
     struct php_layout layout;

@@ -28,6 +28,13 @@ static void find_interpreter(const struct php_runtime *runtime, struct php_code_
         out[1] = (struct php_code_range){cold->start + module->bias, cold->end - cold->start};
 }
 
+static struct php_code_range find_function(const struct php_runtime *runtime, const char *name)
+{
+    const struct symbol *symbol = elf_find_export(runtime->module->elf, name);
+
+    return (struct php_code_range){php_runtime_export(runtime, name), symbol ? symbol->size : 0};
+}
+
 static bool publish(struct php_frames *frames, struct process *process, struct error *error)
 {
     struct php_runtime runtime;
@@ -42,6 +49,8 @@ static bool publish(struct php_frames *frames, struct process *process, struct e
     struct php_view view = {
         .executor_globals = runtime.executor_globals,
         .sapi_globals = runtime.sapi_globals,
+        .on_malloc = {find_function(&runtime, "__zend_malloc"),
+                      find_function(&runtime, "__zend_realloc")},
         .opline_register = register_location(&frames->names, php_vm_opline_register())->value,
         .is_apache = php_runtime_export(&runtime, "php_module") != 0,
         .layout = *runtime.layout,

@@ -169,7 +169,15 @@ ROUTINE php_stack_push(struct workspace *space)
     return (reading->frame.flags & FRAME_IS_TOP) != 0;
 }
 
-static __always_inline void begin(struct progress *progress)
+static __always_inline bool is_in(const struct stack_walk *walk,
+                                  const struct php_code_range code[2])
+{
+    __u64 pc = walk->is_exact ? walk->pc : walk->pc - 1;
+
+    return pc - code[0].start < code[0].size || pc - code[1].start < code[1].size;
+}
+
+static __always_inline void begin(const struct stack_walk *walk, struct progress *progress)
 {
     current_image(&progress->image);
 
@@ -179,18 +187,11 @@ static __always_inline void begin(struct progress *progress)
     progress->has_begun = true;
     if (!view || (__u32)thread != thread >> 32)
         return; /* a library's own thread runs no PHP */
+    if (walk->is_small_block && is_in(walk, view->on_malloc))
+        return;
     progress->interpreter[0] = view->interpreter[0];
     progress->interpreter[1] = view->interpreter[1];
     progress->next_frame = php_word(view->executor_globals + view->layout.current_execute_data);
-}
-
-static __always_inline bool is_in_interpreter(const struct stack_walk *walk,
-                                              const struct progress *progress)
-{
-    __u64 pc = walk->is_exact ? walk->pc : walk->pc - 1;
-
-    return pc - progress->interpreter[0].start < progress->interpreter[0].size ||
-           pc - progress->interpreter[1].start < progress->interpreter[1].size;
 }
 
 ROUTINE php_stack_step(struct workspace *space)
@@ -203,13 +204,13 @@ ROUTINE php_stack_step(struct workspace *space)
     struct progress *progress = (struct progress *)walk->php.words;
 
     if (!progress->has_begun)
-        begin(progress);
+        begin(walk, progress);
     if (!progress->next_frame) {
         walk->php.is_absent = true;
         return STACK_STEP_PASS;
     }
     if (!walk->is_over &&
-        (progress->levels_done > walk->level || !is_in_interpreter(walk, progress)))
+        (progress->levels_done > walk->level || !is_in(walk, progress->interpreter)))
         return STACK_STEP_PASS;
     if (php_stack_push(space))
         progress->levels_done = walk->level + 1;

@@ -1,0 +1,15 @@
+/* One build of a plugin. Builds differ in a name and a number, and in no size. */
+#include "planted.h"
+
+void plugin_work(void);
+
+static SEPARATE void NAME(void)
+{
+    LOSE(malloc(BYTES));
+}
+
+void plugin_work(void)
+{
+    NAME();
+    LOSE(NULL);
+}
