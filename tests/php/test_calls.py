@@ -254,3 +254,44 @@ def test_a_stopped_sonde_holds_php_up_once_and_owns_up():
             assert target.read_line() == "done"
             tracer.popen.send_signal(signal.SIGCONT)
             assert "50 PHP calls were missed" in tracer.interrupt().stderr
+
+
+COUNT_LATE = 'BEGIN { printf("Ctrl-C ends it\\n"); } php$target::late_*:entry { @ = count(); }'
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["left", "killed"])
+@pytest.mark.parametrize(
+    "words", [("-qn", COUNT_LATE), ("latency", "\\late_*")], ids=["probes", "latency"]
+)
+def test_a_filter_that_comes_after_the_agent_finds_no_call_of_its(words, ending):
+    with Process(*php(DEBIAN, "extension=ffi"), SCRIPTS / "sandboxed.php") as target:
+        target.wait_for("ready")
+        with Process(SONDE, *words, "-p", target.pid) as tracer:
+            tracer.wait_for("Ctrl-C", "stderr" if words[0] == "latency" else "stdout")
+            target.send()
+            assert target.read_line() == "sandboxed"
+            for number in range(3):
+                target.send()
+                assert target.read_line() == str(number)
+            tracer.popen.send_signal(ending)
+            report = tracer.finish().stdout
+        assert ending == signal.SIGKILL or report.count("late_") >= 3 or report.split() == ["3"], report
+        target.send()
+        ended = target.finish()
+        assert (ended.stdout, ended.returncode) == ("3\n", 0)
+
+
+def test_sondes_that_come_and_go_leave_no_addresses_taken():
+    def mapped_kib():
+        return int(Path(f"/proc/{target.pid}/status").read_text().split("VmSize:")[1].split()[0])
+
+    with Process(*php(), SCRIPTS / "calls.php", "wait") as target:
+        untraced = target.read_line()
+        before_kib = mapped_kib()
+        for ending in (signal.SIGKILL, signal.SIGKILL, signal.SIGINT):
+            with tracing(COUNT, "-p", target.pid) as tracer:
+                target.send()
+                assert target.read_line() == untraced
+                tracer.popen.send_signal(ending)
+                tracer.finish()
+        assert mapped_kib() - before_kib < 4096  # the agent itself

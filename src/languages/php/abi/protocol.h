@@ -4,6 +4,9 @@
  * sonde publishes the patterns that it looks for. An agent that meets a matching function, often
  * one that has only just been compiled, announces it by name. sonde makes probes of it and answers
  * with what to fire. All processes of a pool share one channel, so each name is asked about once.
+ *
+ * The agent makes no system call, since a seccomp filter could forbid it at any time. So sonde maps
+ * and unmaps its memory, sonde polls the bell, and an agent that waits for an answer spins.
  */
 #pragma once
 
@@ -18,6 +21,8 @@ enum {
     PHP_ANNOUNCEMENT_LIMIT = 1 << 16,
     PHP_TIMING_LIMIT = 2048,
     PHP_ARGUMENT_COUNT = 10,
+    PHP_SESSION_LIMIT = 8,        /* sondes in one process */
+    PHP_SESSION_BYTES = 49 << 20, /* private to a process, and mostly untouched */
 };
 
 enum php_event {
@@ -75,7 +80,7 @@ enum php_trait {
 
 struct php_announcement {
     uint32_t is_written;
-    uint32_t is_answered; /* a futex */
+    uint32_t is_answered;
     uint32_t traits;
     uint32_t events;
     uint32_t number;
@@ -88,7 +93,7 @@ struct php_channel {
     struct liveness liveness;
 
     /* From sonde. */
-    uint32_t is_open; /* a futex: set once every process that shares oplines can take a redirect */
+    uint32_t is_open; /* set once every process that shares oplines can take a redirect */
     uint32_t is_over;
     uint32_t tag;
     uint32_t generation; /* of the three that follow */
@@ -96,13 +101,15 @@ struct php_channel {
     uint32_t pattern_count;
     uint32_t may_patch;
     uint32_t answer_rounds; /* shows that sonde is not stuck */
+    uint32_t clock_ms;      /* stands still while sonde is suspended */
     struct php_name patterns[PHP_PATTERN_LIMIT];
 
     /* From the agents. */
-    _Alignas(64) uint32_t bell; /* a futex */
-    uint32_t awaits_opening;    /* PHP has started, and its first request waits */
-    uint32_t went_ahead;        /* it waited in vain, and needs an interrupt */
+    _Alignas(64) uint32_t bell;
+    uint32_t awaits_opening; /* PHP has started, and its first request waits */
+    uint32_t went_ahead;     /* it waited in vain, and needs an interrupt */
     uint32_t announcement_count;
+    uint32_t started_sessions;
     uint64_t unanswered_calls;
     uint64_t unannounced_functions;
     uint64_t calls_without_memory;
@@ -141,7 +148,14 @@ struct php_engine {
     struct php_layout layout;
 };
 
-/* What php_agent_join(channel, is_muted, channel_bytes) returns. */
+/* What sonde has mapped for a session. php_agent_release(out) hands it back. */
+struct php_session_mappings {
+    uint64_t channel;
+    uint64_t channel_bytes;
+    uint64_t memory; /* PHP_SESSION_BYTES, or 0 */
+};
+
+/* What php_agent_join(channel, is_muted, channel_bytes, memory) returns. */
 enum php_join_result {
     PHP_JOINED,
     PHP_JOINED_BEFORE_STARTUP,

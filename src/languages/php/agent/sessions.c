@@ -1,21 +1,21 @@
 /* The sondes that trace this process: joining, starting at a safe moment, and letting go. */
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <time.h>
 
 #include "languages/php/agent/state.h"
 
 enum {
-    /* How long a stopped or swamped sonde can hold up the process, once. */
-    AWAIT_STEP_NS = 20 * 1000 * 1000,
-    AWAIT_STEPS = 100,
+    /* How long sonde can hold up the process, once: */
+    PATIENCE_MS = 2000,        /* if it is swamped */
+    PATIENCE_PAUSES = 1 << 25, /* if it is suspended. A pause takes 3 to 60 ns, by the processor */
 };
 
 /* The only variable that outlasts start_afresh. */
 AGENT_EXPORT struct php_engine php __attribute__((section(".data")));
-struct session sessions[SESSION_LIMIT];
+struct session sessions[PHP_SESSION_LIMIT];
 unsigned session_slots_used;
+volatile unsigned session_loop_depth;
+
+static volatile bool has_hooks_to_review; /* an active session has ended */
 
 AGENT_SITE(site_php_event, uint64_t selector, const uint64_t *arguments);
 
@@ -29,74 +29,70 @@ void session_ring(struct session *session)
 {
     session->has_news = false;
     __atomic_fetch_add(&session->channel->bell, 1, __ATOMIC_RELEASE);
-    AGENT_SYSTEM_CALL(SYS_futex, (long)&session->channel->bell, FUTEX_WAKE, 1);
+}
+
+static bool spin_until_set(const struct php_channel *channel, const uint32_t *word)
+{
+    uint32_t start_ms = __atomic_load_n(&channel->clock_ms, __ATOMIC_RELAXED);
+    uint32_t last_ms = start_ms;
+
+    for (uint32_t pauses = 0; !__atomic_load_n(word, __ATOMIC_ACQUIRE); machine_pause()) {
+        uint32_t now_ms = __atomic_load_n(&channel->clock_ms, __ATOMIC_RELAXED);
+
+        pauses = now_ms == last_ms ? pauses + 1 : 0;
+        last_ms = now_ms;
+        if (channel_has_ended(channel) || now_ms - start_ms > PATIENCE_MS ||
+            pauses > PATIENCE_PAUSES)
+            return false;
+    }
+    return true;
 }
 
 bool session_await(struct session *session, uint32_t *word)
 {
-    const struct timespec step = {0, AWAIT_STEP_NS};
     const struct php_channel *channel = session->channel;
 
     if (session->has_timed_out && session->answer_rounds_at_timeout == channel->answer_rounds)
         return false;
     session_ring(session);
-    for (int i = 0; i < AWAIT_STEPS && !channel_has_ended(channel); i++) {
-        AGENT_SYSTEM_CALL(SYS_futex, (long)word, FUTEX_WAIT, 0, (long)&step);
-        if (__atomic_load_n(word, __ATOMIC_ACQUIRE))
-            return true;
-    }
+    if (spin_until_set(channel, word))
+        return true;
     session->has_timed_out = true;
     session->answer_rounds_at_timeout = channel->answer_rounds;
     return false;
 }
 
-/* The slot goes first: a join in between may bring a new channel at the very same address. */
-static void end_session(struct session *session)
+static bool is_under_way(const struct session *session)
 {
-    struct session_memory *memory = session->memory;
-    struct php_channel *channel = session->channel;
-    size_t channel_bytes = session->channel_bytes;
-
-    session->memory = NULL;
-    __atomic_store_n(&session->state, SESSION_FREE, __ATOMIC_RELEASE);
-    if (memory)
-        AGENT_SYSTEM_CALL(SYS_munmap, (long)memory, sizeof(*memory));
-    AGENT_SYSTEM_CALL(SYS_munmap, (long)channel, (long)channel_bytes);
+    return session->state == SESSION_JOINED || session->state == SESSION_ACTIVE;
 }
 
-/* Set while the thread looks at sessions that have only joined, which a join may otherwise end. */
-static volatile bool is_tending_sessions;
+static void end_session(struct session *session)
+{
+    if (session->state == SESSION_ACTIVE)
+        has_hooks_to_review = true;
+    session->memory = NULL;
+    __atomic_store_n(&session->state, SESSION_ENDED, __ATOMIC_RELEASE);
+}
 
 bool sessions_reap(void)
 {
     bool has_any = false;
-    bool has_ended_one = false;
+    bool has_active = false;
 
-    is_tending_sessions = true;
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
     for_each_session(session) {
-        if (session->state == SESSION_FREE)
-            continue;
-        if (channel_has_ended(session->channel)) {
+        if (is_under_way(session) && channel_has_ended(session->channel))
             end_session(session);
-            has_ended_one = true;
-        } else {
-            has_any = true;
-        }
+        has_any |= is_under_way(session);
+        has_active |= session->state == SESSION_ACTIVE;
     }
-    is_tending_sessions = false;
 
     /* A sonde that has only joined installs what it needs when it starts. */
-    if (has_ended_one) {
-        bool has_active = false;
-
-        for_each_session(session)
-            has_active |= session->state == SESSION_ACTIVE;
-        if (!has_active) {
-            hooks_remove();
-            built_ins_unwrap();
-            oplines_watch_exceptions(false);
-        }
+    if (has_hooks_to_review && !has_active) {
+        has_hooks_to_review = false;
+        hooks_remove();
+        built_ins_unwrap();
+        oplines_watch_exceptions(false);
     }
     return has_any;
 }
@@ -116,16 +112,12 @@ static void start_session(struct session *session)
     session->state = SESSION_ACTIVE;
     if (session->is_muted)
         return;
-
-    long memory = AGENT_SYSTEM_CALL(SYS_mmap, 0, sizeof(*session->memory), PROT_READ | PROT_WRITE,
-                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
-
-    if (agent_call_failed(memory)) {
+    if (!session->mapped_memory) {
         timing_add(&channel->calls_without_memory, 1);
         return;
     }
-    session->memory = (struct session_memory *)memory;
-    session->shard_index = (uint32_t)AGENT_SYSTEM_CALL(SYS_getpid);
+    session->memory = session->mapped_memory;
+    session->shard_index = __atomic_fetch_add(&channel->started_sessions, 1, __ATOMIC_RELAXED);
     session->announces_everything = true;
 }
 
@@ -151,55 +143,65 @@ static void follow_channel(struct session *session)
 void sessions_update(void)
 {
     sessions_reap();
-    is_tending_sessions = true;
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
     for_each_session(session) {
         if (session->state == SESSION_JOINED)
             start_session(session);
         if (session_is_tracing(session))
             follow_channel(session);
     }
-    is_tending_sessions = false;
 }
 
-/* An idle process, such as a pool's master, never reaps what earlier sondes left in it. */
+bool php_agent_release(struct php_session_mappings *out);
+
+/*
+ * Frees the slot of one session that is over, if there is one. An idle process, such as a pool's
+ * master, has not noticed that yet.
+ */
+AGENT_EXPORT bool php_agent_release(struct php_session_mappings *out)
+{
+    for (struct session *session = sessions; session < sessions + session_slots_used; session++) {
+        if (is_under_way(session) && session_loop_depth == 0 &&
+            (channel_has_ended(session->channel) || hooks_are_lost()))
+            end_session(session);
+        if (session->state != SESSION_ENDED)
+            continue;
+        *out = (struct php_session_mappings){(uintptr_t)session->channel, session->channel_bytes,
+                                             (uintptr_t)session->mapped_memory};
+        session->state = SESSION_FREE;
+        return true;
+    }
+    return false;
+}
+
 static struct session *find_free_session(void)
 {
-    struct session *found = NULL;
-
-    for (struct session *session = sessions + SESSION_LIMIT; session-- > sessions;) {
-        if (!is_tending_sessions && session->state == SESSION_JOINED &&
-            channel_has_ended(session->channel))
-            end_session(session);
+    for (struct session *session = sessions; session < sessions + PHP_SESSION_LIMIT; session++)
         if (session->state == SESSION_FREE)
-            found = session;
-    }
-    return found;
+            return session;
+    return NULL;
 }
 
 /* Apache unloads PHP and loads it again, and all that we knew of the old one is void. */
-static void start_afresh(const struct php_channel *kept)
+static void start_afresh(void)
 {
     extern char __bss_start[] __attribute__((visibility("hidden")));
     extern char _end[] __attribute__((visibility("hidden")));
 
-    for_each_session(session)
-        if (session->state != SESSION_FREE && session->channel != kept)
-            end_session(session);
     memset(__bss_start, 0, (uintptr_t)_end - (uintptr_t)__bss_start);
 }
 
 enum php_join_result php_agent_join(struct php_channel *channel, bool is_muted,
-                                    size_t channel_bytes);
+                                    size_t channel_bytes, struct session_memory *memory);
 
 /* sonde calls this with the thread stopped anywhere, so it leaves PHP's tables for later. */
 AGENT_EXPORT enum php_join_result php_agent_join(struct php_channel *channel, bool is_muted,
-                                                 size_t channel_bytes)
+                                                 size_t channel_bytes,
+                                                 struct session_memory *memory)
 {
     if (hooks_are_lost())
-        start_afresh(channel);
+        start_afresh();
     for_each_session(joined)
-        if (joined->state != SESSION_FREE && joined->channel == channel)
+        if (is_under_way(joined) && joined->channel == channel)
             return PHP_HAD_JOINED;
 
     struct session *session = find_free_session();
@@ -209,7 +211,8 @@ AGENT_EXPORT enum php_join_result php_agent_join(struct php_channel *channel, bo
         return PHP_HAS_TOO_MANY_TRACERS;
     if (has_started && channel->may_patch && !oplines_arm())
         return PHP_HANDLER_TABLE_IS_WRONG;
-    *session = (struct session){SESSION_JOINED, channel, is_muted, !has_started, channel_bytes};
+    *session =
+        (struct session){SESSION_JOINED, channel, is_muted, !has_started, channel_bytes, memory};
     if (session >= sessions + session_slots_used)
         session_slots_used = session - sessions + 1;
     if (has_started)

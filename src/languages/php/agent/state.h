@@ -9,8 +9,8 @@
  *     built_ins.c  wraps the handlers of functions that are written in C
  *     calls.c      pairs entries with exits, and fires and times them
  *
- * A PHP that is not thread-safe runs all of this on one thread. Only php_agent_join may interrupt
- * it, at any instruction.
+ * A PHP that is not thread-safe runs all of this on one thread. Only php_agent_join and
+ * php_agent_release may interrupt it, at any instruction.
  */
 #pragma once
 
@@ -18,7 +18,6 @@
 #include "languages/php/abi/protocol.h"
 
 enum {
-    SESSION_LIMIT = 8,
     KNOWN_FUNCTION_SLOTS = 1 << 15,
     CALL_BUCKETS = 1 << 12,
     CALL_LIMIT = 1 << 20,
@@ -41,17 +40,19 @@ struct call {
     bool is_built_in; /* its zend_function may be freed before it returns */
 };
 
-/* Mostly untouched, and so free. */
 struct session_memory {
     struct call *buckets[CALL_BUCKETS];
     struct known_function functions[KNOWN_FUNCTION_SLOTS];
     struct call calls[CALL_LIMIT];
 };
 
+_Static_assert(sizeof(struct session_memory) <= PHP_SESSION_BYTES, "sonde maps too little");
+
 enum session_state {
     SESSION_FREE,
     SESSION_JOINED, /* waits for a moment at which PHP's tables are whole */
     SESSION_ACTIVE,
+    SESSION_ENDED, /* waits for a sonde to take its mappings back */
 };
 
 struct session {
@@ -60,6 +61,7 @@ struct session {
     bool is_muted; /* the process is not traced, but shares oplines with one that is */
     bool joined_before_startup;
     size_t channel_bytes;
+    struct session_memory *mapped_memory;
 
     struct session_memory *memory; /* NULL unless this process fires events */
     uint32_t generation;
@@ -77,7 +79,7 @@ struct session {
 };
 
 extern struct php_engine php;
-extern struct session sessions[SESSION_LIMIT];
+extern struct session sessions[PHP_SESSION_LIMIT];
 extern unsigned session_slots_used;
 
 #define EXECUTOR(type, member) ZEND_MEMBER(type, php.executor, php.layout.member)
@@ -91,8 +93,27 @@ static inline bool channel_has_ended(const struct php_channel *channel)
            __atomic_load_n(&channel->is_over, __ATOMIC_RELAXED);
 }
 
-#define for_each_session(item) \
-    for (struct session * (item) = sessions; (item) < sessions + session_slots_used; (item)++)
+/* A session's mappings are only used inside for_each_session, and stay while this is not 0. */
+extern volatile unsigned session_loop_depth;
+
+static inline struct session *sessions_begin_loop(void)
+{
+    session_loop_depth++;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    return sessions;
+}
+
+static inline void sessions_end_loop(struct session **unused)
+{
+    (void)unused;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    session_loop_depth--;
+}
+
+#define for_each_session(item)                                                                     \
+    for (struct session * (item)                                                                   \
+                              __attribute__((cleanup(sessions_end_loop))) = sessions_begin_loop(); \
+         (item) < sessions + session_slots_used; (item)++)
 
 static inline bool session_is_tracing(const struct session *session)
 {
@@ -107,7 +128,7 @@ void sessions_update(void);
 
 void session_ring(struct session *session);
 
-/* Waits a bounded time for sonde to set a futex word. Returns whether it did. */
+/* Waits a bounded time for sonde to set a word. Returns whether it did. */
 bool session_await(struct session *session, uint32_t *word);
 
 void session_fire(const struct session *session, uint32_t function, enum php_event event,

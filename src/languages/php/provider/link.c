@@ -1,13 +1,12 @@
-/* See link.h. An agent holds no descriptor, so a thread turns its futex into an eventfd. */
+/* See link.h. An agent holds no descriptor, so a thread turns its bell into an eventfd. */
 #include "languages/php/provider/link.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/thread.h"
@@ -15,24 +14,28 @@
 enum {
     ROOM_SHARES = 20, /* of which the timings may take one */
     FEWEST_TIMINGS = 32,
+    SHORTEST_NAP_NS = 50 * NS_PER_US,
+    LONGEST_NAP_NS = 2 * NS_PER_MS,
 };
 
-static void wake(uint32_t *word)
-{
-    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
-}
-
+/* One ring is often followed by more, so it looks most often just after one. */
 static void *listen_for_bell(void *argument)
 {
-    /* The timeout only keeps a target that resets the word from holding up sonde's exit. */
-    const struct timespec timeout = {.tv_sec = 1};
     struct php_link *link = argument;
+    uint64_t heard_ns = clock_now_ns();
     uint32_t heard = 0;
 
     while (!__atomic_load_n(&link->is_closing, __ATOMIC_ACQUIRE)) {
-        syscall(SYS_futex, &link->memory->bell, FUTEX_WAIT, heard, &timeout);
-        heard = __atomic_load_n(&link->memory->bell, __ATOMIC_ACQUIRE);
-        eventfd_write(link->bell_fd, 1);
+        uint64_t now_ns = clock_now_ns();
+        uint32_t rings = __atomic_load_n(&link->memory->bell, __ATOMIC_ACQUIRE);
+
+        __atomic_store_n(&link->memory->clock_ms, (uint32_t)(now_ns / NS_PER_MS), __ATOMIC_RELAXED);
+        if (rings != heard) {
+            heard = rings;
+            heard_ns = now_ns;
+            eventfd_write(link->bell_fd, 1);
+        }
+        clock_sleep_ns(MIN(SHORTEST_NAP_NS + (now_ns - heard_ns) / 8, (uint64_t)LONGEST_NAP_NS));
     }
     return NULL;
 }
@@ -105,10 +108,7 @@ void php_link_answer(struct php_link *link, size_t first)
         answer->number = function->number;
         answer->events = function->events;
         answer->timing = function->timing;
-        if (i >= link->answered) {
-            __atomic_store_n(&answer->is_answered, true, __ATOMIC_RELEASE);
-            wake(&answer->is_answered);
-        }
+        __atomic_store_n(&answer->is_answered, true, __ATOMIC_RELEASE);
     }
     link->answered = link->heard.count;
     link->memory->answer_rounds++;
@@ -118,15 +118,12 @@ void php_link_admit(struct php_link *link)
 {
     link->memory->awaits_opening = false;
     __atomic_store_n(&link->memory->is_open, true, __ATOMIC_SEQ_CST);
-    wake(&link->memory->is_open);
 }
 
 void php_link_close(struct php_link *link)
 {
     if (link->has_listener) {
         __atomic_store_n(&link->is_closing, true, __ATOMIC_RELEASE);
-        __atomic_fetch_add(&link->memory->bell, 1, __ATOMIC_RELEASE);
-        wake(&link->memory->bell);
         pthread_join(link->listener, NULL);
     }
     if (link->memory)

@@ -5,13 +5,13 @@
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/table.h"
 #include "base/text.h"
 #include "inject/mapping.h"
 #include "inject/remote.h"
 #include "languages/php/abi/protocol.h"
+#include "languages/php/provider/mappings.h"
 #include "languages/php/provider/obstacles.h"
 #include "languages/php/zend/tables.h"
 
@@ -150,16 +150,6 @@ static bool check_other_sondes(struct stopped *stopped, const struct agent *agen
     return ok;
 }
 
-static bool check_agent_system_calls(struct stopped *stopped, struct error *error)
-{
-    return remote_check_system_call(stopped, "futex", SYS_futex, REMOTE_ARGUMENTS(0, FUTEX_WAIT),
-                                    error) &&
-           remote_check_system_call(stopped, "futex", SYS_futex, REMOTE_ARGUMENTS(0, FUTEX_WAKE),
-                                    error) &&
-           remote_check_system_call(stopped, "getpid", SYS_getpid, REMOTE_ARGUMENTS(0), error) &&
-           remote_check_system_call(stopped, "munmap", SYS_munmap, REMOTE_ARGUMENTS(0), error);
-}
-
 static bool describe_engine(const struct php_runtime *runtime, struct php_engine *engine,
                             struct error *error)
 {
@@ -218,14 +208,22 @@ static bool join_stopped(struct joining *joining, struct stopped *stopped, bool 
         return true;
     if (!check_other_sondes(stopped, agent, joining->channel, &address, error) ||
         !php_runtime_open(&runtime, stopped->process, error) ||
-        !describe_engine(&runtime, &engine, error) || !check_agent_system_calls(stopped, error) ||
+        !describe_engine(&runtime, &engine, error) ||
         !agent_load(agent, stopped, 0, &base, error) ||
-        !stopped_write(stopped, base + agent_symbol(agent, "php"), &engine, sizeof(engine),
-                       error) ||
-        (address == 0 && !shared_map(joining->channel, stopped, &address, error)) ||
-        !remote_call(stopped, base + agent_symbol(agent, "php_agent_join"),
-                     REMOTE_ARGUMENTS(address, !is_traced, joining->channel->size), &result, error))
+        !stopped_write(stopped, base + agent_symbol(agent, "php"), &engine, sizeof(engine), error))
         return false;
+    php_mappings_release(stopped, agent, base, address);
+    if (address == 0 && !shared_map(joining->channel, stopped, &address, error))
+        return false;
+
+    uint64_t memory = is_traced ? php_mappings_add(stopped) : 0;
+
+    if (!remote_call(stopped, base + agent_symbol(agent, "php_agent_join"),
+                     REMOTE_ARGUMENTS(address, !is_traced, joining->channel->size, memory), &result,
+                     error))
+        return false;
+    if ((uint32_t)result != PHP_JOINED && (uint32_t)result != PHP_JOINED_BEFORE_STARTUP)
+        php_mappings_remove(stopped, memory);
     if ((uint32_t)result == PHP_HAD_JOINED)
         return true;
     joining->has_changed_member = true;

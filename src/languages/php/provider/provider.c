@@ -7,7 +7,9 @@
 #include <string.h>
 
 #include "arch/registers.h"
+#include "base/file.h"
 #include "base/memory.h"
+#include "inject/reclaimer.h"
 #include "languages/php/frames/frames.h"
 #include "languages/php/provider/tracee.h"
 #include "providers/uprobe/uprobe.h"
@@ -27,6 +29,7 @@ struct php_provider {
     struct firing firing;
     VECTOR(struct php_tracee *) tracees;
     VECTOR(struct attachment) attachments;
+    int reclaimer; /* -1 until there is a channel */
     bool follows_targets;
     bool has_surveyed;
 };
@@ -49,6 +52,7 @@ static void *php_open(struct host *host)
     struct php_provider *self = memory_alloc(sizeof(*self));
 
     self->host = host;
+    self->reclaimer = -1;
     self->frames = stacks_language(host->stacks, STACK_PHP);
     return self;
 }
@@ -203,6 +207,8 @@ static bool connect_tracee(struct php_provider *self, struct php_tracee *tracee,
 {
     struct arena *arena = self->host->arena;
 
+    if (tracee->link.memory)
+        return true;
     vector_for_each(other, &self->tracees)
         if (!tracee->agent && process_image_equals(&(*other)->image, &tracee->image))
             tracee->agent = (*other)->agent;
@@ -213,7 +219,12 @@ static bool connect_tracee(struct php_provider *self, struct php_tracee *tracee,
                         tracee->runtime.process, error))
             return false;
     }
-    return php_tracee_connect(tracee, error);
+    if (!php_tracee_connect(tracee, error))
+        return false;
+    if (self->reclaimer < 0)
+        self->reclaimer = reclaimer_start();
+    reclaimer_add(self->reclaimer, &tracee->link.shared);
+    return true;
 }
 
 static bool php_sites(void *context, struct probe *generic, uint32_t used_arguments,
@@ -362,6 +373,7 @@ static void php_close(void *context)
     }
     vector_close(&self->tracees);
     vector_close(&self->attachments);
+    file_close(&self->reclaimer);
     free(self);
 }
 

@@ -1,11 +1,12 @@
 /* See tracee.h. */
 #include "languages/php/provider/tracee.h"
-#include "inject/room.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "inject/room.h"
+#include "languages/php/provider/mappings.h"
 #include "languages/php/zend/tables.h"
 #include "stacks/stacks.h"
 
@@ -83,8 +84,6 @@ bool php_tracee_connect(struct php_tracee *tracee, struct error *error)
 {
     char name[64];
 
-    if (tracee->link.memory)
-        return true;
     php_pool_name_channel(tracee->agent, name, sizeof(name));
     if (!php_link_open(&tracee->link, name, room_left(tracee->runtime.process), error))
         return false;
@@ -295,6 +294,7 @@ void php_tracee_stop(struct php_tracee *tracee)
                 "functions were not traced, because too many match");
     report_loss(tracee, channel->calls_without_memory,
                 "calls or workers were missed, because the agent had no room for them");
+    php_mappings_release_pool(&tracee->runtime, tracee->agent);
 }
 
 void php_tracee_close(struct php_tracee *tracee)

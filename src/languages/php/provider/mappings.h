@@ -1,0 +1,17 @@
+/* Maps and unmaps the memory of the agent's sessions, which the agent makes no system call for. */
+#pragma once
+
+#include "inject/agent.h"
+#include "languages/php/zend/runtime.h"
+
+/* Maps PHP_SESSION_BYTES, and gives their address; or 0, and the agent counts what it misses. */
+uint64_t php_mappings_add(struct stopped *stopped);
+
+void php_mappings_remove(struct stopped *stopped, uint64_t memory); /* accepts 0 */
+
+/* Unmaps what the sessions that are over have left, but for the channel at `kept_channel`. */
+void php_mappings_release(struct stopped *stopped, const struct agent *agent, uint64_t agent_base,
+                          uint64_t kept_channel);
+
+/* The same in all of a pool, once its channel is over. What has to stay is the next sonde's. */
+void php_mappings_release_pool(const struct php_runtime *target, const struct agent *agent);
