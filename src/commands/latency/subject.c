@@ -6,6 +6,10 @@
 #include "elf/debug_info.h"
 #include "process/process.h"
 
+enum {
+    FALLBACKS_NAMED = 5,
+};
+
 struct candidates {
     struct subject items[STACK_KINDS];
     size_t count;
@@ -168,6 +172,12 @@ bool subject_resolve(struct latency *latency, const char *name, struct error *er
     subject.is_timed_by_agent =
         (subject.language != &native_language || (settings->fast && subject.has_matched)) &&
         !needs_each_call && timers_are_usable();
+    if (subject.language == &native_language && settings->fast && !needs_each_call &&
+        !subject.is_timed_by_agent)
+        notice(latency->notifier, "%s can't be timed inside the process, so it gets probes: %s",
+               name,
+               subject.has_matched ? "this machine's cycle counter is not steady"
+                                   : "it is not loaded yet");
     if (subject.language == &native_language && process)
         latency->watches_catches = process_find_export(process, "__cxa_begin_catch");
     vector_push_in(&latency->arena, &latency->subjects, subject);
@@ -202,6 +212,16 @@ static void introduce(struct latency *latency, const struct subject *subject,
     text_close(&label);
 }
 
+/* A glob for just this name. sonde skips a probe that it can't make only if a glob has named it. */
+static const char *as_glob(struct arena *arena, const char *name)
+{
+    int rest = (int)strlen(name) - 1;
+
+    return rest >= 0 && (isalnum((unsigned char)name[rest]) || name[rest] == '_')
+               ? arena_format(arena, "%.*s[%c]", rest, name, name[rest])
+               : name;
+}
+
 /* For a function that --fast can't time in the process. */
 static void time_by_script(struct latency *latency, const struct row *row, bool is_one_of_many)
 {
@@ -212,18 +232,42 @@ static void time_by_script(struct latency *latency, const struct row *row, bool 
                      spell(arena, &native_language, entry->module, strlen(entry->module)),
                      spell(arena, &native_language, entry->function, strlen(entry->function)));
 
-    if (!is_one_of_many)
-        notice(latency->notifier, "%s can't be timed inside the process, so it gets probes",
-               row->label);
+    if (is_one_of_many)
+        description = as_glob(arena, description);
     vector_push_in(arena, &latency->subjects,
                    (struct subject){row->label, &native_language, description, .has_matched = true,
                                     .is_fallback = true});
 }
 
+static bool names_many(const struct subject *subject)
+{
+    return strpbrk(subject->name, "*?") != NULL;
+}
+
+/* The subjects from `first` on are those functions of a glob that time_by_script has taken. */
+static void report_fallbacks(struct latency *latency, const struct subject *glob, size_t first,
+                             size_t matched)
+{
+    size_t count = latency->subjects.count - first;
+    struct text names = {0};
+
+    if (count == 0 || !names_many(glob))
+        return;
+    for (size_t i = 0; i < MIN(count, (size_t)FALLBACKS_NAMED); i++) {
+        text_append_string(&names, i > 0 ? ", " : "");
+        text_append_string(&names, latency->subjects.items[first + i].name);
+    }
+    notice(latency->notifier,
+           "%zu of the %zu functions of %s can't be timed inside the process, so they get probes: "
+           "%s%s",
+           count, matched, glob->name, text_string(&names), count > FALLBACKS_NAMED ? ", ..." : "");
+    text_close(&names);
+}
+
 static bool adopt(struct latency *latency, const struct subject *subject, struct probe *entry,
                   struct error *error)
 {
-    bool is_glob = strchr(subject->name, '*') || strchr(subject->name, '?');
+    bool is_glob = names_many(subject);
     struct row *row = rows_find_function(latency, entry->module, entry->function);
 
     if (!row->entry) {
@@ -234,6 +278,9 @@ static bool adopt(struct latency *latency, const struct subject *subject, struct
     if (!subject->is_timed_by_agent || timers_add(latency, entry, row, error))
         return true;
     if (subject->language == &native_language && !latency->has_script) {
+        if (!is_glob)
+            notice(latency->notifier, "%s can't be timed inside the process, so it gets probes: %s",
+                   row->label, error->message);
         time_by_script(latency, row, is_glob);
         return true;
     }
@@ -250,6 +297,7 @@ bool subject_find_probes(struct latency *latency, struct error *error)
 
     for (size_t at = 0; at < latency->subjects.count; at++) {
         const struct subject subject = latency->subjects.items[at]; /* the vector may grow */
+        size_t first_fallback = latency->subjects.count;
         struct probes probes = {0};
         struct error gone; /* the process may have exited since it changed */
 
@@ -264,6 +312,7 @@ bool subject_find_probes(struct latency *latency, struct error *error)
                 ok = adopt(latency, &subject, probes.items[i], error);
             *is_known = latency;
         }
+        report_fallbacks(latency, &subject, first_fallback, probes.count);
         vector_close(&probes);
     }
     return ok;
