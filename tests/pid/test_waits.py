@@ -11,6 +11,7 @@ from support.user_probes import ask, plugin, puppet
 PROBES = "pid$target::plugin_work:entry, pid$target::plugin_work:return { @ = count(); }"
 # A wait in vain spins for 2,000 ms, and gets a quarter of that even if four want its CPU.
 STALL_MS = 400
+PATIENCE_MS = 2000
 
 
 @contextmanager
@@ -18,7 +19,11 @@ def reloading():
     with Process(program("pid/reloads.c"), plugin()) as target:
         target.wait_for("ready")
         yield target
-        assert int(target.finish().stdout) < STALL_MS
+
+
+def longest_round_ms(target):
+    """In CPU time, and in real time."""
+    return tuple(map(int, target.finish().stdout.split()))
 
 
 @contextmanager
@@ -41,15 +46,30 @@ def test_sonde_comes_and_goes_while_a_library_does(mode):
     with reloading() as target:
         for _ in range(8):
             sonde("-Zqn", PROBES, *mode, "-p", target.pid, "--duration", "20ms")
+        assert longest_round_ms(target)[0] < STALL_MS
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_leaks_without_its_agent_leaves(ending):
+    """How long an answer takes depends on the machine. A wait for none lasts its whole patience."""
     with reloading() as target:
         with Process(SONDE, "leaks", "--no-agent", "--interval", "50ms", "-p", target.pid) as tracer:
             tracer.read_line()
             tracer.popen.send_signal(ending)
-            tracer.finish()
+            assert "before sonde was ready" not in tracer.finish().stderr
+        assert longest_round_ms(target)[1] < PATIENCE_MS
+
+
+def test_what_a_suspended_leaks_misses_is_reported():
+    with warm_puppet() as target, Process(SONDE, "leaks", "--no-agent", "-p", target.pid) as tracer:
+        tracer.wait_for("Ctrl-C", "stderr")
+        tracer.popen.send_signal(signal.SIGSTOP)
+        wait_until(lambda: status_of(tracer) == "T")
+        before_ms = cpu_ms(target)
+        assert ask(target, f"load {plugin()}") == "3"
+        assert cpu_ms(target) - before_ms < STALL_MS
+        tracer.popen.send_signal(signal.SIGCONT)
+        tracer.wait_for("ran a new library before sonde was ready", "stderr")
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])

@@ -29,6 +29,7 @@ struct uprobe_sensing {
     struct link_closer closer;
     uint32_t next_tag;
     bool has_warned_of_seccomp;
+    bool has_warned_of_delay;
 
     /* Under the lock. */
     struct ring_buffer *ring;
@@ -317,6 +318,14 @@ static void visit_requests(struct uprobe_sensing *sensing, const struct family_m
 
         struct family_member *member = sensing->by_tag[request.detail % HEAP_SITE_TAGS];
 
+        if (member && member == answered && request.has_given_up && !sensing->has_warned_of_delay) {
+            notice(
+                sensing->family->notifier,
+                "process %d ran a new library before sonde was ready for it, so its first blocks "
+                "may be missing or have short stacks",
+                member->process->pid);
+            sensing->has_warned_of_delay = true;
+        }
         if (!member || member == answered)
             vector_push(&threads, thread);
         else
