@@ -16,8 +16,8 @@ enum {
     SMALLEST_STACK_BITS = 16,
 };
 
-AGENT_EXPORT const struct agent_needs agent_needs = {
-    sizeof(struct timer_results) + sizeof(struct timer_state), .reads_ticks = true};
+AGENT_EXPORT const struct agent_needs agent_needs = {sizeof(struct timer_state),
+                                                     .reads_ticks = true};
 
 HOOK timer_enter(struct timer_state *state, uint64_t function, const uint64_t *stack);
 HOOK timer_leave(struct timer_state *state, uint64_t function, const uint64_t *stack);
@@ -62,15 +62,24 @@ INLINE struct timer_call *claim_call(struct timer_state *state, uint64_t key)
     return NULL;
 }
 
+/* Read once, since sonde may blank the state at any instruction. NULL if nothing is timed. */
+INLINE struct timer_results *live_results(struct timer_state *state)
+{
+    struct timer_results *results = __atomic_load_n(&state->results, __ATOMIC_RELAXED);
+
+    return results && !sonde_has_gone(&results->liveness) ? results : NULL;
+}
+
 __attribute__((flatten)) HOOK timer_enter(struct timer_state *state, uint64_t function,
                                           const uint64_t *stack)
 {
+    struct timer_results *results = live_results(state);
     struct timing_function *times;
     struct timer_call *call;
 
-    if (!state->results || sonde_has_gone(&state->results->liveness))
+    if (!results)
         return;
-    times = &state->results->functions[function];
+    times = &results->functions[function];
     call = find_call(state, key_of(function, stack));
     if (call)
         timing_add(&times->abandoned, 1);
@@ -89,13 +98,13 @@ __attribute__((flatten)) HOOK timer_enter(struct timer_state *state, uint64_t fu
 __attribute__((flatten)) HOOK timer_leave(struct timer_state *state, uint64_t function,
                                           const uint64_t *stack)
 {
+    struct timer_results *results = live_results(state);
     struct timer_call *call;
     struct timing_function *times;
 
-    if (!state->results || sonde_has_gone(&state->results->liveness) ||
-        !(call = find_call(state, key_of(function, stack))))
+    if (!results || !(call = find_call(state, key_of(function, stack))))
         return;
-    times = &state->results->functions[function];
+    times = &results->functions[function];
     if (call->return_address == *stack)
         timing_leave(times, shard_of(stack), timing_ticks() - call->start_ticks, false);
     else

@@ -5,11 +5,11 @@
 #include "abi/timing.h"
 
 enum {
-    TIMER_MAX_FUNCTIONS = 1 << 11, /* more would leave no room for trampolines near the libraries */
+    TIMER_MAX_FUNCTIONS = 1 << 11,
     TIMER_CALL_BITS = 15,
 };
 
-/* Shared with sonde. */
+/* Shared with sonde. The process maps only the functions that are in use. */
 struct timer_results {
     struct liveness liveness;
     struct timing_function functions[TIMER_MAX_FUNCTIONS];

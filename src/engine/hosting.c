@@ -173,6 +173,7 @@ void hosting_open(struct session *session)
     };
     host->follower = follower_open(host->processes);
     host->ptracer = ptracer_open(host->follower, host->notifier);
+    processes_set_notifier(host->processes, host->notifier);
     host->stacks = stacks_open(host->processes, host->kernel_symbols, host->notifier);
     for_each_language(language)
         if (language->frames)

@@ -28,7 +28,6 @@ enum {
     /* Processes of different users may run one file, so none may be able to change it. */
     IMAGE_SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE,
     SEGMENT_LIMIT = 8,
-    ROOM_SHARES = 10, /* of which an agent that has needs may take one */
 };
 
 static const Elf64_Ehdr *image_header(const struct blob *image)
@@ -231,14 +230,8 @@ static bool check_needs(const struct agent *agent, struct stopped *stopped, stru
     if (!symbol)
         return true;
     memcpy(&needs, agent->image->data + symbol->st_value, sizeof(needs));
-
-    uint64_t room = room_left(stopped->process);
-
-    if (needs.bytes > room / ROOM_SHARES)
-        return error_set(error,
-                         "the agent takes %" PRIu64 " MiB of the %" PRIu64
-                         " MiB that the memory limits of process %d leave it",
-                         needs.bytes >> 20, room >> 20, stopped->process->pid);
+    if (!room_check(stopped->process, needs.bytes, error))
+        return false;
     return !needs.reads_ticks || may_read_ticks(stopped) ||
            error_set(error, "process %d has switched off its time stamp counter",
                      stopped->process->pid);

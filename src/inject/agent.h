@@ -36,7 +36,7 @@ size_t agent_size(const struct agent *agent); /* once loaded */
 /*
  * Maps and relocates the agent, within 1 GiB of `near` unless that is 0, and runs none of it. If
  * it is there already, it only gives the address, and the agent's variables are as they were left.
- * It fails if the process can't meet the agent's needs (agents/common/needs.h).
+ * It fails if the process can't meet the agent's needs (abi/needs.h).
  */
 bool agent_load(const struct agent *agent, struct stopped *stopped, uint64_t near, uint64_t *base,
                 struct error *error);

@@ -2,6 +2,7 @@
 #include "inject/interruption.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -64,42 +65,44 @@ static bool recover_first_call(pid_t tid, struct thread_registers *registers,
     return true;
 }
 
-void interruption_hide(struct stopped *stopped, const struct stopped_thread *thread,
-                       uint64_t (*find_stub)(struct stopped *))
+static enum stop_effect continue_call(struct stopped *stopped, const struct stopped_thread *thread,
+                                      struct thread_registers registers, struct ended_call ended,
+                                      uint64_t (*find_stub)(struct stopped *))
 {
     pid_t tid = thread->tid;
-    struct ended_call ended = {stopped->process, tid, .sleeper = &thread->sleeper};
-    struct thread_registers registers;
-
-    if (!thread_get_registers(tid, &registers) ||
-        !thread_get_ended_call(&registers, &ended.call, &ended.result) ||
-        is_stopped_by_job_control(tid))
-        return;
-
     struct system_call restart = ended.call;
 
-    /* close has had its effect by the time it reports EINTR. */
     restart.number = SYS_restart_syscall;
-    if ((ended.result == -EINTR && ended.call.number != SYS_close) ||
-        (thread_needs_restart_call(&registers) &&
-         !may_call(thread, &restart, thread_pc(&registers), SYS_restart_syscall))) {
+
+    bool cannot_resume = thread_needs_restart_call(&registers) &&
+                         !may_call(thread, &restart, thread_pc(&registers), SYS_restart_syscall);
+
+    /* close has had its effect by the time it reports EINTR. */
+    if ((ended.result == -EINTR && ended.call.number != SYS_close) || cannot_resume) {
         struct thread_registers repeating = registers;
 
         thread_repeat_call(&repeating);
         thread_set_registers(tid, &repeating);
     }
-    if (ended.result < 0 && ended.result != -EINTR)
-        return;
+    if (cannot_resume)
+        return STOP_RESTARTS_TIMEOUT;
 
-    bool has_frame = recover_first_call(tid, &registers, &ended);
+    bool has_frame = (ended.result >= 0 || ended.result == -EINTR) &&
+                     recover_first_call(tid, &registers, &ended);
     struct continuation_plan plan = continuation_begin(&registers);
+    enum stop_effect effect = remainder_plan(&ended, &plan);
 
-    remainder_plan(&ended, &plan);
+    if (plan.step_count == 0)
+        return effect;
 
-    uint64_t stub = plan.step_count ? find_stub(stopped) : 0;
+    bool times_out_in_poll = plan.state.deadline_ns && plan.state.awaited.fd >= 0;
+    uint64_t stub = find_stub(stopped);
 
-    if (!stub || !fit_to_filter(thread, &plan, stub))
-        return;
+    if (!stub || !fit_to_filter(thread, &plan, stub)) {
+        if (ended.result >= 0)
+            return STOP_SHORTENS_CALL;
+        return plan.state.deadline_ns ? STOP_RESTARTS_TIMEOUT : STOP_IS_HIDDEN;
+    }
     /* The thread must not depend on a frame that is half rewritten, in case sonde dies. */
     if (has_frame) {
         struct thread_registers without_frame = registers;
@@ -109,4 +112,40 @@ void interruption_hide(struct stopped *stopped, const struct stopped_thread *thr
         thread_set_registers(tid, &without_frame);
     }
     continuation_start(tid, &registers, &plan, stub);
+    return times_out_in_poll && plan.state.awaited.fd < 0 ? STOP_RESTARTS_TIMEOUT : effect;
+}
+
+void interruption_hide(struct stopped *stopped, const struct stopped_thread *thread,
+                       uint64_t (*find_stub)(struct stopped *))
+{
+    struct process *process = stopped->process;
+    struct ended_call ended = {process, thread->tid, .sleeper = &thread->sleeper};
+    struct thread_registers registers;
+
+    if (!thread_get_registers(thread->tid, &registers) ||
+        !thread_get_ended_call(&registers, &ended.call, &ended.result) ||
+        is_stopped_by_job_control(thread->tid))
+        return;
+
+    enum stop_effect effect = continue_call(stopped, thread, registers, ended, find_stub);
+
+    if (effect == STOP_IS_HIDDEN || (process->reported_stop_effects & 1U << effect))
+        return;
+    process->reported_stop_effects |= 1U << effect;
+    stopped->unreported[effect] = (struct noticed_stop){thread->tid, ended.call.number};
+}
+
+void interruption_report(struct stopped *stopped)
+{
+    static const char *const effects[STOP_EFFECTS] = {
+        [STOP_RESTARTS_TIMEOUT] = "started the timeout of its call again",
+        [STOP_SHORTENS_CALL] = "may have made its call return early, with a short count",
+    };
+    const struct notifier *notifier = processes_notifier(stopped->process->registry);
+
+    for (int i = 0; notifier && i < STOP_EFFECTS; i++)
+        if (stopped->unreported[i].tid)
+            notice(notifier, "stopping thread %d of process %d %s (system call %" PRId64 ")",
+                   stopped->unreported[i].tid, stopped->process->pid, effects[i],
+                   stopped->unreported[i].system_call);
 }

@@ -9,3 +9,6 @@
  */
 void interruption_hide(struct stopped *stopped, const struct stopped_thread *thread,
                        uint64_t (*find_stub)(struct stopped *));
+
+/* Tells the user what could not be hidden, once for each process. It may block, so do it last. */
+void interruption_report(struct stopped *stopped);

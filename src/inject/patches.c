@@ -7,14 +7,22 @@
 
 #include "abi/journal.h"
 #include "arch/trampoline.h"
+#include "inject/hops.h"
 #include "inject/mapping.h"
+
+bool patches_reserve(struct patches *patches, size_t count, struct error *error)
+{
+    size_t entries = MIN(count, (size_t)JOURNAL_CAPACITY);
+
+    return patches->journal.memory ||
+           shared_open(&patches->journal, JOURNAL_NAME,
+                       sizeof(struct journal) + entries * sizeof(struct journal_entry),
+                       SHARED_READ_ONLY, error);
+}
 
 static bool map_journal(struct patches *patches, struct stopped *stopped, struct error *error)
 {
-    size_t size = sizeof(struct journal) + JOURNAL_CAPACITY * sizeof(struct journal_entry);
-
-    if (!patches->journal.memory &&
-        !shared_open(&patches->journal, JOURNAL_NAME, size, SHARED_READ_ONLY, error))
+    if (!patches_reserve(patches, 1, error))
         return false;
     return patches->journal_address != 0 ||
            shared_map(&patches->journal, stopped, &patches->journal_address, error);
@@ -29,9 +37,11 @@ bool patches_apply(struct patches *patches, struct stopped *stopped, uint64_t ad
 
     struct journal *journal = patches->journal.memory;
     struct journal_entry entry = {address, size};
+    size_t capacity =
+        MIN((patches->journal.size - sizeof(*journal)) / sizeof(entry), (size_t)JOURNAL_CAPACITY);
 
-    if (journal->count == JOURNAL_CAPACITY)
-        return error_set(error, "can't make more than %d patches in a process", JOURNAL_CAPACITY);
+    if (journal->count == capacity)
+        return error_set(error, "can't make more than %zu patches in a process", capacity);
     if (!stopped_read(stopped, address, entry.original, size, error))
         return false;
     memcpy(entry.patched, bytes, size);
@@ -50,7 +60,18 @@ static bool is_in_place(const struct stopped *stopped, const struct journal_entr
            memcmp(current, entry->patched, entry->size) == 0;
 }
 
-bool patches_undo_listed(const struct stopped *stopped, uint64_t journal, struct error *error)
+/* What a hop is undone to: a jump to an instruction within a short jump's reach. */
+static bool leads_back(const struct journal_entry *entry)
+{
+    uint8_t short_jump[TRAMPOLINE_JUMP_BYTES];
+
+    return entry->size == TRAMPOLINE_JUMP_BYTES && trampoline_is_jump(entry->original) &&
+           trampoline_encode_short_jump(
+               short_jump, trampoline_jump_target(entry->original, entry->address), entry->address);
+}
+
+bool patches_undo_listed(const struct stopped *stopped, uint64_t journal, struct hops *undone_hops,
+                         struct error *error)
 {
     uint64_t entries = journal + offsetof(struct journal, entries);
     struct journal header;
@@ -62,14 +83,20 @@ bool patches_undo_listed(const struct stopped *stopped, uint64_t journal, struct
 
         if (!stopped_read(stopped, entries + i * sizeof(entry), &entry, sizeof(entry), error))
             return false;
+
+        bool has_hop = entry.size == TRAMPOLINE_SHORT_JUMP_BYTES && i > 0;
+
         /* Code that has been mapped there since could match so few bytes by chance. */
-        if (entry.size == TRAMPOLINE_SHORT_JUMP_BYTES && i > 0 &&
+        if (has_hop &&
             !(stopped_read(stopped, entries + (i - 1) * sizeof(hop), &hop, sizeof(hop), error) &&
               is_in_place(stopped, &hop)))
             continue;
-        if (is_in_place(stopped, &entry) &&
-            !stopped_write(stopped, entry.address, entry.original, entry.size, error))
+        if (!is_in_place(stopped, &entry))
+            continue;
+        if (!stopped_write(stopped, entry.address, entry.original, entry.size, error))
             return false;
+        if (leads_back(&entry))
+            vector_push(undone_hops, entry.address);
     }
     return true;
 }
@@ -77,8 +104,13 @@ bool patches_undo_listed(const struct stopped *stopped, uint64_t journal, struct
 static bool undo_journal(struct stopped *stopped, const struct found_mapping *journal,
                          struct error *error)
 {
-    return patches_undo_listed(stopped, journal->address, error) &&
-           mapping_remove(stopped, journal->address, journal->size, error);
+    struct hops hops = {0};
+    bool ok = patches_undo_listed(stopped, journal->address, &hops, error);
+
+    if (ok)
+        hops_erase(stopped, &hops);
+    vector_close(&hops);
+    return ok && mapping_remove(stopped, journal->address, journal->size, error);
 }
 
 bool patches_undo(struct patches *patches, struct stopped *stopped, struct error *error)

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "inject/hops.h"
 #include "inject/shared.h"
 
 /* The patches of one process, and of its later children. A zeroed one is empty. */
@@ -12,6 +13,9 @@ struct patches {
     struct shared journal;
     uint64_t journal_address; /* in the process, from the first patch on */
 };
+
+/* Before the first patch, if there may be more than a page of journal holds. */
+bool patches_reserve(struct patches *patches, size_t count, struct error *error);
 
 /* Replaces up to JOURNAL_PATCH_BYTES in one write. For code, use inject/patcher.h. */
 bool patches_apply(struct patches *patches, struct stopped *stopped, uint64_t address,
@@ -27,6 +31,7 @@ bool patches_undo(struct patches *patches, struct stopped *stopped, struct error
 bool patches_undo_abandoned(struct stopped *stopped, struct error *error);
 
 /* Undoes what the journal at this address lists, and leaves the journal where it is. */
-bool patches_undo_listed(const struct stopped *stopped, uint64_t journal, struct error *error);
+bool patches_undo_listed(const struct stopped *stopped, uint64_t journal, struct hops *undone_hops,
+                         struct error *error);
 
 void patches_close(struct patches *patches);

@@ -580,9 +580,47 @@ static const struct call_shape shapes[] = {
     {SYS_io_uring_enter, plan_io_uring},
 };
 
-void remainder_plan(const struct ended_call *ended, struct continuation_plan *plan)
+/* For a call that has no steps: the rest of some can't be made. */
+static enum stop_effect effect_of_leaving(const struct ended_call *ended,
+                                          const struct call_shape *shape)
 {
-    for (size_t i = 0; i < COUNT_OF(shapes); i++)
-        if (shapes[i].number == ended->call.number)
-            shapes[i].plan(ended, &shapes[i], plan);
+    struct transfer transfer = {ended->call, shape};
+    int flags = flags_of(ended, shape);
+    int wanted = shape->direction == POLLOUT ? MSG_ZEROCOPY : MSG_WAITALL;
+    bool may_be_short = (shape->plan == plan_write || shape->plan == plan_read) &&
+                        ended->result > 0 && (flags & (wanted | MSG_DONTWAIT)) == wanted &&
+                        measure(ended->process, &transfer, ended->result);
+
+    if (!may_be_short && (ended->result != -EINTR || !shape->direction))
+        return STOP_IS_HIDDEN;
+
+    struct blocking_file file =
+        examine(ended->process, (int)ended->call.arguments[0], shape->direction);
+
+    if (may_be_short)
+        return is_byte_stream(&file) ? STOP_SHORTENS_CALL : STOP_IS_HIDDEN;
+    return file.timeout_ns ? STOP_RESTARTS_TIMEOUT : STOP_IS_HIDDEN;
+}
+
+enum stop_effect remainder_plan(const struct ended_call *ended, struct continuation_plan *plan)
+{
+    const struct call_shape *shape = shapes;
+
+    while (shape < shapes + COUNT_OF(shapes) && shape->number != ended->call.number)
+        shape++;
+    if (shape == shapes + COUNT_OF(shapes))
+        return STOP_IS_HIDDEN;
+
+    /* The kernel restarts the call. Only this one then forgets how long it has waited. */
+    if (ended->result < 0 && ended->result != -EINTR)
+        return shape->number == SYS_io_pgetevents && ended->call.arguments[shape->timeout] &&
+                       ended->sleeper->last_ran_ns
+                   ? STOP_RESTARTS_TIMEOUT
+                   : STOP_IS_HIDDEN;
+    shape->plan(ended, shape, plan);
+    if (plan->step_count == 0)
+        return effect_of_leaving(ended, shape);
+    return plan->state.deadline_ns && !ended->deadline_ns && !sleeper_is_known(ended->sleeper)
+               ? STOP_RESTARTS_TIMEOUT
+               : STOP_IS_HIDDEN;
 }

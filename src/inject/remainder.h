@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arch/continuation.h"
-#include "inject/sleeping.h"
+#include "inject/stopped.h"
 
 struct ended_call {
     const struct process *process;
@@ -14,4 +14,4 @@ struct ended_call {
 };
 
 /* Adds steps to an empty plan, or none if the call is over or can simply be made again. */
-void remainder_plan(const struct ended_call *ended, struct continuation_plan *plan);
+enum stop_effect remainder_plan(const struct ended_call *ended, struct continuation_plan *plan);

@@ -1,6 +1,7 @@
 /* See room.h. */
 #include "inject/room.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +11,10 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "inject/remote.h"
+
+enum {
+    ROOM_SHARES = 10, /* of which an agent may take one */
+};
 
 /* The number that follows a label in one of the process's files, or `otherwise`. */
 static uint64_t read_number(const struct process *process, const char *file, const char *label,
@@ -50,6 +55,22 @@ uint64_t room_left(const struct process *process)
     uint64_t data = left_under(process, "\nMax data size", "\nVmData:");
 
     return MIN(addresses, data);
+}
+
+uint64_t room_in_use(const struct process *process)
+{
+    return read_number(process, "status", "\nRssAnon:", 0) * 1024;
+}
+
+bool room_check(const struct process *process, uint64_t bytes, struct error *error)
+{
+    uint64_t room = room_left(process);
+
+    return bytes <= room / ROOM_SHARES ||
+           error_set(error,
+                     "the agent takes %" PRIu64 " MiB of the %" PRIu64
+                     " MiB that the memory limits of process %d leave it",
+                     bytes >> 20, room >> 20, process->pid);
 }
 
 void room_unlock(struct stopped *stopped, uint64_t address, size_t size)

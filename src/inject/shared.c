@@ -97,8 +97,14 @@ bool shared_open(struct shared *shared, const char *name, size_t size, enum shar
 bool shared_map(const struct shared *shared, struct stopped *stopped, uint64_t *address,
                 struct error *error)
 {
+    return shared_map_start(shared, shared->size, stopped, address, error);
+}
+
+bool shared_map_start(const struct shared *shared, size_t size, struct stopped *stopped,
+                      uint64_t *address, struct error *error)
+{
     struct mapping_part part = {
-        .size = shared->size,
+        .size = size,
         .protection = shared->access == SHARED_WRITABLE ? PROT_READ | PROT_WRITE : PROT_READ,
         .is_shared = true,
     };

@@ -27,6 +27,10 @@ bool shared_open(struct shared *shared, const char *name, size_t size, enum shar
 bool shared_map(const struct shared *shared, struct stopped *stopped, uint64_t *address,
                 struct error *error);
 
+/* The same for only its first bytes. */
+bool shared_map_start(const struct shared *shared, size_t size, struct stopped *stopped,
+                      uint64_t *address, struct error *error);
+
 /* Releases the liveness futex. Accepts a zeroed one. */
 void shared_close(struct shared *shared);
 

@@ -112,6 +112,7 @@ bool sleeper_observe(struct sleeper *sleeper, const struct process *process, con
 
     uint64_t flags = read_sleeper(sleeper);
 
+    sleeper->was_awake = !is_asleep;
     if (!is_asleep)
         sleeper->last_ran_ns = 0;
     return !(flags & KERNEL_WORKER_FLAG);

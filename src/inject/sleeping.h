@@ -8,12 +8,13 @@
 
 #include "process/process.h"
 
-/* A zeroed one was not asleep. */
+/* Of a zeroed one, nothing is known. */
 struct sleeper {
     char directory[48];
     uint64_t last_ran_ns;
     uint64_t sleeps;
     int cpu;
+    bool was_awake;
 };
 
 /*
@@ -23,6 +24,11 @@ struct sleeper {
  */
 bool sleeper_observe(struct sleeper *sleeper, const struct process *process, const char *thread,
                      const char *status);
+
+static inline bool sleeper_is_known(const struct sleeper *sleeper)
+{
+    return sleeper->was_awake || sleeper->last_ran_ns;
+}
 
 /* Once it has stopped. It errs on the short side, and is 0 if the kernel does not tell. */
 uint64_t sleeper_slept_ns(const struct sleeper *sleeper, pid_t tid);

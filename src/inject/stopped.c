@@ -239,6 +239,7 @@ void stopped_hide_stop(struct process *process, pid_t tid)
     interruption_hide(&stopped, &thread, find_stub);
     text_close(&stopping.status);
     file_close(&stopped.memory_fd);
+    interruption_report(&stopped);
 }
 
 static bool note_registers(struct stopped *stopped, struct stopped_thread *thread)
@@ -344,8 +345,9 @@ void stopped_close(struct stopped *stopped)
     vector_close(&stopped->threads);
     file_close(&stopped->memory_fd);
     debuginfod_allow_waiting(stopped->process);
-    stopped->process = NULL;
     job_control_restore(&stopped->caller_mask);
+    interruption_report(stopped);
+    stopped->process = NULL;
 }
 
 static bool check_transfer(const struct stopped *stopped, ssize_t count, size_t size,

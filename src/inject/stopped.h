@@ -27,6 +27,19 @@ struct stopped_thread {
     struct sleeper sleeper; /* as it was found */
 };
 
+/* How a stop shows to the program in spite of inject/interruption.h. */
+enum stop_effect {
+    STOP_IS_HIDDEN,
+    STOP_RESTARTS_TIMEOUT,
+    STOP_SHORTENS_CALL,
+    STOP_EFFECTS,
+};
+
+struct noticed_stop {
+    pid_t tid; /* or 0 */
+    int64_t system_call;
+};
+
 struct stopped {
     struct process *process; /* refreshed by stopped_open, and whenever src/inject needs to */
     VECTOR(struct stopped_thread) threads;
@@ -34,6 +47,7 @@ struct stopped {
     struct remote *remote; /* inject/remote.c's, from the first remote call on */
     uint64_t stub;         /* likewise */
     sigset_t caller_mask;
+    struct noticed_stop unreported[STOP_EFFECTS];
 };
 
 /*

@@ -11,6 +11,7 @@ struct processes {
     VECTOR(struct elf_file *) open_files;
     struct table roots; /* by identity: descriptor + 1 */
     struct elf_file *vdso;
+    const struct notifier *notifier;
 };
 
 /* Brings the process's modules into line with its mappings. */

@@ -315,6 +315,16 @@ struct processes *processes_open(void)
     return memory_alloc(sizeof(struct processes));
 }
 
+void processes_set_notifier(struct processes *processes, const struct notifier *notifier)
+{
+    processes->notifier = notifier;
+}
+
+const struct notifier *processes_notifier(const struct processes *processes)
+{
+    return processes->notifier;
+}
+
 void processes_close(struct processes *processes)
 {
     if (!processes)

@@ -10,6 +10,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "base/notice.h"
 #include "base/table.h"
 #include "base/vector.h"
 #include "elf/elf.h"
@@ -74,11 +75,16 @@ struct process {
     uint64_t start_time;       /* tells it from a later process with the same pid */
     char memory_directory[32]; /* `directory`, or that of a thread if the first one has ended */
     struct arena mapping_paths;
-    struct arena arena; /* holds its modules */
+    struct arena arena;             /* holds its modules */
+    unsigned reported_stop_effects; /* inject/interruption.c's */
 };
 
 struct processes *processes_open(void);
 void processes_close(struct processes *processes);
+
+/* Where to say what has happened to a process. NULL unless one has been set. */
+void processes_set_notifier(struct processes *processes, const struct notifier *notifier);
+const struct notifier *processes_notifier(const struct processes *processes);
 
 /* Finds the process, reading it if it is new. One that was known is also found after its exit. */
 struct process *processes_get(struct processes *processes, pid_t pid, struct error *error);

@@ -87,3 +87,24 @@ def test_many_stops_do_not_deepen_the_stack():
 @pytest.mark.parametrize("name", ["writev-pipe", "nanosleep"])
 def test_no_call_is_added_that_a_filter_forbids(name):
     stop_while_blocked(by_fastprobes, "filtered", name, asleep_s=0.1)
+
+
+@pytest.mark.parametrize(
+    "mode, name, effect",
+    [
+        ("alone", "connect-unix", "started the timeout of its call again (system call 42)"),
+        ("alone", "only-io_pgetevents", "started the timeout of its call again (system call 333)"),
+        ("filtered", "nanosleep", "started the timeout of its call again (system call 230)"),
+        ("alone", "only-zerocopy", "may have made its call return early, with a short count (system call 44)"),
+        ("threads", "send", None),
+        ("threads", "epoll", None),
+        ("threads", "recv", None),
+    ],
+)
+def test_a_stop_that_shows_is_reported_once(mode, name, effect):
+    with Process(program("blocked_calls.c"), mode, name) as target:
+        target.read_line()
+        time.sleep(0.1)
+        errors = sonde("latency", "--fast", "-p", target.pid, "--duration", "1ms", "traced").stderr
+        expected = [f"sonde: stopping thread {target.pid} of process {target.pid} {effect}"] if effect else []
+        assert [line for line in errors.splitlines() if "stopping" in line] == expected

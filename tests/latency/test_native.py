@@ -153,3 +153,41 @@ def test_duration_ends_the_run():
 )
 def test_misuse(arguments, fix):
     assert fix in sonde("latency", *arguments, status=2).stderr
+
+
+def test_fast_names_the_functions_of_a_glob_that_get_probes():
+    errors = sonde("latency", "--fast", "-c", "true", "libc:_IO_*").stderr
+    (line,) = (line for line in errors.splitlines() if "inside the process" in line)
+    pattern = r"sonde: (\d+) of the (\d+) functions of libc:_IO_\* can't be timed inside the process, so they get probes: "
+    found = re.match(pattern + r"(libc.so.6:_IO_\w+, ){5}\.\.\.$", line)
+    assert found and 5 < int(found[1]) < int(found[2]), line
+
+
+def test_fast_says_that_a_library_which_is_not_loaded_gets_probes():
+    errors = sonde("latency", "--fast", "-c", "true", "libz.so.1:inflate", status=None).stderr
+    assert "libz.so.1:inflate can't be timed inside the process, so it gets probes: it is not loaded yet" in errors
+
+
+def test_fast_maps_little_and_gives_it_back():
+    def kib(label):
+        with open(f"/proc/{target.pid}/status", encoding="ascii") as status:
+            return int(status.read().split(label)[1].split()[0])
+
+    with Process(program("latency/work.cc"), "input") as target:
+        target.wait_for("waiting")
+        before = kib("VmSize:")
+        with Process(SONDE, "latency", "--fast", "-p", target.pid, "wait_for_input") as tracer:
+            assert "timing 1 function" in tracer.read_line("stderr")
+            for _ in range(2):
+                target.send()
+                target.wait_for("waiting")
+            assert kib("VmSize:") - before < 2048  # the open calls take 1,028, and a function 177
+            assert tracer.interrupt().returncode == 0
+        with open(f"/proc/{target.pid}/maps", encoding="utf-8") as maps:
+            assert not re.findall("sonde-timer-results|sonde-journal", maps.read())
+
+
+def test_fast_skips_a_function_of_a_glob_that_probes_cannot_time_either():
+    result = sonde("latency", "--json", "--fast", "-c", work("naps"), "a.out:*")
+    assert "skipping" in result.stderr and "deregister_tm_clones" in result.stderr
+    assert [row["calls"] for row in objects(result.stdout)[-1]["functions"] if row["function"].endswith(":nap")] == [40]

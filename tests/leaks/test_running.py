@@ -15,7 +15,6 @@ from support.leak_reports import (
     last_report,
     planted,
 )
-from support.user_probes import changed_code
 
 
 @pytest.fixture(params=TRACKERS)
@@ -40,7 +39,17 @@ def next_report(tracking):
     return json.loads(tracking.read_line())
 
 
+def libc_code(pid):
+    maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    line = next(line for line in maps if "r-xp" in line and "libc.so" in line)
+    start, end = (int(word, 16) for word in line.split()[0].split("-"))
+    with open(f"/proc/{pid}/mem", "rb") as memory:
+        memory.seek(start)
+        return memory.read(end - start)
+
+
 def test_counts_what_came_after_the_attach_and_restores_the_code(server, tracker):
+    before = libc_code(server.pid)
     ask(server, times=20)
     with attached(server.pid, *tracker) as tracking:
         ask(server, times=30)
@@ -48,7 +57,7 @@ def test_counts_what_came_after_the_attach_and_restores_the_code(server, tracker
     assert planted(report, "server.c") == {"request": (30000, 30), "cache": (80000, 16)}
     assert "lost" not in report
     ask(server)
-    assert changed_code(server.pid, "/libc.so.6") == []
+    assert libc_code(server.pid) == before
 
 
 def test_ebpf_loads_nothing(server):
@@ -149,6 +158,7 @@ def test_a_full_ring_blocks_nothing_and_shows_no_false_leak(tracker):
 def test_busy_threads_survive_attaching_and_kill_9(cycles):
     with Process(built("threads.cc"), 0) as target:
         target.wait_for("ready")
+        before = libc_code(target.pid)
         sizes = []
         for cycle in range(cycles):
             with attached(target.pid, *["--sample"] * (cycle % 3 == 2)) as tracking:
@@ -157,7 +167,7 @@ def test_busy_threads_survive_attaching_and_kill_9(cycles):
                     continue
                 assert last_report(tracking.interrupt().stdout)["tracker"] == "agent"
             sizes.append(Path(f"/proc/{target.pid}/maps").read_text().count("sonde"))
-        assert changed_code(target.pid, "/libc.so.6") == []
+        assert libc_code(target.pid) == before
         assert sizes[-1] == sizes[2]
         target.send()
         assert target.finish().returncode == 0

@@ -2,13 +2,15 @@
 
 import signal
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from support.harness import PROGRAMS, SONDE, Process, program, sonde, tracing
 from support.leak_reports import built
-from support.user_probes import ask, changed_code, notices, puppet
+from support.user_probes import ask, code_is_as_in_file, notices, puppet
 
 SHAPES = [f"shape_{name}" for name in ("pushes", "copies", "forks", "spills", "hops")]
+PADDING_BYTES = set(bytes.fromhex("000f1f2e404480846690cc"))
 SCRIPT = """
     BEGIN { printf("live\\n"); }
     pid$target::shape_*:entry { @[probefunc, probename] = sum(arg0); }
@@ -29,8 +31,28 @@ def patching(way, pid):
         yield tracer
 
 
+def changed_code(pid, name):
+    """File offsets at which the code differs from the file's, but for hops that lead back nearby."""
+    rows = [line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines()]
+    (code,) = (row for row in rows if row[1] == "r-xp" and row[-1].endswith(name))
+    start, end = (int(address, 16) for address in code[0].split("-"))
+    offset = int(code[2], 16)
+    original = Path(code[-1]).read_bytes()[offset:][: end - start]
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        memory.seek(start)
+        now = memory.read(end - start)
+    changed, hop_end = [], 0
+    for at in (at for at, (old, new) in enumerate(zip(original, now)) if old != new):
+        distance = int.from_bytes(now[at + 1 : at + 5], "little", signed=True)
+        if now[at] == 0xE9 and -134 <= distance <= 121 and set(original[at : at + 5]) <= PADDING_BYTES:
+            hop_end = at + 5
+        elif at >= hop_end:
+            changed.append(offset + at)
+    return changed
+
+
 def patches_in(pid):
-    return changed_code(pid) + changed_code(pid, "/libc.so.6")
+    return changed_code(pid, str(Path(f"/proc/{pid}/exe").resolve())) + changed_code(pid, "/libc.so.6")
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["undone", "killed"])
@@ -56,9 +78,19 @@ def test_parked_contexts_go_on(way, ending):
         assert ask(target, "call") == "5"
 
 
+def test_a_hop_stays_only_if_a_context_is_parked_on_it():
+    with puppet(program("pid/parked.c")) as target:
+        for command, stays in (("call", False), ("park", True)):
+            with patching("fastprobes", target.pid) as tracer:
+                answer = ask(target, command)
+                tracer.interrupt()
+            assert not patches_in(target.pid) and code_is_as_in_file(target.pid) != stays
+        assert ask(target, "resume") == answer
+
+
 def test_an_entry_that_starts_over_fires_once_with_its_arguments():
     with puppet(program("pid/parked.c")) as target:
-        for _ in range(2):  # the second finds the hops of the first
+        for _ in range(2):
             with tracing(SCRIPT, "-x", "fastprobes", "-p", target.pid) as tracer:
                 assert ask(target, "call") == "5"
                 result = tracer.interrupt()

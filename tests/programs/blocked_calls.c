@@ -4,6 +4,8 @@
  *     blocked_calls threads|processes [NAME]     each call in a thread, or in a process of its own
  *     blocked_calls alone NAME                   one call, in the only thread
  *     blocked_calls filtered NAME                the same, and poll or restart_syscall kills it
+ *     blocked_calls paced                        as threads, but it needs no lines and keeps
+ * calling a function
  *
  * It prints "ready". A child then reads two lines: at the first it lets each call get a little
  * further, and at the second it lets them finish. Each call prints "NAME ok", or what went wrong.
@@ -44,6 +46,7 @@ enum {
     SIZE = 900000,
     SIP = 300000,
     TIMEOUT_MS = 3000,
+    PACE_MS = 1400,
     LATE_MS = 1200, /* less than the tests wait before they stop a thread */
 };
 
@@ -100,6 +103,10 @@ static long by_write(struct call *c)
 static long by_send(struct call *c)
 {
     return send(c->near, pattern, SIZE, 0);
+}
+static long by_zerocopy(struct call *c)
+{
+    return send(c->near, pattern, SIZE, MSG_ZEROCOPY);
 }
 static long by_writev(struct call *c)
 {
@@ -265,6 +272,15 @@ static long by_aio(struct call *c)
         syscall(SYS_io_getevents, context, 2, 2, events, c->kind == TIMES_OUT ? &timeout : NULL);
 
     return count + 10 * events[0].data + 100 * events[1].data;
+}
+
+static long by_aio_with_mask(struct call *c)
+{
+    aio_context_t context = 0;
+
+    (void)c;
+    syscall(SYS_io_setup, 1, &context);
+    return syscall(SYS_io_pgetevents, context, 1, 1, &(struct io_event){0}, &timeout, NULL);
 }
 
 /* Submits a poll, and waits for it. Returns the submissions and ten times the completions. */
@@ -473,7 +489,9 @@ static const struct call table[] = {
     {"connect-tcp", NONE, by_tcp_connect, -EINPROGRESS, TIMES_OUT},
     {"connect-unix", NONE, by_unix_connect, -EAGAIN, WAITS}, /* its timeout starts again */
 
-    /* These keep a processor busy, so they only run when they are named. */
+    /* These only run when they are named. A stop shows in the first two, and the rest are busy. */
+    {"only-zerocopy", TCP, by_zerocopy, SIZE, SENDS},
+    {"only-io_pgetevents", NONE, by_aio_with_mask, 0, TIMES_OUT},
     {"busy-getrandom", NONE, by_getrandom, 1, WAITS},
     {"busy-urandom", NONE, by_urandom, 1, WAITS},
     {"busy-zero", NONE, by_zero, 1, WAITS},
@@ -577,7 +595,10 @@ static void forbid_added_calls(void)
 /* Something to probe. */
 __attribute__((noipa)) long traced(long number)
 {
-    free(malloc(number));
+    static void *volatile kept;
+
+    free(kept);
+    kept = malloc(number);
     return number * number + getppid();
 }
 
@@ -586,7 +607,8 @@ int main(int count, char **words)
     struct call *calls = mmap(NULL, sizeof(table) + sizeof(int), PROT_READ | PROT_WRITE,
                               MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pthread_t threads[COUNT_OF(table)];
-    bool in_threads = strcmp(words[1], "threads") == 0;
+    bool is_paced = strcmp(words[1], "paced") == 0;
+    bool in_threads = is_paced || strcmp(words[1], "threads") == 0;
     cpu_set_t one_cpu = {0};
     size_t used = 0;
 
@@ -598,14 +620,19 @@ int main(int count, char **words)
         pattern[i] = i % 251 + i / 251;
     for (size_t i = 0; i < COUNT_OF(table); i++) {
         if (count > 2 ? strstr(table[i].name, words[2]) != table[i].name
-                      : !strncmp(table[i].name, "busy", 4))
+                      : !strncmp(table[i].name, "busy", 4) || !strncmp(table[i].name, "only", 4))
             continue;
+        if (is_paced && table[i].make == by_unix_connect)
+            continue; /* it would never end while the stops go on */
         calls[used] = table[i];
         open_channel(&calls[used++]);
     }
     if (fork() == 0) {
         for (int line = 0; line < 2; line++) {
-            getchar();
+            if (is_paced)
+                usleep(PACE_MS * 1000);
+            else
+                getchar();
             *is_released = line;
             for (size_t i = 0; i < used; i++)
                 release(&calls[i], line);
@@ -623,8 +650,14 @@ int main(int count, char **words)
         else if (fork() == 0)
             return run_call(&calls[i]) != NULL;
     }
-    for (size_t i = 0; in_threads && i < used; i++)
-        pthread_join(threads[i], NULL);
+    for (size_t i = 0; in_threads && i < used; i++) {
+        if (!is_paced)
+            pthread_join(threads[i], NULL);
+        while (is_paced && pthread_tryjoin_np(threads[i], NULL) != 0) {
+            traced(1);
+            usleep(5000);
+        }
+    }
     while (wait(NULL) > 0)
         traced(1);
     return 0;

@@ -87,12 +87,15 @@ static struct area *plan_window(struct pid_provider *provider, struct function *
     return area;
 }
 
-static bool has_plans(const struct tracee *tracee)
+/* A jump with a hop takes two. */
+static size_t count_planned_patches(const struct tracee *tracee)
 {
+    size_t count = 0;
+
     for (size_t i = 0; tracee->detours && i < tracee->detours->modules.count; i++)
-        if (tracee->detours->modules.items[i]->area.patcher.jumps.count > 0)
-            return true;
-    return false;
+        vector_for_each(jump, &tracee->detours->modules.items[i]->area.patcher.jumps)
+            count += jump->hop ? 2 : 1;
+    return count;
 }
 
 static void plan(struct pid_provider *provider, struct tracee *tracee,
@@ -138,6 +141,8 @@ static bool install(const struct notifier *notifier, struct tracee *tracee, stru
     for (size_t i = 0; ok && i < stopped.threads.count; i++)
         if (stopped.threads.items[i].has_shadow_stack)
             ok = error_set(error, "it has a shadow stack");
+    ok = ok && patches_reserve(&tracee->detours->patches, count_planned_patches(tracee), error) &&
+         native_timers_install(tracee, &stopped, error);
     if (ok)
         replay_install(tracee->replay, &stopped);
     vector_for_each(module, &tracee->detours->modules)
@@ -158,7 +163,7 @@ static void patch_process(struct pid_provider *provider, struct tracee *tracee,
     struct error error;
 
     plan(provider, tracee, placements);
-    if (!has_plans(tracee))
+    if (count_planned_patches(tracee) == 0)
         return;
     tracee->detours->was_stopped = true;
     tracee->replay = replay_open(provider, tracee, placements);
@@ -243,7 +248,9 @@ void detours_undo_abandoned(struct pid_provider *provider, struct tracee *tracee
     if (provider->has_started || !has_journal(tracee->process))
         return;
     if (!stopped_open(&stopped, tracee->process, &error) ||
-        !patches_undo_abandoned(&stopped, &error) || !recorder_release_abandoned(&stopped, &error))
+        !patches_undo_abandoned(&stopped, &error) ||
+        !recorder_release_abandoned(&stopped, &error) ||
+        !native_timers_release(tracee, &stopped, &error))
         notice(provider->host->notifier, "can't undo what an earlier sonde left in pid %d: %s",
                tracee->process->pid, error.message);
     stopped_close(&stopped);
@@ -258,7 +265,8 @@ void detours_undo(struct pid_provider *provider, struct tracee *tracee)
         return;
     if ((!stopped_open(&stopped, tracee->process, &error) ||
          !patches_undo(&tracee->detours->patches, &stopped, &error) ||
-         !replay_release(tracee->replay, &stopped, &error)) &&
+         !replay_release(tracee->replay, &stopped, &error) ||
+         !native_timers_release(tracee, &stopped, &error)) &&
         process_is_alive(tracee->process))
         notice(provider->host->notifier, "the patches stay in pid %d, where they do no harm: %s",
                tracee->process->pid, error.message);

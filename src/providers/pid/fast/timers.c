@@ -8,7 +8,10 @@
 #include "base/memory.h"
 #include "inject/agent.h"
 #include "inject/mapping.h"
+#include "inject/room.h"
 #include "providers/pid/fast/detours.h"
+
+#define RESULTS_NAME "timer-results"
 
 extern const struct blob embedded_agent_timer;
 
@@ -22,6 +25,7 @@ struct timers {
     struct shared results;
     uint64_t agent_address;
     uint64_t state_address;
+    uint64_t results_address; /* 0 until the process is patched */
     bool is_ready;
     struct error failure;
     struct table numbers; /* a function to its index in the results, plus 1 */
@@ -30,14 +34,15 @@ struct timers {
 
 static bool load_agent(struct timers *timers, struct stopped *stopped, struct error *error)
 {
-    uint64_t results_address;
-
     return agent_load(&timers->agent, stopped, 0, &timers->agent_address, error) &&
-           shared_map(&timers->results, stopped, &results_address, error) &&
            mapping_add_wiped_on_fork(stopped, sizeof(struct timer_state), &timers->state_address,
-                                     error) &&
-           stopped_write(stopped, timers->state_address + offsetof(struct timer_state, results),
-                         &results_address, sizeof(results_address), error);
+                                     error);
+}
+
+static size_t results_size(size_t function_count)
+{
+    return offsetof(struct timer_results, functions) +
+           function_count * sizeof(struct timing_function);
 }
 
 static bool prepare_process(struct tracee *tracee, struct error *error)
@@ -47,13 +52,12 @@ static bool prepare_process(struct tracee *tracee, struct error *error)
 
     if (!timers) {
         timers = tracee->timers = memory_alloc(sizeof(*timers));
-        timers->is_ready =
-            agent_open(&timers->agent, "timer", &embedded_agent_timer, tracee->process,
-                       &timers->failure) &&
-            shared_open(&timers->results, "timer-results", sizeof(struct timer_results),
-                        SHARED_WRITABLE, &timers->failure) &&
-            stopped_open(&stopped, tracee->process, &timers->failure) &&
-            load_agent(timers, &stopped, &timers->failure);
+        timers->is_ready = agent_open(&timers->agent, "timer", &embedded_agent_timer,
+                                      tracee->process, &timers->failure) &&
+                           shared_open(&timers->results, RESULTS_NAME, sizeof(struct timer_results),
+                                       SHARED_WRITABLE, &timers->failure) &&
+                           stopped_open(&stopped, tracee->process, &timers->failure) &&
+                           load_agent(timers, &stopped, &timers->failure);
         stopped_close(&stopped);
     }
     if (!timers->is_ready)
@@ -146,6 +150,8 @@ static bool adopt_hooks(struct timers *timers, struct function *function, struct
 
     if (index == TIMER_MAX_FUNCTIONS)
         return error_set(error, "only %d functions can be timed at once", TIMER_MAX_FUNCTIONS);
+    if (!room_check(function->tracee->process, results_size(index + 1), error))
+        return false;
     *table_put(&timers->numbers, &function, sizeof(function)) = (void *)(uintptr_t)(index + 1);
     vector_for_each(timed, hooks) {
         const char *name = timed->hook.rank == RANK_ENTRY ? "timer_enter" : "timer_leave";
@@ -202,6 +208,38 @@ const struct timed_hooks *native_timers_hooks(const struct tracee *tracee)
     static const struct timed_hooks none;
 
     return tracee->timers ? &tracee->timers->hooks : &none;
+}
+
+bool native_timers_install(struct tracee *tracee, struct stopped *stopped, struct error *error)
+{
+    struct timers *timers = tracee->timers;
+
+    if (!timers || timers->numbers.count == 0)
+        return true;
+    return shared_map_start(&timers->results, results_size(timers->numbers.count), stopped,
+                            &timers->results_address, error) &&
+           stopped_write(stopped, timers->state_address + offsetof(struct timer_state, results),
+                         &timers->results_address, sizeof(timers->results_address), error);
+}
+
+/* A thread may still be in the agent, so nothing is unmapped. After an exec, nothing is found. */
+bool native_timers_release(const struct tracee *tracee, struct stopped *stopped,
+                           struct error *error)
+{
+    const struct timers *timers = tracee->timers;
+    struct found_mappings all = {0};
+    bool ok = mapping_find(stopped->process, RESULTS_NAME, &all, error);
+
+    vector_for_each(results, &all) {
+        bool is_own = timers && results->address == timers->results_address;
+
+        if (ok && (is_own || shared_is_abandoned(stopped, results->address)))
+            ok = mapping_blank(stopped, results->address, results->size, error);
+        if (ok && is_own)
+            ok = mapping_blank(stopped, timers->state_address, sizeof(struct timer_state), error);
+    }
+    vector_close(&all);
+    return ok;
 }
 
 void native_timers_check(struct pid_provider *provider, struct tracee *tracee)

@@ -21,6 +21,13 @@ struct timing_function *native_timers_add(void *self, struct probe *entry, struc
 /* What the process's trampolines must call. */
 const struct timed_hooks *native_timers_hooks(const struct tracee *tracee);
 
+/* Before the patches are applied: maps the results of as many functions as there are now. */
+bool native_timers_install(struct tracee *tracee, struct stopped *stopped, struct error *error);
+
+/* Once they are undone: gives back the pages of this sonde's timers, and of any that has gone. */
+bool native_timers_release(const struct tracee *tracee, struct stopped *stopped,
+                           struct error *error);
+
 /* Names the functions whose hooks are not in place, or not any more. */
 void native_timers_check(struct pid_provider *provider, struct tracee *tracee);
 
