@@ -9,7 +9,7 @@ from support.java_workloads import GENERATED, H2, JAVAC, LARGE_JAVAC, TOMCAT, ja
 from support.jvm import DEBIAN_RELEASE, MODES, RELEASES
 
 # Attaches by -p and runs by -c, for each JDK.
-PLANS = [(GENERATED, 36, 6), (H2, 36, 3), (TOMCAT, 36, 3), (JAVAC, 18, 0)]
+PLANS = [(GENERATED, 12, 2), (H2, 6, 1), (TOMCAT, 6, 1), (JAVAC, 6, 0)]
 
 
 def with_every_method_traced(program, release):

@@ -1,41 +1,48 @@
 """Programs that we did not write give the same results under each way of tracing as they do alone."""
 
 import pytest
-from support.comparison import SHARDS, compare
-from support.jobs import GIT, GOFMT, PHPCS, cpython_suite
+from support.comparison import compare
+from support.jobs import BLOCKED_CALLS, GIT, GOFMT, PHPCS, cpython_suite
 from support.servers import DOKUWIKI, NGINX, NODE, POSTGRES, REDIS
 
-# Attaches by -p and runs by -c: in CI, and in each shard of the long form.
+# Attaches by -p and runs by -c: in CI, and in each shard of the long form; and how many shards.
+# The programs in which an attach costs least get the most.
 PLANS = [
-    (REDIS, (10, 2), (130, 10)),
-    (NGINX, (10, 1), (110, 10)),
-    (NODE, (2, 0), (20, 3)),
-    (POSTGRES, (4, 0), (55, 3)),
-    (DOKUWIKI, (5, 0), (45, 4)),
-    (GIT, (3, 1), (30, 3)),
-    (GOFMT, (3, 0), (20, 3)),
-    (PHPCS, (2, 1), (15, 3)),
-    (cpython_suite(0, 60), (2, 0), (0, 3)),
+    (REDIS, (10, 2), (130, 10), 4),
+    (NGINX, (10, 1), (110, 10), 3),
+    (NODE, (2, 0), (20, 3), 2),
+    (POSTGRES, (4, 0), (55, 3), 3),
+    (DOKUWIKI, (5, 0), (45, 4), 6),
+    (BLOCKED_CALLS, (4, 0), (60, 3), 3),
+    (GIT, (3, 1), (30, 3), 4),
+    (GOFMT, (3, 0), (20, 3), 3),
+    (PHPCS, (2, 1), (15, 3), 3),
+    (cpython_suite(0, 60), (2, 0), (0, 3), 1),
 ]
-each_plan = pytest.mark.parametrize("workload, quick, long", PLANS, ids=[plan[0].name for plan in PLANS])
-each_shard = pytest.mark.parametrize("shard", SHARDS)
+CPYTHON_SHARDS = 4
 
 
-@each_plan
-def test_a_few_attaches(workload, quick, long, record_property):
-    compare(workload, record_property, *quick)
-
-
-@pytest.mark.long
-@pytest.mark.timeout(1800)
-@each_plan
-@each_shard
-def test_many_attaches(workload, quick, long, shard, record_property):
-    compare(workload, record_property, *long, shard)
+@pytest.mark.parametrize("workload, plan", [pytest.param(*plan[:2], id=plan[0].name) for plan in PLANS])
+def test_a_few_attaches(workload, plan, record_property):
+    compare(workload, record_property, *plan)
 
 
 @pytest.mark.long
 @pytest.mark.timeout(1800)
-@each_shard
-def test_all_of_the_cpython_suite(shard, record_property):
-    compare(cpython_suite(SHARDS.index(shard), len(SHARDS)), record_property, 55, 0, shard)
+@pytest.mark.parametrize(
+    "workload, plan, shard",
+    [
+        pytest.param(workload, plan, f"shard{number}", id=f"shard{number}-{workload.name}")
+        for workload, _, plan, shards in PLANS
+        for number in range(shards)
+    ],
+)
+def test_many_attaches(workload, plan, shard, record_property):
+    compare(workload, record_property, *plan, shard)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("number", range(CPYTHON_SHARDS))
+def test_all_of_the_cpython_suite(number, record_property):
+    compare(cpython_suite(number, CPYTHON_SHARDS), record_property, 55, 0, f"shard{number}")

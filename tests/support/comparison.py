@@ -25,7 +25,6 @@ from support.ways import Way
 from support.workload import Run, Workload, children, has_printed, is_running, started
 
 SEED = os.environ.get("SONDE_SEED", "1")
-SHARDS = [f"shard{number}" for number in range(4)]
 LEAVINGS = ("SIGINT", "--duration", "kill -9")
 MOST_FRUITLESS_RUNS = 10
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from support import harness
 from support.comparison import SEED
-from support.harness import BUILD, PROGRAMS, Word, make_once
+from support.harness import BUILD, PROGRAMS, Word, make_once, program
 from support.ways import native_ways, php_ways, script
 from support.workload import Run, Workload, has_printed
 
@@ -39,6 +39,25 @@ def cpython_suite(first: int, step: int) -> Workload:
         is_ready=has_printed,
         timeout_s=300,
     )
+
+
+def blocked_calls() -> Path:
+    return program("blocked_calls.c")
+
+
+def verdicts(run: Run) -> list[str]:
+    ready, *lines = run.text("stdout").splitlines()
+    assert len(lines) == int(ready.split()[1]) and all(line.endswith(" ok") for line in lines), lines
+    return sorted(lines)
+
+
+BLOCKED_CALLS = Workload(
+    "blocked calls",
+    lambda _: (blocked_calls(), "paced"),
+    native_ways("a.out", blocked_calls, wide=["a.out:", "libc:[e-w]*[a-t]"], hot=["a.out:traced"]),
+    result=verdicts,
+    is_ready=has_printed,
+)
 
 
 def gofmt() -> Path:
@@ -96,8 +115,8 @@ def phpcs_command(_: Run) -> Sequence[Word]:
     kinds = ("errors", "warnings")
     ignored = (word for kind in kinds for word in ("--runtime-set", f"ignore_{kind}_on_exit", "1"))
     options = ("-p", "--standard=PSR12", "--report=csv", *ignored)
-    sources = "/usr/share/php/PHP/CodeSniffer/src/Reports"
-    return ("php", "-n", *extensions, "/usr/bin/phpcs", *options, sources)
+    sources = (f"/usr/share/php/PHP/CodeSniffer/src/{name}" for name in ("Reports", "Files", "Util"))
+    return ("php", "-n", *extensions, "/usr/bin/phpcs", *options, *sources)
 
 
 PHPCS = Workload(
