@@ -7,5 +7,6 @@
 // clang-format off
 #define FOR_EACH_LANGUAGE(row) \
     row(php, PHP)              \
-    row(java, JAVA)
+    row(java, JAVA)            \
+    row(python, PYTHON)
 // clang-format on

@@ -1,0 +1,123 @@
+/* See frames.h. */
+#include "languages/python/frames/frames.h"
+
+#include <bpf/bpf.h>
+
+#include "base/memory.h"
+#include "languages/python/cpython/runtime.h"
+#include "languages/python/frames/sent_codes.h"
+#include "process/image.h"
+
+struct python_frames {
+    struct stack_maps maps;
+    const struct notifier *notifier;
+    struct sent_codes codes;
+    struct table notices; /* those that have been given */
+    struct arena names;   /* of the frame that was named last */
+};
+
+static bool publish(struct python_frames *frames, const struct module *module, struct error *error)
+{
+    struct python_view view;
+    struct process_image image;
+    pid_t parent;
+
+    if (!python_runtime_view(module, &view, error)) {
+        struct error cause = *error;
+
+        return error_set(error, "%s, and sonde reads CPython " PYTHON_SUPPORTED_VERSIONS,
+                         cause.message);
+    }
+    if (!process_image_read(module->process->memory_directory, &image, &parent))
+        return true; /* it has exited */
+
+    int fd = frames->maps.descriptor(frames->maps.context, "python_processes", error);
+
+    return fd >= 0 && sent_codes_open(&frames->codes, &frames->maps, error) &&
+           (bpf_map_update_elem(fd, &image, &view, BPF_ANY) == 0 ||
+            error_set_errno(error, "can't describe it to BPF"));
+}
+
+static void prepare(void *self, struct process *process)
+{
+    struct python_frames *frames = self;
+    const struct module *module = python_runtime_module(process);
+    struct error error;
+
+    if (!module || publish(frames, module, &error))
+        return;
+
+    const char *message = arena_format(&frames->names, "no Python frames in %s: %s",
+                                       string_escaped(&frames->names, module->path), error.message);
+    void **given = table_put_string(&frames->notices, message);
+
+    if (!*given)
+        notice(frames->notifier, "%s", message);
+    *given = frames;
+    arena_close(&frames->names);
+}
+
+static void refresh(void *self)
+{
+    sent_codes_refresh(&((struct python_frames *)self)->codes);
+}
+
+static bool read_code(struct python_code *code, const struct process *process, uint64_t address)
+{
+    const struct module *module = process ? python_runtime_module(process) : NULL;
+    struct python_view view;
+    struct error ignored;
+
+    return module && python_runtime_view(module, &view, &ignored) &&
+           python_code_read(code, process, &view, address);
+}
+
+static void name(void *self, struct process *process, const struct stack_entry *entry,
+                 struct stack_frames *out)
+{
+    struct python_frames *frames = self;
+    struct stack_frame frame = {.kind = STACK_PYTHON, .function = "{unknown}"};
+    struct python_code fresh = {0};
+    const struct python_code *code = NULL;
+
+    if (entry->extra == PYTHON_ENTRY_SENT)
+        code = sent_codes_find(&frames->codes, entry->address);
+    else if (entry->extra == PYTHON_ENTRY_UNREAD && read_code(&fresh, process, entry->address))
+        code = &fresh;
+    arena_close(&frames->names);
+    if (code) {
+        frame.function = python_code_string(code, PYTHON_NAME, &frames->names);
+        frame.file = python_code_string(code, PYTHON_FILE, &frames->names);
+        frame.line = python_code_line(code, (int32_t)entry->detail);
+    }
+    vector_push(out, frame);
+    python_code_close(&fresh);
+}
+
+static void *open_frames(struct stacks *stacks, struct stack_maps maps,
+                         const struct notifier *notifier)
+{
+    struct python_frames *frames = memory_alloc(sizeof(*frames));
+
+    (void)stacks;
+    *frames = (struct python_frames){maps, notifier};
+    return frames;
+}
+
+static void close_frames(void *self)
+{
+    struct python_frames *frames = self;
+
+    sent_codes_close(&frames->codes);
+    table_close(&frames->notices);
+    arena_close(&frames->names);
+    free(frames);
+}
+
+const struct frame_namer python_frame_namer = {
+    .open = open_frames,
+    .prepare = prepare,
+    .refresh = refresh,
+    .name = name,
+    .close = close_frames,
+};
