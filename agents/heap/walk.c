@@ -27,8 +27,6 @@ enum {
     KNOWN_STACK_PROBES = 64,
     GUESSED_FRAME_BYTES = 1 << 20,
     SMALL_FRAME_BYTES = 64,
-
-    STACK_VARIES = HEAP_STACK_UNKNOWN, /* in place of a known stack's number */
 };
 
 #define FRAME_IS_ALLOCATORS (UINT64_C(1) << 63)
@@ -341,21 +339,10 @@ static __attribute__((noinline)) uint32_t walk_fully(const struct unwind_cursor 
     uint64_t *known = find_known(key, &number);
     uint64_t id = 0;
 
-    if (number >= HEAP_STACK_FIRST)
-        return number;
-    if (!known || (has_walker() && !query_walker(start, is_small_block, &id))) {
-        number = 0;
-    } else if (id) {
-        make_known(known, key, STACK_VARIES);
-        number = number_of_id(id);
-    } else {
-        /* The walker may have missed a language's frames only this once. */
-        if (number == STACK_VARIES)
-            known = find_known(key = heap_mix(key), &number);
-        if (known && !number)
-            number = make_known(known, key, publish_frames(start, walked.depth));
-    }
-    if (number >= HEAP_STACK_FIRST)
+    if (!number && known && (!has_walker() || query_walker(start, is_small_block, &id)))
+        number =
+            id ? number_of_id(id) : make_known(known, key, publish_frames(start, walked.depth));
+    if (number)
         return number;
     ADD(heap_setup.channel->drops.counts.stacks, 1);
     return HEAP_STACK_UNKNOWN;
@@ -387,5 +374,5 @@ uint32_t walk_stack(const struct unwind_cursor *start, bool is_small_block)
         return HEAP_STACK_NESTED;
     if (kind == QUICK_END || kind == QUICK_CALLED)
         find_known(key_of(quick.hash, is_small_block), &number);
-    return number >= HEAP_STACK_FIRST ? number : walk_fully(start, is_small_block);
+    return number ? number : walk_fully(start, is_small_block);
 }

@@ -1,4 +1,7 @@
-/* /proc shows a sleeping thread's pc and stack pointer, from which its stack is walked here. */
+/*
+ * No BPF program runs in a thread that stays asleep. /proc shows its pc and stack pointer, from
+ * which its stack is walked here, with the walkers' own step.
+ */
 #include "stacks/blocked_threads.h"
 
 #include <limits.h>
@@ -23,32 +26,21 @@ static struct unwind_rule rule_at(const struct process *process, uint64_t addres
                   : (struct unwind_rule){.kind = UNWIND_UNKNOWN};
 }
 
-/* False if the stack could not be walked to its end. */
-static bool walk(struct process *process, struct unwind_cursor cursor, uint64_t *addresses,
-                 size_t *count)
-{
-    for (enum unwind_result result = UNWIND_CALLED; *count < STACK_MAX_DEPTH;) {
-        struct unwind_rule rule = rule_at(process, cursor.pc - (result == UNWIND_CALLED));
-
-        addresses[(*count)++] = cursor.pc;
-        if (rule.kind == UNWIND_UNKNOWN)
-            return false;
-        result = unwind_step(&cursor, rule, process);
-        if (result == UNWIND_FINISHED || result == UNWIND_LOST)
-            return result == UNWIND_FINISHED;
-    }
-    return false;
-}
-
 /* /proc does not show the frame pointer, so the walk ends at a frame that needs it too early. */
 static uint64_t intern_stack(struct stacks *stacks, struct process *process,
                              struct unwind_cursor cursor)
 {
     uint64_t addresses[STACK_MAX_DEPTH];
+    enum unwind_result result = UNWIND_CALLED;
     size_t count = 0;
-    bool is_whole = walk(process, cursor, addresses, &count);
 
-    return stacks_intern(stacks, process, addresses, count, !is_whole);
+    while (count < STACK_MAX_DEPTH && result != UNWIND_FINISHED && result != UNWIND_LOST) {
+        struct unwind_rule rule = rule_at(process, cursor.pc - (result == UNWIND_CALLED));
+
+        addresses[count++] = cursor.pc;
+        result = rule.kind == UNWIND_UNKNOWN ? UNWIND_LOST : unwind_step(&cursor, rule, process);
+    }
+    return stacks_intern(stacks, process, addresses, count, result != UNWIND_FINISHED);
 }
 
 static bool read_entry(const struct process *process, pid_t tid, const char *name, struct text *out)

@@ -9,7 +9,7 @@ from support.harness import PROGRAMS, SONDE, Process, run
 from support.jvm import DEBIAN_RELEASE, MODEST, compile_java, jdk
 from support.leak_reports import TRACKERS, attached, built, figures, last_report, report_of
 
-SOURCES = {"java": "java/Buffers.java", "php": "foreign.php"}
+SOURCES = {"java": "java/Buffers.java", "php": "foreign.php", "python": "foreign.py"}
 PLANTED = {"small": (6000 * 1000, 6000), "large": (6000 * 3000, 6000)}
 either_tracker = pytest.mark.parametrize("tracker", TRACKERS.values(), ids=TRACKERS)
 
@@ -18,7 +18,7 @@ def command_of(language):
     source = PROGRAMS / "leaks" / SOURCES[language]
     if language == "java":
         return [jdk(DEBIAN_RELEASE) / "bin/java", *MODEST, "-cp", compile_java(source), "Buffers"]
-    return [f"/usr/bin/{language}", source]
+    return ["/usr/bin/python3" if language == "python" else "/usr/bin/php", source]
 
 
 def by_marked_line(report, source):

@@ -33,7 +33,7 @@ static const char *const musl_heap_makers[] = {"__libc_malloc_impl", "__malloc_a
 static bool has_any(const struct stack_frames *frames, const char *const *patterns, size_t count)
 {
     vector_for_each(frame, frames)
-        for (size_t i = 0; frame->function && i < count; i++)
+        for (size_t i = 0; frame->kind == STACK_NATIVE && frame->function && i < count; i++)
             if (frame->function[0] == patterns[i][0] && glob_matches(patterns[i], frame->function))
                 return true;
     return false;
