@@ -6,7 +6,16 @@
 
 // clang-format off
 #define FOR_EACH_LANGUAGE(row) \
+    row(go, GO)                \
     row(php, PHP)              \
     row(java, JAVA)            \
     row(python, PYTHON)
+
+/* Those that compile to files of machine code (elf/runtime_tables.h, providers/pid/convention.h). */
+#define FOR_EACH_COMPILED_LANGUAGE(row) \
+    row(go, GO)
+
+/* Those that define NAME_logical_thread (bpf/routine.h). */
+#define FOR_EACH_LANGUAGE_WITH_THREADS(row) \
+    row(go, GO)
 // clang-format on

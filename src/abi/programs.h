@@ -11,6 +11,9 @@ enum {
     PROBE_NAME_BYTES = 256,    /* of each part of a probe's name, as BPF sees it */
 };
 
+/* Above every address: see moving_stack_position in bpf/routine.h. */
+#define MOVING_STACKS_START 0x4000000000000000ULL
+
 /* DTrace's numbers: ERROR passes them as arg4. */
 enum fault {
     FAULT_NONE = 0,

@@ -19,6 +19,7 @@ enum unwind_kind {
     UNWIND_SIGNAL,      /* the interrupted registers are in a ucontext at sp */
     UNWIND_REGISTER,    /* register number `extra` + offset: only in a frame that was interrupted */
     UNWIND_LINKED,      /* sp + offset, with the return address in register number `extra` */
+    UNWIND_SWITCH,      /* bp + offset, which may be on another stack */
 };
 
 struct unwind_rule {

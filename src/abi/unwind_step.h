@@ -39,6 +39,7 @@ UNWIND_INLINE __u64 unwind_base(const struct unwind_cursor *cursor, struct unwin
         return cursor->sp;
     case UNWIND_BP:
     case UNWIND_AT_BP:
+    case UNWIND_SWITCH:
         return cursor->bp;
     case UNWIND_BX:
         return cursor->bx;
@@ -71,7 +72,8 @@ UNWIND_INLINE enum unwind_result unwind_step(struct unwind_cursor *cursor, struc
             return UNWIND_LOST;
         cfa += rule.extra;
     }
-    if (cfa <= cursor->sp || !unwind_read(context, cfa - ARCH_WORD_BYTES, &cursor->pc))
+    if ((cfa <= cursor->sp && rule.kind != UNWIND_SWITCH) ||
+        !unwind_read(context, cfa - ARCH_WORD_BYTES, &cursor->pc))
         return UNWIND_LOST;
     if (rule.bp_slot && !unwind_read(context, cfa - rule.bp_slot * ARCH_WORD_BYTES, &cursor->bp))
         return UNWIND_LOST;

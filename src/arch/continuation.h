@@ -70,7 +70,7 @@ struct continuation_progress {
 bool continuation_find(pid_t tid, const struct thread_registers *registers,
                        struct continuation_progress *out);
 
-/* An empty plan. Its frame is small enough for the room that Go keeps free on a stack. */
+/* An empty plan. Its frame is small enough for the room that a runtime keeps free on a stack. */
 struct continuation_plan continuation_begin(const struct thread_registers *caller);
 
 /* Writes the frame, and then sends the thread to the stub in one step. */

@@ -23,9 +23,6 @@ int register_return_value(void);
 /* The register of an integer or pointer argument, or REGISTER_NONE if it is on the stack. */
 int register_of_argument(unsigned index);
 
-/* The same under Go's own convention. */
-int register_of_go_argument(unsigned index);
-
 const struct location *register_location(struct arena *arena, int number);
 
 /* An integer or pointer argument, at a function's first instruction. */

@@ -17,6 +17,7 @@
 
 #include <bpf/bpf_helpers.h>
 
+#include "abi/languages.h"
 #include "abi/programs.h"
 #include "bpf/map_definition.h"
 
@@ -117,3 +118,22 @@ ROUTINE task_pid_number(struct workspace *space, __u64 pid); /* of a struct pid 
  * that calls this defines the constant LOGICAL_THREADS as 1.
  */
 ROUTINE thread_follow_logical(struct workspace *space, __u64 word_address);
+
+/*
+ * A language whose logical threads no single word names defines this routine instead, and the
+ * constants LOGICAL_THREADS and NAME_THREADS as 1. It returns 0 outside such a thread. Otherwise,
+ * for a stack_pointer of 0, it returns the thread's number; and for one that is on a stack that may
+ * move, its moving_stack_position.
+ */
+#define DECLARE_LOGICAL_THREAD(name, NAME) \
+    ROUTINE name##_logical_thread(struct workspace *space, __u64 stack_pointer);
+FOR_EACH_LANGUAGE_WITH_THREADS(DECLARE_LOGICAL_THREAD)
+
+/* As if each logical thread had a stack of 4 GB that stayed in its place. */
+static __always_inline __u64 moving_stack_position(__u64 thread, __u64 depth)
+{
+    return MOVING_STACKS_START + (thread << 32) % MOVING_STACKS_START + (__u32)-depth;
+}
+
+/* The stack pointer, or what stands for it on a stack that may move. */
+ROUTINE thread_stack_position(struct workspace *space, __u64 stack_pointer);

@@ -178,6 +178,25 @@ ROUTINE thread_follow_logical(struct workspace *space, __u64 word_address)
     return 1;
 }
 
+#define ASK_LANGUAGE(name, NAME)                      \
+    if (OPTIONAL_CONSTANT(NAME##_THREADS) && !answer) \
+        answer = name##_logical_thread(space, stack_pointer);
+
+static __always_inline __u64 ask_languages(struct workspace *space, __u64 stack_pointer)
+{
+    __u64 answer = 0;
+
+    FOR_EACH_LANGUAGE_WITH_THREADS(ASK_LANGUAGE)
+    return answer;
+}
+
+ROUTINE thread_stack_position(struct workspace *space, __u64 stack_pointer)
+{
+    __u64 position = space && stack_pointer ? ask_languages(space, stack_pointer) : 0;
+
+    return position ? position : stack_pointer;
+}
+
 ROUTINE thread_key(struct workspace *space)
 {
     if (!space)
@@ -189,8 +208,10 @@ ROUTINE thread_key(struct workspace *space)
         __u64 *address = bpf_map_lookup_elem(&logical_threads, &key);
         __u64 logical = 0;
 
+        if (!address || user_read(&logical, sizeof(logical), *address) != 0)
+            logical = ask_languages(space, 0);
         /* A kernel address has its top bit set, and so has every thread's own key. */
-        if (address && user_read(&logical, sizeof(logical), *address) == 0 && logical)
+        if (logical)
             key = (logical << PID_BITS | bpf_get_current_pid_tgid() >> 32) & ~(1ULL << 63);
     }
     space->thread_key = key;

@@ -248,7 +248,9 @@ size_t debug_info_places(struct elf_file *elf, uint64_t address, struct source_p
     Dwarf_Die scope;
 
     if (!find_unit(elf, address, &unit))
-        return 0;
+        return elf_runtime_tables(elf).reader
+                   ? elf->tables.reader->places(elf->tables.self, address, out, capacity)
+                   : 0;
     if (find_function(elf->debug_info, &unit, address, &scope)) {
         inward[0].function = function_name(&scope);
         for (; count < MAX_NESTING && enter_inlined_call(&scope, address); count++) {
@@ -300,6 +302,8 @@ size_t debug_info_inlined_copies(struct elf_file *elf, uint64_t address)
     Dwarf_Die die;
     Dwarf_Die unit;
 
+    if (elf_runtime_tables(elf).reader && !elf_function_at(elf, address))
+        return elf->tables.reader->inlined_copies(elf->tables.self, address);
     if (!debug_info_function_at(elf, address, &die))
         return 0;
 

@@ -100,7 +100,7 @@ const char *elf_interpreter(struct elf_file *elf); /* NULL if there is none */
 const char *elf_soname(struct elf_file *elf);      /* NULL if there is none */
 const char *elf_build_id(struct elf_file *elf);    /* in hexadecimal; empty if there is none */
 
-/* Defined symbols, from .dynsym, .symtab and the debug file or MiniDebugInfo, without repeats. */
+/* Defined ones, without repeats: from .dynsym, .symtab, debug files and runtime_tables.h. */
 struct symbols elf_symbols(struct elf_file *elf);
 
 /* Prefers the default version and a global symbol. Also takes "name@VERSION". */

@@ -84,6 +84,30 @@ const struct elf_function *elf_cold_part(struct elf_file *elf, const struct elf_
     return next && next->is_fragment ? next : NULL;
 }
 
+struct rule_search {
+    uint64_t address;
+    struct unwind_rule rule;
+};
+
+static bool keep_if_reached(void *context, uint64_t start, struct unwind_rule rule)
+{
+    struct rule_search *search = context;
+
+    if (start <= search->address)
+        search->rule = rule;
+    return start <= search->address;
+}
+
+static struct unwind_rule rule_in_runtime_tables(struct elf_file *elf, uint64_t address)
+{
+    struct open_tables tables = elf_runtime_tables(elf);
+    struct rule_search search = {address, {.kind = UNWIND_UNKNOWN}};
+
+    if (tables.reader)
+        tables.reader->visit_rules(tables.self, address, keep_if_reached, &search);
+    return search.rule;
+}
+
 struct unwind_rule elf_unwind_rule_at(struct elf_file *elf, uint64_t address)
 {
     const struct elf_function *function = elf_function_at(elf, address);
@@ -92,6 +116,6 @@ struct unwind_rule elf_unwind_rule_at(struct elf_file *elf, uint64_t address)
     struct cfi_entry entry;
 
     if (!function || !cfi_next_entry(&frames, &at, &entry))
-        return (struct unwind_rule){.kind = UNWIND_UNKNOWN};
+        return rule_in_runtime_tables(elf, address);
     return cfi_rule_at(&frames, &entry, address);
 }

@@ -5,7 +5,7 @@
 
 #include "base/arena.h"
 #include "base/vector.h"
-#include "elf/elf.h"
+#include "elf/runtime_tables.h"
 
 struct symbol_table {
     VECTOR_OF(struct symbol);
@@ -49,6 +49,8 @@ struct elf_file {
     struct download *download;           /* that we went on without */
     struct symbol_table earlier_symbols; /* from before it came: they may still be in use */
     struct debug_info *debug_info;
+    struct open_tables tables;
+    bool has_sought_tables;
 };
 
 void elf_identify(struct elf_file *elf);

@@ -151,6 +151,32 @@ static struct symbol_table *exports_of(struct elf_file *elf)
     return &elf->exports;
 }
 
+struct filling {
+    struct symbol_table *table;
+    size_t sorted_count;
+};
+
+static void add_if_unnamed(void *context, const struct symbol *symbol)
+{
+    struct filling *filling = context;
+    struct symbols sorted = {filling->table->items, filling->sorted_count};
+    size_t after = vector_count_up_to(&sorted, address, symbol->address);
+
+    if (after == 0 || sorted.items[after - 1].address != symbol->address)
+        vector_push(filling->table, *symbol);
+}
+
+static void fill_from_runtime_tables(struct elf_file *elf, struct symbol_table *table)
+{
+    struct open_tables tables = elf_runtime_tables(elf);
+    struct filling filling = {table, table->count};
+
+    if (tables.reader)
+        tables.reader->visit_symbols(tables.self, add_if_unnamed, &filling);
+    if (table->count > filling.sorted_count)
+        vector_sort(table, compare_symbols);
+}
+
 static struct symbol_table *symbols_of(struct elf_file *elf)
 {
     struct symbol_table *table = &elf->symbols;
@@ -165,6 +191,7 @@ static struct symbol_table *symbols_of(struct elf_file *elf)
         elf_mini_debug_file(elf))
         read_table(elf, elf->mini_debug_file, SHT_SYMTAB, table);
     vector_sort(table, compare_symbols);
+    fill_from_runtime_tables(elf, table);
     vector_for_each(symbol, table)
         if (!repeats_recent(table, kept, symbol))
             table->items[kept++] = *symbol;

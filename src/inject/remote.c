@@ -42,7 +42,7 @@ struct remote {
     bool is_lost;        /* the thread was left to finish a remote call alone */
 };
 
-/* A goroutine's or a fiber's stack may have no room to spare, so prefer one that has. */
+/* A coroutine's stack may have no room to spare, so prefer one that has. */
 static int rate_thread(const struct process *process, const struct stopped_thread *thread)
 {
     const struct mapping *stack = process_mapping_at(process, thread->sp);

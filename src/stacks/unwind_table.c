@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "elf/runtime_tables.h"
+
 enum {
     MAX_LEAVES = UNWIND_CHUNK_ROWS * UNWIND_CHUNK_ROWS,
 };
@@ -11,6 +13,9 @@ struct builder {
     struct unwind_table table;
     size_t used; /* rows of the last chunk */
     uint64_t address_to_offset;
+    struct elf_file *elf;
+    struct elf_functions functions; /* of .eh_frame: those that are yet to be added */
+    struct cfi_region frames;
 };
 
 static void append(struct builder *builder, uint32_t start, struct unwind_rule rule)
@@ -42,33 +47,54 @@ static bool add_row(void *context, uint64_t address, struct unwind_rule rule)
     return true;
 }
 
-static void add_function(struct builder *builder, const struct elf_file *elf,
-                         const struct cfi_region *frames, const struct elf_function *function)
+static bool aim_at(struct builder *builder, uint64_t address)
 {
-    uint64_t at = function->fde;
     uint64_t offset;
-    struct cfi_entry entry;
 
-    if (!elf_address_to_offset(elf, function->start, &offset) ||
-        !cfi_next_entry(frames, &at, &entry))
-        return;
-    builder->address_to_offset = offset - function->start;
-    cfi_visit_rows(frames, &entry, add_row, builder);
-    add_row(builder, function->end, (struct unwind_rule){.kind = UNWIND_UNKNOWN});
+    if (!elf_address_to_offset(builder->elf, address, &offset))
+        return false;
+    builder->address_to_offset = offset - address;
+    return true;
+}
+
+static void add_functions_before(struct builder *builder, uint64_t limit)
+{
+    struct elf_functions *left = &builder->functions;
+
+    for (; left->count > 0 && left->items->start < limit; left->items++, left->count--) {
+        uint64_t at = left->items->fde;
+        struct cfi_entry entry;
+
+        if (!aim_at(builder, left->items->start) || !cfi_next_entry(&builder->frames, &at, &entry))
+            continue;
+        cfi_visit_rows(&builder->frames, &entry, add_row, builder);
+        add_row(builder, left->items->end, (struct unwind_rule){.kind = UNWIND_UNKNOWN});
+    }
+}
+
+static bool merge_row(void *builder, uint64_t address, struct unwind_rule rule)
+{
+    add_functions_before(builder, address);
+    if (aim_at(builder, address))
+        add_row(builder, address, rule);
+    return true;
 }
 
 struct unwind_table unwind_table_build(struct elf_file *elf, uint32_t first_number)
 {
-    struct builder builder = {.used = UNWIND_CHUNK_ROWS};
+    struct builder builder = {.used = UNWIND_CHUNK_ROWS,
+                              .elf = elf,
+                              .functions = elf_functions(elf),
+                              .frames = elf_frames(elf)};
     struct unwind_table *table = &builder.table;
-    struct elf_functions functions = elf_functions(elf);
-    struct cfi_region frames = elf_frames(elf);
+    struct open_tables own = elf_runtime_tables(elf);
 
-    if (functions.count == 0)
+    if (builder.functions.count == 0 && !own.reader)
         return *table;
     append(&builder, 0, (struct unwind_rule){.kind = UNWIND_UNKNOWN});
-    for (size_t i = 0; i < functions.count; i++)
-        add_function(&builder, elf, &frames, &functions.items[i]);
+    if (own.reader)
+        own.reader->visit_rules(own.self, 0, merge_row, &builder);
+    add_functions_before(&builder, UINT64_MAX);
 
     table->levels = 1;
     for (size_t child = 0; table->count - child > 1; table->levels++) {

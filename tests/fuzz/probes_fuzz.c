@@ -91,7 +91,7 @@ static void plan_function(struct elf_file *elf, struct code_range range,
     callees_mark_endless(&body);
     if (anchor_entry(&body, &needs, anchors.items))
         check_anchor(&body, anchors.items);
-    anchor_go_entry(&body, anchors.items);
+    anchor_entry_after_stack_check(&body, anchors.items);
     vector_for_each(exit, &body.exits)
         if (anchor_exit(&body, exit, &needs, &anchors))
             for (size_t i = 0; i < anchors.count; i++)

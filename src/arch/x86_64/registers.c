@@ -8,8 +8,6 @@
 #include "arch/x86_64/register_numbers.h"
 
 static const int argument_registers[] = {X86_RDI, X86_RSI, X86_RDX, X86_RCX, X86_R8, X86_R9};
-static const int go_argument_registers[] = {X86_RAX, X86_RBX, X86_RCX, X86_RDI, X86_RSI,
-                                            X86_R8,  X86_R9,  X86_R10, X86_R11};
 
 #define AT(member) offsetof(struct pt_regs, member)
 static const unsigned context_offsets[] = {
@@ -40,11 +38,6 @@ int register_return_value(void)
 int register_of_argument(unsigned index)
 {
     return index < COUNT_OF(argument_registers) ? argument_registers[index] : REGISTER_NONE;
-}
-
-int register_of_go_argument(unsigned index)
-{
-    return index < COUNT_OF(go_argument_registers) ? go_argument_registers[index] : REGISTER_NONE;
 }
 
 const struct location *register_location(struct arena *arena, int number)

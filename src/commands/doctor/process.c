@@ -7,6 +7,7 @@
 #include "base/kernel_features.h"
 #include "commands/doctor/doctor.h"
 #include "elf/debug_info.h"
+#include "elf/runtime_tables.h"
 #include "languages/language.h"
 #include "process/process.h"
 
@@ -19,6 +20,7 @@ static void check_symbols(struct checkup *checkup, const struct module *program)
         arena_format(&checkup->arena, "Install its debug package (-dbgsym on Debian): build id %s.",
                      elf_build_id(program->elf));
     bool is_stripped = true;
+    bool has_own_tables = elf_runtime_tables(program->elf).reader != NULL;
 
     for (size_t i = 0; i < symbols.count; i++) {
         named += symbols.items[i].kind == SYMBOL_FUNCTION;
@@ -30,9 +32,12 @@ static void check_symbols(struct checkup *checkup, const struct module *program)
     if (debug_info_handle(program->elf))
         checkup_add(checkup, "lines and types", VERDICT_OK, NULL, "%s", "");
     else
-        checkup_add(checkup, "lines and types", VERDICT_LIMITED, fix,
-                    "no source lines in stacks, and no typed args[]");
-    if (described > 0)
+        checkup_add(checkup, "lines and types", VERDICT_LIMITED, has_own_tables ? NULL : fix, "%s",
+                    has_own_tables ? "source lines from its runtime's tables, but no typed args[]"
+                                   : "no source lines in stacks, and no typed args[]");
+    if (has_own_tables)
+        checkup_add(checkup, "stacks", VERDICT_OK, NULL, "unwind rules from its runtime's tables");
+    else if (described > 0)
         checkup_add(checkup, "stacks", VERDICT_OK, NULL, "unwind rules for %zu functions",
                     described);
     else

@@ -72,6 +72,13 @@ static void end(struct writer *w)
     text_append_string(w->out, "}\n");
 }
 
+/* No C++ exception passes through a stack that may move, whose calls may end in another thread. */
+static void write_open_call(struct writer *w, const char *change)
+{
+    line(w, "if (arg15 < %#llx)", MOVING_STACKS_START);
+    line(w, "    @open[%s, tid, arg15] = sum(%s);", w->key, change);
+}
+
 /* A call is known by the stack pointer at its entry, which arg15 is at both ends. */
 static void write_native(struct writer *w)
 {
@@ -87,14 +94,14 @@ static void write_native(struct writer *w)
     line(w, "}");
     line(w, NATIVE_START " = timestamp;");
     if (watches_catches)
-        line(w, "@open[%s, tid, arg15] = sum(timestamp - this->earlier);", w->key);
+        write_open_call(w, "timestamp - this->earlier");
     end(w);
 
     begin_on(w, NATIVE, "return", "(this->start = " NATIVE_START ")", ROLE_SILENT);
     line(w, "this->ns = timestamp - this->start;");
     line(w, NATIVE_START " = 0;");
     if (watches_catches)
-        line(w, "@open[%s, tid, arg15] = sum(-this->start);", w->key);
+        write_open_call(w, "-this->start");
     end(w);
 
     if (watches_catches) {

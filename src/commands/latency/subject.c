@@ -15,6 +15,13 @@ struct candidates {
     size_t count;
 };
 
+/* That of main.(*Cart).Add is no glob. */
+static bool is_receivers_star(const char *name, const char *at)
+{
+    return *at == '*' && at - name >= 2 && at[-2] == '.' && at[-1] == '(' &&
+           isalpha((unsigned char)at[1]);
+}
+
 /* What a description can't spell, such as :: or a C++ argument list, matches as any character. */
 static const char *spell(struct arena *arena, const struct language *language, const char *start,
                          size_t length)
@@ -27,7 +34,8 @@ static const char *spell(struct arena *arena, const struct language *language, c
     if (list && !string_equals(list + strcspn(list, ")\n:\""), ")"))
         list = NULL;
     for (char *next = part; *next && next != list; next++)
-        if (!isalnum((unsigned char)*next) && !strchr(spellable, *next))
+        if ((!isalnum((unsigned char)*next) && !strchr(spellable, *next)) ||
+            (language == &native_language && is_receivers_star(start, start + (next - part))))
             *next = '?';
     return part;
 }
@@ -241,7 +249,10 @@ static void time_by_script(struct latency *latency, const struct row *row, bool 
 
 static bool names_many(const struct subject *subject)
 {
-    return strpbrk(subject->name, "*?") != NULL;
+    for (const char *at = subject->name; *at; at++)
+        if (*at == '?' || (*at == '*' && !is_receivers_star(subject->name, at)))
+            return true;
+    return false;
 }
 
 /* The subjects from `first` on are those functions of a glob that time_by_script has taken. */

@@ -144,6 +144,8 @@ static void sort_out_mappings(const struct ending_process *ending, struct roots 
 
         if (use == MAPPING_ALLOCATORS) {
             mapping->stack = 0;
+        } else if (use == MAPPING_LANGUAGES) {
+            vector_push(&out->words, mapping->address);
         } else if (use == MAPPING_THREAD_STACK) {
             mapping->reach = REACH_REACHABLE; /* so that the scan does not enter it */
             add_stack(ending, whole, false, out);

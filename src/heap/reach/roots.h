@@ -28,6 +28,7 @@ enum mapping_use {
     MAPPING_PROGRAMS,
     MAPPING_THREAD_STACK,
     MAPPING_ALLOCATORS,
+    MAPPING_LANGUAGES, /* never lost, and it may hold pointers */
 };
 
 struct ending_process {

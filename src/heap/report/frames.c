@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "languages/language.h"
+
 static const char *const thread_makers[] = {"pthread_create", "__pthread_create",
                                             "__pthread_create_2_1"};
 
@@ -87,10 +89,20 @@ bool frames_make_thread_stack(const struct stack_frames *frames)
     return has_any(frames, thread_makers, COUNT_OF(thread_makers));
 }
 
+bool frames_are_a_languages_own(const struct stack_frames *frames)
+{
+    for_each_language(language)
+        for (const char *const *name = language->runtime_allocators; name && *name; name++)
+            if (has_any(frames, name, 1))
+                return true;
+    return false;
+}
+
 bool frames_are_runtimes(const struct stack_frames *frames)
 {
     return frames->count > 0 &&
            (is_library_setting_up(frames) || is_in(frames->items, "libtcmalloc") ||
             is_in(frames->items, "libjemalloc") || frames_make_thread_stack(frames) ||
+            frames_are_a_languages_own(frames) ||
             has_any(frames, cache_makers, COUNT_OF(cache_makers)));
 }

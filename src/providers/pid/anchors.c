@@ -9,7 +9,7 @@
 
 enum {
     MAX_MOVE_STEPS = 32,
-    MAX_GO_CHECK_STEPS = 6,
+    MAX_STACK_CHECK_STEPS = 10,
 };
 
 /* A walk back from an exit. */
@@ -135,9 +135,9 @@ static bool starts_over(const struct body *body, uint32_t at)
            body->steps.items[at].target_step == body->entry;
 }
 
-bool anchor_go_entry(const struct body *body, struct anchor *out)
+bool anchor_entry_after_stack_check(const struct body *body, struct anchor *out)
 {
-    uint32_t end = MIN(body->entry + MAX_GO_CHECK_STEPS, body->steps.count);
+    uint32_t end = MIN(body->entry + MAX_STACK_CHECK_STEPS, body->steps.count);
     bool is_found = false;
 
     for (uint32_t at = body->entry; at < end; at++) {

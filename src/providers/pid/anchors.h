@@ -48,5 +48,5 @@ bool anchor_stands_for_next(const struct body *body, uint32_t step, const struct
 bool anchor_exit(const struct body *body, const struct body_exit *exit, const struct needs *needs,
                  struct anchors *out);
 
-/* A Go function starts over after it has grown its stack, so its entry is where it needs not. */
-bool anchor_go_entry(const struct body *body, struct anchor *out);
+/* For a function that starts over after it has grown its stack: where it is known not to. */
+bool anchor_entry_after_stack_check(const struct body *body, struct anchor *out);

@@ -2,6 +2,7 @@
 #include "providers/pid/body.h"
 
 #include "base/memory.h"
+#include "elf/runtime_tables.h"
 #include "providers/pid/parts.h"
 
 struct step_list {
@@ -278,6 +279,7 @@ void body_read(struct body *body, struct elf_file *elf, struct code_range range)
     vector_for_each(address, &cases)
         body_add_entrance(body, body_step_at(body, *address));
     vector_close(&cases);
+    body_add_entrance(body, body_step_at(body, elf_landing_pad(elf, range.start)));
     add_hidden_entrances(body);
     find_exits(body);
 }

@@ -27,7 +27,7 @@ static struct function *probed_callee(struct pid_provider *provider,
 
     return callee && callee != function && callee->elf == function->elf &&
                    callee->range.start == anchor->callee && callee->returns.count > 0 &&
-                   !callee->is_go
+                   !callee->convention
                ? callee
                : NULL;
 }
@@ -38,7 +38,8 @@ static bool may_leave_by_calls(const struct pid_provider *provider, const struct
     vector_for_each(probe, &function->returns)
         if ((*probe)->program->firing != &provider->firings[FIRING_RETURN_WITH_CHAINS])
             return false;
-    return has_many_returns(provider) && !provider->is_fast && function->wanted.levels == 0;
+    return has_many_returns(provider) && !provider->is_fast && !function->convention &&
+           function->wanted.levels == 0;
 }
 
 static void anchor(struct pid_provider *provider, struct function *function,

@@ -40,7 +40,8 @@ static void describe_return(struct arena *arena, const char *guard, struct firin
         firing->arguments[arguments[i]] = argument_in_frame(arena, arguments[i]);
 }
 
-/* It needs no guard: only Go's entries have a condition, and only plain probes have copies. */
+/* It needs no guard: only another convention's entries have a condition, and only plain probes have
+ * copies. */
 static void describe_replayed_entry(struct arena *arena, struct firing *firing)
 {
     for (unsigned i = 0; register_of_argument(i) != REGISTER_NONE; i++)
@@ -56,7 +57,6 @@ void firings_describe(struct pid_provider *provider)
     for (size_t i = 0; i < FIRING_KINDS; i++)
         firings[i] = uprobe_firing();
     describe_entry(&provider->arena, register_of_argument, &firings[FIRING_ENTRY]);
-    describe_entry(&provider->arena, register_of_go_argument, &firings[FIRING_GO_ENTRY]);
     describe_return(&provider->arena, "pid_return", &firings[FIRING_RETURN]);
     describe_return(&provider->arena, "pid_leave", &firings[FIRING_RETURN_WITH_CHAINS]);
     firings[FIRING_RETURN_WITH_CHAINS].most_repeats = PID_CHAIN_LENGTH;
@@ -68,13 +68,15 @@ const struct firing *firings_for_replay(const struct pid_provider *provider,
 {
     if (firing == &provider->firings[FIRING_ENTRY])
         return &provider->firings[FIRING_REPLAYED_ENTRY];
-    return firing == &provider->firings[FIRING_GO_ENTRY] ? NULL : firing;
+    vector_for_each(entry, &provider->foreign_entries)
+        if (firing == &(*entry)->firing)
+            return NULL;
+    return firing;
 }
 
-static bool uses_go_registers(const struct pid_probe *probe)
+static const struct convention *convention_of(const struct pid_probe *probe)
 {
-    return probe->function && probe->function->is_go &&
-           !string_ends_with(probe->symbol->name, ".abi0");
+    return probe->function ? probe->function->convention : NULL;
 }
 
 struct needs firings_needs(const struct pid_provider *provider, const struct pid_probe *probe,
@@ -84,8 +86,8 @@ struct needs firings_needs(const struct pid_provider *provider, const struct pid
 
     needs.result = used_arguments >> 1 & 1;
     for (unsigned i = 0; probe->kind != PROBE_RETURN && i < PID_STACK_ARGUMENT; i++) {
-        int number =
-            uses_go_registers(probe) ? register_of_go_argument(i) : register_of_argument(i);
+        int number = convention_of(probe) ? convention_of(probe)->register_of_argument(i)
+                                          : register_of_argument(i);
 
         if (used_arguments >> i & 1 && number == REGISTER_NONE)
             needs.memory = true;
@@ -99,7 +101,7 @@ static enum firing_kind firing_kind_of(const struct pid_provider *provider,
                                        const struct pid_probe *probe)
 {
     if (probe->kind != PROBE_RETURN)
-        return uses_go_registers(probe) ? FIRING_GO_ENTRY : FIRING_ENTRY;
+        return FIRING_ENTRY;
     if (!probe->function || has_many_returns(provider))
         return FIRING_RETURN_WITH_CHAINS;
     vector_for_each(exit, &probe->function->body->exits)
@@ -108,8 +110,52 @@ static enum firing_kind firing_kind_of(const struct pid_provider *provider,
     return FIRING_RETURN;
 }
 
-const struct firing *firings_choose(const struct pid_provider *provider,
-                                    const struct pid_probe *probe)
+static struct firing *foreign_entry(struct pid_provider *provider,
+                                    const struct convention *convention)
 {
-    return &provider->firings[firing_kind_of(provider, probe)];
+    struct foreign_entry *entry;
+
+    vector_for_each(known, &provider->foreign_entries)
+        if ((*known)->convention == convention)
+            return &(*known)->firing;
+    entry = ARENA_NEW(&provider->arena, struct foreign_entry);
+    *entry = (struct foreign_entry){convention, uprobe_firing()};
+    describe_entry(&provider->arena, convention->register_of_argument, &entry->firing);
+    vector_push_in(&provider->arena, &provider->foreign_entries, entry);
+    return &entry->firing;
+}
+
+static void set_stack_argument(struct arena *arena, struct firing *firing, bool is_address)
+{
+    const struct location **argument = &firing->arguments[PID_STACK_ARGUMENT];
+    bool was_address = (*argument)->kind != LOCATION_ROUTINE;
+
+    if (was_address != is_address)
+        *argument = is_address ? (*argument)->operands[0]
+                               : location_routine(arena, "thread_stack_position", *argument, NULL);
+}
+
+/* On a stack that may move, an address would not pair a return with its entry. */
+static void settle_stack_argument(struct pid_provider *provider)
+{
+    bool is_address = provider->reads_through_stack_argument;
+
+    vector_for_each(entry, &provider->foreign_entries)
+        set_stack_argument(&provider->arena, &(*entry)->firing, is_address);
+    for (size_t kind = 0; kind < FIRING_REPLAYED_ENTRY; kind++)
+        set_stack_argument(&provider->arena, &provider->firings[kind], is_address);
+}
+
+const struct firing *firings_choose(struct pid_provider *provider, const struct pid_probe *probe)
+{
+    const struct firing *own = &provider->firings[firing_kind_of(provider, probe)];
+
+    if (!convention_of(probe))
+        return own;
+
+    const struct firing *entry = foreign_entry(provider, convention_of(probe));
+
+    provider->reads_through_stack_argument |= probe->needs.stack_address;
+    settle_stack_argument(provider);
+    return probe->kind == PROBE_RETURN ? own : entry;
 }

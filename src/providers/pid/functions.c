@@ -22,12 +22,14 @@ struct module *tracee_module(const struct tracee *tracee, const struct elf_file 
     return NULL;
 }
 
-/* Go has no .eh_frame, but the C that it links with has. */
-static bool is_go(struct elf_file *elf, uint64_t address)
-{
-    struct elf_section section;
+#define ASK_CONVENTION(name, NAME) found = found ? found : name##_convention(elf, address);
 
-    return !elf_function_at(elf, address) && elf_find_section(elf, ".go.buildinfo", &section);
+static const struct convention *convention_at(struct elf_file *elf, uint64_t address)
+{
+    const struct convention *found = NULL;
+
+    FOR_EACH_COMPILED_LANGUAGE(ASK_CONVENTION)
+    return found;
 }
 
 struct function *function_get(struct pid_provider *provider, struct tracee *tracee,
@@ -44,7 +46,7 @@ struct function *function_get(struct pid_provider *provider, struct tracee *trac
         range.end = start;
     *function = ARENA_NEW(&provider->arena, struct function);
     **function = (struct function){
-        tracee, elf, {start, range.end}, provider->functions.count, is_go(elf, start)};
+        tracee, elf, {start, range.end}, provider->functions.count, convention_at(elf, start)};
     return *function;
 }
 
@@ -207,18 +209,19 @@ static bool anchor_at_entry(struct pid_provider *provider, struct pid_probe *pro
                                         register_stack_pointer(), .is_emulated = true};
         return true;
     }
-    if (provider->is_fast && !function->is_go && (body = function_body(provider, function)))
+    if (provider->is_fast && !function->convention && (body = function_body(provider, function)))
         needs.exact_place |= detours_will_cover(provider, function, body->entry);
-    if (has_many_returns(provider) && !function->is_go && !needs.exact_place &&
+    if (has_many_returns(provider) && !function->convention && !needs.exact_place &&
         (body = function_body(provider, function)) &&
         anchor_entry_at_first_turn(body, &needs, &probe->anchor))
         return true;
-    if (!function->is_go &&
+    if (!function->convention &&
         anchor_entry_in_place(function->elf, function->range.start, &needs, &probe->anchor))
         return true;
     body = function_body(provider, function);
-    is_found = body && ((function->is_go && anchor_go_entry(body, &probe->anchor)) ||
-                        anchor_entry(body, &needs, &probe->anchor));
+    is_found =
+        body && ((function->convention && anchor_entry_after_stack_check(body, &probe->anchor)) ||
+                 anchor_entry(body, &needs, &probe->anchor));
     if (!had_body && !provider->is_fast)
         function_forget_body(function);
     if (is_found)

@@ -3,6 +3,7 @@
 
 #include "dlang/script.h"
 #include "providers/host.h"
+#include "providers/pid/exit_plan.h"
 
 static void survey_builtin(enum builtin_id id, struct needs *needs)
 {
@@ -28,12 +29,29 @@ static void survey_builtin(enum builtin_id id, struct needs *needs)
     }
 }
 
+static bool uses_stack_argument(const struct node *node)
+{
+    bool uses = node && node->kind == NODE_ARGUMENT && node->value == PID_STACK_ARGUMENT;
+
+    for (size_t i = 0; node && !uses && i < node->operands.count; i++)
+        uses = uses_stack_argument(node_operand(node, i));
+    return uses;
+}
+
+static bool copies_in(const struct node *node)
+{
+    return node->kind == NODE_CALL &&
+           (node->builtin == BUILTIN_COPYIN || node->builtin == BUILTIN_COPYINSTR ||
+            node->builtin == BUILTIN_COPYINTO);
+}
+
 static void survey(const struct node *node, struct needs *needs)
 {
     if (!node)
         return;
     if (node->kind == NODE_BUILTIN || node->kind == NODE_CALL)
         survey_builtin(node->builtin, needs);
+    needs->stack_address |= copies_in(node) && uses_stack_argument(node);
     needs->memory |= node->type && node->type->is_userland;
     for (size_t i = 0; i < node->operands.count; i++)
         survey(node_operand(node, i), needs);

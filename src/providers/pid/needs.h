@@ -11,6 +11,7 @@ struct needs {
     uint32_t registers;     /* a REGISTER_BIT for each that holds an argument that they use */
     bool result;            /* the return value */
     bool memory;            /* anything that the function might write, stack arguments too */
+    bool stack_address;     /* they read memory at arg15 */
     bool may_share_entry;   /* an exit may go on the first instruction, which is stepped anyway */
     bool may_leave_by_call; /* an exit may go on a call that comes just before it */
     bool exact_place;       /* all registers, or the stack trace */

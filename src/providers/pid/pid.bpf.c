@@ -164,7 +164,11 @@ static __always_inline struct pid_exit_plan *plan_of(const struct workspace *spa
 /* Keyed by process, because a fiber may go on in another thread. */
 static __always_inline struct pid_place chain_key(struct workspace *space)
 {
-    return (struct pid_place){space->arguments[PID_STACK_ARGUMENT], task_current_pid(space)};
+    __u64 stack = space->arguments[PID_STACK_ARGUMENT];
+
+    if (OPTIONAL_CONSTANT(LOGICAL_THREADS))
+        stack = thread_stack_position(space, stack);
+    return (struct pid_place){stack, task_current_pid(space)};
 }
 
 static __always_inline __u64 return_address(const struct workspace *space)
@@ -291,7 +295,8 @@ ROUTINE pid_join_chain(struct workspace *space, __u64 target)
             chain.links[at].probe_id = space->probe_id;
             chain.links[at].offset = plan->offset;
             chain.links[at].program = plan->program;
-            chain.links[at].stack_offset = space->arguments[PID_STACK_ARGUMENT] - key.address;
+            chain.links[at].stack_offset =
+                is_call ? space->arguments[PID_STACK_ARGUMENT] - key.address : 0;
         }
         __asm__ volatile("" ::: "memory"); /* a variable index into the stack is refused */
     }

@@ -17,6 +17,7 @@
 #include "base/table.h"
 #include "providers/host.h"
 #include "providers/pid/anchors.h"
+#include "providers/pid/convention.h"
 #include "providers/pid/entrances.h"
 #include "providers/provider.h"
 #include "providers/uprobe/watch.h"
@@ -38,7 +39,8 @@ struct tracee {
     bool is_clean;                         /* of what a killed sonde left */
     const struct function *probed_program; /* any function of the executable that has a probe */
     bool has_told_of_remapping;
-    bool avoids_calls; /* see hazard_in_calls */
+    bool has_convention; /* one has been prepared for it */
+    bool avoids_calls;   /* see hazard_in_calls */
 };
 
 /* A program of the engine's. */
@@ -58,7 +60,7 @@ struct function {
     struct elf_file *elf;
     struct code_range range; /* empty if its end is unknown */
     uint32_t number;
-    bool is_go;
+    const struct convention *convention; /* NULL for C's */
     bool has_offset_probes;
     bool has_entry_in_place;
     bool has_moved_entry;
@@ -140,11 +142,15 @@ struct placements {
 
 enum firing_kind {
     FIRING_ENTRY,
-    FIRING_GO_ENTRY,
     FIRING_RETURN,
     FIRING_RETURN_WITH_CHAINS,
     FIRING_REPLAYED_ENTRY,
     FIRING_KINDS,
+};
+
+struct foreign_entry {
+    const struct convention *convention;
+    struct firing firing;
 };
 
 struct pid_provider {
@@ -162,6 +168,8 @@ struct pid_provider {
     bool is_fast;
     bool has_started;
     struct firing firings[FIRING_KINDS];
+    VECTOR(struct foreign_entry *) foreign_entries;
+    bool reads_through_stack_argument; /* some clause does, so it must stay an address */
 
     VECTOR(struct pid_program *) programs;
     VECTOR(struct pid_program *) chain_programs;
@@ -205,8 +213,7 @@ void pid_functions_close(struct pid_provider *provider);
 
 /* firings.c */
 void firings_describe(struct pid_provider *provider);
-const struct firing *firings_choose(const struct pid_provider *provider,
-                                    const struct pid_probe *probe);
+const struct firing *firings_choose(struct pid_provider *provider, const struct pid_probe *probe);
 const struct firing *firings_for_replay(const struct pid_provider *provider,
                                         const struct firing *firing); /* or NULL */
 struct needs firings_needs(const struct pid_provider *provider, const struct pid_probe *probe,

@@ -56,6 +56,18 @@ static bool is_as_in_file(const struct pid_provider *provider, const struct pid_
     return function_is_unchanged(probe->function, error);
 }
 
+static bool prepare_convention(struct pid_provider *provider, const struct pid_probe *probe,
+                               struct error *error)
+{
+    const struct convention *convention = probe->function ? probe->function->convention : NULL;
+    struct tracee *tracee = probe->tracee;
+
+    if (!convention || tracee->has_convention || provider->host->is_listing)
+        return true;
+    tracee->has_convention = true;
+    return convention->prepare(provider->host, tracee->process, error);
+}
+
 static bool pid_sites(void *self, struct probe *shown, uint32_t used_arguments, struct sites *out,
                       struct error *error)
 {
@@ -72,11 +84,13 @@ static bool pid_sites(void *self, struct probe *shown, uint32_t used_arguments, 
     if (probe->function &&
         (!is_as_in_file(provider, probe, error) || !function_anchor_probe(provider, probe, error)))
         return false;
+    if (!prepare_convention(provider, probe, error))
+        return false;
     if (probe->function && probe->kind == PROBE_OFFSET)
         probe->function->has_offset_probes = true;
-    vector_push(
-        out, {shown, firings_choose(provider, probe), .cost_ns = cost_of(provider, probe),
-              .has_fast_path = !provider->is_fast && probe->function && !probe->function->is_go});
+    vector_push(out, {shown, firings_choose(provider, probe), .cost_ns = cost_of(provider, probe),
+                      .has_fast_path =
+                          !provider->is_fast && probe->function && !probe->function->convention});
     return true;
 }
 
@@ -324,7 +338,7 @@ static bool pid_typed_argument(void *self, const struct probe *shown, unsigned i
     const struct pid_probe *probe = (const struct pid_probe *)shown;
     const struct function *function = probe->function;
 
-    if (!function || function->is_go || probe->kind == PROBE_OFFSET)
+    if (!function || function->convention || probe->kind == PROBE_OFFSET)
         return false;
     if (!provider->types)
         provider->types = user_types_open(provider->host->types);

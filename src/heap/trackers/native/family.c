@@ -205,6 +205,8 @@ static enum mapping_use use_of_mapping(void *context, const struct block *mappin
 
     if (frames_make_thread_stack(&frames))
         use = MAPPING_THREAD_STACK;
+    else if (frames_are_a_languages_own(&frames))
+        use = MAPPING_LANGUAGES;
     vector_close(&frames);
     return use;
 }

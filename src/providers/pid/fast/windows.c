@@ -282,8 +282,9 @@ static bool cover(struct search *search, uint32_t at, unsigned depth, bool may_h
 }
 
 /*
- * Code without unwind information is Go, or assembly. Both have signal handlers that go by the
- * address of the instruction that faulted. A debugger's hook must stay where debuggers expect it.
+ * Code without unwind information has its own runtime, or is assembly. Both have signal handlers
+ * that go by the address of the instruction that faulted. A debugger's hook must stay where
+ * debuggers expect it.
  */
 bool window_suits(const struct body *body)
 {

@@ -1,0 +1,26 @@
+/* How BPF code finds its way in a Go process. Compiled both for the host and for BPF. */
+#pragma once
+
+#include <linux/types.h>
+
+/* The runtime's assembly that moves between a goroutine's stack and its thread's. */
+enum go_switch {
+    GO_SYSTEMSTACK,
+    GO_ASMCGOCALL,
+    GO_MORESTACK,
+    GO_CGOCALLBACK,
+    GO_SWITCHES,
+};
+
+/* The values of the map `go_processes`, by pid. */
+struct go_view {
+    __s64 storage_offset; /* from the thread pointer to the variable that points to its g */
+    __u64 storage_slot;   /* in a library: the address at which the loader leaves that offset */
+    __u64 m_curg;         /* offsets in the runtime's structures */
+    __u64 g_goid;
+    struct {
+        __u64 start;
+        __u64 size;
+        __u64 frame_bytes; /* with the return address */
+    } switches[GO_SWITCHES];
+};

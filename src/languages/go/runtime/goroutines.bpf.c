@@ -1,0 +1,141 @@
+/*
+ * Finds the goroutine that the current thread is working for. A thread (m) has a stack of its own
+ * (that of its g0), on which it runs C and parts of the runtime on behalf of its goroutine (curg).
+ */
+#include "abi/arch/frames.h"
+#include "languages/go/abi/view.h"
+#include "languages/go/arch/thread_pointer.h"
+#include "stacks/walk.h"
+
+enum {
+    SWITCH_FRAME_LIMIT = 80, /* how far below the saved pointer of g0 a switch to it ever puts sp */
+    UNUSED_STACK_BYTES = 32,
+};
+
+/* The start of runtime.g, which no version has changed. */
+struct g {
+    __u64 stack_low, stack_high, guards[2], panic, defer, m, saved_sp;
+};
+
+/* The words of a walk. */
+enum {
+    STACK_LOW,
+    STACK_HIGH,
+    GOROUTINE_SP, /* where the walk goes on when it next leaves the thread's stack; 0 for nowhere */
+    SYSTEM_SP,    /* and when it next comes back to that */
+};
+
+DEFINE_MAP(go_processes, BPF_MAP_TYPE_LRU_HASH, sizeof(__u32), sizeof(struct go_view), 1 << 10);
+
+static __always_inline __u64 word_at(__u64 address)
+{
+    __u64 word;
+
+    return user_read(&word, sizeof(word), address) == 0 ? word : 0;
+}
+
+static __always_inline const struct go_view *view_of(__u32 pid)
+{
+    return bpf_map_lookup_elem(&go_processes, &pid);
+}
+
+/* Returns its address, or 0. That it points back to the thread shows that the view still holds. */
+static __always_inline __u64 read_goroutine(const struct go_view *view, struct g *out)
+{
+    __u64 offset = view->storage_slot ? word_at(view->storage_slot) : view->storage_offset;
+    __u64 running = word_at(go_thread_pointer() + offset);
+    __u64 m = running ? word_at(running + offsetof(struct g, m)) : 0;
+    __u64 goroutine = m ? word_at(m + view->m_curg) : 0;
+
+    if (!goroutine || user_read(out, sizeof(*out), goroutine) != 0 || out->m != m)
+        return 0;
+    /* A thread that C started keeps an empty goroutine between its calls of Go. */
+    return goroutine == running || out->stack_high - out->saved_sp > UNUSED_STACK_BYTES ? goroutine
+                                                                                        : 0;
+}
+
+ROUTINE go_logical_thread(struct workspace *space, __u64 stack_pointer)
+{
+    const struct go_view *view = space ? view_of(task_running_pid(space)) : NULL;
+    struct g g;
+    __u64 goroutine = view ? read_goroutine(view, &g) : 0;
+
+    if (!goroutine)
+        return 0;
+
+    __u64 id = word_at(goroutine + view->g_goid);
+
+    if (!stack_pointer)
+        return id;
+    if (stack_pointer < g.stack_low || stack_pointer >= g.stack_high)
+        return 0;
+    return moving_stack_position(id, g.stack_high - stack_pointer);
+}
+
+static __always_inline void begin(const struct go_view *view, __u64 *words)
+{
+    struct g g;
+
+    words[STACK_LOW] = words[STACK_HIGH] = 1;
+    if (!read_goroutine(view, &g))
+        return;
+    words[STACK_LOW] = g.stack_low;
+    words[STACK_HIGH] = g.stack_high;
+    words[GOROUTINE_SP] = g.saved_sp;
+    words[SYSTEM_SP] = word_at(word_at(g.m) + offsetof(struct g, saved_sp));
+}
+
+/* Makes the frame that ends at `cfa` the current one, whichever rule is then applied to it. */
+static __always_inline void move_to(struct stack_walk *walk, __u64 cfa)
+{
+    walk->sp = cfa - ARCH_ENTRY_CFA_OFFSET;
+    walk->bp = walk->sp - ARCH_WORD_BYTES;
+}
+
+/*
+ * A switch has a frame on both stacks. This only moves the walk from one to the other, and leaves
+ * the frame to the native step. Saved frame pointers won't do, as the goroutine's stack may have
+ * moved since.
+ */
+ROUTINE go_stack_step(struct workspace *space)
+{
+    struct stack_walk *walk = space ? stack_walk_of(space) : NULL;
+    const struct go_view *view = walk ? view_of(walk->stack.pid) : NULL;
+    __u64 which = GO_SWITCHES;
+    __u64 frame_bytes = 0;
+
+    if (!view) {
+        if (walk)
+            walk->go.is_absent = true;
+        return STACK_STEP_PASS;
+    }
+    for (unsigned i = 0; i < GO_SWITCHES; i++) {
+        if (walk->pc - view->switches[i].start < view->switches[i].size) {
+            which = i;
+            frame_bytes = view->switches[i].frame_bytes;
+        }
+    }
+    if (which == GO_SWITCHES || walk->is_over)
+        return STACK_STEP_PASS;
+
+    __u64 *words = walk->go.words;
+
+    walk->varies = true;
+    if (!words[STACK_LOW])
+        begin(view, words);
+    if (walk->sp >= words[STACK_LOW] && walk->sp < words[STACK_HIGH]) {
+        if (which == GO_CGOCALLBACK) {
+            words[GOROUTINE_SP] = walk->sp + frame_bytes;
+            move_to(walk, words[SYSTEM_SP] + frame_bytes);
+            words[SYSTEM_SP] = word_at(words[SYSTEM_SP]);
+        }
+    } else if (which != GO_CGOCALLBACK && words[GOROUTINE_SP] &&
+               words[SYSTEM_SP] - walk->sp < SWITCH_FRAME_LIMIT) {
+        /* morestack saves its caller's stack pointer, and the others their own. */
+        move_to(walk, words[GOROUTINE_SP] + (which == GO_MORESTACK ? 0 : frame_bytes));
+        words[GOROUTINE_SP] = 0;
+    } else if (which == GO_MORESTACK) {
+        walk->bp = 0; /* it has given up its goroutine, so the stack ends here */
+    }
+    return STACK_STEP_PASS;
+}
