@@ -46,7 +46,8 @@ struct stacks {
 
     struct ring_buffer *messages;
     uint64_t received_count;
-    int files_fd; /* -1 unless user stacks are walked */
+    uint64_t vain_searches; /* for ids that never came */
+    int files_fd;           /* -1 unless user stacks are walked */
     int chunks_fd;
     uint32_t next_chunk;
 

@@ -13,6 +13,7 @@ enum {
     SMALL_FRAMES_BYTES = 256 << 10,
     BATCH_MESSAGES = 8192, /* so that a flood of new stacks leaves time for all else */
     MAX_WAITS = 200, /* of a millisecond, for a stack that is queued behind an unfinished one */
+    MAX_VAIN_SEARCHES = 5, /* with such waits. An id that came by way of a target may be made up */
 };
 
 #define REFRESH_INTERVAL_NS (20 * NS_PER_MS)
@@ -285,14 +286,17 @@ static const struct stack *find_stack(struct stacks *stacks, uint64_t id)
 {
     const struct stack *stack = table_get(&stacks->by_id, &id, sizeof(id));
 
-    for (unsigned waits = 0; !stack && (id & 1) && stacks->messages && waits < MAX_WAITS;) {
+    for (unsigned waits = 0; !stack && (id & 1) && stacks->messages;) {
         bool was_empty = ring_buffer__consume(stacks->messages) >= 0;
 
         stack = table_get(&stacks->by_id, &id, sizeof(id));
-        if (!stack && was_empty) {
-            clock_sleep_ns(NS_PER_MS);
-            waits++;
+        if (stack || !was_empty)
+            continue;
+        if (stacks->vain_searches >= MAX_VAIN_SEARCHES || waits++ == MAX_WAITS) {
+            stacks->vain_searches++;
+            break;
         }
+        clock_sleep_ns(NS_PER_MS);
     }
     return stack;
 }
@@ -369,6 +373,15 @@ void stacks_name_user_address(struct stacks *stacks, pid_t pid, uint64_t address
         entry_for(stacks, owner ? owner : forked_from(stacks, address), address, true);
 
     stack_names_add(stacks, owner, &entry, detail, out);
+}
+
+void stacks_name_in_file(struct stacks *stacks, struct elf_file *elf, uint64_t address,
+                         enum stack_detail detail, struct stack_frames *out)
+{
+    const struct code_file *file = stack_files_of_module(stacks, &(struct module){.elf = elf});
+    struct stack_entry entry = {file->key, (uint32_t)address, STACK_ENTRY_LINKED, STACK_NATIVE};
+
+    stack_names_add(stacks, NULL, &entry, detail, out);
 }
 
 void stacks_name_kernel_address(struct stacks *stacks, uint64_t address, struct stack_frames *out)

@@ -118,6 +118,10 @@ void stacks_name_user_address(struct stacks *stacks, pid_t pid, uint64_t address
                               enum stack_detail detail, struct stack_frames *out);
 void stacks_name_kernel_address(struct stacks *stacks, uint64_t address, struct stack_frames *out);
 
+/* The same for a return address as linked, in a file that may no longer be mapped anywhere. */
+void stacks_name_in_file(struct stacks *stacks, struct elf_file *elf, uint64_t address,
+                         enum stack_detail detail, struct stack_frames *out);
+
 /*
  * Gives an id to a stack of return addresses that was walked elsewhere. They are tied to the
  * process's modules now, or else to those that it had last, so call this soon.

@@ -7,7 +7,6 @@
 
 #include "base/file.h"
 #include "base/root.h"
-#include "stacks/file_frames.h"
 
 static int open_library(const struct process *process, const char *path)
 {
