@@ -1,13 +1,17 @@
 """sonde leaks --kernel."""
 
 import json
+import os
 import re
+import struct
+from pathlib import Path
 
 import pytest
 from support.actor import Actor
 from support.harness import SONDE, Process, run, wait_until
 
 MAP = "/sys/fs/bpf/memleak/memleak_map"
+RELEASED = json.loads((Path(__file__).parent / "release-0.1.0" / "pinned.json").read_text())
 
 
 def tracker(*arguments):
@@ -130,3 +134,24 @@ def test_pinned_pids_are_those_of_sondes_namespace(inside):
     script = f"{SONDE} leaks --kernel --pin -p 1 && exec 3< <(:) && bpftool map dump pinned {MAP}"
     dump = inside("unshare", "-pf", "--mount-proc", "bash", "-c", f"{script}; true").stdout
     assert [entry["key"] for entry in json.loads(dump)] == [1]
+
+
+def test_the_pinned_map_is_defined_as_in_the_first_release(inside):
+    inside(SONDE, "leaks", "--kernel", "--pin", "-p", os.getpid())
+    shown = json.loads(inside("bpftool", "-j", "map", "show", "pinned", MAP).stdout)
+    assert shown.items() >= RELEASED["maps"]["memleak_map"].items()
+
+
+def test_what_the_first_release_pinned_is_read_and_removed(inside):
+    folder = Path(MAP).parent
+    inside("mount", "-t", "bpf", "bpf", folder.parent)
+    inside("mkdir", folder)
+    for name in RELEASED["files"]:
+        # A link is only ever unlinked, so a map can stand in for it.
+        kept = RELEASED["maps"].get(name, RELEASED["maps"]["sonde_losses"])
+        sizes = ("key", kept["bytes_key"], "value", kept["bytes_value"], "entries", kept["max_entries"])
+        inside("bpftool", "map", "create", folder / name, "type", kept["type"], *sizes, "name", kept["name"])
+    entry = ("key", *bytes(4), "value", *struct.pack("<QQ", 7, 0))
+    inside("bpftool", "map", "update", "pinned", folder / "sonde_losses", *entry)
+    assert "7 allocations were not recorded" in inside(SONDE, "leaks", "--kernel", "--unpin").stderr
+    assert "memleak" not in inside("ls", folder.parent).stdout

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.harness import SONDE, Process, sonde
-from support.leak_reports import built, by_mark, figures, planted, report_of
+from support.leak_reports import built, by_mark, classes, figures, planted, report_of
 
 REACH_BYTES = 5 * 48 + 3 * 48 + 111 + 5000 + 300 + 4 * 48 + 444
 
@@ -105,3 +105,22 @@ def test_duration_ends_the_command_and_scans_it():
 )
 def test_mistakes_are_named(arguments, status, message):
     assert message in sonde("leaks", *arguments.split(), status=status).stderr
+
+
+def members(value, path=""):
+    """The path and the type of all that a JSON value holds, except for nulls."""
+    if isinstance(value, dict):
+        return {member for name in value for member in members(value[name], f"{path}.{name}")}
+    if isinstance(value, list):
+        return {member for item in value for member in members(item, f"{path}[]")}
+    return set() if value is None else {(path, type(value))}
+
+
+def test_json_holds_all_that_the_first_release_wrote():
+    def findings(report):
+        return [(classes(stack), stack["frames"][0]["function"]) for stack in report["stacks"]]
+
+    released = json.loads((Path(__file__).parent / "release-0.1.0" / "reach.json").read_text())
+    report = report_of(built("reach.c"), status=3)
+    assert members(report) >= members(released)
+    assert (report["version"], findings(report)) == (released["version"], findings(released))
