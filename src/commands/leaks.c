@@ -1,12 +1,16 @@
 /* `sonde leaks`: its options, and the snapshots and reports that it has the session time. */
 #include "commands/command.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "engine/interrupts.h"
 #include "heap/report/reports.h"
+#include "process/follower.h"
 #include "report/stack_report.h"
 
 #define USUAL_SAMPLE_BYTES (UINT64_C(512) << 10)
@@ -15,6 +19,7 @@
 
 enum {
     LARGEST_STATUS = 255,
+    STATUS_FOR_SIGNALS = 128,
     REST_PER_SNAPSHOT = 50, /* times what the last one cost, before another for the history alone */
 };
 
@@ -101,18 +106,27 @@ static bool complete_options(struct invocation *invocation, struct error *error)
 {
     struct settings *settings = invocation->settings;
     struct leaks_options *options = &settings->options;
-    const struct session_settings *session = &invocation->session;
+    struct session_settings *session = &invocation->session;
 
     options->command = session->commands.count ? session->commands.items[0] : NULL;
     options->pid = session->pids.count ? session->pids.items[0] : 0;
     options->in_kernel |= options->pins || options->unpins;
-    options->owns_output = (options->as_json || options->as_folded) && !session->output_path;
+    session->owns_output = (options->as_json || options->as_folded) && !session->output_path;
+    session->following = options->in_kernel ? FOLLOWING_TARGETS : FOLLOWING_HELD;
     if (settings->samples && !options->sample_bytes)
         options->sample_bytes = USUAL_SAMPLE_BYTES;
 
     const char *misuse = find_misuse(options, session);
 
-    return !misuse || command_misused(invocation, error, "%s", misuse);
+    if (misuse)
+        return command_misused(invocation, error, "%s", misuse);
+    if (options->in_kernel && options->command) {
+        error_set(error, "--kernel does not start commands");
+        return error_fix(error, "Start it yourself, and give its process id with -p.");
+    }
+    if (options->pid && !options->unpins && kill(options->pid, 0) != 0 && errno == ESRCH)
+        return error_set(error, "there is no process %d", options->pid);
+    return true;
 }
 
 static bool take_snapshot(struct run *run, struct snapshot *snapshot, struct error *error)
@@ -188,8 +202,8 @@ static bool on_turn(void *context, struct error *error)
 {
     struct run *run = context;
 
-    if (run->tracker->turn && !run->tracker->turn(run->tracking))
-        session_stop(run->session);
+    if (run->tracker->turn)
+        run->tracker->turn(run->tracking);
     return clock_now_ns() < MAX(history_next_sample_ns(&run->history), run->rest_until_ns) ||
            extend_history(run, error);
 }
@@ -199,6 +213,17 @@ static bool on_interval(void *context, struct error *error)
     return write_report(context, false, error);
 }
 
+/* Ctrl-C reaches the command too, which is no failure of its. */
+static int status_of_command(const struct follower *follower)
+{
+    const struct followed *command = follower->targets.count ? follower->targets.items[0] : NULL;
+
+    if (!command || !command->is_command || !command->has_exited || interrupts_count())
+        return 0;
+    return WIFSIGNALED(command->wait_status) ? STATUS_FOR_SIGNALS + WTERMSIG(command->wait_status)
+                                             : WEXITSTATUS(command->wait_status);
+}
+
 static bool track(struct run *run, struct error *error)
 {
     const struct notifier *notifier = session_host(run->session)->notifier;
@@ -206,7 +231,7 @@ static bool track(struct run *run, struct error *error)
                                   .interval = on_interval};
     struct error later;
 
-    if (!run->tracker->start(run->tracking, error) || !session_start(run->session, &hooks, error))
+    if (!run->tracker->start(run->tracking, error))
         return false;
     history_open(&run->history, run->tracker, run->tracking);
     if (run->options->in_kernel)
@@ -214,9 +239,10 @@ static bool track(struct run *run, struct error *error)
     else if (run->options->pid)
         notice(notifier, "tracking process %d; Ctrl-C to report", run->options->pid);
 
-    bool ok = session_run(run->session, error);
+    bool ok = session_start(run->session, &hooks, error) && session_run(run->session, error);
 
-    run->status = run->tracker->stop(run->tracking);
+    run->status = status_of_command(session_host(run->session)->follower);
+    run->tracker->stop(run->tracking);
     session_await_debug_files(run->session);
     /* What has been gathered is worth having, whatever went wrong. */
     return write_report(run, true, ok ? error : &later) && ok;
@@ -225,20 +251,17 @@ static bool track(struct run *run, struct error *error)
 static bool run_leaks(struct invocation *invocation, struct error *error)
 {
     const struct leaks_options *options = &((struct settings *)invocation->settings)->options;
-    struct session_settings settings = invocation->session;
+    const struct notifier *notifier = invocation->session.notifier;
 
     if (!complete_options(invocation, error))
         return false;
     if (options->pins || options->unpins)
-        return options->pins ? kernel_tracker_pin(options, settings.notifier, error)
-                             : kernel_tracker_unpin(settings.notifier, error);
+        return options->pins ? kernel_tracker_pin(options, notifier, error)
+                             : kernel_tracker_unpin(notifier, error);
     if (!stack_report_check_path(options->flamegraph_path, error))
         return false;
-    settings.commands.count = 0;
-    if (!options->in_kernel)
-        settings.pids.count = 0;
 
-    struct run run = {session_open(&settings, error), options,
+    struct run run = {session_open(&invocation->session, error), options,
                       options->in_kernel ? &kernel_tracker : &native_tracker};
 
     if (!run.session)
@@ -247,11 +270,9 @@ static bool run_leaks(struct invocation *invocation, struct error *error)
 
     bool ok = track(&run, error);
 
-    /* Ctrl-C reaches the command too, which is no failure of its. */
-    if (ok && run.found_leaks && options->error_exitcode)
-        invocation->status = (int)options->error_exitcode;
-    else if (ok && !interrupts_count())
-        invocation->status = run.status;
+    if (ok)
+        invocation->status =
+            run.found_leaks && options->error_exitcode ? (int)options->error_exitcode : run.status;
     run.tracker->close(run.tracking);
     history_close(&run.history);
     session_close(run.session);

@@ -99,6 +99,8 @@ struct session {
     bool has_started;  /* providers may have changed targets */
     bool is_listening; /* for threads that ask for probes */
     bool is_looping;
+    bool has_seen_interrupt;
+    uint64_t grace_start_ns; /* 0 unless it seemed to have reached the commands too */
     bool is_stopping;
     bool is_refreshing;
     bool has_failed; /* where no error could be returned */

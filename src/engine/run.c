@@ -247,7 +247,7 @@ static bool turn(struct session *session, struct schedule *schedule, struct erro
         return false;
     session->is_stopping |= now_ns >= schedule->end_ns;
     if (hooks->interval && is_due(&schedule->interval_ns, hooks->interval_ns, now_ns) &&
-        !session->is_stopping && !hooks->interval(hooks->context, error))
+        !session->is_stopping && !interrupts_count() && !hooks->interval(hooks->context, error))
         return false;
     session_send(session);
     return true;
@@ -278,7 +278,7 @@ static bool loop(struct session *session, struct error *error)
     session_send(session);
     if (!should_end(session))
         targets_release(session);
-    while (!should_end(session))
+    while (!should_end(session) || targets_need_time(session))
         if (!turn(session, &schedule, error))
             return false;
     if (session->has_failed)

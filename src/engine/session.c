@@ -239,11 +239,6 @@ void session_write(struct session *session, const char *bytes, size_t length)
         session_flush(session);
 }
 
-void session_stop(struct session *session)
-{
-    session->is_stopping = true;
-}
-
 int session_exit_status(const struct session *session)
 {
     return session->control.state ? (int)(uint32_t)session->control.state->exit_status : 0;

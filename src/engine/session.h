@@ -36,7 +36,7 @@ struct pids {
 enum session_following {
     FOLLOWING_TARGETS, /* it ends with them */
     FOLLOWING_FAMILY,  /* it ends with the last related process, so it outlasts daemon() */
-    FOLLOWING_HELD,    /* the same, and commands are followed with HOLD_FOREVER */
+    FOLLOWING_HELD, /* the same, and commands are followed with HOLD_FOREVER and get time to end */
 };
 
 /* What the session borrows until it is closed. A zeroed field means none, or the default. */
@@ -46,6 +46,7 @@ struct session_settings {
     struct strings options;  /* "name" or "name=value", as for -x */
     const char *output_path; /* -o, in place of standard output */
     bool appends_output;
+    bool owns_output; /* so commands write their own to standard error */
     uint64_t duration_ns;
     double max_overhead_percent;
     enum session_following following;
@@ -167,9 +168,6 @@ bool session_print_aggregations(struct session *session, struct error *error);
 
 /* Writes to -o or standard output, in order with the records. A closed output ends the run. */
 void session_write(struct session *session, const char *bytes, size_t length);
-
-/* Ends the run after this turn. */
-void session_stop(struct session *session);
 
 /* The argument of the script's exit(), or 0. */
 int session_exit_status(const struct session *session);

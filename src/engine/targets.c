@@ -7,8 +7,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "engine/interrupts.h"
 #include "inject/ptracer.h"
+
+#define INTERRUPT_GRACE_NS (5 * NS_PER_SECOND)
+#define SIGNAL_TRAVEL_NS (10 * NS_PER_MS) /* to the rest of a process group */
 
 enum {
     TERMINATION_GRACE_MS = 2000,
@@ -27,7 +31,7 @@ static void on_exited(void *context, struct followed *followed)
 
 static struct followed *start(struct session *session, const char *line, struct error *error)
 {
-    struct launch_command command = {0};
+    struct launch_command command = {.writes_to_stderr = session->settings.owns_output};
     struct followed *target = launch_command_parse(&command, line, error)
                                   ? ptracer_start(session->host.ptracer, &command, error)
                                   : NULL;
@@ -79,6 +83,38 @@ void targets_turn(struct session *session)
     ptracer_turn(session->host.ptracer);
     follower_turn(session->host.follower);
     session->is_stopping |= have_all_exited(session);
+}
+
+/* The ptracer sees no signal that is still on its way, nor one that a signalfd has taken. */
+static bool were_interrupted_too(const struct follower *follower)
+{
+    if (!interrupts_are_unattended() && tcgetpgrp(STDERR_FILENO) == getpgrp())
+        return true;
+    clock_sleep_ns(SIGNAL_TRAVEL_NS);
+    vector_for_each(followed, &follower->all)
+        if ((*followed)->is_related && (*followed)->process &&
+            (process_has_signal((*followed)->process, "ShdPnd", SIGINT) ||
+             process_has_signal((*followed)->process, "ShdPnd", SIGTERM)))
+            return true;
+    return false;
+}
+
+bool targets_need_time(struct session *session)
+{
+    if (session->settings.following != FOLLOWING_HELD || session->settings.commands.count == 0 ||
+        interrupts_count() != 1 || have_all_exited(session))
+        return false;
+    if (!session->has_seen_interrupt) {
+        session->has_seen_interrupt = true;
+        if (were_interrupted_too(session->host.follower))
+            session->grace_start_ns = clock_now_ns();
+        return true; /* for the ptracer to see the signals that have come */
+    }
+
+    uint64_t asked_ns =
+        MAX(session->grace_start_ns, ptracer_asked_to_end_ns(session->host.ptracer));
+
+    return asked_ns && clock_now_ns() - asked_ns < INTERRUPT_GRACE_NS;
 }
 
 static void send_signal(const struct followed *command, int number)

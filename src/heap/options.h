@@ -30,7 +30,6 @@ struct leaks_options {
     bool shows_runtime;
     bool as_json;
     bool as_folded;
-    bool owns_output; /* so the -c command writes its own to standard error */
     const char *flamegraph_path;
     uint64_t error_exitcode;
 };

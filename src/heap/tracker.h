@@ -25,11 +25,11 @@ struct tracker {
     /* When it returns, allocations are being seen. A -c command is still held. */
     bool (*start)(void *self, struct error *);
 
-    /* Optional. On every turn of the session's loop. False when nothing is left to track. */
-    bool (*turn)(void *self);
+    /* Optional. On every turn of the session's loop. */
+    void (*turn)(void *self);
 
-    /* Ends tracking, before the last count. Returns the -c command's exit status. */
-    int (*stop)(void *self);
+    /* Ends tracking, before the last count. */
+    void (*stop)(void *self);
 
     /* Counts every outstanding block, names their processes, and notes what was dropped. */
     bool (*count)(void *self, struct snapshot *, struct error *);

@@ -210,6 +210,8 @@ static _Noreturn void become_command(int channel, const struct launch_command *c
     int number;
 
     inherited_signals_restore();
+    if (command->writes_to_stderr)
+        dup2(STDERR_FILENO, STDOUT_FILENO);
     if (read(channel, &go, 1) == 1) {
         execvp(command->path, (char *const *)command->words.items);
         number = errno;

@@ -18,8 +18,9 @@
 /* A command that has not started. A zeroed one is empty. */
 struct launch_command {
     struct arena arena;
-    struct strings words; /* the program first, and NULL last */
-    const char *path;     /* of the program, found through PATH */
+    struct strings words;  /* the program first, and NULL last */
+    const char *path;      /* of the program, found through PATH */
+    bool writes_to_stderr; /* in place of standard output */
 };
 
 /* Splits a line as a shell would at spaces, quotes and backslashes, but expands nothing. */

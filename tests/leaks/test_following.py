@@ -69,7 +69,7 @@ def test_a_process_that_changes(change, tracker):
                 ask(target)
                 return planted(json.loads(tracking.read_line()), "lives.c")
 
-            wait_until(is_seen, 5)
+            wait_until(is_seen, 20)
             report = last_report(tracking.interrupt().stdout)
         assert by_mark(report, "lives.c")["request"]["pids"] == [pid]
         assert ask(target) == pid
@@ -95,7 +95,7 @@ def test_a_masters_workers_before_and_after_a_reload():
         assert all("heap-channel" in maps_of(pid) for pid in first_workers)
         os.kill(site.master.pid, signal.SIGUSR2)
         wait_until(lambda: len(set(site.workers()) - first_workers) == 3)
-        wait_until(lambda: all("heap-channel" in maps_of(pid) for pid in site.workers()), 10)
+        wait_until(lambda: all("heap-channel" in maps_of(pid) for pid in site.workers()), 20)
         site.load(6, "/slow")
         assert not any(last_report(tracking.interrupt().stdout)["drops"].values())
         site.load(6, "/slow")

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "heap/blocks/live_heap.h"
-#include "heap/lineage.h"
 #include "heap/trackers/native/allocators.h"
+#include "process/follower.h"
 
 struct span {
     uint64_t start;

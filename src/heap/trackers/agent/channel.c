@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
-/* A fork that the watcher has not found by then has gone, or has left the family. */
+/* A fork that the follower has not found by then has gone, or has left the family. */
 #define STRAY_PATIENCE_NS (3 * NS_PER_SECOND)
 #define STACK_WORDS_BYTES (HEAP_STACK_WORDS * sizeof(uint64_t))
 

@@ -288,7 +288,7 @@ static bool agent_inherit(void *self, const struct family_member *parent,
     const struct mapping *mapping =
         process_mapping_at(child->process, attachment->channel->address);
 
-    /* The watcher may find a child that was forked just before the agent came. */
+    /* The follower may find a child that was forked just before the agent came. */
     if (!mapping || !strstr(mapping->path, HEAP_CHANNEL_NAME))
         return agent_attach(self, child, error);
     child->stack_base = parent->stack_base;
@@ -344,7 +344,7 @@ static bool has_members(const struct channel *channel)
     return false;
 }
 
-/* It may have run another program since the watcher last looked. */
+/* It may have run another program since the follower last looked. */
 static void uninstall(struct agent_sensing *sensing, struct family_member *member,
                       struct channel *channel)
 {

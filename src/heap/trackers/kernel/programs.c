@@ -1,8 +1,6 @@
 /* Loads and attaches the kernel leak tracker. */
 #include "heap/trackers/kernel/programs.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -104,12 +102,6 @@ bool kernel_programs_open(struct kernel_programs *programs, const struct leaks_o
 {
     LIBBPF_OPTS(bpf_object_open_opts, open_options, .object_name = "sonde_leaks");
 
-    if (options->command) {
-        error_set(error, "--kernel does not start commands");
-        return error_fix(error, "Start it yourself, and give its process id with -p.");
-    }
-    if (options->pid && kill(options->pid, 0) != 0 && errno == ESRCH)
-        return error_set(error, "there is no process %d", options->pid);
     if (!kernel_check_privileges(error) || !kernel_require(FEATURE_BTF, error))
         return false;
     programs->object = bpf_object__open_mem(embedded_kernel_tracker.data,

@@ -60,14 +60,13 @@ static bool start_tracker(void *self, struct error *error)
                                 error);
 }
 
-static int stop_tracker(void *self)
+static void stop_tracker(void *self)
 {
     struct kernel_leaks *leaks = self;
     const struct host_target *target = host_find_target(leaks->host, leaks->options->pid);
 
     if (target && target->has_exited)
         clock_sleep_ns(SETTLING_NS);
-    return 0;
 }
 
 static bool read_stack(struct kernel_leaks *leaks, uint64_t id, struct kernel_stack *out)

@@ -1,11 +1,14 @@
-/* Keeps a member for each process that the lineage tells of, and scans those that end. */
+/* Keeps a member for each process that the follower tells of, and scans those that end. */
 #include "heap/trackers/native/family.h"
 
 #include <errno.h>
+#include <string.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "heap/reach/reach.h"
 #include "heap/report/frames.h"
+#include "inject/ptracer.h"
 
 enum {
     NAMED_FAILURES = 5,
@@ -15,21 +18,20 @@ enum {
 static struct family_member *find_member(const struct family *family, pid_t pid)
 {
     vector_for_each(member, &family->members)
-        if ((*member)->process->pid == pid)
+        if ((*member)->pid == pid)
             return *member;
     return NULL;
 }
 
-static struct family_member *new_member(struct family *family, pid_t pid, struct error *error)
+static struct family_member *new_member(struct process *process, struct error *error)
 {
-    struct process *process = processes_get(family->host->processes, pid, error);
-
-    if (!process || !process_refresh(process, error))
+    if (!process_refresh(process, error))
         return NULL;
 
     struct family_member *member = memory_alloc(sizeof(*member));
 
-    *member = (struct family_member){process, memory_alloc(sizeof(struct live_heap))};
+    *member = (struct family_member){process, process->pid,
+                                     .live_heap = memory_alloc(sizeof(struct live_heap))};
     return member;
 }
 
@@ -49,18 +51,21 @@ void family_free_members(struct family_members *members)
     vector_close(members);
 }
 
-static void keep_members(struct family_members *members, struct table *processes,
-                         struct table *stack_bases)
+static void keep_stacks(const struct family_members *members, struct table *stack_bases)
 {
-    vector_for_each(member, members) {
-        *table_put(processes, (const void *)&(*member)->process, sizeof((*member)->process)) =
-            *member;
+    vector_for_each(member, members)
         *table_put(stack_bases, &(*member)->stack_base, sizeof((*member)->stack_base)) = *member;
-    }
+}
+
+static void keep_processes(const struct followed_list *list, struct table *processes)
+{
+    vector_for_each(each, list)
+        *table_put(processes, (const void *)&(*each)->process, sizeof((*each)->process)) = *each;
 }
 
 void family_sweep(struct family *family)
 {
+    struct host *host = family->host;
     struct table processes = {0};
     struct table stack_bases = {0};
 
@@ -69,15 +74,13 @@ void family_sweep(struct family *family)
         MAX(family->members.count + family->departed.count, (size_t)FEWEST_FOR_A_SWEEP))
         return;
     family->unswept = 0;
-    keep_members(&family->members, &processes, &stack_bases);
-    keep_members(&family->departed, &processes, &stack_bases);
-    vector_for_each(watched, &family->watcher.watched)
-        *table_put(&processes, (const void *)&watched->process, sizeof(watched->process)) = watched;
-    vector_for_each(ignored, &family->watcher.ignored)
-        *table_put(&processes, (const void *)ignored, sizeof(*ignored)) = *ignored;
+    keep_stacks(&family->members, &stack_bases);
+    keep_stacks(&family->departed, &stack_bases);
+    keep_processes(&host->follower->all, &processes);
+    keep_processes(&host->follower->targets, &processes);
     /* The stacks that BPF has walked refer to their processes. */
-    if (!family->host->uses_map(family->host, STACKS_MAP_NAME))
-        processes_sweep(family->host->processes, &processes);
+    if (!host->uses_map(host, STACKS_MAP_NAME))
+        processes_sweep(host->processes, &processes);
     if (family->sensor->sweep)
         family->sensor->sweep(family->sensing, &stack_bases);
     table_close(&processes);
@@ -107,19 +110,22 @@ void family_detach(struct family *family, struct family_member *member, enum dep
     member->is_attached = false;
 }
 
-static void dismiss(struct family *family, pid_t pid, enum departure departure)
+static void dismiss(struct family *family, struct followed *followed, enum departure departure)
 {
-    struct family_member *member = find_member(family, pid);
+    struct family_member *member = find_member(family, followed->pid);
 
+    vector_remove(&family->newcomers, followed);
     family->unswept++;
     if (!member)
         return;
     family_detach(family, member, departure);
     vector_remove(&family->members, member);
     live_heap_drop_inherited(member->live_heap);
+    memcpy(member->name, member->process->name, sizeof(member->name));
+    member->process = NULL;
 
     /* A -p process's children are not scanned, so what they held at their end says nothing. */
-    if (departure == MEMBER_ENDED && (family->options->command || pid == family->options->pid) &&
+    if (departure == MEMBER_ENDED && (family->options->command || followed->is_target) &&
         !live_heap_is_empty(member->live_heap))
         vector_push(&family->departed, member);
     else
@@ -132,16 +138,15 @@ static void report_untracked(struct family *family, pid_t pid, const struct erro
         notice(family->notifier, "process %d is not tracked: %s", pid, error->message);
 }
 
-bool family_track(struct family *family, pid_t pid, struct error *error)
+bool family_track(struct family *family, const struct followed *followed, struct error *error)
 {
-    struct family_member *member = new_member(family, pid, error);
+    struct family_member *member = new_member(followed->process, error);
 
-    /* The watcher may find a program before its libraries are there. */
-    bool can_check = family->options->command != NULL;
-
-    if (member && (!can_check || allocators_check(&family->allocators, member->process, error)) &&
+    /* Unless it is held, its libraries may be yet to come. */
+    if (member &&
+        (!followed->is_held || allocators_check(&family->allocators, member->process, error)) &&
         family->sensor->attach(family->sensing, member, error)) {
-        member->live_heap_is_whole = family->options->command && !family->options->sample_bytes;
+        member->live_heap_is_whole = followed->is_held && !family->options->sample_bytes;
         admit(family, member);
         return true;
     }
@@ -149,27 +154,55 @@ bool family_track(struct family *family, pid_t pid, struct error *error)
     return false;
 }
 
-static void on_replaced(void *context, pid_t pid)
-{
-    dismiss(context, pid, MEMBER_REPLACED);
-}
-
-static void on_executed(void *context, pid_t pid, const struct error *failure)
+void family_track_newcomers(struct family *family, uint64_t age_ns)
 {
     struct error error;
 
-    if (failure || !family_track(context, pid, &error))
-        report_untracked(context, pid, failure ? failure : &error);
+    for (size_t i = family->newcomers.count; i-- > 0;) {
+        struct followed *newcomer = family->newcomers.items[i];
+
+        if (clock_now_ns() - newcomer->since_ns < age_ns)
+            continue;
+        family->newcomers.items[i] = family->newcomers.items[--family->newcomers.count];
+        if (!family_track(family, newcomer, &error))
+            report_untracked(family, newcomer->pid, &error);
+    }
 }
 
-static void on_forked(void *context, pid_t parent_pid, pid_t pid)
+static bool is_newcomer(const struct family *family, const struct followed *followed)
+{
+    vector_for_each(newcomer, &family->newcomers)
+        if (*newcomer == followed)
+            return true;
+    return false;
+}
+
+static void on_replaced(void *context, struct followed *followed)
+{
+    dismiss(context, followed, MEMBER_REPLACED);
+}
+
+static void on_executed(void *context, struct followed *followed, const struct error *failure)
 {
     struct family *family = context;
-    const struct family_member *parent = find_member(family, parent_pid);
+    struct error error;
+
+    if (!failure && !followed->is_held)
+        vector_push(&family->newcomers, followed);
+    else if (failure || !family_track(family, followed, &error))
+        report_untracked(family, followed->pid, failure ? failure : &error);
+}
+
+static void on_forked(void *context, const struct followed *forker, struct followed *followed)
+{
+    struct family *family = context;
+    const struct family_member *parent = find_member(family, forker->pid);
     struct error error;
     struct family_member *child =
-        parent && parent->is_attached ? new_member(family, pid, &error) : NULL;
+        parent && parent->is_attached ? new_member(followed->process, &error) : NULL;
 
+    if (is_newcomer(family, forker))
+        vector_push(&family->newcomers, followed);
     if (!child)
         return;
     /* The scan at its exit must know the parent's blocks, which may point to its own. */
@@ -183,7 +216,7 @@ static void on_forked(void *context, pid_t parent_pid, pid_t pid)
     if (family->sensor->inherit(family->sensing, parent, child, &error)) {
         admit(family, child);
     } else {
-        report_untracked(family, pid, &error);
+        report_untracked(family, child->pid, &error);
         free_member(child);
     }
 }
@@ -211,10 +244,10 @@ static enum mapping_use use_of_mapping(void *context, const struct block *mappin
     return use;
 }
 
-static void on_ending(void *context, pid_t pid, const struct last_threads *threads)
+static void on_exiting(void *context, struct followed *followed, const struct last_threads *threads)
 {
     struct family *family = context;
-    struct family_member *member = find_member(family, pid);
+    struct family_member *member = find_member(family, followed->pid);
     struct error error;
 
     if (!member)
@@ -236,20 +269,28 @@ static void on_ending(void *context, pid_t pid, const struct last_threads *threa
         notice(family->notifier, "can't tell which blocks were lost: %s", error.message);
 }
 
-static void on_ended(void *context, pid_t pid)
+static void on_exited(void *context, struct followed *followed)
 {
-    dismiss(context, pid, MEMBER_ENDED);
+    dismiss(context, followed, MEMBER_ENDED);
 }
 
-struct lineage_observer family_observer(struct family *family)
+void family_follow(struct family *family)
 {
-    return (struct lineage_observer){family,      on_forked, on_replaced,
-                                     on_executed, on_ending, on_ended};
+    follower_listen(family->host->follower, &(struct follower_listener){
+                                                .context = family,
+                                                .forked = on_forked,
+                                                .replaced = on_replaced,
+                                                .executed = on_executed,
+                                                .exiting = on_exiting,
+                                                .exited = on_exited,
+                                            });
+    if (family->options->pid)
+        follower_widen(family->host->follower, FOLLOW_WORKERS);
 }
 
 bool family_hold(struct family *family, const struct family_member *member, struct error *error)
 {
-    if (family->options->command && !follower_hold(&family->follower, member->process->pid, error))
+    if (!ptracer_hold(family->host->ptracer, member->pid, error))
         return false;
     errno = ESRCH;
     return member->is_attached || error_set_errno(error, "can't hold the program");
@@ -257,6 +298,5 @@ bool family_hold(struct family *family, const struct family_member *member, stru
 
 void family_release(struct family *family, const struct family_member *member)
 {
-    if (family->options->command)
-        follower_release(&family->follower, member->process->pid);
+    ptracer_release(family->host->ptracer, member->pid);
 }

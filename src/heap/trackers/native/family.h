@@ -12,16 +12,17 @@
 
 #include "heap/blocks/live_heap.h"
 #include "heap/blocks/losses.h"
-#include "heap/follower.h"
 #include "heap/tracker.h"
 #include "heap/trackers/native/allocators.h"
-#include "heap/watcher.h"
+#include "process/follower.h"
 
 struct family;
 
 /* One run of one program in one process. */
 struct family_member {
-    struct process *process;
+    struct process *process; /* NULL once it has departed */
+    pid_t pid;
+    char name[sizeof(((struct process *)0)->name)]; /* at its departure */
     struct live_heap *live_heap;
     uint64_t stack_base;
     bool live_heap_is_whole; /* it has been kept since the program started */
@@ -77,31 +78,32 @@ struct family {
     struct host *host;
     const struct notifier *notifier;
     struct allocators allocators;
-    struct follower follower; /* for -c */
-    struct watcher watcher;   /* for -p */
 
     const struct sensor *sensor;
     void *sensing;
     struct family_members members;
-    struct family_members departed;  /* whose blocks stay in the report */
-    struct family_members discarded; /* freed when no caller can still hold one */
-    size_t unswept;                  /* programs that have ended since the last sweep */
-    bool has_released_command;
+    struct family_members departed;      /* whose blocks stay in the report */
+    struct family_members discarded;     /* freed when no caller can still hold one */
+    VECTOR(struct followed *) newcomers; /* whose programs are too young to be worth stopping */
+    size_t unswept;                      /* programs that have ended since the last sweep */
     struct losses losses;
 
     pthread_mutex_t lock;
     int wake_fd; /* by which the other thread has the session take a turn */
-    int child_fd;
     uint64_t next_settle_ns;
     pthread_t drain_thread;
     bool is_draining;
     bool is_loading; /* one dlopen, which may be waiting, is often followed by more */
 };
 
-struct lineage_observer family_observer(struct family *family);
+/* From now on the family keeps up with the follower, and a -p process's workers are newcomers. */
+void family_follow(struct family *family);
+
+/* Adds members for the newcomers that have run for `age_ns`. */
+void family_track_newcomers(struct family *family, uint64_t age_ns);
 
 /* Adds a member for the program that the process runs now. */
-bool family_track(struct family *family, pid_t pid, struct error *error);
+bool family_track(struct family *family, const struct followed *followed, struct error *error);
 
 /* Brings the live heaps up to date. */
 void family_settle(struct family *family);
@@ -114,7 +116,7 @@ void family_sweep(struct family *family);
 void family_free_members(struct family_members *members);
 
 /*
- * Before and after stopped_open, which can't stop threads that the follower traces. Holding fails
+ * Before and after stopped_open, which can't stop threads that the ptracer traces. Holding fails
  * if the member is detached meanwhile.
  */
 bool family_hold(struct family *family, const struct family_member *member, struct error *error);
