@@ -233,7 +233,7 @@ int mapping_open_found(const struct process *process, const struct found_mapping
 {
     char path[PATH_MAX];
 
-    snprintf(path, sizeof(path), "%s/map_files/%" PRIx64 "-%" PRIx64, process->directory,
+    snprintf(path, sizeof(path), "%s/map_files/%" PRIx64 "-%" PRIx64, process->memory_directory,
              found->address, found->address + found->size);
     int fd = open(path, flags | O_CLOEXEC | O_NONBLOCK);
 

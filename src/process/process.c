@@ -173,14 +173,28 @@ bool process_may_have_shadow_stack(const struct process *process)
     return may_have;
 }
 
-int process_copy_descriptor(const struct process *process, int number)
+static int copy_descriptor_of(pid_t task, unsigned pidfd_flags, int number)
 {
-    int handle = (int)syscall(SYS_pidfd_open, process->pid, 0);
+    int handle = (int)syscall(SYS_pidfd_open, task, pidfd_flags);
     int fd = handle < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, handle, number, 0);
     int cause = errno;
 
     file_close(&handle);
     errno = cause;
+    return fd;
+}
+
+int process_copy_descriptor(const struct process *process, int number)
+{
+    struct process_ids threads = {0};
+    int fd = copy_descriptor_of(process->pid, 0, number);
+
+    /* A first thread that has ended has no descriptors. O_EXCL is Linux 6.9's PIDFD_THREAD. */
+    if (fd < 0 && !string_equals(process->directory, process->memory_directory))
+        process_list_threads(process, &threads);
+    for (size_t i = 0; fd < 0 && i < threads.count; i++)
+        fd = copy_descriptor_of(threads.items[i], O_EXCL, number);
+    vector_close(&threads);
     return fd;
 }
 

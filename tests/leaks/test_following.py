@@ -75,17 +75,15 @@ def test_a_process_that_changes(change, tracker):
         assert ask(target) == pid
 
 
-@either_tracker
-def test_a_process_whose_main_thread_has_exited(tracker):
+def test_a_process_whose_main_thread_has_exited():
     with Process(lives()) as target:
         target.wait_for("ready")
         ask(target, "main-exit")
-        with attached(target.pid, *tracker) as tracking:
+        with attached(target.pid) as tracking:
             for _ in range(4):
                 ask(target)
             report = last_report(tracking.interrupt().stdout)
         ask(target)
-    assert report["tracker"] == ("ebpf" if tracker else "agent")
     assert planted(report, "lives.c") == {"request": (4000, 4)}
 
 

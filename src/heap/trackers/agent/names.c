@@ -14,7 +14,7 @@ static int open_library(const struct process *process, const char *path)
     char directory[PATH_MAX] = "";
     char whole[2 * PATH_MAX];
 
-    snprintf(link, sizeof(link), "%s/cwd", process->directory);
+    snprintf(link, sizeof(link), "%s/cwd", process->memory_directory);
     if (path[0] != '/' && readlink(link, directory, sizeof(directory) - 1) < 0)
         return -1;
     snprintf(whole, sizeof(whole), "%s/%s", directory, path);
