@@ -6,6 +6,7 @@
 #include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -32,7 +33,6 @@ struct thread_group {
     pid_t pid;
     struct followed *followed;
     struct launch launch;
-    size_t live_tasks;
     struct last_threads last;
     uint64_t ending_since_ns;
     bool can_trace; /* its program calls ptrace, as gdb and strace do */
@@ -86,12 +86,6 @@ static struct thread_group *add_group(struct ptracer *ptracer, struct followed *
     if (ptracer->is_killing)
         kill(group->pid, SIGKILL);
     return group;
-}
-
-static void join(struct task *task, struct thread_group *group)
-{
-    task->group = group;
-    group->live_tasks++;
 }
 
 static void resume(struct task *task, int signal_number)
@@ -226,13 +220,6 @@ static unsigned long event_message(const struct task *task)
     return message;
 }
 
-static void mark_exited(struct task *task)
-{
-    if (task->group && !task->has_exited)
-        task->group->live_tasks--;
-    task->has_exited = true;
-}
-
 static void remove_group(struct ptracer *ptracer, struct thread_group *group)
 {
     table_for_each(entry, &ptracer->tasks) {
@@ -256,7 +243,6 @@ static void on_death(struct ptracer *ptracer, pid_t tid, int wait_status)
         followed->wait_status = wait_status;
     if (!task)
         return;
-    mark_exited(task);
     if (task->group && task->group->pid == tid) {
         remove_group(ptracer, task->group);
         follower_note_exited(ptracer->follower, followed);
@@ -280,7 +266,7 @@ static void on_new_task(struct ptracer *ptracer, struct task *parent, int event)
     if (!is_thread)
         group = add_group(ptracer, follower_note_fork(ptracer->follower, group->followed, tid,
                                                       event == PTRACE_EVENT_VFORK));
-    join(child, group);
+    child->group = group;
     child->group->can_trace = parent->group->can_trace;
     if (!is_thread && parent->group->can_trace)
         parent->watched_stops = child->watched_stops = WATCHED_STOPS;
@@ -301,7 +287,6 @@ static void on_exec(struct ptracer *ptracer, struct task *task)
     followed->has_lost_first_thread = former_tid != task->tid;
     task->has_exited = task->is_detached = false;
     task->watched_stops = 0;
-    group->live_tasks = 1;
     group->last.count = 0;
     group->launch = (struct launch){.pid = task->tid};
     follower_note_replaced(ptracer->follower, followed);
@@ -323,7 +308,7 @@ static void on_exit_stop(struct task *task)
     struct thread_registers registers;
     bool ends_process = WIFSIGNALED(event_message(task));
 
-    mark_exited(task);
+    task->has_exited = true;
     if (thread_get_registers(task->tid, &registers)) {
         long call = thread_system_call_number(&registers);
 
@@ -478,6 +463,29 @@ static void settle_tasks(struct ptracer *ptracer)
     set_signal_mask(ptracer);
 }
 
+/* The death of a first thread is not told before all others', and it may skip its exit stop. */
+static bool has_left_memory(pid_t tid)
+{
+    char byte;
+
+    return process_vm_readv(tid, &(struct iovec){&byte, 1}, 1, &(struct iovec){NULL, 1}, 1, 0) <
+               0 &&
+           errno == ESRCH;
+}
+
+/* Until then, /proc may show the memory through a thread that is about to lose it. */
+static bool have_others_gone(const struct ptracer *ptracer, const struct thread_group *group)
+{
+    table_for_each(entry, &ptracer->tasks) {
+        const struct task *task = entry->value;
+
+        if (task->group == group && task->tid != group->last.held_tid &&
+            !has_left_memory(task->tid))
+            return false;
+    }
+    return true;
+}
+
 void ptracer_turn(struct ptracer *ptracer)
 {
     struct signalfd_siginfo signal;
@@ -496,8 +504,8 @@ void ptracer_turn(struct ptracer *ptracer)
     vector_for_each(item, &ptracer->groups) {
         struct thread_group *group = *item;
 
-        if (!group->last.held_tid ||
-            (group->live_tasks > 0 && clock_now_ns() - group->ending_since_ns < PATIENCE_NS))
+        if (!group->last.held_tid || (!have_others_gone(ptracer, group) &&
+                                      clock_now_ns() - group->ending_since_ns < PATIENCE_NS))
             continue;
         follower_note_exiting(ptracer->follower, group->followed, &group->last);
         resume(task_of(ptracer, group->last.held_tid), 0);
@@ -522,7 +530,7 @@ struct followed *ptracer_start(struct ptracer *ptracer, const struct launch_comm
     struct task *task = task_of(ptracer, launch.pid);
 
     target->is_command = target->is_traced = target->is_held = task->is_held = true;
-    join(task, add_group(ptracer, target));
+    task->group = add_group(ptracer, target);
     task->group->launch = launch;
     set_signal_mask(ptracer);
     return target;

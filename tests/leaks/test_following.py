@@ -57,6 +57,11 @@ def test_a_command_that_changes(changes, tracker):
     assert lost_after(lives(), changes.split(), *tracker) == (3000, 3)
 
 
+def test_an_exit_that_races_with_the_main_threads_is_scanned():
+    for _ in range(12):
+        assert lost_after(lives(), ["main-exit"]) == (3000, 3)
+
+
 @either_tracker
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_process_that_changes(change, tracker):
