@@ -2,29 +2,22 @@
 #include "base/clock.h"
 
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/file.h"
+#include "base/procfs.h"
 
 static int64_t own_offset_ns;
 
 int64_t clock_offset_ns(const char *process_directory)
 {
-    char path[64];
     struct text offsets = {0};
-    struct error ignored; /* the kernel has no such namespaces */
-    char *field = NULL;
-    int64_t offset_ns = 0;
+    char *rest;
 
-    snprintf(path, sizeof(path), "%s/timens_offsets", process_directory);
-    if (file_read(path, &offsets, &ignored))
-        field = strstr(text_string(&offsets), "monotonic");
-    if (field) {
-        offset_ns = strtoll(field + strlen("monotonic"), &field, 10) * (int64_t)NS_PER_SECOND;
-        offset_ns += strtoll(field, NULL, 10);
-    }
+    procfs_read(&offsets, "%s/timens_offsets", process_directory);
+
+    int64_t seconds = strtoll(procfs_field(&offsets, "monotonic"), &rest, 10);
+    int64_t offset_ns = seconds * (int64_t)NS_PER_SECOND + strtoll(rest, NULL, 10);
+
     text_close(&offsets);
     return offset_ns;
 }

@@ -4,9 +4,6 @@
 #include <errno.h>
 #include <linux/capability.h>
 #include <linux/perf_event.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,6 +11,7 @@
 #include <bpf/btf.h>
 
 #include "base/file.h"
+#include "base/procfs.h"
 
 /* A program that does nothing, or -1 with errno set. */
 static int load_empty(enum bpf_prog_type type, unsigned attach_type, unsigned flags, int btf_id)
@@ -173,25 +171,9 @@ const char *kernel_feature_name(enum kernel_feature feature)
     return features[feature].name;
 }
 
-/* The start of a small file, or "" if it can't be read. */
-static const char *read_setting(const char *path, char *buffer, size_t size)
-{
-    struct text text = {0};
-    struct error ignored;
-
-    file_read(path, &text, &ignored);
-    snprintf(buffer, size, "%s", text_string(&text));
-    text_close(&text);
-    return buffer;
-}
-
 int kernel_event_source(const char *name)
 {
-    char path[128];
-    char type[16];
-
-    snprintf(path, sizeof(path), "/sys/bus/event_source/devices/%s/type", name);
-    return read_setting(path, type, sizeof(type))[0] ? (int)strtol(type, NULL, 10) : -1;
+    return (int)procfs_number("", -1, "/sys/bus/event_source/devices/%s/type", name);
 }
 
 bool kernel_has_capability(int capability)
@@ -230,17 +212,13 @@ bool kernel_check_privileges(struct error *error)
 
 bool kernel_explain_refusal(struct error *error)
 {
-    char setting[128];
-
     if (error->number != EPERM && error->number != EACCES)
         return false;
     if (missing_capabilities())
         return error_fix(error, "%s is missing. %s", missing_capabilities(), capabilities_fix);
-    if (strstr(read_setting("/sys/kernel/security/lockdown", setting, sizeof(setting)),
-               "[confidentiality]"))
+    if (procfs_has("[confidentiality]", "/sys/kernel/security/lockdown"))
         return error_fix(error, "The kernel is locked down. Boot with lockdown=integrity.");
-    if (read_setting("/proc/self/uid_map", setting, sizeof(setting))[0] &&
-        !strstr(setting, "4294967295"))
+    if (procfs_has(" ", "/proc/self/uid_map") && !procfs_has("4294967295", "/proc/self/uid_map"))
         return error_fix(error, "Capabilities within a user namespace don't allow tracing. Run it "
                                 "on the host, or in a container that is not rootless.");
     if (!kernel_has_capability(CAP_SYS_ADMIN))

@@ -1,8 +1,6 @@
 /* Estimating the cost of probes. */
 #include "engine/engine.h"
 
-#include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include <bpf/bpf.h>
@@ -10,11 +8,11 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/kernel_features.h"
+#include "base/procfs.h"
 
 enum {
     ADVICE_PERCENT = 25,
     MOST_PROBES_NAMED = 3,
-    USER_TIME_FIELD = 12, /* of /proc/PID/stat, counting from after the name */
 };
 
 static const uint64_t least_advised_ns = 100 * NS_PER_MS;
@@ -29,21 +27,10 @@ void overhead_add_site(struct program_cost *cost, const struct site *site)
 static void add_cpu_time(const struct process *process, struct cpu_time *time)
 {
     uint64_t tick_ns = NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
-    char path[sizeof(process->directory) + sizeof("/stat")];
-    struct text stat = {0};
-    struct error ignored;
+    struct procfs_stat stat = procfs_stat(process->directory);
 
-    snprintf(path, sizeof(path), "%s/stat", process->directory);
-
-    char *field = file_read(path, &stat, &ignored) ? strrchr(text_string(&stat), ')') : NULL;
-
-    for (int i = 0; field && i < USER_TIME_FIELD; i++)
-        field = strchr(field + 1, ' ');
-    if (field) {
-        time->user_ns += strtoull(field, &field, 10) * tick_ns;
-        time->system_ns += strtoull(field, NULL, 10) * tick_ns;
-    }
-    text_close(&stat);
+    time->user_ns += stat.columns[STAT_USER_TIME] * tick_ns;
+    time->system_ns += stat.columns[STAT_SYSTEM_TIME] * tick_ns;
 }
 
 /* What the targets have used since `then`, which becomes now. */
@@ -199,7 +186,6 @@ void overhead_advise(struct session *session)
     if (percent >= ADVICE_PERCENT)
         notice(&session->notifier,
                "probes took an estimated %lu%% of the target's CPU time. -x fastprobes makes them "
-               "much "
-               "cheaper, by patching the target's code.",
+               "much cheaper, by patching the target's code.",
                percent);
 }

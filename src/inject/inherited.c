@@ -13,6 +13,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "base/kernel_features.h"
 #include "inject/remote.h"
 
 static sigset_t ignored_at_start;
@@ -71,15 +72,6 @@ void inherited_trap_restore(pid_t pid, struct trap_setting setting)
     }
 }
 
-static bool may_trace_any_process(void)
-{
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
-
-    syscall(SYS_capget, &header, sets);
-    return sets[CAP_TO_INDEX(CAP_SYS_PTRACE)].effective & CAP_TO_MASK(CAP_SYS_PTRACE);
-}
-
 bool inherited_check_privilege(const struct process *process, struct error *error)
 {
     char path[PATH_MAX];
@@ -87,7 +79,7 @@ bool inherited_check_privilege(const struct process *process, struct error *erro
     struct statvfs mount;
 
     snprintf(path, sizeof(path), "%s/exe", process->directory);
-    if (may_trace_any_process() || prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1 ||
+    if (kernel_has_capability(CAP_SYS_PTRACE) || prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1 ||
         stat(path, &file) != 0 || statvfs(path, &mount) != 0 || (mount.f_flag & ST_NOSUID))
         return true;
     if ((!(file.st_mode & S_ISUID) || file.st_uid == process->uid) &&

@@ -22,6 +22,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/procfs.h"
 
 #define LONGEST_TIMEOUT_SECONDS (INT64_C(1) << 32)
 
@@ -76,18 +77,10 @@ static int socket_option(int fd, int name)
 
 static bool blocks(const struct process *process, int number)
 {
-    char path[PATH_MAX];
-    struct text details = {0};
-    struct error ignored;
+    uint64_t flags =
+        procfs_number("flags:", O_NONBLOCK, "%s/fdinfo/%d", process->memory_directory, number);
 
-    snprintf(path, sizeof(path), "%s/fdinfo/%d", process->memory_directory, number);
-    file_read(path, &details, &ignored);
-
-    const char *flags = strstr(text_string(&details), "flags:");
-    bool is_blocking = flags && !(strtoul(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK);
-
-    text_close(&details);
-    return is_blocking;
+    return !(flags & O_NONBLOCK);
 }
 
 static struct blocking_file examine_copy(int fd, const struct stat *status, short direction)

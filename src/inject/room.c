@@ -2,51 +2,30 @@
 #include "inject/room.h"
 
 #include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
 
-#include "base/file.h"
 #include "base/memory.h"
+#include "base/procfs.h"
 #include "inject/remote.h"
 
 enum {
     ROOM_SHARES = 10, /* of which an agent may take one */
 };
 
-/* The number that follows a label in one of the process's files, or `otherwise`. */
-static uint64_t read_number(const struct process *process, const char *file, const char *label,
-                            uint64_t otherwise)
+static uint64_t status_bytes(const struct process *process, const char *label)
 {
-    struct text text = {0};
-    struct error ignored;
-    char path[PATH_MAX];
-    char *end;
-
-    snprintf(path, sizeof(path), "%s/%s", process->memory_directory, file);
-    file_read(path, &text, &ignored);
-
-    const char *line = strstr(text_string(&text), label);
-    const char *digits = line ? line + strlen(label) : "";
-    uint64_t number = strtoull(digits, &end, 10);
-
-    if (end == digits)
-        number = otherwise;
-    text_close(&text);
-    return number;
+    return procfs_number(label, 0, "%s/status", process->memory_directory) * 1024;
 }
 
 /* prlimit would need CAP_SYS_RESOURCE for another user's process. */
 static uint64_t left_under(const struct process *process, const char *limit_label,
                            const char *use_label)
 {
-    uint64_t limit = read_number(process, "limits", limit_label, UINT64_MAX);
+    uint64_t limit = procfs_number(limit_label, UINT64_MAX, "%s/limits", process->memory_directory);
 
     if (limit == UINT64_MAX)
         return limit;
-    return limit - MIN(limit, read_number(process, "status", use_label, 0) * 1024);
+    return limit - MIN(limit, status_bytes(process, use_label));
 }
 
 uint64_t room_left(const struct process *process)
@@ -59,7 +38,7 @@ uint64_t room_left(const struct process *process)
 
 uint64_t room_in_use(const struct process *process)
 {
-    return read_number(process, "status", "\nRssAnon:", 0) * 1024;
+    return status_bytes(process, "\nRssAnon:");
 }
 
 bool room_check(const struct process *process, uint64_t bytes, struct error *error)
@@ -77,6 +56,6 @@ void room_unlock(struct stopped *stopped, uint64_t address, size_t size)
 {
     struct error ignored;
 
-    if (read_number(stopped->process, "status", "\nVmLck:", 0) > 0)
+    if (status_bytes(stopped->process, "\nVmLck:") > 0)
         REMOTE_SYSTEM_CALL(stopped, munlock, NULL, &ignored, address, size);
 }

@@ -1,21 +1,18 @@
 /* See sleeping.h. */
 #include "inject/sleeping.h"
 
-#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/sysinfo.h>
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "base/procfs.h"
 
 #define CLOCKS_LAST_NS NS_PER_SECOND
 #define CLOCK_ERROR_NS (20 * NS_PER_MS)
 
 enum {
-    STAT_FLAGS = 9, /* columns, as proc(5) counts them */
-    STAT_CPU = 39,
     KERNEL_WORKER_FLAG = 0x10, /* PF_IO_WORKER */
 };
 
@@ -26,30 +23,9 @@ static struct {
     uint64_t lag_ns[CPU_SETSIZE];
 } clocks;
 
-static const char *read_entry(const char *directory, const char *name, struct text *out)
+static const char *sched_field(const struct text *sched, const char *label)
 {
-    char path[PATH_MAX];
-    struct error ignored;
-
-    snprintf(path, sizeof(path), "%s/%s", directory, name);
-    text_truncate(out, 0);
-    file_read(path, out, &ignored);
-    return text_string(out);
-}
-
-static uint64_t stat_column(const char *stat, int column)
-{
-    const char *at = strrchr(stat, ')');
-
-    for (int i = 2; at && i < column; i++)
-        at = strchr(at + 1, ' ');
-    return at ? strtoull(at, NULL, 10) : 0;
-}
-
-static const char *sched_field(const char *sched, const char *label)
-{
-    const char *line = strstr(sched, label);
-    const char *colon = line ? strchr(line, ':') : NULL;
+    const char *colon = strchr(procfs_field(sched, label), ':');
 
     return colon ? colon + 1 : "";
 }
@@ -57,22 +33,19 @@ static const char *sched_field(const char *sched, const char *label)
 /* Returns the thread's flags. */
 static uint64_t read_sleeper(struct sleeper *sleeper)
 {
-    struct text text = {0};
-    const char *stat = read_entry(sleeper->directory, "stat", &text);
-    uint64_t flags = stat_column(stat, STAT_FLAGS);
-
-    sleeper->cpu = (int)stat_column(stat, STAT_CPU);
-
-    const char *sched = read_entry(sleeper->directory, "sched", &text);
+    struct procfs_stat stat = procfs_stat(sleeper->directory);
+    struct text sched = {0};
     char *fraction;
 
+    procfs_read(&sched, "%s/sched", sleeper->directory);
+    sleeper->cpu = (int)stat.columns[STAT_CPU];
     sleeper->last_ran_ns =
-        strtoull(sched_field(sched, "\nse.exec_start "), &fraction, 10) * NS_PER_MS;
+        strtoull(sched_field(&sched, "\nse.exec_start "), &fraction, 10) * NS_PER_MS;
     if (*fraction == '.')
         sleeper->last_ran_ns += strtoull(fraction + 1, NULL, 10);
-    sleeper->sleeps = strtoull(sched_field(sched, "\nnr_voluntary_switches "), NULL, 10);
-    text_close(&text);
-    return flags;
+    sleeper->sleeps = strtoull(sched_field(&sched, "\nnr_voluntary_switches "), NULL, 10);
+    text_close(&sched);
+    return stat.columns[STAT_FLAGS];
 }
 
 /* The clocks fall behind by the time that each CPU loses to interrupts and to the hypervisor. */

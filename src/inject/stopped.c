@@ -12,7 +12,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/ptrace.h>
 #include <unistd.h>
 
@@ -20,6 +19,7 @@
 #include "arch/thread_state.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/procfs.h"
 #include "base/table.h"
 #include "elf/debuginfod.h"
 #include "inject/interruption.h"
@@ -42,27 +42,15 @@ struct stopping {
 
 static bool read_status(struct stopping *stopping, const char *thread)
 {
-    char path[PATH_MAX];
-    struct error ignored;
-
-    snprintf(path, sizeof(path), "%s/task/%s/status", stopping->stopped->process->directory,
-             thread);
-    text_truncate(&stopping->status, 0);
-    return file_read(path, &stopping->status, &ignored);
+    return procfs_read(&stopping->status, "%s/task/%s/status",
+                       stopping->stopped->process->directory, thread);
 }
 
-/* `label` is like "\nState:\t". The kernel escapes newlines in the thread's name. */
-static const char *status_field(const struct stopping *stopping, const char *label)
-{
-    const char *found = strstr(text_string(&stopping->status), label);
-
-    return found ? found + strlen(label) : "";
-}
-
+/* The kernel escapes newlines in the thread's name, so none passes for a label. */
 static long status_number(const struct stopping *stopping, const char *label, unsigned column)
 {
     char *rest;
-    long number = strtol(status_field(stopping, label), &rest, 10);
+    long number = strtol(procfs_field(&stopping->status, label), &rest, 10);
 
     while (column-- > 0)
         number = strtol(rest, &rest, 10);
@@ -71,7 +59,7 @@ static long status_number(const struct stopping *stopping, const char *label, un
 
 static bool status_is_dead(const struct stopping *stopping)
 {
-    char state = *status_field(stopping, "\nState:\t");
+    char state = *procfs_field(&stopping->status, "\nState:\t");
 
     return state == 'Z' || state == 'X';
 }
@@ -122,7 +110,7 @@ static bool seize_thread(struct stopping *stopping, const char *name)
         struct stopped_thread thread = {
             .tid = status_tid(stopping),
             .has_seccomp = status_number(stopping, "\nSeccomp:", 0) != 0,
-            .has_shadow_stack = *status_field(stopping, shadow_stack_status) != '\0',
+            .has_shadow_stack = *procfs_field(&stopping->status, shadow_stack_status) != '\0',
         };
 
         if (!sleeper_observe(&thread.sleeper, stopping->stopped->process, name,

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/procfs.h"
 
 static void append_numbers(const char *list, struct process_ids *out)
 {
@@ -48,18 +48,13 @@ void process_list_threads(const struct process *process, struct process_ids *out
 
 void process_list_children(const struct process *process, struct process_ids *out)
 {
-    char path[PATH_MAX];
     struct process_ids threads = {0};
     struct text list = {0};
-    struct error ignored;
 
     process_list_threads(process, &threads);
-    vector_for_each(tid, &threads) {
-        snprintf(path, sizeof(path), "%s/task/%d/children", process->directory, *tid);
-        text_truncate(&list, 0);
-        if (file_read(path, &list, &ignored))
-            append_numbers(text_string(&list), out);
-    }
+    vector_for_each(tid, &threads)
+        if (procfs_read(&list, "%s/task/%d/children", process->directory, *tid))
+            append_numbers(list.bytes, out);
     vector_close(&threads);
     text_close(&list);
 }

@@ -15,34 +15,19 @@
 #include "arch/shadow_stack.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/procfs.h"
 #include "base/root.h"
 #include "process/children.h"
 #include "process/mappings.h"
 
 enum {
     SMALLEST_PAGE_BYTES = 4096,
-    STAT_THREADS = 20, /* fields of /proc/PID/stat */
-    STAT_START_TIME = 22,
 };
-
-static bool read_entry(const char *directory, const char *name, struct text *out)
-{
-    char path[PATH_MAX];
-    struct error error;
-
-    snprintf(path, sizeof(path), "%s/%s", directory, name);
-    text_truncate(out, 0);
-    if (file_read(path, out, &error))
-        return true;
-    errno = error.number;
-    return false;
-}
 
 /* The number in this column of the line with this label, or in its last column; -1 without one. */
 static long labelled_number(const struct text *text, const char *label, unsigned column)
 {
-    const char *line = strstr(text_string(text), label);
-    const char *at = line ? line + strlen(label) : "";
+    const char *at = procfs_field(text, label);
     long number = -1;
 
     for (unsigned i = 0; i <= column && *at == '\t'; i++) {
@@ -66,13 +51,7 @@ static bool find_directory(struct process *process, struct error *error)
         return false;
     }
     if (fd >= 0) {
-        struct text text = {0};
-        char name[16];
-
-        snprintf(name, sizeof(name), "%d", fd);
-        number =
-            read_entry("/proc/self/fdinfo", name, &text) ? labelled_number(&text, "\nPid:", 0) : 0;
-        text_close(&text);
+        number = (long)procfs_number("\nPid:", 0, "/proc/self/fdinfo/%d", fd);
         close(fd);
     }
     if (number == 0) {
@@ -86,21 +65,12 @@ static bool find_directory(struct process *process, struct error *error)
 /* 0 if the process has exited. It lives on while any thread does, even without its first. */
 static uint64_t read_start_time(const struct process *process)
 {
-    struct text text = {0};
-    const char *at = read_entry(process->directory, "stat", &text) && text.bytes
-                         ? strrchr(text.bytes, ')')
-                         : NULL;
-    bool is_zombie = at && at[1] && (at[2] == 'Z' || at[2] == 'X');
-    uint64_t start_time = 0;
+    struct procfs_stat stat = procfs_stat(process->directory);
+    uint64_t state = stat.columns[STAT_STATE];
 
-    for (unsigned field = 3; at && (at = strchr(at + 1, ' ')); field++) {
-        if (field == STAT_THREADS && is_zombie && strtol(at, NULL, 10) <= 1)
-            break;
-        if (field == STAT_START_TIME)
-            start_time = strtoull(at, NULL, 10) + 1;
-    }
-    text_close(&text);
-    return start_time;
+    if (state == 0 || ((state == 'Z' || state == 'X') && stat.columns[STAT_THREADS] <= 1))
+        return 0;
+    return stat.columns[STAT_START_TIME] + 1;
 }
 
 bool process_is_alive(const struct process *process)
@@ -110,27 +80,14 @@ bool process_is_alive(const struct process *process)
 
 bool process_is_stopped(const struct process *process)
 {
-    struct text status = {0};
+    uint64_t state = procfs_stat(process->memory_directory).columns[STAT_STATE];
 
-    read_entry(process->memory_directory, "status", &status);
-
-    bool is_stopped = strcasestr(text_string(&status), "\nState:\tT") != NULL;
-
-    text_close(&status);
-    return is_stopped;
+    return state == 'T' || state == 't';
 }
 
 bool process_has_seccomp(const struct process *process)
 {
-    struct text status = {0};
-
-    read_entry(process->memory_directory, "status", &status);
-
-    const char *line = strstr(text_string(&status), "\nSeccomp:");
-    bool has_seccomp = line && strtoul(line + strlen("\nSeccomp:"), NULL, 10) != 0;
-
-    text_close(&status);
-    return has_seccomp;
+    return procfs_number("\nSeccomp:", 0, "%s/status", process->memory_directory) != 0;
 }
 
 bool process_has_signal(const struct process *process, const char *set, int signal_number)
@@ -139,10 +96,9 @@ bool process_has_signal(const struct process *process, const char *set, int sign
     char label[16];
 
     snprintf(label, sizeof(label), "\n%s:", set);
-    read_entry(process->directory, "status", &status);
+    procfs_read(&status, "%s/status", process->directory);
 
-    const char *line = strstr(text_string(&status), label);
-    uint64_t signals = line ? strtoull(line + strlen(label), NULL, 16) : 0;
+    uint64_t signals = strtoull(procfs_field(&status, label), NULL, 16);
 
     text_close(&status);
     return signals >> (signal_number - 1) & 1;
@@ -164,10 +120,9 @@ static bool asks_for_shadow_stack(const struct text *environment)
 bool process_may_have_shadow_stack(const struct process *process)
 {
     struct text text = {0};
-    bool may_have =
-        (read_entry(process->memory_directory, "status", &text) &&
-         strstr(text_string(&text), shadow_stack_status)) ||
-        (read_entry(process->memory_directory, "environ", &text) && asks_for_shadow_stack(&text));
+    bool may_have = procfs_has(shadow_stack_status, "%s/status", process->memory_directory) ||
+                    (procfs_read(&text, "%s/environ", process->memory_directory) &&
+                     asks_for_shadow_stack(&text));
 
     text_close(&text);
     return may_have;
@@ -202,14 +157,14 @@ static void read_status(struct process *process)
 {
     struct text text = {0};
 
-    if (read_entry(process->directory, "status", &text)) {
+    if (procfs_read(&text, "%s/status", process->directory)) {
         long innermost = labelled_number(&text, "\nNSpid:", UINT_MAX);
 
         process->namespace_pid = innermost > 0 ? (pid_t)innermost : process->pid;
         process->uid = (uid_t)labelled_number(&text, "\nUid:", 1);
         process->gid = (gid_t)labelled_number(&text, "\nGid:", 1);
     }
-    if (read_entry(process->directory, "comm", &text) && text.length > 0)
+    if (procfs_read(&text, "%s/comm", process->directory) && text.length > 0)
         snprintf(process->name, sizeof(process->name), "%.*s", (int)text.length - 1, text.bytes);
     text_close(&text);
 }
@@ -267,7 +222,8 @@ static bool move_to_live_thread(struct process *process, struct text *maps)
         char directory[sizeof(process->memory_directory)];
 
         snprintf(directory, sizeof(directory), "/proc/%.16s", thread->d_name);
-        found = thread->d_name[0] != '.' && read_entry(directory, "maps", maps) && maps->length > 0;
+        found =
+            thread->d_name[0] != '.' && procfs_read(maps, "%s/maps", directory) && maps->length > 0;
         if (found)
             memcpy(process->memory_directory, directory, sizeof(directory));
     }
@@ -278,7 +234,7 @@ static bool move_to_live_thread(struct process *process, struct text *maps)
 
 static bool read_maps(struct process *process, struct text *maps, struct error *error)
 {
-    bool was_read = read_entry(process->directory, "maps", maps);
+    bool was_read = procfs_read(maps, "%s/maps", process->directory);
     int cause = errno;
 
     memcpy(process->memory_directory, process->directory, sizeof(process->directory));
@@ -306,7 +262,6 @@ bool process_refresh(struct process *process, struct error *error)
         open_root(process);
         process->mappings.count = 0;
         arena_close(&process->mapping_paths);
-        process->mapping_paths = (struct arena){0};
         mappings_parse(text_string(&maps), &process->mapping_paths, &process->mappings);
         strip_root(process);
     }

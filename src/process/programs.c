@@ -2,10 +2,9 @@
 #include "process/programs.h"
 
 #include <gelf.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "base/file.h"
+#include "base/procfs.h"
 
 enum {
     LARGEST_WRAPPER_BYTES = 256 << 10,
@@ -17,15 +16,10 @@ static const char *const large_launchers[] = {
 /* The auxiliary vector holds addresses that each exec chooses anew, and fork copies it. */
 uint64_t program_image(const struct process *process)
 {
-    char path[64];
     struct text vector = {0};
-    struct error ignored;
 
-    snprintf(path, sizeof(path), "%s/auxv", process->memory_directory);
-    if (!file_read(path, &vector, &ignored) || vector.length == 0) {
-        snprintf(path, sizeof(path), "%s/auxv", process->directory);
-        file_read(path, &vector, &ignored);
-    }
+    if (!procfs_read(&vector, "%s/auxv", process->memory_directory) || vector.length == 0)
+        procfs_read(&vector, "%s/auxv", process->directory);
 
     uint64_t image =
         vector.length > 2 * sizeof(uint64_t) ? table_hash(vector.bytes, vector.length) : 0;

@@ -4,11 +4,9 @@
  */
 #include "stacks/blocked_threads.h"
 
-#include <limits.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "base/file.h"
+#include "base/procfs.h"
 #include "process/children.h"
 
 static inline bool unwind_read(void *process, __u64 address, __u64 *word)
@@ -45,12 +43,7 @@ static uint64_t intern_stack(struct stacks *stacks, struct process *process,
 
 static bool read_entry(const struct process *process, pid_t tid, const char *name, struct text *out)
 {
-    char path[PATH_MAX];
-    struct error ignored;
-
-    snprintf(path, sizeof(path), "%s/task/%d/%s", process->directory, tid, name);
-    text_truncate(out, 0);
-    return file_read(path, out, &ignored) && out->length > 0;
+    return procfs_read(out, "%s/task/%d/%s", process->directory, tid, name) && out->length > 0;
 }
 
 /* The line says "running", or ends in the stack pointer and the pc. */

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "base/file.h"
 #include "base/memory.h"
+#include "base/procfs.h"
 #include "base/vector.h"
 
 enum {
@@ -66,13 +66,12 @@ static int compare_symbols(const void *left, const void *right)
 
 static void load(struct kernel_symbols *symbols)
 {
-    struct error ignored;
     char *position;
 
     if (symbols->is_loaded)
         return;
     symbols->is_loaded = true;
-    if (!file_read("/proc/kallsyms", &symbols->text, &ignored) || !symbols->text.bytes)
+    if (!procfs_read(&symbols->text, "/proc/kallsyms"))
         return;
     for (char *line = strtok_r(symbols->text.bytes, "\n", &position); line;
          line = strtok_r(NULL, "\n", &position))

@@ -1,10 +1,9 @@
 /* What can be seen of one process. */
 #include <linux/capability.h>
 #include <stdio.h>
-#include <string.h>
 
-#include "base/file.h"
 #include "base/kernel_features.h"
+#include "base/procfs.h"
 #include "commands/doctor/doctor.h"
 #include "elf/debug_info.h"
 #include "elf/runtime_tables.h"
@@ -45,27 +44,11 @@ static void check_symbols(struct checkup *checkup, const struct module *program)
                     "no .eh_frame, so they are whole only with frame pointers");
 }
 
-/* A number that follows `label` in a file, or 0. */
-static long number_in(const char *path, const char *label)
-{
-    struct text text = {0};
-    struct error absent;
-
-    file_read(path, &text, &absent);
-
-    const char *found = strstr(text_string(&text), label);
-    long number = found ? strtol(found + strlen(label), NULL, 10) : 0;
-
-    text_close(&text);
-    return number;
-}
-
 static void check_agents(struct checkup *checkup, const struct process *process)
 {
     const char *subject = "agents and fastprobes";
-    const char *status = arena_format(&checkup->arena, "%s/status", process->directory);
-    long tracer = number_in(status, "\nTracerPid:");
-    long scope = number_in("/proc/sys/kernel/yama/ptrace_scope", "");
+    long tracer = (long)procfs_number("\nTracerPid:", 0, "%s/status", process->directory);
+    long scope = (long)procfs_number("", 0, "/proc/sys/kernel/yama/ptrace_scope");
 
     if (tracer)
         checkup_add(checkup, subject, VERDICT_LIMITED, "Detach that debugger first.",
@@ -78,7 +61,7 @@ static void check_agents(struct checkup *checkup, const struct process *process)
                     "kernel.yama.ptrace_scope is %ld", scope);
     else
         checkup_add(checkup, subject, VERDICT_OK, NULL, "%s",
-                    number_in(status, "\nSeccomp:")
+                    process_has_seccomp(process)
                         ? "if its seccomp filter allows: sonde asks before each system call"
                         : "");
 }

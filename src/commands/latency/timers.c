@@ -1,7 +1,9 @@
 /* Takes the times that agents have gathered out of their shared mappings. */
+#include "base/procfs.h"
+
 #include "base/clock.h"
-#include "base/file.h"
 #include "commands/latency/latency.h"
+#include <unistd.h>
 
 #define CLOCK_SOURCES "/sys/devices/system/clocksource/clocksource0/available_clocksource"
 
@@ -19,13 +21,7 @@ struct seen_shard {
 /* The kernel offers the ticks as a clock only while they are steady across CPUs. */
 bool timers_are_usable(void)
 {
-    struct text sources = {0};
-    struct error unreadable;
-    bool is_usable = !file_read(CLOCK_SOURCES, &sources, &unreadable) ||
-                     glob_matches("*" TICKS_CLOCK_SOURCE " *", text_string(&sources));
-
-    text_close(&sources);
-    return is_usable;
+    return procfs_has(TICKS_CLOCK_SOURCE " ", CLOCK_SOURCES) || access(CLOCK_SOURCES, R_OK) != 0;
 }
 
 bool timers_add(struct latency *latency, struct probe *entry, struct row *row, struct error *error)

@@ -7,12 +7,11 @@
  * can't. So a tick's clock runs several times faster, and its guard passes the first interrupt
  * after each tick falls due.
  */
-#include <stdlib.h>
 #include <string.h>
 
 #include "arch/registers.h"
 #include "base/clock.h"
-#include "base/file.h"
+#include "base/procfs.h"
 #include "base/table.h"
 #include "base/units.h"
 #include "providers/kernel/names.h"
@@ -102,19 +101,13 @@ static bool profile_match(void *self, const struct pattern *pattern, struct prob
 /* The kernel lowers this limit by itself when interrupts take long, and throttles clocks to it. */
 static void notice_throttling(struct host *host, const struct probe *probe, uint64_t period_ns)
 {
-    struct text limit = {0};
-    struct error ignored;
+    uint64_t rate = procfs_number("", UINT64_MAX, "/proc/sys/kernel/perf_event_max_sample_rate");
 
-    if (file_read("/proc/sys/kernel/perf_event_max_sample_rate", &limit, &ignored)) {
-        unsigned long rate = strtoul(text_string(&limit), NULL, 10);
-
-        if (rate < NS_PER_SECOND / period_ns)
-            notice(host->notifier,
-                   "%s will miss firings, as kernel.perf_event_max_sample_rate is %lu; raise it "
-                   "with sysctl",
-                   probe->name, rate);
-    }
-    text_close(&limit);
+    if (rate < NS_PER_SECOND / period_ns)
+        notice(host->notifier,
+               "%s will miss firings, as kernel.perf_event_max_sample_rate is %lu; raise it "
+               "with sysctl",
+               probe->name, rate);
 }
 
 static bool profile_sites(void *self, struct probe *base, uint32_t used_arguments,

@@ -9,23 +9,14 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
-#include "base/file.h"
+#include "base/procfs.h"
 #include "providers/kernel/cpu_information.h"
 
 #define CPU_FOLDER "/sys/devices/system/cpu/cpu%d"
 
 static int package_of(int cpu)
 {
-    char path[128];
-    struct text text = {0};
-    struct error ignored;
-
-    snprintf(path, sizeof(path), CPU_FOLDER "/topology/physical_package_id", cpu);
-
-    int package = file_read(path, &text, &ignored) ? atoi(text_string(&text)) : 0;
-
-    text_close(&text);
-    return package;
+    return (int)procfs_number("", 0, CPU_FOLDER "/topology/physical_package_id", cpu);
 }
 
 static int node_of(int cpu)
