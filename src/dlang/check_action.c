@@ -43,7 +43,6 @@ static bool check_on_aggregations(struct checker *checker, struct node *call, co
         if (operand->kind != NODE_AGGREGATION || operand->value)
             return refuse(checker, operand->place, tag,
                           "%s() needs a whole aggregation here, such as @name", call->string);
-        operand->aggregation->is_printed |= call->builtin == BUILTIN_PRINTA;
     }
     vector_push_in(checker->arena, &checker->aggregation_actions, call);
     return true;

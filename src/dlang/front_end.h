@@ -49,6 +49,9 @@ struct pragma_subject {
 
 struct front_end {
     struct script_settings settings;
+    bool uses_cpp;                      /* -C; it applies to files */
+    struct strings cpp_arguments;       /* whole words, such as "-DX=1", "-UX" and "-Idir" */
+    struct strings library_directories; /* -L */
     struct scope own;
     struct scope shared; /* of the libraries */
     VECTOR(struct library) libraries;

@@ -50,7 +50,7 @@ static bool list_libraries(struct script *script, struct error *error)
     if (front->has_listed_libraries || front->omits_libraries)
         return true;
     front->libraries.count = 0;
-    vector_for_each(directory, &front->settings.library_directories) {
+    vector_for_each(directory, &front->library_directories) {
         if (!add_directory(script, *directory, error))
             return false;
     }

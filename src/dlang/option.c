@@ -32,7 +32,7 @@ static const struct compiler_option {
     {"amin", OPTION_STABILITY},
     {"argref", OPTION_FLAG, NULL, offsetof(struct front_end, allows_unused_arguments)},
     {"core", OPTION_IGNORED_FLAG},
-    {"cpp", OPTION_FLAG, NULL, offsetof(struct front_end, settings.uses_cpp)},
+    {"cpp", OPTION_FLAG, NULL, offsetof(struct front_end, uses_cpp)},
     {"cppargs", OPTION_CPP_ARGUMENT, ""},
     {"cpphdrs", OPTION_FLAG, NULL, offsetof(struct front_end, lists_headers)},
     {"cpppath", OPTION_CPP_PATH},
@@ -99,14 +99,14 @@ static bool apply(struct script *script, const struct compiler_option *option, c
         *((bool *)front + option->offset) = true;
         return true;
     case OPTION_CPP_ARGUMENT:
-        vector_push_in(arena, &front->settings.cpp_arguments,
+        vector_push_in(arena, &front->cpp_arguments,
                        arena_format(arena, "%s%s", option->text, value));
         return true;
     case OPTION_CPP_PATH:
         front->cpp_path = arena_string(arena, value);
         return true;
     case OPTION_LIBRARY_DIRECTORY:
-        vector_push_in(arena, &front->settings.library_directories, arena_string(arena, value));
+        vector_push_in(arena, &front->library_directories, arena_string(arena, value));
         return true;
     case OPTION_STABILITY:
         return stability_parse(value, &front->least_stability);

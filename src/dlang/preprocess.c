@@ -42,7 +42,7 @@ static char *const *command_for(struct script *script, const struct source *sour
         vector_push_in(arena, &words, "-iquote");
         vector_push_in(arena, &words, arena_substring(arena, source->name, directory_length));
     }
-    vector_for_each(word, &front->settings.cpp_arguments)
+    vector_for_each(word, &front->cpp_arguments)
         vector_push_in(arena, &words, *word);
     vector_push_in(arena, &words, "-");
     vector_push_in(arena, &words, NULL);

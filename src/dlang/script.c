@@ -18,15 +18,6 @@ static void set_string_size(struct script *script, uint32_t string_size)
     type_string(script->types)->record->size = string_size + 1;
 }
 
-static struct strings copy_strings(struct arena *arena, const struct strings *strings)
-{
-    struct strings copy = {0};
-
-    vector_for_each(string, strings)
-        vector_push_in(arena, &copy, *string);
-    return copy;
-}
-
 struct script *script_open(const struct script_settings *settings)
 {
     struct script *script = memory_alloc(sizeof(*script));
@@ -34,8 +25,6 @@ struct script *script_open(const struct script_settings *settings)
     struct front_end *front = ARENA_NEW(arena, struct front_end);
 
     front->settings = *settings;
-    front->settings.cpp_arguments = copy_strings(arena, &settings->cpp_arguments);
-    front->settings.library_directories = copy_strings(arena, &settings->library_directories);
     front->shared.is_library = true;
     script->front_end = front;
     script->types = types_open(arena, &front->settings.environment);
@@ -81,7 +70,7 @@ bool script_parse_file(struct script *script, const char *path, struct error *er
     if (file_read(path, &text, error))
         source = source_clean(&script->arena, path, text_string(&text), text.length, error);
     text_close(&text);
-    if (source && script->front_end->settings.uses_cpp)
+    if (source && script->front_end->uses_cpp)
         source = preprocess(script, source, error);
     return parse_source(script, source, DESCRIPTION_NAME, true, error);
 }

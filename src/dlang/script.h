@@ -58,9 +58,6 @@ struct script_settings {
     /* $target. With several, a description that uses it stands for one for each. */
     const pid_t *targets;
     size_t target_count;
-    bool uses_cpp;                      /* -C; it applies to files */
-    struct strings cpp_arguments;       /* whole words, such as "-DX=1", "-UX" and "-Idir" */
-    struct strings library_directories; /* -L */
 };
 
 /* Which part of a description its last field is: -P, -m, -f, and -n or -s; or -i. */

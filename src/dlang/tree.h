@@ -46,8 +46,7 @@ struct aggregation {
     } linear;            /* lquantize */
     struct {
         uint32_t factor, low, high, steps;
-    } logarithmic;   /* llquantize */
-    bool is_printed; /* some printa names it */
+    } logarithmic; /* llquantize */
     struct place place;
 };
 
