@@ -1,10 +1,9 @@
-/* One function for each action, and a table of them. */
-#include "engine/actions.h"
+/* The actions that the consumer carries out: a function for each, and a table of them. */
+#include "engine/engine.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "engine/engine.h"
 #include "engine/print_typed.h"
 #include "report/aggregations.h"
 #include "report/formatted.h"

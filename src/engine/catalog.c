@@ -147,12 +147,9 @@ bool catalog_refuse(const struct catalog *catalog, const struct description *des
             open->provider->suggest(open->self, pattern, &nearest);
     if (nearest.count == 0)
         suggest_provider(catalog, pattern, &nearest);
-    for (size_t i = 0; i < nearest.count; i++) {
-        text_append_string(&names, "\n  ");
-        text_append_escaped(&names, nearest.best[i].label, strlen(nearest.best[i].label));
-    }
+    nearest_append(&nearest, "\n  ", &names);
     if (nearest.count > 0)
-        error_fix(error, "The nearest probes are:%s", names.bytes);
+        error_fix(error, "The nearest probes are:\n  %s", names.bytes);
     else
         error_fix(error, "-l lists the probes, and -Z allows a description that matches none.");
     text_close(&names);

@@ -5,8 +5,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "engine/actions.h"
-#include "engine/probe_line.h"
 #include "providers/dtrace.h"
 #include "report/aggregations.h"
 

@@ -81,6 +81,7 @@ struct session {
     struct generator *generator;
 
     struct maps maps;
+    struct strings pretended_maps; /* by -S, which creates none */
     struct control control;
     struct ring ring;
     VECTOR(struct program *) programs;
@@ -139,6 +140,18 @@ void attach_close(struct session *session);
 /* Sets program->fd and program->uses_probe_names. */
 bool loader_load(struct session *session, struct program *program, uint64_t cookie,
                  struct error *error);
+
+/* Values that the action shows are added to the consumer's. */
+bool actions_perform(struct session *session, const struct record_header *record,
+                     const struct record_action *action, struct error *error);
+
+/* `next` is the record that follows, if it is known. False if it is quiet, and there is no line. */
+bool probe_line_begin(struct session *session, const struct probe *probe,
+                      const struct record_header *record, const struct record_header *next);
+
+/* The whole record, from the consumer's values and words. */
+void probe_line_json(struct session *session, const struct probe *probe,
+                     const struct record_header *record);
 
 /* Sends output, and then the notices that had to wait for it. */
 void session_send(struct session *session);

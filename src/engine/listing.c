@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include <bpf/btf.h>
-
 #include "engine/engine.h"
 #include "report/disassembly.h"
 #include "report/json.h"
@@ -123,60 +121,26 @@ void session_report_stability(struct session *session, size_t source_index, cons
 }
 
 /* Stands in for the kernel: a map's "descriptor" is its place among the names. */
-struct pretence {
-    struct session *session;
-    struct strings maps;
-};
-
 static int pretend_map(void *context, const char *name, const struct map_definition *definition,
                        struct error *error)
 {
-    struct pretence *pretence = context;
+    struct session *session = context;
 
     (void)definition;
     (void)error;
-    vector_push(&pretence->maps, arena_string(&pretence->session->arena, name));
-    return (int)pretence->maps.count - 1;
-}
-
-static bool pretend_constant(void *context, const char *name, uint64_t *value)
-{
-    struct codegen_host real = hosting_for_generator(((struct pretence *)context)->session);
-
-    return real.constant(real.context, name, value);
-}
-
-static const struct btf *pretend_btf(void *context, struct error *error)
-{
-    struct host *host = &((struct pretence *)context)->session->host;
-
-    return host->kernel_btf(host, error);
-}
-
-/* A clause alone is generated into the first function. The rest are the library's routines. */
-static void append_clause(const struct program_code *code, const struct strings *maps,
-                          struct text *out)
-{
-    struct function_starts starts = {0};
-
-    vector_for_each(function, &code->functions) {
-        const struct btf_type *type = btf__type_by_id(code->btf, function->type_id);
-
-        vector_push(&starts,
-                    (struct function_start){function->insn_off,
-                                            btf__name_by_offset(code->btf, type->name_off)});
-    }
-    disassemble_function(code->instructions.items, code->instructions.count, &starts, 0, maps, out);
-    vector_close(&starts);
+    vector_push_in(&session->arena, &session->pretended_maps, arena_string(&session->arena, name));
+    return (int)session->pretended_maps.count - 1;
 }
 
 bool session_disassemble(struct session *session, struct text *out, struct error *error)
 {
     static const struct firing firing = {.program_type = BPF_PROG_TYPE_RAW_TRACEPOINT,
                                          .identity = IDENTITY_CONSTANT};
-    struct pretence pretence = {session};
     struct codegen_options options = compile_generator_options(session);
-    struct codegen_host host = {&pretence, pretend_map, pretend_constant, pretend_btf};
+    struct codegen_host host = hosting_for_generator(session);
+
+    host.map = pretend_map;
+
     struct generator *generator = codegen_open(session->script, &options, &host, error);
     bool generated = generator != NULL;
 
@@ -189,12 +153,10 @@ bool session_disassemble(struct session *session, struct text *out, struct error
         if (generated) {
             text_printf(out, "\nDisassembly of clause %u, %s\n", i + 1,
                         clause->descriptions.items[0].text);
-            append_clause(&code, &pretence.maps, out);
+            disassemble_entry(&code, &session->pretended_maps, out);
         }
         program_code_close(&code);
     }
-    if (generator)
-        codegen_close(generator);
-    vector_close(&pretence.maps);
+    codegen_close(generator);
     return generated;
 }

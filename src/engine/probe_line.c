@@ -1,9 +1,8 @@
-/* The start of a record's line. */
-#include "engine/probe_line.h"
+/* What says which probe a record is from: the columns of a line, flow indentation, or JSON. */
+#include "engine/engine.h"
 
 #include <string.h>
 
-#include "engine/engine.h"
 #include "report/aggregations.h"
 
 enum {

@@ -3,8 +3,10 @@
 
 #include <inttypes.h>
 
+#include <bpf/btf.h>
+
 struct listing {
-    const struct function_starts *functions;
+    const struct program_code *code;
     const struct strings *maps;
     struct text *out;
 };
@@ -44,9 +46,11 @@ static void append_arithmetic(struct text *out, const struct bpf_insn *insn)
 
 static const char *function_at(const struct listing *listing, size_t index)
 {
-    vector_for_each(function, listing->functions)
-        if (function->index == index)
-            return function->name;
+    const struct btf *btf = listing->code->btf;
+
+    vector_for_each(function, &listing->code->functions)
+        if (function->insn_off == index)
+            return btf__name_by_offset(btf, btf__type_by_id(btf, function->type_id)->name_off);
     return "?";
 }
 
@@ -133,14 +137,15 @@ static void append_instruction(const struct listing *listing, const struct bpf_i
     }
 }
 
-void disassemble_function(const struct bpf_insn *code, size_t count,
-                          const struct function_starts *functions, size_t function,
-                          const struct strings *maps, struct text *out)
+void disassemble_entry(const struct program_code *program, const struct strings *maps,
+                       struct text *out)
 {
-    struct listing listing = {functions, maps, out};
-    size_t end = function + 1 < functions->count ? functions->items[function + 1].index : count;
+    struct listing listing = {program, maps, out};
+    const struct bpf_insn *code = program->instructions.items;
+    size_t end = program->functions.count > 1 ? program->functions.items[1].insn_off
+                                              : program->instructions.count;
 
-    for (size_t at = functions->items[function].index; at < end; at++) {
+    for (size_t at = 0; at < end; at++) {
         text_printf(out, "%6zu: (%02x) ", at, code[at].code);
         append_instruction(&listing, &code[at], at);
         text_append_char(out, '\n');

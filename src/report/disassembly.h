@@ -1,22 +1,9 @@
 /* BPF instructions in the notation of the kernel's verifier. */
 #pragma once
 
-#include <linux/bpf.h>
-
 #include "base/text.h"
-#include "base/vector.h"
+#include "codegen/codegen.h"
 
-struct function_start {
-    size_t index;
-    const char *name;
-};
-
-/* By rising index. */
-struct function_starts {
-    VECTOR_OF(struct function_start);
-};
-
-/* `maps` has the name of each map at its descriptor's number. */
-void disassemble_function(const struct bpf_insn *code, size_t count,
-                          const struct function_starts *functions, size_t function,
-                          const struct strings *maps, struct text *out);
+/* The first function, and not the routines. `maps` has each name at its descriptor's number. */
+void disassemble_entry(const struct program_code *code, const struct strings *maps,
+                       struct text *out);

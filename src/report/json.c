@@ -2,7 +2,6 @@
 #include "report/json.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 /* The code point that must be written as \uXXXX, or -1 if the sequence can stand as it is. */
@@ -103,7 +102,7 @@ void json_text(struct json *json, const char *name, const char *value)
     if (value)
         json_substring(json, name, value, strlen(value));
     else
-        json_none(json, name);
+        write_word(json, name, "null");
 }
 
 void json_substring(struct json *json, const char *name, const char *value, size_t length)
@@ -127,23 +126,7 @@ void json_unsigned(struct json *json, const char *name, uint64_t value)
     end_value(json);
 }
 
-void json_double(struct json *json, const char *name, double value)
-{
-    if (!isfinite(value)) {
-        json_none(json, name);
-        return;
-    }
-    begin_value(json, name);
-    text_printf(json->out, "%.15g", value);
-    end_value(json);
-}
-
 void json_bool(struct json *json, const char *name, bool value)
 {
     write_word(json, name, value ? "true" : "false");
-}
-
-void json_none(struct json *json, const char *name)
-{
-    write_word(json, name, "null");
 }

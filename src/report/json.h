@@ -35,6 +35,4 @@ void json_text(struct json *json, const char *name, const char *value);
 void json_substring(struct json *json, const char *name, const char *value, size_t length);
 void json_signed(struct json *json, const char *name, int64_t value);
 void json_unsigned(struct json *json, const char *name, uint64_t value);
-void json_double(struct json *json, const char *name, double value); /* null unless finite */
 void json_bool(struct json *json, const char *name, bool value);
-void json_none(struct json *json, const char *name);

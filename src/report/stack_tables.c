@@ -89,11 +89,6 @@ static void close_summary(struct summary *summary)
     arena_close(&summary->arena);
 }
 
-static int heavier_first(uint64_t a, uint64_t b)
-{
-    return (a < b) - (a > b);
-}
-
 static uint64_t distance(const uint64_t weights[SIDES])
 {
     return MAX(weights[AFTER], weights[BEFORE]) - MIN(weights[AFTER], weights[BEFORE]);
@@ -104,18 +99,16 @@ static int compare_totals(const void *left, const void *right)
 {
     const struct row *a = *(struct row *const *)left;
     const struct row *b = *(struct row *const *)right;
-    int order = heavier_first(distance(a->total), distance(b->total));
 
-    return order ? order : strcmp(a->label, b->label);
+    return ORDER(distance(b->total), distance(a->total)) ?: strcmp(a->label, b->label);
 }
 
 static int compare_own(const void *left, const void *right)
 {
     const struct row *a = *(struct row *const *)left;
     const struct row *b = *(struct row *const *)right;
-    int order = heavier_first(distance(a->own), distance(b->own));
 
-    return order ? order : compare_totals(left, right);
+    return ORDER(distance(b->own), distance(a->own)) ?: compare_totals(left, right);
 }
 
 static bool is_group(const struct row *row)
@@ -232,8 +225,8 @@ void stack_table_write_groups(const struct weighted_stacks *stacks, size_t top, 
 
 static int compare_stacks(const void *left, const void *right)
 {
-    return heavier_first(((const struct weighted_stack *)left)->weight,
-                         ((const struct weighted_stack *)right)->weight);
+    return ORDER(((const struct weighted_stack *)right)->weight,
+                 ((const struct weighted_stack *)left)->weight);
 }
 
 void stack_table_write_stacks(const struct weighted_stacks *stacks, size_t top, struct text *out)

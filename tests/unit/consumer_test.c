@@ -2,7 +2,6 @@
 #include "unit.h"
 
 #include <linux/bpf.h>
-#include <math.h>
 #include <string.h>
 
 #include "engine/ring.h"
@@ -126,7 +125,7 @@ static void json_is_valid_whatever_the_strings(void **state)
     json_begin_object(&json, NULL);
     json_substring(&json, "\"", "\\\n\0\x1b\xff\xc2\x9b<é", 10);
     json_begin_array(&json, "list");
-    json_double(&json, NULL, NAN);
+    json_text(&json, NULL, NULL);
     json_signed(&json, NULL, -1);
     json_end_array(&json);
     json_end_object(&json);

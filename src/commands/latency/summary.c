@@ -64,9 +64,7 @@ static int compare_summaries(const void *left, const void *right)
     const struct summary *a = left;
     const struct summary *b = right;
 
-    if (a->total_ns != b->total_ns)
-        return a->total_ns < b->total_ns ? 1 : -1;
-    return strcmp(a->row->label, b->row->label);
+    return ORDER(b->total_ns, a->total_ns) ?: strcmp(a->row->label, b->row->label);
 }
 
 /* Between the two readings of the clock lie the end of one hit and the start of another. */

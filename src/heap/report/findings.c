@@ -250,9 +250,7 @@ static int compare_findings(const void *left, const void *right)
     const struct finding *a = *(struct finding *const *)left;
     const struct finding *b = *(struct finding *const *)right;
 
-    if (a->total.bytes != b->total.bytes)
-        return a->total.bytes < b->total.bytes ? 1 : -1;
-    return a->origin->serial < b->origin->serial ? -1 : 1;
+    return ORDER(b->total.bytes, a->total.bytes) ?: ORDER(a->origin->serial, b->origin->serial);
 }
 
 static int compare_processes(const void *left, const void *right)
@@ -260,9 +258,7 @@ static int compare_processes(const void *left, const void *right)
     const struct process_total *a = *(struct process_total *const *)left;
     const struct process_total *b = *(struct process_total *const *)right;
 
-    if (a->total.bytes != b->total.bytes)
-        return a->total.bytes < b->total.bytes ? 1 : -1;
-    return a->pid - b->pid;
+    return ORDER(b->total.bytes, a->total.bytes) ?: a->pid - b->pid;
 }
 
 static int compare_rows(const void *left, const void *right)

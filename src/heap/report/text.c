@@ -155,9 +155,8 @@ static int compare_entries(const void *left, const void *right)
     const struct entry *a = left;
     const struct entry *b = right;
 
-    if (a->amount.bytes != b->amount.bytes)
-        return a->amount.bytes < b->amount.bytes ? 1 : -1;
-    return a->finding->origin->serial < b->finding->origin->serial ? -1 : 1;
+    return ORDER(b->amount.bytes, a->amount.bytes)
+               ?: ORDER(a->finding->origin->serial, b->finding->origin->serial);
 }
 
 static void write_section(const struct report *report, const struct section *section,
