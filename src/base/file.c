@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 bool file_read_descriptor(int fd, struct text *out)
@@ -47,9 +49,29 @@ bool file_write_all(int fd, const void *bytes, size_t size)
     return true;
 }
 
+bool file_send(int socket_fd, const void *bytes, size_t size, const int *fds, size_t count)
+{
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(FILE_MOST_SENT * sizeof(int))];
+    } control = {.header = {CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){(void *)bytes, size},
+        .msg_iovlen = 1,
+        .msg_control = &control,
+        .msg_controllen = count ? CMSG_SPACE(count * sizeof(int)) : 0,
+    };
+
+    memcpy(CMSG_DATA(&control.header), fds, count * sizeof(int));
+    return sendmsg(socket_fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
+}
+
 void file_close(int *fd)
 {
+    int cause = errno;
+
     if (*fd >= 0)
         close(*fd);
     *fd = -1;
+    errno = cause;
 }

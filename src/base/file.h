@@ -13,5 +13,12 @@ bool file_read_descriptor(int fd, struct text *out); /* false with errno set */
 
 bool file_write_all(int fd, const void *bytes, size_t size); /* false with errno set */
 
-/* Closes *fd if it is open, and sets it to -1. */
+enum {
+    FILE_MOST_SENT = 253, /* the kernel's SCM_MAX_FD */
+};
+
+/* Sends bytes and descriptors over a Unix socket, without waiting. False with errno set. */
+bool file_send(int socket_fd, const void *bytes, size_t size, const int *fds, size_t count);
+
+/* Closes *fd if it is open, and sets it to -1. It leaves errno alone. */
 void file_close(int *fd);

@@ -3,28 +3,15 @@
 
 #include <errno.h>
 #include <linux/capability.h>
-#include <linux/perf_event.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 
+#include "base/bpf_calls.h"
 #include "base/file.h"
 #include "base/procfs.h"
-
-/* A program that does nothing, or -1 with errno set. */
-static int load_empty(enum bpf_prog_type type, unsigned attach_type, unsigned flags, int btf_id)
-{
-    static const struct bpf_insn code[] = {
-        {.code = BPF_ALU64 | BPF_MOV | BPF_K},
-        {.code = BPF_JMP | BPF_EXIT},
-    };
-    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = attach_type,
-                .prog_flags = flags, .attach_btf_id = btf_id);
-
-    return bpf_prog_load(type, "sonde_feature", "GPL", code, COUNT_OF(code), &options);
-}
 
 static bool was_opened(int fd)
 {
@@ -34,14 +21,10 @@ static bool was_opened(int fd)
 /* The errno of a uprobe_multi link to a directory, which says how far the kernel got. */
 static int refuse_uprobe_link(unsigned attach_type, int pid)
 {
-    int program = load_empty(BPF_PROG_TYPE_KPROBE, attach_type, 0, 0);
+    int program = load_trial_program((struct trial_program){BPF_PROG_TYPE_KPROBE, attach_type});
     uint64_t offset = 0;
-    struct {
-        uint32_t program, target, attach_type, flags;
-        uint64_t path, offsets, counter_offsets, cookies;
-        uint32_t count, uprobe_flags, pid, padding;
-    } request = {
-        .program = program,
+    struct uprobe_multi_link request = {
+        .program_fd = program,
         .attach_type = attach_type,
         .path = (uintptr_t) "/",
         .offsets = (uintptr_t)&offset,
@@ -61,7 +44,7 @@ static int refuse_uprobe_link(unsigned attach_type, int pid)
 
 static bool try_tracing(void)
 {
-    return was_opened(load_empty(BPF_PROG_TYPE_RAW_TRACEPOINT, 0, 0, 0));
+    return was_opened(load_trial_program((struct trial_program){BPF_PROG_TYPE_RAW_TRACEPOINT}));
 }
 
 static bool try_btf(void)
@@ -93,7 +76,7 @@ static bool try_uprobe_session(void)
 
 static bool try_sleepable_uprobes(void)
 {
-    return was_opened(load_empty(BPF_PROG_TYPE_KPROBE, 0, BPF_F_SLEEPABLE, 0));
+    return was_opened(load_trial_program((struct trial_program){BPF_PROG_TYPE_KPROBE, 0, true}));
 }
 
 static bool try_kprobes(void)
@@ -106,7 +89,8 @@ static bool try_fentry(void)
 {
     struct btf *btf = try_btf() ? btf__load_vmlinux_btf() : NULL;
     int id = btf ? btf__find_by_name_kind(btf, "bpf_fentry_test1", BTF_KIND_FUNC) : -1;
-    int program = id > 0 ? load_empty(BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY, 0, id) : -1;
+    struct trial_program trial = {BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY, .btf_id = id};
+    int program = id > 0 ? load_trial_program(trial) : -1;
     bool works = program >= 0 && was_opened(bpf_raw_tracepoint_open(NULL, program));
 
     file_close(&program);

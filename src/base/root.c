@@ -9,6 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/file.h"
+
 enum {
     ATTEMPTS = 16, /* the kernel gives up on ".." if anything was renamed meanwhile */
 };
@@ -45,10 +47,6 @@ int root_open_regular(int root_fd, const char *path)
     errno = ENOEXEC;
     if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode))
         fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-
-    int cause = errno;
-
-    close(handle);
-    errno = cause;
+    file_close(&handle);
     return fd;
 }

@@ -3,8 +3,7 @@
 
 #include <inttypes.h>
 
-#include <bpf/bpf.h>
-
+#include "base/bpf_calls.h"
 #include "base/memory.h"
 
 static const struct {
@@ -77,14 +76,9 @@ static void report_skipped_firings(struct session *session)
 {
     uint64_t total = 0;
 
-    vector_for_each(program, &session->programs) {
-        struct bpf_prog_info info = {0};
-        uint32_t size = sizeof(info);
-
-        if (!(*program)->firing->in_user_code &&
-            bpf_obj_get_info_by_fd((*program)->fd, &info, &size) == 0)
-            total += info.recursion_misses;
-    }
+    vector_for_each(program, &session->programs)
+        if (!(*program)->firing->in_user_code)
+            total += program_statistics((*program)->fd).recursion_misses;
     if (total > 0)
         notice(&session->notifier,
                "%" PRIu64 " missed firing%s (the kernel runs no probe inside itself)", total,

@@ -5,6 +5,7 @@
 
 #include <bpf/bpf.h>
 
+#include "base/bpf_calls.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/kernel_features.h"
@@ -72,11 +73,10 @@ void overhead_close(struct overhead *overhead)
 static void measure(struct program *program)
 {
     struct program_cost *cost = &program->cost;
-    struct bpf_prog_info info = {0};
-    uint32_t size = sizeof(info);
+    struct bpf_prog_info info = program_statistics(program->fd);
 
     cost->recent_trap_ns = cost->recent_run_ns = 0;
-    if (program->links.count == 0 || bpf_obj_get_info_by_fd(program->fd, &info, &size) != 0)
+    if (program->links.count == 0 || info.id == 0)
         return;
     cost->recent_trap_ns = (info.run_cnt - cost->hits) * (cost->site_total_ns / cost->site_count);
     cost->recent_run_ns = info.run_time_ns - cost->run_ns;

@@ -107,17 +107,8 @@ static void close_remote(struct stopped *stopped, int remote_fd)
 static bool send_descriptor(const struct process *process, int remote_socket, int fd,
                             struct error *error)
 {
-    struct parcel parcel = {
-        .header = {.msg_control = parcel.control, .msg_controllen = sizeof(parcel.control)},
-    };
-    struct cmsghdr *control = (struct cmsghdr *)parcel.control;
-
-    *control = (struct cmsghdr){CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA(control), &fd, sizeof(fd));
-
     int socket_fd = process_copy_descriptor(process, remote_socket);
-    bool ok =
-        socket_fd >= 0 && sendmsg(socket_fd, &parcel.header, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
+    bool ok = socket_fd >= 0 && file_send(socket_fd, NULL, 0, &fd, 1);
 
     if (!ok)
         error_set_errno(error, "can't pass a file to process %d", process->pid);

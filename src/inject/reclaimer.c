@@ -104,12 +104,5 @@ int reclaimer_start(void)
 
 void reclaimer_add(int reclaimer, const struct shared *shared)
 {
-    struct descriptor_message message;
-    struct cmsghdr *control = (struct cmsghdr *)message.control;
-
-    prepare(&message);
-    message.size = shared->size;
-    *control = (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA(control), &shared->fd, sizeof(int));
-    sendmsg(reclaimer, &message.header, MSG_DONTWAIT | MSG_NOSIGNAL);
+    file_send(reclaimer, &shared->size, sizeof(shared->size), &shared->fd, 1);
 }

@@ -132,10 +132,8 @@ static int copy_descriptor_of(pid_t task, unsigned pidfd_flags, int number)
 {
     int handle = (int)syscall(SYS_pidfd_open, task, pidfd_flags);
     int fd = handle < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, handle, number, 0);
-    int cause = errno;
 
     file_close(&handle);
-    errno = cause;
     return fd;
 }
 

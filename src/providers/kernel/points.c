@@ -2,7 +2,6 @@
 #include "providers/kernel/points.h"
 
 #include <errno.h>
-#include <linux/perf_event.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -10,6 +9,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
+#include "base/bpf_calls.h"
 #include "base/file.h"
 #include "base/kernel_features.h"
 #include "base/memory.h"
@@ -43,28 +43,10 @@ bool points_tracepoints_take_cookies(void)
     return open_tracepoint("", -1, 1) < 0 && errno == EBADF;
 }
 
-static int load_trial(const struct firing *firing, uint32_t context_words)
-{
-    struct bpf_insn code[PROBE_ARGUMENT_COUNT + 2];
-    size_t length = 0;
-    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = firing->attach_type,
-                .attach_btf_id = firing->attach_btf_id, .attach_btf_obj_fd = firing->attach_btf_fd,
-                .prog_flags = firing->can_sleep ? BPF_F_SLEEPABLE : 0);
-
-    for (int word = 0; word < PROBE_ARGUMENT_COUNT; word++)
-        if (context_words >> word & 1)
-            code[length++] = (struct bpf_insn){
-                .code = BPF_LDX | BPF_MEM | BPF_DW, .src_reg = BPF_REG_1, .off = word * 8};
-    code[length++] = (struct bpf_insn){.code = BPF_ALU64 | BPF_MOV | BPF_K};
-    code[length++] = (struct bpf_insn){.code = BPF_JMP | BPF_EXIT};
-
-    return bpf_prog_load(firing->program_type, "sonde_trial", "GPL", code, length, &options);
-}
-
 bool points_kprobes_attach_together(void)
 {
-    struct firing firing = {BPF_PROG_TYPE_KPROBE, BPF_TRACE_KPROBE_MULTI};
-    int program_fd = load_trial(&firing, 0);
+    int program_fd =
+        load_trial_program((struct trial_program){BPF_PROG_TYPE_KPROBE, BPF_TRACE_KPROBE_MULTI});
 
     /* A kernel that has them gets as far as finding fault with the empty list. */
     bool supported =
@@ -76,7 +58,9 @@ bool points_kprobes_attach_together(void)
 
 bool points_accept(const struct firing *firing, uint32_t context_words)
 {
-    int fd = load_trial(firing, context_words);
+    int fd = load_trial_program((struct trial_program){firing->program_type, firing->attach_type,
+                                                       firing->can_sleep, firing->attach_btf_id,
+                                                       firing->attach_btf_fd, context_words});
     bool accepted = fd >= 0;
 
     file_close(&fd);
@@ -88,26 +72,6 @@ static bool keep(int link_fd, struct links *out)
     if (link_fd >= 0)
         vector_push(out, link_fd);
     return link_fd >= 0;
-}
-
-/* The link keeps the event open. */
-static int link_event(struct perf_event_attr *event, int cpu, int program_fd, uint64_t cookie)
-{
-    LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
-
-    event->size = sizeof(*event);
-
-    int event_fd = (int)syscall(SYS_perf_event_open, event, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-
-    if (event_fd < 0)
-        return -1;
-
-    int link_fd = bpf_link_create(program_fd, event_fd, BPF_PERF_EVENT, &options);
-    int cause = errno;
-
-    close(event_fd);
-    errno = cause;
-    return link_fd;
 }
 
 static bool attach_clock(const struct point *point, int program_fd, uint64_t cookie,
@@ -122,7 +86,7 @@ static bool attach_clock(const struct point *point, int program_fd, uint64_t coo
     bool attached = false;
 
     for (int cpu = 0; cpu < cpu_count; cpu++) {
-        if (keep(link_event(&event, cpu, program_fd, cookie), out))
+        if (keep(link_perf_event(event, -1, cpu, program_fd, cookie), out))
             attached = true;
         else if (errno != ENODEV) /* offline */
             return false;
@@ -142,7 +106,7 @@ static int link_kprobe(const struct point *point, int program_fd, uint64_t cooki
     };
 
     /* The event is of one CPU, but its program runs on all. */
-    return link_event(&event, 0, program_fd, cookie);
+    return link_perf_event(event, -1, 0, program_fd, cookie);
 }
 
 static bool attach_site(const struct site *site, int program_fd, struct links *out)

@@ -4,7 +4,6 @@
 
 enum {
     TEXT_BYTES = 1024,
-    COMM_BYTES = 16,
 };
 
 struct text_buffer {

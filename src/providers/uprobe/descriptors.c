@@ -4,14 +4,14 @@
  */
 #include "providers/uprobe/descriptors.h"
 
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/file.h"
+
 enum {
-    SPARE_DESCRIPTORS = 128,     /* for the rest of sonde */
-    DESCRIPTORS_A_MESSAGE = 253, /* the kernel's SCM_MAX_FD */
+    SPARE_DESCRIPTORS = 128, /* for the rest of sonde */
 };
 
 static bool is_running_short(int newest_fd)
@@ -30,21 +30,12 @@ static bool is_running_short(int newest_fd)
 /* Returns a socket that holds the files, or -1. */
 static int park(const int *descriptors, size_t count)
 {
-    union {
-        struct cmsghdr header;
-        char bytes[CMSG_SPACE(DESCRIPTORS_A_MESSAGE * sizeof(int))];
-    } control = {.header = {CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
-    struct msghdr message = {
-        .msg_control = &control,
-        .msg_controllen = CMSG_SPACE(count * sizeof(int)),
-    };
     int ends[2];
     bool is_sent;
 
     if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
-    memcpy(CMSG_DATA(&control.header), descriptors, count * sizeof(int));
-    is_sent = sendmsg(ends[0], &message, MSG_DONTWAIT) >= 0;
+    is_sent = file_send(ends[0], NULL, 0, descriptors, count);
     close(ends[0]);
     if (is_sent)
         return ends[1];
@@ -54,7 +45,7 @@ static int park(const int *descriptors, size_t count)
 
 void descriptors_keep(struct links *links, int link_fd)
 {
-    size_t count = MIN(links->count, (size_t)DESCRIPTORS_A_MESSAGE);
+    size_t count = MIN(links->count, (size_t)FILE_MOST_SENT);
 
     if (count > 1 && is_running_short(link_fd)) {
         int holder = park(links->items + links->count - count, count);

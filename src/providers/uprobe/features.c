@@ -1,11 +1,7 @@
 /* Finds out how this kernel treats a probed instruction, by probing one in sonde's own memory. */
-#include <bpf/bpf.h>
-#include <stdio.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include "arch/probe_samples.h"
+#include "base/bpf_calls.h"
 #include "base/file.h"
+#include "providers/uprobe/measure.h"
 #include "providers/uprobe/uprobe.h"
 
 /* Facts about the kernel, which are remembered like its features. */
@@ -15,60 +11,29 @@ enum answer {
     ANSWER_YES,
 };
 
-static int load_empty_program(void)
+static uint64_t only_attach(void *code)
 {
-    static const struct bpf_insn code[] = {
-        {.code = BPF_ALU64 | BPF_MOV | BPF_K},
-        {.code = BPF_JMP | BPF_EXIT},
-    };
-    struct firing firing = uprobe_firing();
-    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = firing.attach_type);
-
-    return bpf_prog_load(firing.program_type, NULL, "GPL", code, COUNT_OF(code), &options);
+    return code != NULL;
 }
 
-static bool try_file(int fd, uint64_t offset, bool (*check)(void))
+/* The kernel rewrites an instruction when it is first hit. */
+static uint64_t run_twice(void *code)
 {
-    char path[32];
-    struct uprobe_target target = {path, getpid()};
-    struct uprobe_places places = {&(struct uprobe_place){offset}, 1};
-    struct links links = {0};
-    struct error error;
-    int program = load_empty_program();
-    bool works;
+    bool (*check)(void) = code;
 
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-    works = program >= 0 && uprobe_attach(&target, &places, program, NULL, &links, &error);
-    /* The kernel rewrites an instruction when it is first hit. */
-    for (int hit = 0; check && hit < 2; hit++)
-        works = works && check();
-    uprobe_close_in_background(&links);
-    vector_close(&links);
-    file_close(&program);
-    return works;
+    return check() ? check() : false;
 }
 
-/* The kernel only looks at an instruction that is mapped. */
-static bool try_code(struct probe_check sample, bool runs_it)
+static bool try_once(enum answer *answer, struct probe_check sample, uint64_t (*run)(void *code))
 {
-    int fd = memfd_create("sonde-sample", MFD_CLOEXEC);
-    void *mapping = MAP_FAILED;
-    bool works;
+    if (*answer == ANSWER_UNKNOWN) {
+        struct firing firing = uprobe_firing();
+        int program =
+            load_trial_program((struct trial_program){firing.program_type, firing.attach_type});
 
-    if (fd >= 0 && file_write_all(fd, sample.code, sample.size))
-        mapping = mmap(NULL, sample.size, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
-    works = mapping != MAP_FAILED &&
-            try_file(fd, sample.offset, runs_it ? (bool (*)(void))mapping : NULL);
-    if (mapping != MAP_FAILED)
-        munmap(mapping, sample.size);
-    file_close(&fd);
-    return works;
-}
-
-static bool try_once(enum answer *answer, struct probe_check sample, bool runs_it)
-{
-    if (*answer == ANSWER_UNKNOWN)
-        *answer = try_code(sample, runs_it) ? ANSWER_YES : ANSWER_NO;
+        *answer = uprobe_try_sample(sample, program, run) ? ANSWER_YES : ANSWER_NO;
+        file_close(&program);
+    }
     return *answer == ANSWER_YES;
 }
 
@@ -77,19 +42,19 @@ const struct code_bytes *uprobe_best_nop(void)
     static enum answer answer;
     struct probe_check nop = {breakpoint_fast_nop.bytes, sizeof(breakpoint_fast_nop.bytes)};
 
-    return try_once(&answer, nop, false) ? &breakpoint_fast_nop : &breakpoint_portable_nop;
+    return try_once(&answer, nop, only_attach) ? &breakpoint_fast_nop : &breakpoint_portable_nop;
 }
 
 bool uprobe_keeps_red_zone(void)
 {
     static enum answer answer;
 
-    return try_once(&answer, probe_check_red_zone(), true);
+    return try_once(&answer, probe_check_red_zone(), run_twice);
 }
 
 bool uprobe_keeps_shadow_stack(void)
 {
     static enum answer answer;
 
-    return try_once(&answer, probe_check_shadow_stack(), true);
+    return try_once(&answer, probe_check_shadow_stack(), run_twice);
 }

@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "arch/probe_samples.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "providers/uprobe/uprobe.h"
@@ -15,8 +14,9 @@ enum {
     CALLS_PER_ROUND = 10,
 };
 
-static uint64_t quickest_call_ns(void (*function)(void))
+static uint64_t quickest_call_ns(void *code)
 {
+    void (*function)(void) = code;
     uint64_t least_ns = UINT64_MAX;
 
     for (int round = 0; round < ROUNDS; round++) {
@@ -32,39 +32,40 @@ static uint64_t quickest_call_ns(void (*function)(void))
     return least_ns / CALLS_PER_ROUND;
 }
 
-static uint64_t measure_mapped(struct host *host, int fd, void *code)
+uint64_t uprobe_try_sample(struct probe_check sample, int program_fd, uint64_t (*run)(void *code))
 {
+    int fd = memfd_create("sonde-sample", MFD_CLOEXEC);
     char path[32];
-    struct firing firing = uprobe_firing();
     struct uprobe_target target = {path, getpid()};
-    struct uprobe_places places = {&(struct uprobe_place){0}, 1};
+    struct uprobe_places places = {&(struct uprobe_place){sample.offset}, 1};
     struct links links = {0};
     struct error ignored;
-    int program =
-        host->load_hidden(host, arena_copy(host->arena, &firing, sizeof(firing)), &ignored);
-    uint64_t cost_ns = 0;
+    void *code = MAP_FAILED;
+    uint64_t result = 0;
 
     snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-    if (program >= 0 && uprobe_attach(&target, &places, program, host->notifier, &links, &ignored))
-        cost_ns = quickest_call_ns((void (*)(void))code);
-    uprobe_close_in_background(&links);
+    /* The kernel only looks at an instruction that is mapped. */
+    if (program_fd >= 0 && fd >= 0 && file_write_all(fd, sample.code, sample.size))
+        code = mmap(NULL, sample.size, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+    if (code != MAP_FAILED) {
+        if (uprobe_attach(&target, &places, program_fd, NULL, &links, &ignored))
+            result = run(code);
+        uprobe_close_in_background(&links);
+        munmap(code, sample.size);
+    }
     vector_close(&links);
-    return cost_ns;
+    file_close(&fd);
+    return result;
 }
 
 uint64_t uprobe_measure_ns(struct host *host, bool is_emulated)
 {
     const struct code_bytes *sample = is_emulated ? &probe_sample_emulated : &probe_sample_stepped;
-    int fd = memfd_create("sonde-sample", MFD_CLOEXEC);
-    void *code = MAP_FAILED;
-    uint64_t cost_ns = 0;
+    struct firing firing = uprobe_firing();
+    struct error ignored;
+    int program =
+        host->load_hidden(host, arena_copy(host->arena, &firing, sizeof(firing)), &ignored);
 
-    if (fd >= 0 && file_write_all(fd, sample->bytes, sizeof(sample->bytes)))
-        code = mmap(NULL, sample->size, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
-    if (code != MAP_FAILED) {
-        cost_ns = measure_mapped(host, fd, code);
-        munmap(code, sample->size);
-    }
-    file_close(&fd);
-    return cost_ns;
+    return uprobe_try_sample((struct probe_check){sample->bytes, sizeof(sample->bytes)}, program,
+                             quickest_call_ns);
 }

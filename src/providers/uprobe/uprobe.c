@@ -1,9 +1,7 @@
 /* Makes the links that keep programs on uprobes. */
 #include "providers/uprobe/uprobe.h"
 
-#include <bpf/bpf.h>
 #include <errno.h>
-#include <linux/perf_event.h>
 #include <poll.h>
 #include <pthread.h>
 #include <string.h>
@@ -11,6 +9,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/bpf_calls.h"
 #include "base/kernel_features.h"
 #include "base/memory.h"
 #include "base/thread.h"
@@ -29,22 +28,6 @@ enum {
     EMULATED_NS = 600,
     STEPPED_NS = 1500,
     STEPPED_UNDER_HYPERVISOR_NS = 8000,
-};
-
-/* The part of union bpf_attr that headers before Linux 6.6 lack. */
-struct multi_link_attributes {
-    uint32_t program_fd;
-    uint32_t target_fd;
-    uint32_t attach_type;
-    uint32_t flags;
-    uint64_t path;
-    uint64_t offsets;
-    uint64_t semaphore_offsets;
-    uint64_t cookies;
-    uint32_t count;
-    uint32_t multi_flags;
-    uint32_t pid;
-    uint32_t padding;
 };
 
 struct attachment {
@@ -94,7 +77,7 @@ static int link_multi(const struct attachment *attachment, const struct uprobe_p
                       size_t count)
 {
     uint64_t *columns = memory_resize(NULL, 3 * count, sizeof(uint64_t));
-    struct multi_link_attributes attributes = {
+    struct uprobe_multi_link attributes = {
         .program_fd = attachment->program_fd,
         .attach_type = ATTACH_UPROBE_MULTI,
         .path = (uintptr_t)attachment->target->path,
@@ -118,34 +101,19 @@ static int link_multi(const struct attachment *attachment, const struct uprobe_p
 }
 
 /* The event belongs to one thread, but its program runs for all that share the memory. */
-static int open_event(const struct uprobe_target *target, const struct uprobe_place *place)
+static int link_event(const struct attachment *attachment, const struct uprobe_place *place)
 {
+    const struct uprobe_target *target = attachment->target;
     struct perf_event_attr attributes = {
         .type = kernel_event_source("uprobe"),
-        .size = sizeof(attributes),
         .config = place->semaphore_offset << PERF_SEMAPHORE_SHIFT |
                   (target->on_return ? PERF_FLAG_RETURN : 0),
         .uprobe_path = (uintptr_t)target->path,
         .probe_offset = place->offset,
     };
 
-    return syscall(SYS_perf_event_open, &attributes, target->pid ?: -1, target->pid ? -1 : 0, -1,
-                   PERF_FLAG_FD_CLOEXEC);
-}
-
-static int link_event(const struct attachment *attachment, const struct uprobe_place *place)
-{
-    LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = place->cookie);
-    int event = open_event(attachment->target, place);
-    int link;
-
-    if (event < 0)
-        return -1;
-    link = bpf_link_create(attachment->program_fd, event, BPF_PERF_EVENT, &options);
-    close(event);
-    if (link < 0)
-        errno = -link;
-    return link;
+    return link_perf_event(attributes, target->pid ?: -1, target->pid ? -1 : 0,
+                           attachment->program_fd, place->cookie);
 }
 
 static bool is_fault_of_place(int number)

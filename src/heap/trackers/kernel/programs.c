@@ -9,6 +9,7 @@
 
 #include "abi/heap/kernel_tables.h"
 #include "base/blob.h"
+#include "base/bpf_calls.h"
 #include "base/kernel_features.h"
 #include "base/namespace.h"
 #include "base/text.h"
@@ -136,13 +137,8 @@ uint64_t kernel_programs_skipped(const struct kernel_programs *programs)
     uint64_t skipped = 0;
 
     for (struct bpf_program *program = NULL;
-         (program = bpf_object__next_program(programs->object, program));) {
-        struct bpf_prog_info info = {0};
-        uint32_t size = sizeof(info);
-
-        if (string_starts_with(bpf_program__name(program), "allocate_") &&
-            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
-            skipped += info.recursion_misses;
-    }
+         (program = bpf_object__next_program(programs->object, program));)
+        if (string_starts_with(bpf_program__name(program), "allocate_"))
+            skipped += program_statistics(bpf_program__fd(program)).recursion_misses;
     return skipped;
 }

@@ -51,19 +51,9 @@ static uint64_t answer_deadline_ns(void)
 static bool send_request(struct jvm_agent *agent, struct java_request *request, int fd,
                          struct error *error)
 {
-    struct iovec part = {request, sizeof(*request)};
-    struct {
-        struct cmsghdr header;
-        int fd;
-    } rights = {{CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}, fd};
-    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
     uint64_t deadline_ns = answer_deadline_ns();
 
-    if (fd >= 0) {
-        message.msg_control = &rights;
-        message.msg_controllen = sizeof(rights);
-    }
-    while (sendmsg(agent->socket, &message, MSG_NOSIGNAL) < 0) {
+    while (!file_send(agent->socket, request, sizeof(*request), &fd, fd >= 0)) {
         if (errno == EPIPE || errno == ECONNRESET)
             return true;
         if (errno != EAGAIN && errno != EINTR)
