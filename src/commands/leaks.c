@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "engine/interrupts.h"
 #include "heap/report/reports.h"
+#include "heap/trackers/trackers.h"
 #include "process/follower.h"
 #include "report/stack_report.h"
 
@@ -20,6 +21,7 @@
 enum {
     LARGEST_STATUS = 255,
     STATUS_FOR_SIGNALS = 128,
+    MOST_BACKLOG_BYTES = 1 << 20,
     REST_PER_SNAPSHOT = 50, /* times what the last one cost, before another for the history alone */
 };
 
@@ -35,6 +37,7 @@ struct run {
     void *tracking;
     struct history history;
     uint64_t rest_until_ns;
+    uint64_t skipped_reports;
     bool found_leaks;
     int status;
 };
@@ -208,9 +211,14 @@ static bool on_turn(void *context, struct error *error)
            extend_history(run, error);
 }
 
+/* Each report holds all that is outstanding, so a reader who has fallen behind can do without. */
 static bool on_interval(void *context, struct error *error)
 {
-    return write_report(context, false, error);
+    struct run *run = context;
+    bool is_behind = session_backlog(run->session) > MOST_BACKLOG_BYTES;
+
+    run->skipped_reports += is_behind;
+    return is_behind || write_report(run, false, error);
 }
 
 /* Ctrl-C reaches the command too, which is no failure of its. */
@@ -243,6 +251,9 @@ static bool track(struct run *run, struct error *error)
 
     run->status = status_of_command(session_host(run->session)->follower);
     run->tracker->stop(run->tracking);
+    if (run->skipped_reports)
+        notice(notifier, "%" PRIu64 " reports were left out, as the output was not being read",
+               run->skipped_reports);
     session_await_debug_files(run->session);
     /* What has been gathered is worth having, whatever went wrong. */
     return write_report(run, true, ok ? error : &later) && ok;

@@ -239,6 +239,11 @@ void session_write(struct session *session, const char *bytes, size_t length)
         session_flush(session);
 }
 
+size_t session_backlog(const struct session *session)
+{
+    return output_backlog(&session->output);
+}
+
 int session_exit_status(const struct session *session)
 {
     return session->control.state ? (int)(uint32_t)session->control.state->exit_status : 0;

@@ -168,6 +168,7 @@ bool session_print_aggregations(struct session *session, struct error *error);
 
 /* Writes to -o or standard output, in order with the records. A closed output ends the run. */
 void session_write(struct session *session, const char *bytes, size_t length);
+size_t session_backlog(const struct session *session); /* bytes that wait for the reader */
 
 /* The argument of the script's exit(), or 0. */
 int session_exit_status(const struct session *session);

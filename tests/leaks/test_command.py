@@ -222,3 +222,8 @@ def test_a_child_that_cannot_be_tracked_is_counted():
     result = sonde("leaks", "-c", f"sh -c '{built('functions.c', '-static', '-s')}; true'")
     assert "is not tracked" in result.stderr
     assert "Incomplete: 1 processes could not be tracked" in result.stdout
+
+
+def test_an_arena_that_free_maps_is_not_the_programs(tracker):
+    report = report_of(built("first_free.c"), *tracker)
+    assert figures(report) == figures(report["lost"]) == (200, 1)

@@ -124,3 +124,12 @@ def test_json_holds_all_that_the_first_release_wrote():
     report = report_of(built("reach.c"), status=3)
     assert members(report) >= members(released)
     assert (report["version"], findings(report)) == (released["version"], findings(released))
+
+
+def test_reports_do_not_pile_up_for_a_reader_that_has_stalled():
+    script = f"{built('many.c')} 1000 1000 16; sleep 0.05; sleep 0.05; sleep 0.05; echo done"
+    with Process(SONDE, "leaks", "--json", "--interval", "10ms", "-c", f"sh -c '{script}'") as tracking:
+        tracking.wait_for("done", "stderr")
+        result = tracking.finish()
+    assert re.search(r"\d+ reports were left out", result.stderr)
+    assert json.loads(result.stdout.splitlines()[-1])["blocks"] >= 1000

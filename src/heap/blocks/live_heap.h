@@ -4,7 +4,7 @@
 #include "abi/heap/event.h"
 #include "base/vector.h"
 #include "heap/blocks/blocks.h"
-#include "heap/blocks/snapshot.h"
+#include "providers/heap/snapshot.h"
 
 enum {
     LIVE_HEAP_RESIZES = 64,

@@ -126,7 +126,7 @@ static const struct origin *name_stack(struct history *history, uint64_t stack)
                                 kept.count - 1,
                                 frames.is_cut_short,
                                 frames_are_runtimes(&frames),
-                                frames_are_musls_heap(&frames),
+                                frames_are_allocators_heap(&frames),
                                 history->origins.count};
 
         *slot = arena_copy(&history->arena, &origin, sizeof(origin));

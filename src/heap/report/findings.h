@@ -5,7 +5,7 @@
 #pragma once
 
 #include "heap/report/trend.h"
-#include "heap/tracker.h"
+#include "providers/heap/tracker.h"
 
 struct history {
     const struct tracker *tracker;

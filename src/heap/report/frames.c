@@ -32,6 +32,8 @@ static const char *const cache_makers[] = {
 static const char *const musl_heap_makers[] = {"__libc_malloc_impl", "__malloc_alloc_meta",
                                                "alloc_group", "alloc_slot"};
 
+static const char *const releasers[] = {"free", "cfree", "__libc_free"};
+
 static bool has_any(const struct stack_frames *frames, const char *const *patterns, size_t count)
 {
     vector_for_each(frame, frames)
@@ -72,7 +74,7 @@ static bool is_whole(const struct stack_frames *frames)
 }
 
 /* In a shared musl those functions have no names. */
-bool frames_are_musls_heap(const struct stack_frames *frames)
+static bool is_musls_heap(const struct stack_frames *frames)
 {
     const struct stack_frame *top = frames->items;
 
@@ -82,6 +84,23 @@ bool frames_are_musls_heap(const struct stack_frames *frames)
         return !is_whole(frames) && has_any(&(struct stack_frames){frames->items, 1},
                                             musl_heap_makers, COUNT_OF(musl_heap_makers));
     return is_in(top, "ld-musl") || (top->module && string_equals(top->module, "libc.so"));
+}
+
+/* glibc maps an arena in a thread's first free(), whose return no uprobe waits for. */
+static bool is_inside_free(const struct stack_frames *frames)
+{
+    vector_for_each(frame, frames) {
+        if (!is_in(frame, "libc.so.6"))
+            break;
+        if (has_any(&(struct stack_frames){frame, 1}, releasers, COUNT_OF(releasers)))
+            return true;
+    }
+    return false;
+}
+
+bool frames_are_allocators_heap(const struct stack_frames *frames)
+{
+    return is_musls_heap(frames) || is_inside_free(frames);
 }
 
 bool frames_make_thread_stack(const struct stack_frames *frames)

@@ -14,6 +14,5 @@ bool frames_make_thread_stack(const struct stack_frames *frames);
 /* Such as a garbage collector's heap, to which it may keep no plain pointer. */
 bool frames_are_a_languages_own(const struct stack_frames *frames);
 
-/* Whether it is a mapping of musl's allocator, which a walk can't tell: musl has no unwind tables.
- */
-bool frames_are_musls_heap(const struct stack_frames *frames);
+/* Whether malloc mapped it for itself, where that can't be told as it happens, as in musl. */
+bool frames_are_allocators_heap(const struct stack_frames *frames);

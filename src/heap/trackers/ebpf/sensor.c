@@ -1,7 +1,6 @@
 /* The sensor that loads nothing into the target: uprobes on its allocators (heap_events.bpf.c). */
 #include <errno.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -13,7 +12,6 @@
 #include "heap/trackers/agent/install.h"
 #include "heap/trackers/ebpf/abi.h"
 #include "heap/trackers/ebpf/places.h"
-#include "providers/uprobe/listener.h"
 #include "providers/uprobe/request.h"
 
 enum {
@@ -26,7 +24,6 @@ struct uprobe_sensing {
     int leave_program_fd;
     int requests_fd;
     struct table places_by_file;
-    struct link_closer closer;
     uint32_t next_tag;
     bool has_warned_of_seccomp;
     bool has_warned_of_delay;
@@ -87,18 +84,12 @@ static bool open_maps(struct uprobe_sensing *sensing, struct error *error)
 {
     struct host *host = sensing->family->host;
     int records_fd = host->map_fd(host, "heap_records", error);
-    int drops_fd = records_fd < 0 ? -1 : host->map_fd(host, "heap_drops", error);
 
-    if (drops_fd < 0 || (sensing->requests_fd = host->map_fd(host, "uprobe_requests", error)) < 0)
+    if (records_fd < 0 || !(sensing->drops = host->map_memory(host, "heap_drops", error)) ||
+        (sensing->requests_fd = host->map_fd(host, "uprobe_requests", error)) < 0)
         return false;
-
-    void *drops =
-        mmap(NULL, sizeof(struct heap_drops), PROT_READ | PROT_WRITE, MAP_SHARED, drops_fd, 0);
-
-    sensing->drops = drops == MAP_FAILED ? NULL : drops;
     sensing->ring = ring_buffer__new(records_fd, apply_record, sensing, NULL);
-    return (sensing->drops && sensing->ring) ||
-           error_set_errno(error, "can't map the tracker's ring");
+    return sensing->ring || error_set_errno(error, "can't map the tracker's ring");
 }
 
 static bool load_programs(struct uprobe_sensing *sensing, struct error *error)
@@ -123,8 +114,6 @@ static void uprobe_sensor_close(void *self)
     struct uprobe_sensing *sensing = self;
 
     ring_buffer__free(sensing->ring);
-    if (sensing->drops)
-        munmap(sensing->drops, sizeof(*sensing->drops));
     table_for_each(entry, &sensing->places_by_file) {
         file_places_close(entry->value);
         free(entry->value);
@@ -133,8 +122,6 @@ static void uprobe_sensor_close(void *self)
     vector_close(&sensing->members);
     table_close(&sensing->stack_numbers);
     vector_close(&sensing->stack_ids);
-    listener_stop(sensing->family->host); /* the links wait for threads that wait */
-    link_closer_finish(&sensing->closer);
     free(sensing);
 }
 
@@ -237,16 +224,14 @@ static void uprobe_detach(void *self, struct family_member *member, enum departu
     struct probing *probing = member->detail;
 
     forget_member(sensing, member, probing->tag);
-    /* A server may end children faster than their links can be closed one after another. */
-    if (departure == MEMBER_ENDED) {
-        uprobe_close_in_background(&probing->links);
-    } else {
-        link_closer_finish(&sensing->closer);
-        link_closer_start(&sensing->closer, &probing->links);
-    }
     /* They would go on firing in the new program, and in the way of holding it at its start. */
-    if (departure == MEMBER_REPLACED)
-        link_closer_finish(&sensing->closer);
+    if (departure == MEMBER_REPLACED) {
+        struct link_closer closer = {0};
+
+        link_closer_start(&closer, &probing->links);
+        link_closer_finish(&closer);
+    }
+    uprobe_close_in_background(&probing->links);
     vector_close(&probing->links);
     table_close(&probing->probed_files);
     free(probing);

@@ -13,8 +13,8 @@
 
 #include "abi/heap/kernel_tables.h"
 #include "base/file.h"
-#include "heap/tracker.h"
 #include "heap/trackers/kernel/programs.h"
+#include "heap/trackers/trackers.h"
 
 #define BPF_FILE_SYSTEM "/sys/fs/bpf"
 #define PIN_FOLDER BPF_FILE_SYSTEM "/memleak"

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/vector.h"
-#include "heap/options.h"
+#include "providers/heap/options.h"
 #include "stacks/kernel_symbols.h"
 
 struct kernel_link {

@@ -1,5 +1,5 @@
 /* `sonde leaks --kernel`: reads the tables of the tracker in the kernel into a snapshot. */
-#include "heap/tracker.h"
+#include "heap/trackers/trackers.h"
 
 #include <errno.h>
 

@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/notice.h"
 #include "base/table.h"
-#include "heap/options.h"
 #include "process/process.h"
+#include "providers/heap/options.h"
 
 /* A function named by --alloc or --free. */
 struct pool_function {

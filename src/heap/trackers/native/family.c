@@ -234,7 +234,8 @@ static enum mapping_use use_of_mapping(void *context, const struct block *mappin
     naming->family->sensor->name_stack(naming->family->sensing,
                                        naming->member->stack_base + mapping->stack, &frames);
 
-    enum mapping_use use = frames_are_musls_heap(&frames) ? MAPPING_ALLOCATORS : MAPPING_PROGRAMS;
+    enum mapping_use use =
+        frames_are_allocators_heap(&frames) ? MAPPING_ALLOCATORS : MAPPING_PROGRAMS;
 
     if (frames_make_thread_stack(&frames))
         use = MAPPING_THREAD_STACK;

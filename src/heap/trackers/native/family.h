@@ -12,8 +12,8 @@
 
 #include "heap/blocks/live_heap.h"
 #include "heap/blocks/losses.h"
-#include "heap/tracker.h"
 #include "heap/trackers/native/allocators.h"
+#include "heap/trackers/trackers.h"
 #include "process/follower.h"
 
 struct family;

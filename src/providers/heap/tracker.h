@@ -1,6 +1,8 @@
 /*
  * A tracker watches allocations and frees, and says on request what is outstanding. The session
  * starts and follows the targets, and the command does the rest: intervals, verdicts and reports.
+ * The interface is here, below src/languages, so that a runtime with a heap of its own can have
+ * one.
  *
  *     open -> (turn ..., count, name_stack ...) ... -> stop, count, name_stack ... -> close
  */
@@ -10,9 +12,8 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "base/notice.h"
-#include "heap/blocks/snapshot.h"
-#include "heap/options.h"
+#include "providers/heap/options.h"
+#include "providers/heap/snapshot.h"
 #include "providers/host.h"
 #include "stacks/stacks.h"
 
@@ -40,10 +41,3 @@ struct tracker {
     /* Also after a start that failed. */
     void (*close)(void *self);
 };
-
-extern const struct tracker native_tracker;
-extern const struct tracker kernel_tracker;
-
-/* --pin and --unpin, which make no report. */
-bool kernel_tracker_pin(const struct leaks_options *, const struct notifier *, struct error *);
-bool kernel_tracker_unpin(const struct notifier *, struct error *);

@@ -1,5 +1,5 @@
 /* Sums outstanding blocks for each process and stack. */
-#include "heap/blocks/snapshot.h"
+#include "providers/heap/snapshot.h"
 
 #include "base/text.h"
 

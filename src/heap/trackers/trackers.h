@@ -1,0 +1,11 @@
+/* The trackers of the heaps that belong to no language's runtime. */
+#pragma once
+
+#include "providers/heap/tracker.h"
+
+extern const struct tracker native_tracker; /* malloc and mmap, by the agent or by uprobes */
+extern const struct tracker kernel_tracker;
+
+/* --pin and --unpin, which make no report. */
+bool kernel_tracker_pin(const struct leaks_options *, const struct notifier *, struct error *);
+bool kernel_tracker_unpin(const struct notifier *, struct error *);
