@@ -49,15 +49,27 @@ enum stack_message_kind {
     STACK_MESSAGE_FILE,
 };
 
-/* Sent once for each distinct stack, without the unused entries. */
+/* Sent once for each distinct stack of a process, without the unused entries. */
 struct stack_message {
     __u16 kind;
     __u8 is_cut_short;
-    __u8 padding;
-    __u32 pid; /* 0 for a kernel stack */
+    __u8 is_own; /* only its process can name it; else all that have these frames share the id */
+    __u32 pid;   /* 0 for a kernel stack */
+    __u64 run;   /* changes when the pid is reused, and at an exec */
     __u64 id;
     __u64 count;
     struct stack_entry entries[STACK_MAX_DEPTH];
+};
+
+/*
+ * What the kernel's inode and stat() agree on of a struct file_identity. They differ in the device
+ * on btrfs and overlayfs, and in the top of the inode number on overlayfs.
+ */
+struct stack_inode {
+    __u64 number;
+    __u64 size;
+    __u64 modified_ns;
+    __u64 changed_ns;
 };
 
 /* Asks for the unwind table of a file that the walker has not met. */
@@ -66,7 +78,7 @@ struct stack_file_message {
     __u16 path_size;
     __u32 pid;
     __u64 key;
-    __u64 size;
+    struct stack_inode inode;
     __u64 address;               /* where the process has it mapped */
     char path[STACK_PATH_BYTES]; /* its parts, last first, each ending in a NUL */
 };
@@ -78,11 +90,16 @@ enum stack_file_state {
     STACK_FILE_GENERATED, /* not a program, but memory that a JIT compiler writes */
 };
 
-/* The values of the map `stack_files`, by key. */
+/* The values of the map `stack_files`, by key and by hint. */
 struct stack_file {
     __u32 root; /* the top chunk of its table */
     __u16 levels;
     __u16 state;
+
+    /* For code that a process has moved out of the file. */
+    __u32 code_offset;
+    __u32 code_size;
+    __u32 code_shift; /* how much further it is from the segment before in memory than on disk */
 };
 
 /*
@@ -101,12 +118,14 @@ static inline __attribute__((always_inline)) __u64 stack_mix(__u64 hash, __u64 w
     return hash ^ hash >> 29;
 }
 
-/*
- * Made of what the kernel's inode and stat() agree on. They differ in the device on btrfs and
- * overlayfs, and in the top of the inode number on overlayfs.
- */
-static inline __attribute__((always_inline)) __u64 stack_file_key(__u32 inode, __u64 size,
-                                                                  __u64 seconds, __u32 nanoseconds)
+/* Outlasts a rename or a chmod. It finds a table to go on with until the new key is known. */
+static inline __attribute__((always_inline)) __u64 stack_file_hint(const struct stack_inode *inode)
 {
-    return stack_mix(stack_mix(stack_mix(0, size), seconds), (__u64)inode << 32 | nanoseconds);
+    return stack_mix(stack_mix(stack_mix(0, inode->size), inode->modified_ns),
+                     (__u32)inode->number);
+}
+
+static inline __attribute__((always_inline)) __u64 stack_file_key(const struct stack_inode *inode)
+{
+    return stack_mix(stack_file_hint(inode), inode->changed_ns);
 }

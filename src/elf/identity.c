@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 
 enum {
     END_BYTES = 4096,
+    MOST_COPIED_BYTES = 4 << 20,
 };
 
 static uint64_t nanoseconds(struct timespec time)
@@ -62,10 +64,34 @@ bool elf_is_file(struct elf_file *elf, const struct file_identity *identity)
     return true;
 }
 
-bool elf_is_overwritten(struct elf_file *elf)
+/* Unlike the test of another file, this one forgives a `touch`. */
+bool elf_is_current(struct elf_file *elf)
 {
     struct file_identity now = file_identity_of(elf->fd, "");
 
-    return elf->fd >= 0 && now.changed_ns != elf->identity.changed_ns &&
-           (now.version.size != elf->identity.version.size || hash_ends(elf) != elf->ends_hash);
+    return elf->fd < 0 || elf_is_file(elf, &now) ||
+           (now.version.size == elf->identity.version.size && hash_ends(elf) == elf->ends_hash);
+}
+
+void elf_keep_contents(struct elf_file *elf)
+{
+    if (elf->has_copy || elf->fd < 0 || elf->size > MOST_COPIED_BYTES ||
+        elf->header.e_type != ET_DYN || elf_interpreter(elf))
+        return;
+
+    void *copy = mmap(NULL, elf->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (copy == MAP_FAILED)
+        return;
+    elf->has_copy = pread(elf->fd, copy, elf->size, 0) == (ssize_t)elf->size &&
+                    elf_is_current(elf) &&
+                    mremap(copy, elf->size, elf->size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                           (void *)(uintptr_t)elf->bytes) != MAP_FAILED;
+    if (!elf->has_copy)
+        munmap(copy, elf->size);
+}
+
+bool elf_has_contents(struct elf_file *elf)
+{
+    return elf->has_copy || elf_is_current(elf);
 }

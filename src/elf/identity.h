@@ -29,5 +29,12 @@ const struct file_identity *elf_identity(const struct elf_file *elf);
 /* Whether the file with this identity is what `elf` was read from, and has not been rewritten. */
 bool elf_is_file(struct elf_file *elf, const struct file_identity *identity);
 
-/* Whether its inode now has other contents, which its mapping may show. */
-bool elf_is_overwritten(struct elf_file *elf);
+/* Whether its inode still holds what was read from it, whatever has become of its names. */
+bool elf_is_current(struct elf_file *elf);
+
+/*
+ * The kernel lets a library be overwritten while it is mapped, which a mapping then shows. This
+ * copies a small one to memory first.
+ */
+void elf_keep_contents(struct elf_file *elf);
+bool elf_has_contents(struct elf_file *elf); /* those that it was opened with */

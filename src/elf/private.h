@@ -26,7 +26,9 @@ struct elf_file {
     int root_fd;
     struct file_identity identity;
     uint64_t ends_hash;
+    bool has_copy; /* `bytes` no longer follow the file */
     bool is_held;
+    uint64_t used_at_ns; /* when a sweep last found it among the modules of a process */
     Elf *handle;
     GElf_Ehdr header;
     const uint8_t *bytes;

@@ -109,6 +109,7 @@ static struct followed *enter(struct follower *follower, struct followed model)
 
     *followed = model;
     followed->pidfd = -1;
+    process_hold(followed->process);
     vector_push(&follower->all, followed);
     *table_put(&follower->by_pid, &model.pid, sizeof(model.pid)) = followed;
     return followed;
@@ -165,6 +166,7 @@ static struct followed *enter_child(struct follower *follower, const struct foll
     struct error ignored;
     struct process *process = processes_get(follower->processes, pid, &ignored);
 
+    process_release(process);
     return enter(follower, (struct followed){
                                pid,
                                process && process_is_alive(process) ? process : NULL,
@@ -253,8 +255,10 @@ void follower_note_exited(struct follower *follower, struct followed *followed)
     vector_remove(&follower->all, followed);
     table_remove(&follower->by_pid, &followed->pid, sizeof(followed->pid));
     TELL(follower, followed, exited, followed);
-    if (!followed->is_target)
+    if (!followed->is_target) {
+        process_release(followed->process);
         free(followed);
+    }
 }
 
 /* A child that is seen after the event, and so may have run another program by now. */
@@ -288,6 +292,7 @@ static void find_stranger(struct follower *follower, pid_t pid)
     struct error ignored;
     struct process *process = processes_get(follower->processes, pid, &ignored);
 
+    process_release(process);
     if (process && process->executable) {
         struct followed *stranger = follower_add(follower, process);
 

@@ -20,7 +20,10 @@
 
 #define HOLD_FOREVER UINT64_MAX
 
-/* It lasts until `exited` has returned, and a target's until the follower closes. */
+/*
+ * It lasts until `exited` has returned, and a target's until the follower closes. A listener that
+ * keeps its process for longer calls process_hold.
+ */
 struct followed {
     pid_t pid;
     struct process *process; /* NULL if it went before it could be read; no listener hears of it */

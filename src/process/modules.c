@@ -47,7 +47,7 @@ struct elf_file *processes_share_file(struct processes *processes, int fd, const
         close(fd);
     } else if ((elf = elf_open(fd, path, root_fd, &ignored))) {
         *table_put(&processes->files, &elf->identity.version, sizeof(elf->identity.version)) = elf;
-        vector_push(&processes->open_files, elf);
+        vector_push(&processes->open_files, (struct open_file){elf});
     }
     return elf;
 }
@@ -162,13 +162,20 @@ struct update {
     bool has_changed;
 };
 
-/* The executable counts even if its code has been moved to anonymous huge pages. */
+/* A file counts even if all its code has been moved to anonymous huge pages. */
 static bool may_be_module(const struct update *update, const struct mapping *mapping)
 {
     if (mapping->inode == 0)
         return string_equals(mapping->path, VDSO_NAME);
-    return (mapping->protection & PROT_EXEC) ||
-           (mapping->offset == 0 && !update->process->executable &&
+    if ((mapping->protection & PROT_EXEC) || mapping->offset != 0)
+        return mapping->protection & PROT_EXEC;
+
+    const struct mapping *next = process_mapping_at(update->process, mapping->end);
+    const struct mapping *after = next ? process_mapping_at(update->process, next->end) : NULL;
+
+    return (after && (next->protection & PROT_EXEC) && next->inode != mapping->inode &&
+            after->inode == mapping->inode) ||
+           (!update->process->executable &&
             string_ends_with(update->executable_path, mapping->path));
 }
 

@@ -4,15 +4,33 @@
 #include "base/table.h"
 #include "process/process.h"
 
+struct open_file {
+    struct elf_file *elf;
+    struct idleness idle;
+};
+
+struct open_root {
+    uint64_t mount;
+    uint64_t inode;
+    int fd;
+};
+
 struct processes {
     struct table by_pid; /* the latest process to have each pid */
     VECTOR(struct process *) all;
     struct table files; /* the latest with each struct file_version */
-    VECTOR(struct elf_file *) open_files;
-    struct table roots; /* by identity: descriptor + 1 */
+    VECTOR(struct open_file) open_files;
+    VECTOR(struct open_root) roots;
     struct elf_file *vdso;
     const struct notifier *notifier;
+
+    uint64_t swept_at_ns;
+    size_t count_for_a_sweep; /* of processes and files */
+    uint64_t gone_count;
+    uint64_t idle_file_count;
 };
+
+void process_close(struct process *process);
 
 /* Brings the process's modules into line with its mappings. */
 bool modules_update(struct process *process, struct error *error);

@@ -178,14 +178,18 @@ static void open_root(struct process *process)
     int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
     if (fd >= 0 && statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &status) == 0) {
-        uint64_t identity[] = {status.stx_mnt_id, status.stx_ino};
-        void **known = table_put(&process->registry->roots, identity, sizeof(identity));
+        struct processes *processes = process->registry;
+        const struct open_root *known = NULL;
 
-        if (!*known) {
-            *known = (void *)((intptr_t)fd + 1);
+        vector_for_each(root, &processes->roots)
+            if (root->mount == status.stx_mnt_id && root->inode == status.stx_ino)
+                known = root;
+        process->root_fd = known ? known->fd : fd;
+        if (!known) {
+            vector_push(&processes->roots,
+                        (struct open_root){status.stx_mnt_id, status.stx_ino, fd});
             fd = -1;
         }
-        process->root_fd = (int)((intptr_t)*known - 1);
     }
     file_close(&fd);
 }
@@ -267,7 +271,7 @@ bool process_refresh(struct process *process, struct error *error)
     return was_read && modules_update(process, error);
 }
 
-static void close_process(struct process *process)
+void process_close(struct process *process)
 {
     vector_close(&process->mappings);
     vector_close(&process->modules);
@@ -297,17 +301,17 @@ void processes_close(struct processes *processes)
     if (!processes)
         return;
     vector_for_each(process, &processes->all)
-        close_process(*process);
-    vector_for_each(elf, &processes->open_files)
-        elf_close(*elf);
-    table_for_each(entry, &processes->roots)
-        close((int)((intptr_t)entry->value - 1));
+        process_close(*process);
+    vector_for_each(file, &processes->open_files)
+        elf_close(file->elf);
+    vector_for_each(root, &processes->roots)
+        close(root->fd);
     elf_close(processes->vdso);
     vector_close(&processes->all);
     vector_close(&processes->open_files);
     table_close(&processes->by_pid);
     table_close(&processes->files);
-    table_close(&processes->roots);
+    vector_close(&processes->roots);
     free(processes);
 }
 
@@ -316,25 +320,7 @@ struct process *processes_find(struct processes *processes, pid_t pid)
     return table_get(&processes->by_pid, &pid, sizeof(pid));
 }
 
-void processes_sweep(struct processes *processes, const struct table *kept)
-{
-    size_t count = 0;
-
-    vector_for_each(process, &processes->all) {
-        pid_t pid = (*process)->pid;
-
-        if (table_get(kept, (const void *)process, sizeof(*process))) {
-            processes->all.items[count++] = *process;
-            continue;
-        }
-        if (processes_find(processes, pid) == *process)
-            table_remove(&processes->by_pid, &pid, sizeof(pid));
-        close_process(*process);
-    }
-    processes->all.count = count;
-}
-
-struct process *processes_get(struct processes *processes, pid_t pid, struct error *error)
+static struct process *find_or_read(struct processes *processes, pid_t pid, struct error *error)
 {
     struct process *known = processes_find(processes, pid);
 
@@ -355,8 +341,28 @@ struct process *processes_get(struct processes *processes, pid_t pid, struct err
             return process;
         }
     }
-    close_process(process);
+    process_close(process);
     return known;
+}
+
+struct process *processes_get(struct processes *processes, pid_t pid, struct error *error)
+{
+    struct process *process = find_or_read(processes, pid, error);
+
+    process_hold(process);
+    return process;
+}
+
+void process_hold(struct process *process)
+{
+    if (process)
+        process->holds++;
+}
+
+void process_release(struct process *process)
+{
+    if (process)
+        process->holds--;
 }
 
 /* 0, or the cause of the failure. */

@@ -1,7 +1,6 @@
 /*
- * Running processes, and what they have mapped. One registry owns them all, so a pointer to a
- * process or a module stays good until the registry closes or its owner sweeps it, whatever the
- * process does meanwhile.
+ * Running processes, and what they have mapped. One registry owns them all. While a process is
+ * held, pointers to it, to its modules and to their files stay good, whatever it does meanwhile.
  */
 #pragma once
 
@@ -55,6 +54,12 @@ struct mappings {
     VECTOR_OF(struct mapping);
 };
 
+/* Since when a sweep has found something of no use. All zero until then. */
+struct idleness {
+    uint64_t number;
+    uint64_t since_ns;
+};
+
 /* Read-only for its users. */
 struct process {
     pid_t pid;           /* as sonde sees it */
@@ -71,6 +76,8 @@ struct process {
     unsigned generation;       /* goes up when a refresh finds that `modules` has changed */
 
     struct processes *registry;
+    size_t holds;
+    struct idleness idle;
     struct modules unmapped;   /* oldest first */
     uint64_t start_time;       /* tells it from a later process with the same pid */
     char memory_directory[32]; /* `directory`, or that of a thread if the first one has ended */
@@ -86,17 +93,29 @@ void processes_close(struct processes *processes);
 void processes_set_notifier(struct processes *processes, const struct notifier *notifier);
 const struct notifier *processes_notifier(const struct processes *processes);
 
-/* Finds the process, reading it if it is new. One that was known is also found after its exit. */
+/*
+ * Finds the process, reading it if it is new, and holds it until process_release, if that ever
+ * comes. One that was known is also found after its exit. processes_find does not hold.
+ */
 struct process *processes_get(struct processes *processes, pid_t pid, struct error *error);
 struct process *processes_find(struct processes *processes, pid_t pid); /* NULL unless known */
+void process_hold(struct process *process);                             /* both take NULL */
+void process_release(struct process *process);
 
 /* Like elf_open, but the registry owns the file, and gives the copy that it has. NULL if not ELF.
  */
 struct elf_file *processes_share_file(struct processes *processes, int fd, const char *path,
                                       int root_fd);
 
-/* Frees each process whose pointer is not a key of `kept`, with its modules. Their files stay. */
-void processes_sweep(struct processes *processes, const struct table *kept);
+/* Either is about to be freed. */
+struct sweep_listener {
+    void *context;
+    void (*forget_process)(void *context, struct process *process);
+    void (*forget_file)(void *context, struct elf_file *elf);
+};
+
+/* Frees what is neither held nor in use, when that is due. Call it often. */
+void processes_sweep(struct processes *processes, const struct sweep_listener *listener);
 
 /* Reads the mappings again. It fails once the process has exited, and then changes nothing. */
 bool process_refresh(struct process *process, struct error *error);

@@ -6,58 +6,86 @@
 
 #include <bpf/bpf.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/root.h"
+#include "elf/private.h"
 #include "process/private.h"
 #include "stacks/unwind_table.h"
 
 #define AGENT_PREFIX "memfd:sonde-"
 
-static uint64_t key_of(const struct file_identity *identity)
+/* How sure it is that a file is the one that the kernel means. */
+enum likeness {
+    UNLIKE,
+    ALIKE_BUT_FOR_INODE, /* overlayfs gives a file that it has copied up its old number */
+    ALIKE_BUT_FOR_CHANGE,
+    ALIKE,
+};
+
+static struct stack_inode inode_of(const struct file_identity *identity)
 {
     const struct file_version *version = &identity->version;
 
-    return stack_file_key((uint32_t)version->inode, version->size,
-                          version->modified_ns / NS_PER_SECOND,
-                          version->modified_ns % NS_PER_SECOND);
+    return (struct stack_inode){version->inode, version->size, version->modified_ns,
+                                identity->changed_ns};
 }
 
-static struct code_file *file_with_key(struct stacks *stacks, uint64_t key, const char *name)
+static struct code_file *file_with_key(struct stacks *stacks, uint64_t key,
+                                       const struct stack_inode *inode, const char *path)
 {
     void **known = table_put(&stacks->files_by_key, &key, sizeof(key));
 
     if (!*known) {
         struct code_file *file = ARENA_NEW(&stacks->arena, struct code_file);
+        const char *name = string_basename(path);
 
-        file->key = key;
-        file->name = stack_names_keep(stacks, name);
-        file->is_agent = string_starts_with(name, AGENT_PREFIX);
+        *file = (struct code_file){key, *inode, arena_string(&stacks->arena, path),
+                                   stack_names_keep(stacks, name),
+                                   .is_agent = string_starts_with(name, AGENT_PREFIX)};
         *known = file;
     }
     return *known;
 }
 
+static void set_elf(struct stacks *stacks, struct code_file *file, struct elf_file *elf)
+{
+    if (!elf || file->elf)
+        return;
+    file->elf = elf;
+    vector_push(&stacks->open_files, file);
+}
+
 static struct code_file *file_of(struct stacks *stacks, struct elf_file *elf)
 {
-    struct code_file *file = table_get(&stacks->files_by_elf, &elf, sizeof(elf));
+    struct stack_inode inode = inode_of(elf_identity(elf));
+    uint64_t key = elf_descriptor(elf) < 0 ? STACK_VDSO_KEY : stack_file_key(&inode);
+    struct code_file *file = file_with_key(stacks, key, &inode, elf_path(elf));
 
-    if (file)
-        return file;
-
-    uint64_t key = elf_descriptor(elf) < 0 ? STACK_VDSO_KEY : key_of(elf_identity(elf));
-
-    file = file_with_key(stacks, key, string_basename(elf_path(elf)));
-    if (!file->elf)
-        file->elf = elf;
-    *table_put(&stacks->files_by_elf, &elf, sizeof(elf)) = file;
+    set_elf(stacks, file, elf);
     return file;
 }
 
 struct code_file *stack_files_of_module(struct stacks *stacks, const struct module *module)
 {
     return file_of(stacks, module->elf);
+}
+
+static void describe_code(const struct elf_file *elf, struct stack_file *out)
+{
+    uint64_t last_shift = 0;
+
+    vector_for_each(segment, &elf->segments) {
+        if (segment->p_type != PT_LOAD)
+            continue;
+        if (segment->p_flags & PF_X) {
+            out->code_offset = (uint32_t)segment->p_offset;
+            out->code_size = (uint32_t)segment->p_filesz;
+            out->code_shift = (uint32_t)(segment->p_vaddr - segment->p_offset - last_shift);
+            return;
+        }
+        last_shift = segment->p_vaddr - segment->p_offset;
+    }
 }
 
 static bool send_table(struct stacks *stacks, struct code_file *file)
@@ -68,6 +96,8 @@ static bool send_table(struct stacks *stacks, struct code_file *file)
 
     for (size_t i = 0; i < table.count; i++)
         numbers[i] = stacks->next_chunk++;
+    if (count == 0)
+        stacks->next_chunk++; /* the walker tells tables apart by their roots */
 
     bool was_sent = count == 0 || bpf_map_update_batch(stacks->chunks_fd, numbers, table.items,
                                                        &count, NULL) == 0;
@@ -75,6 +105,8 @@ static bool send_table(struct stacks *stacks, struct code_file *file)
 
     file->table = (struct stack_file){stacks->next_chunk - 1, (uint16_t)table.levels,
                                       file->is_agent ? STACK_FILE_AGENT : STACK_FILE_LOADED};
+    file->chunk_count = (uint32_t)table.count;
+    describe_code(file->elf, &file->table);
     if (!elf_is_native(file->elf))
         file->table.state = STACK_FILE_WANTED; /* for good, so that walks end there */
     free(numbers);
@@ -85,15 +117,30 @@ static bool send_table(struct stacks *stacks, struct code_file *file)
 
 void stack_files_load(struct stacks *stacks, struct code_file *file)
 {
+    uint64_t hint = stack_file_hint(&file->inode);
+
     if (file->is_loaded || stacks->files_fd < 0)
         return;
     file->is_loaded = true;
     if (send_table(stacks, file) &&
-        bpf_map_update_elem(stacks->files_fd, &file->key, &file->table, BPF_ANY) == 0)
+        bpf_map_update_elem(stacks->files_fd, &file->key, &file->table, BPF_ANY) == 0) {
+        bpf_map_update_elem(stacks->files_fd, &hint, &file->table, BPF_ANY);
         return;
+    }
     file->table.state = STACK_FILE_WANTED;
     notice(stacks->notifier, "stacks will end at %s, as its unwind table could not be loaded: %s",
            file->name, errno == E2BIG ? "too many files are in use" : strerror(errno));
+}
+
+void stack_files_unload(struct stacks *stacks, struct code_file *file)
+{
+    uint64_t hint = stack_file_hint(&file->inode);
+
+    bpf_map_delete_elem(stacks->files_fd, &file->key);
+    bpf_map_delete_elem(stacks->files_fd, &hint);
+    for (uint32_t number = file->table.root; file->chunk_count > 0; file->chunk_count--, number--)
+        bpf_map_delete_elem(stacks->chunks_fd, &number);
+    file->is_loaded = false;
 }
 
 void stack_files_load_vdso(struct stacks *stacks)
@@ -118,31 +165,87 @@ static void join_path(const struct stack_file_message *request, struct text *pat
     }
 }
 
-/* A file that overlayfs has copied up keeps its old inode number, so its key comes out otherwise.
- */
-static struct elf_file *find_mapped(const struct stack_file_message *request,
-                                    const struct process *process, const char *name)
+static enum likeness likeness_of(const struct code_file *file, const struct file_identity *identity)
 {
-    const struct module *module = process ? process_module_at(process, request->address) : NULL;
+    struct stack_inode inode = inode_of(identity);
 
-    if (!module)
-        return NULL;
-    if (key_of(elf_identity(module->elf)) == request->key ||
-        (elf_identity(module->elf)->version.size == request->size &&
-         string_equals(module->name, name)))
-        return module->elf;
-    return NULL;
+    if (inode.size != file->inode.size || inode.modified_ns != file->inode.modified_ns)
+        return UNLIKE;
+    if (stack_file_hint(&inode) != stack_file_hint(&file->inode))
+        return ALIKE_BUT_FOR_INODE;
+    return inode.changed_ns == file->inode.changed_ns ? ALIKE : ALIKE_BUT_FOR_CHANGE;
 }
 
-static struct elf_file *open_by_path(struct stacks *stacks, const char *path, uint64_t key)
-{
-    int fd = root_open_regular(-1, path);
-    struct file_identity identity = file_identity_of(fd, "");
+struct candidate {
+    struct elf_file *elf;
+    enum likeness likeness;
+};
 
-    if (key_of(&identity) == key)
-        return processes_share_file(stacks->processes, fd, path, -1);
-    file_close(&fd);
-    return NULL;
+static void try_modules(const struct code_file *file, const struct modules *modules,
+                        struct candidate *best)
+{
+    vector_for_each(each, modules) {
+        const struct module *module = *each;
+        enum likeness likeness = likeness_of(file, elf_identity(module->elf));
+
+        if (likeness == ALIKE_BUT_FOR_INODE &&
+            !(module->is_mapped && string_equals(module->name, string_basename(file->path))))
+            continue;
+        if (likeness > best->likeness && (likeness == ALIKE || elf_is_current(module->elf)))
+            *best = (struct candidate){module->elf, likeness};
+    }
+}
+
+static void try_path(struct stacks *stacks, const struct code_file *file, int root_fd,
+                     struct candidate *best)
+{
+    int fd = best->likeness < ALIKE_BUT_FOR_CHANGE ? root_open_regular(root_fd, file->path) : -1;
+    struct file_identity identity = file_identity_of(fd, "");
+    enum likeness likeness = likeness_of(file, &identity);
+
+    if (fd >= 0 && likeness >= ALIKE_BUT_FOR_CHANGE)
+        *best = (struct candidate){processes_share_file(stacks->processes, fd, file->path, root_fd),
+                                   likeness};
+    else
+        file_close(&fd);
+}
+
+/* If its process went before it could be read, others in the same container lead to the file. */
+static void open_file(struct stacks *stacks, struct code_file *file, const struct process *process)
+{
+    struct candidate best = {0};
+
+    if (file->elf)
+        return;
+    if (process) {
+        try_modules(file, &process->modules, &best);
+        try_modules(file, &process->unmapped, &best);
+    }
+    try_path(stacks, file, -1, &best);
+    vector_for_each(root, &stacks->processes->roots)
+        try_path(stacks, file, root->fd, &best);
+    set_elf(stacks, file, best.elf);
+}
+
+void stack_files_note(struct stacks *stacks, const struct stack_entry *entry,
+                      const struct process *process)
+{
+    const __u64 *key = &entry->address;
+    struct code_file *file = table_get(&stacks->files_by_key, key, sizeof(*key));
+
+    /* A walk asks for one file at most, but may have gone through others by their hints. */
+    if (!file && process) {
+        vector_for_each(module, &process->modules)
+            if (elf_is_current((*module)->elf))
+                file_of(stacks, (*module)->elf);
+        file = table_get(&stacks->files_by_key, key, sizeof(*key));
+    }
+    if (!file || table_get(&file->places, entry, sizeof(*entry)) || stack_names_has(stacks, entry))
+        return;
+    open_file(stacks, file, process);
+    *table_put(&file->places, entry, sizeof(*entry)) = file;
+    if (file->elf)
+        elf_keep_contents(file->elf);
 }
 
 static bool is_generated_code(const struct process *process, uint64_t address)
@@ -159,20 +262,19 @@ void stack_files_answer(struct stacks *stacks, const struct stack_file_message *
 
     join_path(request, &path);
 
-    const char *name = string_basename(text_string(&path));
-    struct code_file *file = file_with_key(stacks, request->key, name);
+    struct code_file *file =
+        file_with_key(stacks, request->key, &request->inode, text_string(&path));
     struct stack_file generated = {.state = STACK_FILE_GENERATED};
 
-    if (!file->elf)
-        file->elf = find_mapped(request, process, name);
-    if (!file->elf)
-        file->elf = open_by_path(stacks, text_string(&path), request->key);
-
-    if (file->elf)
+    open_file(stacks, file, process);
+    if (file->elf) {
         stack_files_load(stacks, file);
-    else if (is_generated_code(process, request->address))
+    } else if (is_generated_code(process, request->address)) {
         bpf_map_update_elem(stacks->files_fd, &request->key, &generated, BPF_ANY);
-    else /* so that the next process to use it asks again */
+        file->is_loaded = true;
+        stack_files_idle(stacks, file);
+    } else { /* so that the next process to use it asks again */
         bpf_map_delete_elem(stacks->files_fd, &request->key);
+    }
     text_close(&path);
 }

@@ -16,10 +16,10 @@ struct named_key {
     struct stack_entry entry;
     const struct walked_process *owner;
     uint64_t detail;
-    uint64_t debug_files; /* downloaded so far */
 };
 
 struct named {
+    uint64_t debug_files; /* downloaded by then */
     size_t count;
     struct stack_frame frames[];
 };
@@ -92,18 +92,34 @@ static void name_if_stub(struct elf_file *elf, struct stack_frame *frame)
     }
 }
 
+static struct code_file *file_at(const struct stacks *stacks, const struct stack_entry *entry)
+{
+    return table_get(&stacks->files_by_key, &entry->address, sizeof(entry->address));
+}
+
+static bool is_readable(struct stacks *stacks, struct code_file *file)
+{
+    if (!file || !file->elf)
+        return false;
+    if (elf_has_contents(file->elf))
+        return true;
+    if (!file->has_told_of_loss)
+        notice(stacks->notifier, "%s was truncated or overwritten, so its frames may have no names",
+               file->name);
+    file->has_told_of_loss = true;
+    return false;
+}
+
 static void name_native(struct stacks *stacks, const struct stack_entry *entry,
                         enum stack_detail detail, struct stack_frames *out)
 {
-    const struct code_file *file =
-        table_get(&stacks->files_by_key, &entry->address, sizeof(entry->address));
+    struct code_file *file = file_at(stacks, entry);
     struct stack_frame frame = {STACK_NATIVE, file ? file->name : NULL, .address = entry->detail};
     uint64_t step_back = !(entry->extra & STACK_ENTRY_EXACT);
     uint64_t within = entry->detail - step_back;
 
-    if (!file || !file->elf ||
-        (!(entry->extra & STACK_ENTRY_LINKED) &&
-         !elf_offset_to_address(file->elf, within, &within))) {
+    if (!is_readable(stacks, file) || (!(entry->extra & STACK_ENTRY_LINKED) &&
+                                       !elf_offset_to_address(file->elf, within, &within))) {
         vector_push(out, frame);
         return;
     }
@@ -148,7 +164,7 @@ static void name_generated(struct stacks *stacks, struct walked_process *owner,
     const struct perf_symbol *symbol = owner ? perf_map_find(&owner->perf_map, within) : NULL;
     struct stack_frame frame = {STACK_JIT, .address = entry->address};
 
-    if (owner && !symbol) {
+    if (owner && owner->process && !symbol) {
         perf_map_update(&owner->perf_map, owner->process);
         symbol = perf_map_find(&owner->perf_map, within);
     }
@@ -159,12 +175,12 @@ static void name_generated(struct stacks *stacks, struct walked_process *owner,
     vector_push(out, frame);
 }
 
-static void name_in_language(struct stacks *stacks, struct walked_process *owner,
+static void name_in_language(struct stacks *stacks, struct process *process,
                              const struct stack_entry *entry, struct stack_frames *out)
 {
     vector_for_each(language, &stacks->languages)
         if (language->kind == entry->kind)
-            language->namer->name(language->self, owner ? owner->process : NULL, entry, out);
+            language->namer->name(language->self, process, entry, out);
     vector_for_each(frame, out) {
         frame->module = stack_names_keep(stacks, frame->module);
         frame->function = stack_names_keep(stacks, frame->function);
@@ -172,26 +188,17 @@ static void name_in_language(struct stacks *stacks, struct walked_process *owner
     }
 }
 
-static struct named *name_entry(struct stacks *stacks, struct walked_process *owner,
-                                const struct stack_entry *entry, enum stack_detail detail)
+static struct named *remember(struct stacks *stacks, const struct named_key *key,
+                              struct stack_frames *frames)
 {
-    struct stack_frames frames = {0};
-
-    if (entry->kind == STACK_NATIVE)
-        name_native(stacks, entry, detail, &frames);
-    else if (entry->kind == STACK_KERNEL)
-        name_kernel(stacks, entry, &frames);
-    else if (entry->kind == STACK_JIT)
-        name_generated(stacks, owner, entry, &frames);
-    else
-        name_in_language(stacks, owner, entry, &frames);
-
     struct named *named =
-        arena_alloc(&stacks->arena, sizeof(*named) + frames.count * sizeof(*frames.items));
+        arena_alloc(&stacks->arena, sizeof(*named) + frames->count * sizeof(*frames->items));
 
-    vector_for_each(frame, &frames)
+    named->debug_files = debuginfod_arrivals();
+    vector_for_each(frame, frames)
         named->frames[named->count++] = *frame;
-    vector_close(&frames);
+    vector_close(frames);
+    *table_put(&stacks->named, key, sizeof(*key)) = named;
     return named;
 }
 
@@ -200,16 +207,53 @@ void stack_names_add(struct stacks *stacks, struct walked_process *owner,
                      struct stack_frames *out)
 {
     bool is_native = entry->kind == STACK_NATIVE;
-    struct named_key key = {*entry, is_native ? NULL : owner, is_native ? detail : STACK_SYMBOLS,
-                            is_native ? debuginfod_arrivals() : 0};
+    struct named_key key = {*entry, is_native ? NULL : owner, is_native ? detail : STACK_SYMBOLS};
     struct named *named = table_get(&stacks->named, &key, sizeof(key));
+    struct stack_frames frames = {0};
 
-    if (!named) {
-        named = name_entry(stacks, owner, entry, detail);
-        *table_put(&stacks->named, &key, sizeof(key)) = named;
+    if (is_native && (!named || named->debug_files != debuginfod_arrivals())) {
+        const struct code_file *file = file_at(stacks, entry);
+
+        if (file && file->elf) {
+            name_native(stacks, entry, detail, &frames);
+            named = remember(stacks, &key, &frames);
+        } else if (!named && out) { /* not remembered, as the file may yet be found */
+            name_native(stacks, entry, detail, out);
+        }
+    } else if (!named) {
+        if (entry->kind == STACK_KERNEL)
+            name_kernel(stacks, entry, &frames);
+        else if (entry->kind == STACK_JIT)
+            name_generated(stacks, owner, entry, &frames);
+        else
+            name_in_language(stacks, owner ? owner->process : NULL, entry, &frames);
+        named = remember(stacks, &key, &frames);
+        if (owner)
+            owner->has_own_names = true;
     }
-    for (size_t i = 0; out && i < named->count; i++)
+    for (size_t i = 0; out && named && i < named->count; i++)
         vector_push(out, named->frames[i]);
+}
+
+void stack_names_learn(struct stacks *stacks, struct process *process,
+                       const struct stack_entry *entry)
+{
+    struct named_key key = {*entry, NULL, STACK_SYMBOLS};
+    struct stack_frames frames = {0};
+
+    if (table_get(&stacks->named, &key, sizeof(key)))
+        return;
+    name_in_language(stacks, process, entry, &frames);
+    remember(stacks, &key, &frames);
+}
+
+bool stack_names_has(struct stacks *stacks, const struct stack_entry *entry)
+{
+    struct named_key symbols = {*entry, NULL, STACK_SYMBOLS};
+    struct named_key source = {*entry, NULL, STACK_SOURCE};
+
+    return table_get(&stacks->named, &symbols, sizeof(symbols)) &&
+           table_get(&stacks->named, &source, sizeof(source));
 }
 
 static bool is_machine_code(const struct stack_frame *frame)

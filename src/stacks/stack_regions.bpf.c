@@ -16,6 +16,8 @@ enum {
     MAPLE_MAX_HEIGHT = 16,
 
     VM_EXEC = 4,
+    VM_HUGETLB = 0x400000,
+    NANOSECONDS_MASK = 0x3fffffff, /* the kernel keeps a flag above them */
     PAGE_SHIFT = 12,
     MAX_PATH_STEPS = 64,
 };
@@ -26,8 +28,16 @@ enum {
 #define NAME_UPROBES 0x7365626f7270755bULL
 
 DEFINE_MAP(stack_files, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u64),
-           .value_size = sizeof(struct stack_file), .max_entries = 1 << 13,
+           .value_size = sizeof(struct stack_file), .max_entries = 1 << 14,
            .flags = BPF_F_NO_PREALLOC);
+
+/* What the offset of a region was reckoned from. */
+enum origin {
+    ORIGIN_MAPPED,
+    ORIGIN_START_OF_CODE,
+    ORIGIN_CODE,
+    ORIGIN_SEGMENT_BEFORE,
+};
 
 struct loop {
     struct stack_walker *walker;
@@ -107,59 +117,133 @@ ROUTINE stack_request_file(struct workspace *space)
     return 0;
 }
 
-static __always_inline __u64 key_of(__u64 file, __u64 *size)
+static __always_inline __u64 find_area(struct stack_walker *walker, __u64 address)
+{
+    struct loop loop = {walker, address};
+
+    walker->cursor =
+        KERNEL_WORD(walker->memory + KERNEL_OFFSET(mm_struct, mm_mt), maple_tree, ma_root);
+    bpf_loop(MAPLE_MAX_HEIGHT, descend, &loop, 0);
+    return walker->cursor;
+}
+
+static __always_inline __u64 read_time(__u64 seconds, __u64 nanoseconds)
+{
+    return kernel_word(seconds) * 1000000000 + (kernel_word(nanoseconds) & NANOSECONDS_MASK);
+}
+
+#define READ_TIMESPEC(at) read_time(at, (at) + KERNEL_OFFSET(timespec64, tv_nsec))
+
+/* Linux has had three spellings for each time. */
+#define INODE_TIME(at, name)                                                             \
+    (KERNEL_HAS(inode, name##_sec) ? read_time((at) + KERNEL_OFFSET(inode, name##_sec),  \
+                                               (at) + KERNEL_OFFSET(inode, name##_nsec)) \
+     : KERNEL_HAS(inode, name)     ? READ_TIMESPEC((at) + KERNEL_OFFSET(inode, name))    \
+                                   : READ_TIMESPEC((at) + KERNEL_OFFSET(inode, __##name)))
+
+static __always_inline void identify(struct stack_walker *walker, __u64 file)
 {
     __u64 inode = KERNEL_WORD(file, file, f_inode);
-    __u64 seconds;
-    __u64 nanoseconds;
 
-    if (KERNEL_HAS(inode, i_mtime_sec)) {
-        seconds = inode + KERNEL_OFFSET(inode, i_mtime_sec);
-        nanoseconds = inode + KERNEL_OFFSET(inode, i_mtime_nsec);
-    } else {
-        if (KERNEL_HAS(inode, i_mtime))
-            seconds = inode + KERNEL_OFFSET(inode, i_mtime);
-        else
-            seconds = inode + KERNEL_OFFSET(inode, __i_mtime);
-        nanoseconds = seconds + KERNEL_OFFSET(timespec64, tv_nsec);
+    walker->inode.number = KERNEL_WORD(inode, inode, i_ino);
+    walker->inode.size = KERNEL_WORD(inode, inode, i_size);
+    walker->inode.modified_ns = INODE_TIME(inode, i_mtime);
+    walker->inode.changed_ns = INODE_TIME(inode, i_ctime);
+    walker->region.key = stack_file_key(&walker->inode);
+}
+
+/* Sets the region's table, and asks for one that is missing. */
+static __always_inline void find_table(struct stack_walker *walker, __u64 file, __u64 address)
+{
+    struct region *region = &walker->region;
+    const struct stack_file *known = bpf_map_lookup_elem(&stack_files, &region->key);
+
+    if (!known) {
+        walker->wanted_file = file;
+        walker->request.key = region->key;
+        walker->request.inode = walker->inode;
+        walker->request.address = address;
     }
-    *size = KERNEL_WORD(inode, inode, i_size);
-    return stack_file_key(KERNEL_WORD(inode, inode, i_ino), *size, kernel_word(seconds),
-                          kernel_word(nanoseconds));
+    if (!known || known->state == STACK_FILE_WANTED) {
+        walker->layout = 0;
+        walker->cursor = stack_file_hint(&walker->inode);
+        known = file ? bpf_map_lookup_elem(&stack_files, &walker->cursor) : NULL;
+    }
+    if (known)
+        region->file = *known;
+}
+
+/*
+ * A program may copy its code to anonymous huge pages, in place. The kernel remembers where the
+ * executable's code is, and a library's has that library on both sides. Returns the file or 0, and
+ * leaves an offset that is_moved_code completes.
+ */
+static __always_inline __u64 find_origin(struct stack_walker *walker, __u64 address)
+{
+    struct region *region = &walker->region;
+    __u64 start = KERNEL_WORD(walker->memory, mm_struct, start_code);
+
+    if (address >= start && address < KERNEL_WORD(walker->memory, mm_struct, end_code)) {
+        region->offset = region->start - start;
+        walker->origin = ORIGIN_START_OF_CODE;
+        return KERNEL_WORD(walker->memory, mm_struct, exe_file);
+    }
+
+    __u64 area = find_area(walker, region->start - 1);
+    __u64 file = KERNEL_WORD(area, vm_area_struct, vm_file);
+
+    if (!file)
+        return 0;
+    region->offset = (KERNEL_WORD(area, vm_area_struct, vm_pgoff) << PAGE_SHIFT) + region->start -
+                     KERNEL_WORD(area, vm_area_struct, vm_start);
+    walker->origin =
+        KERNEL_WORD(area, vm_area_struct, vm_flags) & VM_EXEC ? ORIGIN_CODE : ORIGIN_SEGMENT_BEFORE;
+    area = find_area(walker, region->start + region->size);
+    return KERNEL_WORD(area, vm_area_struct, vm_file) == file ? file : 0;
+}
+
+static __always_inline bool is_moved_code(struct stack_walker *walker, __u64 address)
+{
+    struct region *region = &walker->region;
+
+    if (walker->origin == ORIGIN_START_OF_CODE)
+        region->offset += region->file.code_offset;
+    else if (walker->origin == ORIGIN_SEGMENT_BEFORE)
+        region->offset -= region->file.code_shift;
+    return address - region->start + region->offset - region->file.code_offset <
+           region->file.code_size;
 }
 
 static __always_inline enum region_kind classify(struct stack_walker *walker, __u64 area,
                                                  __u64 address)
 {
     struct region *region = &walker->region;
-    __u64 file = KERNEL_WORD(area, vm_area_struct, vm_file);
-    __u64 size = 0;
+    __u64 flags = KERNEL_WORD(area, vm_area_struct, vm_flags);
+    __u64 file = flags & VM_HUGETLB ? 0 : KERNEL_WORD(area, vm_area_struct, vm_file);
 
-    if (!(KERNEL_WORD(area, vm_area_struct, vm_flags) & VM_EXEC))
+    if (!(flags & VM_EXEC))
         return REGION_NOT_CODE;
+    walker->origin = ORIGIN_MAPPED;
     if (file) {
         region->offset = KERNEL_WORD(area, vm_area_struct, vm_pgoff) << PAGE_SHIFT;
-        region->key = key_of(file, &size);
     } else {
         __u64 special = KERNEL_WORD(area, vm_area_struct, vm_private_data);
         __u64 name = special ? kernel_word(KERNEL_WORD(special, vm_special_mapping, name)) : 0;
 
-        if ((name & NAME_VDSO_MASK) != NAME_VDSO)
-            return name == NAME_UPROBES ? REGION_UPROBES : REGION_GENERATED;
-        region->key = STACK_VDSO_KEY;
+        if (name == NAME_UPROBES)
+            return REGION_UPROBES;
+        if ((name & NAME_VDSO_MASK) == NAME_VDSO)
+            region->key = STACK_VDSO_KEY;
+        else if (!(file = find_origin(walker, address)))
+            return REGION_GENERATED;
     }
-
-    const struct stack_file *known = bpf_map_lookup_elem(&stack_files, &region->key);
-
-    if (known) {
-        region->file = *known;
-    } else {
-        walker->wanted_file = file;
-        walker->request.key = region->key;
-        walker->request.size = size;
-        walker->request.address = address;
-    }
-    return region->file.state == STACK_FILE_GENERATED ? REGION_GENERATED : REGION_FILE;
+    if (file)
+        identify(walker, file);
+    find_table(walker, file, address);
+    if (region->file.state == STACK_FILE_GENERATED ||
+        (walker->origin != ORIGIN_MAPPED && !is_moved_code(walker, address)))
+        return REGION_GENERATED;
+    return REGION_FILE;
 }
 
 ROUTINE stack_check_regions(struct workspace *space)
@@ -195,7 +279,6 @@ ROUTINE stack_find_region(struct workspace *space, __u64 address)
         return REGION_NOT_CODE;
 
     struct region *region = &walker->region;
-    struct loop loop = {walker, address};
 
     if (address - region->start < region->size)
         return region->kind;
@@ -206,11 +289,7 @@ ROUTINE stack_find_region(struct workspace *space, __u64 address)
         }
     }
 
-    walker->cursor =
-        KERNEL_WORD(walker->memory + KERNEL_OFFSET(mm_struct, mm_mt), maple_tree, ma_root);
-    bpf_loop(MAPLE_MAX_HEIGHT, descend, &loop, 0);
-
-    __u64 area = walker->cursor;
+    __u64 area = find_area(walker, address);
 
     *region = (struct region){.start = KERNEL_WORD(area, vm_area_struct, vm_start)};
     region->size = KERNEL_WORD(area, vm_area_struct, vm_end) - region->start;
@@ -219,8 +298,6 @@ ROUTINE stack_find_region(struct workspace *space, __u64 address)
         return REGION_NOT_CODE;
     }
     region->kind = classify(walker, area, address);
-    if (region->kind == REGION_FILE && region->file.state == STACK_FILE_WANTED)
-        walker->layout = 0;
     walker->regions[walker->region_count++ % REMEMBERED_REGIONS] = *region;
     return region->kind;
 }

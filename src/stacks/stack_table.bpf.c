@@ -1,7 +1,7 @@
 /*
  * Interns stacks. A stack's id is a hash of its frames, and the frames go to user space the first
- * time only. The kernel keeps just the ids, so no number of distinct stacks fills it: one whose id
- * does not fit is merely sent again.
+ * time that a process has them. The kernel keeps just what has been sent, so no number of distinct
+ * stacks fills it: one that does not fit, or has been cleared out, is merely sent again.
  */
 #include "stacks/walker.h"
 
@@ -25,6 +25,7 @@ static long hash_entry(__u32 index, struct loop *loop)
     const __u64 *words = (const __u64 *)&loop->stack->entries[at_most(index, STACK_MAX_DEPTH - 1)];
 
     loop->stack->id = stack_mix(stack_mix(loop->stack->id, words[0]), words[1]);
+    loop->stack->is_own |= ((const struct stack_entry *)words)->kind == STACK_JIT;
     return 0;
 }
 
@@ -35,7 +36,7 @@ static long hash_entry(__u32 index, struct loop *loop)
 static __always_inline __u64 wakeup_for(struct stack_walker *walker)
 {
     __u64 pid = walker->walk.stack.pid;
-    __u64 program = stack_mix(walker->memory, pid);
+    __u64 program = walker->walk.stack.run;
     bool is_urgent = pid != 0 && (program != walker->last_sender || walker->walk.is_urgent);
 
     if (pid != 0)
@@ -43,6 +44,14 @@ static __always_inline __u64 wakeup_for(struct stack_walker *walker)
     if (is_urgent || bpf_ringbuf_query(&stack_messages, BPF_RB_AVAIL_DATA) > RING_BYTES / 32)
         return BPF_RB_FORCE_WAKEUP;
     return BPF_RB_NO_WAKEUP;
+}
+
+static __always_inline __u64 current_run(__u64 pid)
+{
+    __u64 leader = KERNEL_WORD(bpf_get_current_task(), task_struct, group_leader);
+
+    return stack_mix(KERNEL_WORD(leader, task_struct, start_time),
+                     KERNEL_WORD(leader, task_struct, self_exec_id) << 32 | pid);
 }
 
 ROUTINE stack_intern(struct workspace *space)
@@ -57,10 +66,14 @@ ROUTINE stack_intern(struct workspace *space)
     __u8 unused = 0;
 
     stack->kind = STACK_MESSAGE_STACK;
-    stack->id = stack_mix(stack->count, (__u64)stack->is_cut_short << 32 | stack->pid);
+    stack->run = stack->pid ? current_run(stack->pid) : 0;
+    stack->is_own = stack->pid && walker->walk.is_urgent;
+    stack->id = stack_mix(stack->count, (__u64)stack->is_cut_short << 32);
     bpf_loop(stack->count, hash_entry, &loop, 0);
-    stack->id |= 1; /* even ids are given out in user space */
-    if (bpf_map_lookup_elem(&stacks_sent, &stack->id))
+    /* Even ids are given out in user space. */
+    stack->id = stack_mix(stack->id, stack->is_own ? stack->run : 0) | 1;
+    walker->cursor = stack->id + stack->run;
+    if (bpf_map_lookup_elem(&stacks_sent, &walker->cursor))
         return stack->id;
 
     __u64 size = offsetof(struct stack_message, entries) +
@@ -71,7 +84,7 @@ ROUTINE stack_intern(struct workspace *space)
         count_drop(space, DROP_STACK);
         return 0;
     }
-    bpf_map_update_elem(&stacks_sent, &stack->id, &unused, BPF_ANY);
+    bpf_map_update_elem(&stacks_sent, &walker->cursor, &unused, BPF_ANY);
     return stack->id;
 }
 

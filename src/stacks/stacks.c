@@ -44,11 +44,23 @@ void stacks_close(struct stacks *stacks)
     ring_buffer__free(stacks->messages);
     vector_for_each(language, &stacks->languages)
         language->namer->close(language->self);
-    table_for_each(entry, &stacks->walked)
-        perf_map_close(&((struct walked_process *)entry->value)->perf_map);
+    table_for_each(entry, &stacks->walked) {
+        struct walked_process *walked = entry->value;
+
+        perf_map_close(&walked->perf_map);
+        vector_close(&walked->own_stacks);
+        free(walked);
+    }
+    vector_for_each(walked, &stacks->retired)
+        free(*walked);
+    table_for_each(entry, &stacks->files_by_key)
+        table_close(&((struct code_file *)entry->value)->places);
+    stacks_close_published(stacks);
     table_close(&stacks->by_id);
     table_close(&stacks->files_by_key);
-    table_close(&stacks->files_by_elf);
+    vector_close(&stacks->open_files);
+    vector_close(&stacks->idle_files);
+    vector_close(&stacks->retired);
     table_close(&stacks->walked);
     table_close(&stacks->named);
     table_close(&stacks->strings);
@@ -78,7 +90,7 @@ static struct walked_process *walked_of(struct stacks *stacks, struct process *p
     void **known = table_put(&stacks->walked, &process, sizeof(process));
 
     if (!*known) {
-        struct walked_process *walked = ARENA_NEW(&stacks->arena, struct walked_process);
+        struct walked_process *walked = memory_alloc(sizeof(*walked));
 
         walked->process = process;
         *known = walked;
@@ -86,14 +98,21 @@ static struct walked_process *walked_of(struct stacks *stacks, struct process *p
     return *known;
 }
 
+/* Whoever has the pid now, or else had it last. It is not held, and eviction.c hears of its end. */
+static struct walked_process *read_pid(struct stacks *stacks, pid_t pid)
+{
+    struct error ignored;
+    struct process *process = pid != 0 ? processes_get(stacks->processes, pid, &ignored) : NULL;
+
+    process_release(process);
+    return process ? walked_of(stacks, process) : NULL;
+}
+
 static struct walked_process *walked_of_pid(struct stacks *stacks, pid_t pid)
 {
     struct process *process = processes_find(stacks->processes, pid);
-    struct error ignored;
 
-    if (!process && pid != 0)
-        process = processes_get(stacks->processes, pid, &ignored);
-    return process ? walked_of(stacks, process) : NULL;
+    return process ? walked_of(stacks, process) : read_pid(stacks, pid);
 }
 
 /* Returns the process that now has the same pid, which is another one if the pid was reused. */
@@ -104,7 +123,7 @@ static struct walked_process *refresh(struct stacks *stacks, struct walked_proce
     walked->refreshed_at_ns = clock_now_ns();
     if (process_refresh(walked->process, &ignored))
         return walked;
-    return walked_of(stacks, processes_get(stacks->processes, walked->process->pid, &ignored));
+    return read_pid(stacks, walked->process->pid);
 }
 
 static struct walked_process *refresh_if_due(struct stacks *stacks, struct walked_process *walked)
@@ -182,42 +201,86 @@ static struct stack *keep(struct stacks *stacks, uint64_t id, struct walked_proc
     size_t size = message->count * sizeof(struct stack_entry);
     struct stack *stack = arena_alloc(&stacks->arena, sizeof(*stack) + size);
 
-    *stack = (struct stack){owner, message->is_cut_short, message->count};
+    *stack = (struct stack){message->is_own ? owner : NULL, message->is_cut_short, message->count};
+    if (stack->owner) {
+        owner->has_own_names = true;
+        vector_push(&owner->own_stacks, stack);
+    }
     memcpy(stack->entries, message->entries, size);
     *table_put(&stacks->by_id, &id, sizeof(id)) = stack;
     return stack;
 }
 
-/* While the process can still be asked, and before its code moves. */
-static void name_what_may_change(struct stacks *stacks, const struct stack *stack)
+/* A stack that ran through moved code before the walker knew its file. */
+static void place_in_file(struct stacks *stacks, const struct process *process,
+                          struct stack_entry *entry)
 {
-    struct walked_process *owner = stack->owner;
+    const struct module *module = process_module_at(process, entry->address);
+    uint64_t offset;
 
-    for (size_t i = 0; i < stack->count; i++) {
-        enum stack_kind kind = stack->entries[i].kind;
+    if (module && elf_is_code(module->elf, entry->address - module->bias) &&
+        elf_address_to_offset(module->elf, entry->address - module->bias, &offset))
+        *entry = (struct stack_entry){stack_files_of_module(stacks, module)->key, (uint32_t)offset,
+                                      entry->extra, STACK_NATIVE};
+}
 
-        if (stack_kind_is_language(kind)) {
-            stack_names_add(stacks, owner, &stack->entries[i], STACK_SYMBOLS, NULL);
-        } else if (kind == STACK_JIT && owner &&
-                   clock_now_ns() - owner->perf_map_read_at_ns > REFRESH_INTERVAL_NS) {
-            perf_map_update(&owner->perf_map, owner->process);
-            owner->perf_map_read_at_ns = clock_now_ns();
+/* While the process can still be asked, and before its code moves. */
+static void name_what_may_change(struct stacks *stacks, struct walked_process *sender,
+                                 struct stack *stack)
+{
+    struct process *process = sender ? sender->process : NULL;
+
+    for (struct stack_entry *entry = stack->entries; entry < stack->entries + stack->count;
+         entry++) {
+        if (entry->kind == STACK_JIT && process)
+            place_in_file(stacks, process, entry);
+        if (entry->kind == STACK_NATIVE) {
+            stack_files_note(stacks, entry, process);
+        } else if (stack_kind_is_language(entry->kind)) {
+            if (stack->owner)
+                stack_names_add(stacks, stack->owner, entry, STACK_SYMBOLS, NULL);
+            else
+                stack_names_learn(stacks, process, entry);
+        } else if (entry->kind == STACK_JIT && sender &&
+                   clock_now_ns() - sender->perf_map_read_at_ns > REFRESH_INTERVAL_NS) {
+            perf_map_update(&sender->perf_map, process);
+            sender->perf_map_read_at_ns = clock_now_ns();
         }
     }
 }
 
+/* What an address meant in one run of a program says nothing of the next. */
+static struct walked_process *sender_of(struct stacks *stacks, const struct stack_message *message)
+{
+    struct walked_process *sender = walked_of_pid(stacks, (pid_t)message->pid);
+
+    if (!sender || sender->run == message->run)
+        return sender;
+    if (sender->run != 0 || !process_is_alive(sender->process))
+        sender = refresh(stacks, sender);
+    if (sender->run != 0) {
+        struct process *process = sender->process;
+        bool is_followed = sender->is_followed;
+
+        stack_owner_retire(stacks, sender);
+        sender = walked_of(stacks, process);
+        if (is_followed)
+            stacks_follow(stacks, process);
+    }
+    sender->run = message->run;
+    return sender;
+}
+
 static void receive_stack(struct stacks *stacks, const struct stack_message *message)
 {
-    if (table_get(&stacks->by_id, &message->id, sizeof(message->id)))
-        return;
+    struct walked_process *sender = sender_of(stacks, message);
 
-    struct walked_process *owner = walked_of_pid(stacks, (pid_t)message->pid);
-
-    if (owner && shows_change(stacks, owner->process, message))
-        owner = refresh_if_due(stacks, owner);
-    if (owner)
-        prepare(stacks, owner);
-    name_what_may_change(stacks, keep(stacks, message->id, owner, message));
+    if (sender && shows_change(stacks, sender->process, message))
+        sender = refresh_if_due(stacks, sender);
+    if (sender)
+        prepare(stacks, sender);
+    if (!table_get(&stacks->by_id, &message->id, sizeof(message->id)))
+        name_what_may_change(stacks, sender, keep(stacks, message->id, sender, message));
 }
 
 static void receive_request(struct stacks *stacks, const struct stack_file_message *request)
@@ -249,7 +312,7 @@ bool stacks_start(struct stacks *stacks, const struct stack_maps *maps, struct e
     if (!stacks->messages) {
         int fd = maps->descriptor(maps->context, STACKS_MAP_NAME, error);
 
-        if (fd < 0)
+        if (fd < 0 || (stacks->sent_fd = maps->descriptor(maps->context, "stacks_sent", error)) < 0)
             return false;
         stacks->messages = ring_buffer__new(fd, receive, stacks, NULL);
         if (!stacks->messages)
@@ -280,6 +343,7 @@ void stacks_refresh(struct stacks *stacks)
     vector_for_each(language, &stacks->languages)
         if (language->namer->refresh)
             language->namer->refresh(language->self);
+    stacks_evict(stacks);
 }
 
 static const struct stack *find_stack(struct stacks *stacks, uint64_t id)
@@ -369,6 +433,12 @@ void stacks_name_user_address(struct stacks *stacks, pid_t pid, uint64_t address
                               enum stack_detail detail, struct stack_frames *out)
 {
     struct walked_process *owner = walked_of_pid(stacks, pid);
+
+    if (owner && clock_now_ns() - owner->seen_alive_at_ns > NS_PER_MS) {
+        owner = read_pid(stacks, pid); /* which may have been reused */
+        owner->seen_alive_at_ns = clock_now_ns();
+    }
+
     struct stack_entry entry =
         entry_for(stacks, owner ? owner : forked_from(stacks, address), address, true);
 
@@ -397,7 +467,9 @@ uint64_t stacks_intern(struct stacks *stacks, struct process *process, const uin
     struct walked_process *owner = walked_of(stacks, process);
     struct stack_message message = {
         .is_cut_short = is_cut_short || count > STACK_MAX_DEPTH,
+        .is_own = true,
         .pid = (uint32_t)process->pid,
+        .run = process->start_time,
         .count = MIN(count, STACK_MAX_DEPTH),
     };
 
@@ -410,6 +482,6 @@ uint64_t stacks_intern(struct stacks *stacks, struct process *process, const uin
     uint64_t id = (table_hash(&message, size) | 2) & ~UINT64_C(1);
 
     if (!table_get(&stacks->by_id, &id, sizeof(id)))
-        name_what_may_change(stacks, keep(stacks, id, owner, &message));
+        name_what_may_change(stacks, owner, keep(stacks, id, owner, &message));
     return id;
 }

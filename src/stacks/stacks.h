@@ -4,7 +4,7 @@
  * The BPF walker finds the file behind each address in the kernel's own list of mappings, so it
  * needs one unwind table for each file and nothing for each process: fork, exec and dlclose need no
  * attention. It asks for the table of a file that it has not met. Frames are kept as a file and an
- * offset, and so can be named at any later time.
+ * offset, and are named when they are wanted, or else before the file is let go of (eviction.c).
  */
 #pragma once
 
@@ -85,7 +85,21 @@ struct frame_namer {
                  struct stack_frames *out);
 
     void (*close)(void *self);
+
+    /* Optional. The process has exited, and is about to be freed. It may be one never prepared. */
+    void (*forget)(void *self, struct process *process);
 };
+
+/*
+ * Puts an entry in a map that a hook reads, such as one under a program's image. It is deleted when
+ * the last process that it was put there for has gone. False with errno.
+ */
+bool stacks_publish(struct stacks *stacks, struct process *process, int fd, const void *key,
+                    size_t key_size, const void *value);
+
+/* Empties a hash map, for a namer whose hook copies names to one. `take` may be NULL. */
+void stacks_drain_map(int fd, size_t key_size, size_t value_size,
+                      void (*take)(void *context, const void *key, void *value), void *context);
 
 /* Cheap. Naming addresses works at once, and naming ids after stacks_start. */
 struct stacks *stacks_open(struct processes *processes, struct kernel_symbols *kernel,

@@ -112,7 +112,7 @@ static __always_inline struct unwind_rule find_rule(struct stack_walker *walker,
 {
     const struct region *region = &walker->region;
     __u64 offset = address - region->start + region->offset;
-    __u64 place = region->key + offset;
+    __u64 place = region->file.root * 0x9e3779b97f4a7c15ULL + offset;
     struct remembered_rule *remembered =
         &walker->rules[at_most((place ^ place >> 7) % REMEMBERED_RULES, REMEMBERED_RULES - 1)];
 

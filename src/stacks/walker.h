@@ -28,7 +28,7 @@ struct region {
 };
 
 struct remembered_rule {
-    __u64 place; /* a file's key plus an offset */
+    __u64 place; /* made of a table's root and an offset */
     struct unwind_rule rule;
 };
 
@@ -54,6 +54,8 @@ struct stack_walker {
 
     __u64 cursor; /* of the loop that is running: a tree node, or a dentry */
     __u64 mount;
+    __u64 origin;
+    struct stack_inode inode;
     __u64 node[MAPLE_NODE_WORDS];
     __u64 wanted_file; /* the struct file that `request` is about; 0 if there is nothing to ask */
     struct stack_file_message request;

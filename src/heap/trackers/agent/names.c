@@ -61,8 +61,10 @@ void agent_names_find_files(struct channel *channel, const struct process *proce
 
         struct elf_file *elf = find_file(process, &file);
 
-        if (elf)
+        if (elf) {
             elf_hold(elf);
+            elf_keep_contents(elf);
+        }
         vector_push(&channel->files, (struct channel_file){elf, file.bias});
     }
 }

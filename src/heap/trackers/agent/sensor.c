@@ -176,6 +176,7 @@ static struct heap_borrowed_frame frame_in(struct agent_sensing *sensing,
     void **slot =
         table_put(&sensing->borrowed_frames, (const void *)&module->elf, sizeof(module->elf));
 
+    elf_hold(module->elf);
     if (!*slot) {
         struct heap_borrowed_frame found = borrowed_frame_find(module->elf);
 

@@ -143,6 +143,7 @@ static const struct file_places *places_of(struct uprobe_sensing *sensing,
     void **slot =
         table_put(&sensing->places_by_file, (const void *)&module->elf, sizeof(module->elf));
 
+    elf_hold(module->elf);
     if (*slot)
         return *slot;
 
@@ -199,6 +200,7 @@ static bool probe_new_files(struct uprobe_sensing *sensing, struct family_member
         void **is_probed = table_put(&probing->probed_files, (const void *)&(*module)->elf,
                                      sizeof((*module)->elf));
 
+        elf_hold((*module)->elf);
         if (*is_probed || (*module)->is_second_mapping)
             continue;
         *is_probed = probing;

@@ -184,6 +184,7 @@ const struct allocator_file *allocators_in(struct allocators *allocators,
 
     void **slot = table_put(&allocators->by_file, &module->elf, sizeof(module->elf));
 
+    elf_hold(module->elf);
     if (!*slot) {
         *slot = ARENA_NEW(&allocators->arena, struct allocator_file);
         if (elf_is_native(module->elf) && !allocators_is_sondes(module))

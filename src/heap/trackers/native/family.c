@@ -57,16 +57,8 @@ static void keep_stacks(const struct family_members *members, struct table *stac
         *table_put(stack_bases, &(*member)->stack_base, sizeof((*member)->stack_base)) = *member;
 }
 
-static void keep_processes(const struct followed_list *list, struct table *processes)
-{
-    vector_for_each(each, list)
-        *table_put(processes, (const void *)&(*each)->process, sizeof((*each)->process)) = *each;
-}
-
 void family_sweep(struct family *family)
 {
-    struct host *host = family->host;
-    struct table processes = {0};
     struct table stack_bases = {0};
 
     family_free_members(&family->discarded);
@@ -76,14 +68,8 @@ void family_sweep(struct family *family)
     family->unswept = 0;
     keep_stacks(&family->members, &stack_bases);
     keep_stacks(&family->departed, &stack_bases);
-    keep_processes(&host->follower->all, &processes);
-    keep_processes(&host->follower->targets, &processes);
-    /* The stacks that BPF has walked refer to their processes. */
-    if (!host->uses_map(host, STACKS_MAP_NAME))
-        processes_sweep(host->processes, &processes);
     if (family->sensor->sweep)
         family->sensor->sweep(family->sensing, &stack_bases);
-    table_close(&processes);
     table_close(&stack_bases);
 }
 

@@ -1,6 +1,7 @@
 /* What the BPF walker of Java frames shares with user space. Compiled for both. */
 #pragma once
 
+#include "abi/stacks.h"
 #include "languages/java/abi/layout.h"
 
 #define JAVA_PROCESSES_MAP "java_processes"
@@ -9,13 +10,26 @@ enum {
     JAVA_MOST_CODE_HEAPS = 4,
 };
 
-/* A stack_entry's `extra`. */
-enum java_entry_meaning {
-    JAVA_STACK_METHOD, /* `address` is the Method, and `detail` the bytecode's index */
-    JAVA_STACK_STUB,   /* `address` is that of its name */
+/*
+ * In a stack_entry, `address` is the Method, `extra` the bytecode's index, and `detail` a mark that
+ * tells the method from others that have had or will have its address.
+ */
+enum java_mark {
+    JAVA_MARK_STUB,     /* `address` is instead that of a stub's name */
+    JAVA_MARK_ARCHIVED, /* the method is never unloaded */
 };
 
-#define JAVA_NO_BYTECODE 0xffffffffU
+#define JAVA_NO_BYTECODE 0xffffU
+
+/*
+ * `symbol` is the first word of the class's name: a count of references, then a random hash, the
+ * length and two letters. `indexes` are those of the method's name and signature.
+ */
+static inline __attribute__((always_inline)) uint32_t
+java_method_mark(uint64_t name, uint64_t symbol, uint64_t indexes)
+{
+    return (uint32_t)stack_mix(stack_mix(name, symbol >> 16), indexes) | 2;
+}
 
 struct java_range {
     uint64_t start;
@@ -57,7 +71,8 @@ struct java_chunks {
 struct java_process {
     struct java_range code;
     struct java_range interpreter;
-    struct java_range sites; /* the agent's, if it is loaded */
+    struct java_range archive; /* of classes that are shared between JVMs */
+    struct java_range sites;   /* the agent's, if it is loaded */
     struct java_code_heap heaps[JAVA_MOST_CODE_HEAPS];
     uint64_t block_header_bytes;
     uint64_t call_stub_return; /* where Java code returns to the VM code that called it */

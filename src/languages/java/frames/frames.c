@@ -1,6 +1,8 @@
 /* The walker (java_stack.bpf.c) sends the addresses of Methods, which are named while they last. */
 #include "languages/java/frames/frames.h"
 
+#include <stdio.h>
+
 #include <bpf/bpf.h>
 
 #include "base/memory.h"
@@ -10,6 +12,7 @@
 
 enum {
     MOST_ATTEMPTS = 1000,
+    MOST_METHODS = 1 << 16,
     THREADS_ONCE_STARTED = 3,
     STUB_NAME_BYTES = 128,
 };
@@ -21,19 +24,14 @@ struct walked_jvm {
     bool is_walked;
     unsigned attempts_left; /* to describe it to the walker; 0 once that is done for good */
     uint64_t sites;
-    struct table methods; /* struct known_method, by address */
-};
-
-struct known_method {
-    uint64_t identity;
-    struct java_source source;
+    struct table methods; /* struct java_source, by address and mark */
+    struct arena sources;
 };
 
 struct java_frames {
     struct stacks *stacks;
     struct stack_maps maps;
     VECTOR(struct walked_jvm *) jvms;
-    struct arena arena;
     char stub_name[STUB_NAME_BYTES];
 };
 
@@ -50,7 +48,7 @@ static struct walked_jvm *get_jvm(struct java_frames *frames, struct process *pr
     struct walked_jvm *jvm = find_jvm(frames, process);
 
     if (!jvm) {
-        jvm = ARENA_NEW(&frames->arena, struct walked_jvm);
+        jvm = memory_alloc(sizeof(*jvm));
         jvm->process = process;
         vector_push(&frames->jvms, jvm);
     }
@@ -107,6 +105,16 @@ static struct java_chunks describe_chunks(const struct hotspot *vm)
     };
 }
 
+static uint64_t archive_bound(const struct hotspot *vm, const char *bound)
+{
+    char shared[64];
+    char ahead_of_time[64];
+
+    snprintf(shared, sizeof(shared), "MetaspaceObj::_shared_metaspace_%s", bound);
+    snprintf(ahead_of_time, sizeof(ahead_of_time), "MetaspaceObj::_aot_metaspace_%s", bound);
+    return pointer_field(vm, 0, shared) | pointer_field(vm, 0, ahead_of_time);
+}
+
 static struct java_process describe(const struct walked_jvm *jvm)
 {
     const struct hotspot *vm = &jvm->vm;
@@ -121,6 +129,7 @@ static struct java_process describe(const struct walked_jvm *jvm)
                  pointer_field(vm, 0, "CodeCache::_high_bound")},
         .interpreter = {interpreter,
                         interpreter + hotspot_read_field(vm, queue, "StubQueue::_buffer_limit", 4)},
+        .archive = {archive_bound(vm, "base"), archive_bound(vm, "top")},
         .sites = {jvm->sites, jvm->sites + JAVA_MAX_SESSIONS * JAVA_SITE_KINDS * JAVA_SITE_BYTES},
         .call_stub_return = pointer_field(vm, 0, "StubRoutines::_call_stub_return_address"),
         .return_barrier =
@@ -181,6 +190,12 @@ static void withdraw(struct java_frames *frames, struct walked_jvm *jvm)
     jvm->attempts_left = 0;
 }
 
+static void forget_methods(struct walked_jvm *jvm)
+{
+    table_close(&jvm->methods);
+    arena_close(&jvm->sources);
+}
+
 static void prepare(void *self, struct process *process)
 {
     struct java_frames *frames = self;
@@ -200,6 +215,7 @@ static void prepare(void *self, struct process *process)
         return;
     jvm->is_walked = true;
     jvm->is_open = false;
+    forget_methods(jvm);
     jvm->attempts_left = MOST_ATTEMPTS;
     publish(frames, jvm);
 }
@@ -226,31 +242,33 @@ void java_frames_set_sites(struct java_frames *frames, struct process *process, 
     stacks_follow(frames->stacks, process);
 }
 
-/* Changes if another method takes the address. 0 once the process has exited. */
-static uint64_t read_identity(const struct hotspot *vm, uint64_t method)
+static uint32_t read_mark(const struct hotspot *vm, uint64_t method)
 {
     uint64_t constants = hotspot_pointer(vm, method + vm->layout.method_constants);
     uint64_t pool = hotspot_pointer(vm, constants + vm->layout.constants_pool);
     uint64_t class = hotspot_pointer(vm, pool + vm->layout.pool_holder);
-    uint64_t class_name = hotspot_pointer(vm, class + vm->layout.class_name);
-    uint64_t parts[] = {class_name, hotspot_number(vm, class_name, sizeof(uint64_t)) >> 16,
-                        hotspot_number(vm, constants + vm->layout.constants_name, 4)};
+    uint64_t name = hotspot_pointer(vm, class + vm->layout.class_name);
 
-    return parts[1] ? table_hash(parts, sizeof(parts)) : 0;
+    return java_method_mark(name, hotspot_number(vm, name, sizeof(uint64_t)),
+                            hotspot_number(vm, constants + vm->layout.constants_name, 4));
 }
 
-static const struct java_source *find_source(struct java_frames *frames, struct walked_jvm *jvm,
-                                             uint64_t method)
+/* NULL if its class was unloaded before it could be read. */
+static const struct java_source *find_source(struct walked_jvm *jvm, uint64_t method, uint32_t mark)
 {
-    struct known_method *known = table_get(&jvm->methods, &method, sizeof(method));
-    struct known_method fresh = {read_identity(&jvm->vm, method)};
+    uint64_t key[] = {method, mark};
+    struct java_source *known = table_get(&jvm->methods, key, sizeof(key));
+    struct java_source fresh;
 
-    if (fresh.identity != 0 && !(known && known->identity == fresh.identity) &&
-        java_source_read(&jvm->vm, method, &frames->arena, &fresh.source)) {
-        known = arena_copy(&frames->arena, &fresh, sizeof(fresh));
-        *table_put(&jvm->methods, &method, sizeof(method)) = known;
-    }
-    return known ? &known->source : NULL;
+    if (known)
+        return known;
+    if (jvm->methods.count >= MOST_METHODS) /* which of them are unloaded is not known */
+        forget_methods(jvm);
+    if (!java_source_read(&jvm->vm, method, &jvm->sources, &fresh) ||
+        (mark != JAVA_MARK_ARCHIVED && read_mark(&jvm->vm, method) != mark))
+        return NULL;
+    return *table_put(&jvm->methods, key, sizeof(key)) =
+               arena_copy(&jvm->sources, &fresh, sizeof(fresh));
 }
 
 static void name(void *self, struct process *process, const struct stack_entry *entry,
@@ -260,16 +278,16 @@ static void name(void *self, struct process *process, const struct stack_entry *
     struct walked_jvm *jvm = find_jvm(frames, process);
     struct stack_frame frame = {.kind = STACK_JAVA, .address = entry->address};
 
-    if (jvm && jvm->is_open && entry->extra == JAVA_STACK_STUB) {
+    if (jvm && jvm->is_open && entry->detail == JAVA_MARK_STUB) {
         if (process_read_string(process, entry->address, frames->stub_name, STUB_NAME_BYTES))
             frame.function = frames->stub_name;
     } else if (jvm && jvm->is_open) {
-        const struct java_source *source = find_source(frames, jvm, entry->address);
+        const struct java_source *source = find_source(jvm, entry->address, entry->detail);
 
         if (source) {
             frame.function = source->name;
             frame.file = source->file;
-            frame.line = java_source_line(source, entry->detail);
+            frame.line = java_source_line(source, entry->extra);
         }
     }
     vector_push(out, frame);
@@ -285,17 +303,35 @@ static void *open_frames(struct stacks *stacks, struct stack_maps maps,
     return frames;
 }
 
+static void close_jvm(struct walked_jvm *jvm)
+{
+    hotspot_close(&jvm->vm);
+    forget_methods(jvm);
+    free(jvm);
+}
+
+static void forget(void *self, struct process *process)
+{
+    struct java_frames *frames = self;
+    struct walked_jvm *jvm = find_jvm(frames, process);
+
+    if (!jvm)
+        return;
+    if (jvm->is_walked)
+        withdraw(frames, jvm);
+    vector_remove(&frames->jvms, jvm);
+    close_jvm(jvm);
+}
+
 static void close_frames(void *self)
 {
     struct java_frames *frames = self;
 
-    vector_for_each(jvm, &frames->jvms) {
-        hotspot_close(&(*jvm)->vm);
-        table_close(&(*jvm)->methods);
-    }
+    vector_for_each(jvm, &frames->jvms)
+        close_jvm(*jvm);
     vector_close(&frames->jvms);
-    arena_close(&frames->arena);
     free(frames);
 }
 
-const struct frame_namer java_frame_namer = {open_frames, prepare, refresh, name, close_frames};
+const struct frame_namer java_frame_namer = {open_frames, prepare,      refresh,
+                                             name,        close_frames, forget};

@@ -110,8 +110,8 @@ ROUTINE java_leave_frozen(struct workspace *space, __u64 is_interpreted)
     if (is_interpreted) {
         __u64 method = read_slot(link, JAVA_FRAME_METHOD);
 
-        push_method(at.walk, method,
-                    read_slot(link, JAVA_FRAME_BYTECODE) - bytecodes_of(at.jvm, method));
+        java_push_method(space, method,
+                         read_slot(link, JAVA_FRAME_BYTECODE) - bytecodes_of(at.jvm, method));
         sp = relative_to(link, read_slot(link, JAVA_FRAME_CALLER_SP));
         end = relative_to(link, read_slot(link, JAVA_FRAME_LOCALS) + 1);
     } else {

@@ -65,6 +65,28 @@ static __always_inline __u64 leave_by_frame_pointer(struct stack_walk *walk)
                         read_slot(walk->bp, JAVA_FRAME_CALLER_BP));
 }
 
+/* It is as deep as calls may go, and so makes none. */
+ROUTINE java_push_method(struct workspace *space, __u64 method, __u64 index)
+{
+    struct context at;
+    __u32 mark = JAVA_MARK_ARCHIVED;
+
+    if (!find_context(space, &at))
+        return 0;
+    if (!is_in(at.jvm->archive, method)) {
+        const struct java_layout *layout = &at.jvm->layout;
+        __u64 constants = read_number(method + layout->method_constants, sizeof(__u64));
+        __u64 pool = read_number(constants + layout->constants_pool, sizeof(__u64));
+        __u64 class = read_number(pool + layout->pool_holder, sizeof(__u64));
+        __u64 name = read_number(class + layout->class_name, sizeof(__u64));
+
+        mark = java_method_mark(name, read_number(name, sizeof(__u64)),
+                                read_number(constants + layout->constants_name, sizeof(__u32)));
+    }
+    stack_push(at.walk, STACK_JAVA, method, mark, at_most(index, JAVA_NO_BYTECODE));
+    return 0;
+}
+
 /* At a Java probe the agent says where to start, which leaves its own frames out. */
 ROUTINE java_leave_site(struct workspace *space)
 {
@@ -76,8 +98,9 @@ ROUTINE java_leave_site(struct workspace *space)
         return STACK_STEP_LOST;
     at.state->entry_pc = caller.method ? 0 : caller.entry_pc;
     if (caller.method)
-        push_method(at.walk, caller.method,
-                    caller.bytecode ? caller.bytecode - bytecodes_of(at.jvm, caller.method) : 0);
+        java_push_method(space, caller.method,
+                         caller.bytecode ? caller.bytecode - bytecodes_of(at.jvm, caller.method)
+                                         : 0);
     return go_to_caller(at.walk, caller.pc, caller.sp, caller.bp);
 }
 
@@ -102,7 +125,7 @@ ROUTINE java_leave_interpreted(struct workspace *space)
 
         index = live_index < LARGEST_METHOD ? live_index : index;
     }
-    push_method(walk, method, index);
+    java_push_method(space, method, index);
     return go_to_caller(walk, caller_pc, read_slot(walk->bp, JAVA_FRAME_CALLER_SP),
                         read_slot(walk->bp, JAVA_FRAME_CALLER_BP));
 }
@@ -205,8 +228,8 @@ ROUTINE java_push_scope(struct workspace *space)
     __u64 method_index = next_number(at.jvm, &address);
     __u64 bytecode = next_number(at.jvm, &address);
 
-    push_method(at.walk, read_word(at.state->metadata + (method_index - 1) * ARCH_WORD_BYTES),
-                bytecode > 0 ? bytecode - 1 : 0);
+    java_push_method(space, read_word(at.state->metadata + (method_index - 1) * ARCH_WORD_BYTES),
+                     bytecode > 0 ? bytecode - 1 : 0);
     at.state->next_scope = caller < at.state->next_scope ? caller : 0;
     return 0;
 }
@@ -312,7 +335,7 @@ static __always_inline __u64 step_blob(struct workspace *space, const struct con
     __u64 part = java_find_frame_part(space);
 
     if (name_start != NAME_COMPILED && name_start != NAME_WRAPPER) {
-        stack_push(at->walk, STACK_JAVA, name, 0, JAVA_STACK_STUB);
+        stack_push(at->walk, STACK_JAVA, name, JAVA_MARK_STUB, 0);
         if (read_int(blob + layout->blob_frame_words) <= 0)
             return java_leave_unsized(space);
         return leave_blob(space, at, part);
@@ -321,7 +344,7 @@ static __always_inline __u64 step_blob(struct workspace *space, const struct con
         java_find_scope(space, java_compiled_offset(space));
     if (at->state->next_scope)
         return STACK_STEP_AGAIN;
-    push_method(at->walk, read_word(blob + layout->compiled_method), JAVA_NO_BYTECODE);
+    java_push_method(space, read_word(blob + layout->compiled_method), JAVA_NO_BYTECODE);
     return leave_blob(space, at, part);
 }
 

@@ -88,11 +88,7 @@ static __always_inline __u64 bytecodes_of(const struct java_process *jvm, __u64 
     return constants ? constants + jvm->layout.constants_bytes : 0;
 }
 
-static __always_inline void push_method(struct stack_walk *walk, __u64 method, __u64 index)
-{
-    stack_push(walk, STACK_JAVA, method, index < LARGEST_METHOD ? index : JAVA_NO_BYTECODE,
-               JAVA_STACK_METHOD);
-}
+ROUTINE java_push_method(struct workspace *space, __u64 method, __u64 index);
 
 /* At the return barrier: goes to the first frame of the next chunk, or else to the carrier's. */
 ROUTINE java_enter_chunk(struct workspace *space);

@@ -4,15 +4,41 @@
 #include <bpf/bpf.h>
 
 #include "arch/registers.h"
+#include "base/clock.h"
 #include "base/memory.h"
 #include "languages/php/arch/vm.h"
 #include "languages/php/zend/runtime.h"
 
+enum {
+    READS_FOR_A_DRAIN = 4096,
+};
+
+#define DRAIN_INTERVAL_NS NS_PER_SECOND
+
+/* The kernel's map of names is only a buffer, which is drained into `functions`. */
 struct php_frames {
+    struct stacks *stacks;
     struct stack_maps maps;
     const struct notifier *notifier;
-    struct table refused; /* files that the user has been told about */
-    struct arena names;   /* of the frame that was named last */
+    struct table refused;   /* files that the user has been told about, by path */
+    struct table functions; /* struct known_function, by the address in its entries */
+    struct arena arena;
+    struct arena names; /* of the frame that was named last */
+    size_t read_count;  /* since the last drain */
+    uint64_t drained_at_ns;
+    bool is_in_use;
+    bool has_told_of_loss;
+};
+
+struct known_string {
+    uint64_t address;
+    const char *text; /* NULL while it is still to be read */
+};
+
+struct known_function {
+    struct known_string class;
+    struct known_string function;
+    struct known_string file;
 };
 
 static void find_interpreter(const struct php_runtime *runtime, struct php_code_range out[2])
@@ -58,7 +84,7 @@ static bool publish(struct php_frames *frames, struct process *process, struct e
     int fd = frames->maps.descriptor(frames->maps.context, "php_processes", error);
 
     find_interpreter(&runtime, view.interpreter);
-    return fd >= 0 && (bpf_map_update_elem(fd, &image, &view, BPF_ANY) == 0 ||
+    return fd >= 0 && (stacks_publish(frames->stacks, process, fd, &image, sizeof(image), &view) ||
                        error_set_errno(error, "can't describe process %d to BPF", process->pid));
 }
 
@@ -67,10 +93,10 @@ void php_frames_follow(struct php_frames *frames, struct process *process)
     struct module *module = php_runtime_module(process);
     struct error error;
 
-    if (!module || table_get(&frames->refused, &module->elf, sizeof(module->elf)) ||
+    if (!module || table_get_string(&frames->refused, module->path) ||
         publish(frames, process, &error))
         return;
-    *table_put(&frames->refused, &module->elf, sizeof(module->elf)) = module;
+    *table_put_string(&frames->refused, module->path) = frames;
     notice(frames->notifier, "no PHP frames or php_uri: %s", error.message);
 }
 
@@ -79,34 +105,92 @@ static void prepare(void *self, struct process *process)
     php_frames_follow(self, process);
 }
 
-static const char *finish_copy(struct php_copied_string *copy, const struct process *process)
+static struct known_string keep_string(struct php_frames *frames, struct php_copied_string *copy)
 {
     copy->text[sizeof(copy->text) - 1] = '\0';
-    if (copy->address && !copy->text[0] &&
-        !(process && process_read_string(process, copy->address, copy->text, sizeof(copy->text))))
-        return "?";
-    return copy->text;
+    return (struct known_string){copy->address, copy->address && !copy->text[0]
+                                                    ? NULL
+                                                    : arena_string(&frames->arena, copy->text)};
+}
+
+static void keep_function(void *context, const void *key, void *value)
+{
+    struct php_frames *frames = context;
+    struct php_function_names *names = value;
+    struct known_function **known =
+        (struct known_function **)table_put(&frames->functions, key, sizeof(uint64_t));
+
+    if (*known)
+        return;
+    *known = ARENA_NEW(&frames->arena, struct known_function);
+    **known = (struct known_function){keep_string(frames, &names->class),
+                                      keep_string(frames, &names->function),
+                                      keep_string(frames, &names->file)};
+}
+
+static int functions_map(const struct php_frames *frames)
+{
+    struct error ignored;
+
+    return frames->maps.descriptor(frames->maps.context, "php_functions", &ignored);
+}
+
+static void refresh(void *self)
+{
+    struct php_frames *frames = self;
+
+    if (!frames->is_in_use || (frames->read_count < READS_FOR_A_DRAIN &&
+                               clock_now_ns() - frames->drained_at_ns < DRAIN_INTERVAL_NS))
+        return;
+    frames->read_count = 0;
+    frames->drained_at_ns = clock_now_ns();
+    stacks_drain_map(functions_map(frames), sizeof(uint64_t), sizeof(struct php_function_names),
+                     keep_function, frames);
+}
+
+static struct known_function *find_function_names(struct php_frames *frames, const __u64 *key)
+{
+    struct php_function_names names;
+
+    frames->is_in_use = true;
+    if (!table_get(&frames->functions, key, sizeof(*key)) &&
+        bpf_map_lookup_elem(functions_map(frames), key, &names) == 0) {
+        keep_function(frames, key, &names);
+        if (++frames->read_count == READS_FOR_A_DRAIN)
+            refresh(frames);
+    }
+    return table_get(&frames->functions, key, sizeof(*key));
+}
+
+static const char *text_of(struct php_frames *frames, struct known_string *string,
+                           const struct process *process)
+{
+    struct php_copied_string copy;
+
+    if (!string->text && process &&
+        process_read_string(process, string->address, copy.text, sizeof(copy.text)))
+        string->text = arena_string(&frames->arena, copy.text);
+    return string->text ? string->text : "?";
 }
 
 static void name(void *self, struct process *process, const struct stack_entry *entry,
                  struct stack_frames *out)
 {
     struct php_frames *frames = self;
-    struct error ignored;
-    int fd = frames->maps.descriptor(frames->maps.context, "php_functions", &ignored);
+    struct known_function *known = find_function_names(frames, &entry->address);
     struct stack_frame frame = {.kind = STACK_PHP, .function = "{unknown}"};
 
     arena_close(&frames->names);
-
-    struct php_function_names *names = ARENA_NEW(&frames->names, struct php_function_names);
-
-    if (bpf_map_lookup_elem(fd, &entry->address, names) == 0) {
-        const char *class = finish_copy(&names->class, process);
+    if (known) {
+        const char *class = text_of(frames, &known->class, process);
 
         frame.function = arena_format(&frames->names, "%s%s%s", class, *class ? "::" : "",
-                                      finish_copy(&names->function, process));
-        frame.file = names->file.address ? finish_copy(&names->file, process) : NULL;
+                                      text_of(frames, &known->function, process));
+        frame.file = known->file.address ? text_of(frames, &known->file, process) : NULL;
         frame.line = entry->detail;
+    } else if (!frames->has_told_of_loss) {
+        frames->has_told_of_loss = true;
+        notice(frames->notifier, "new PHP functions came too fast, so some frames have no names");
     }
     if (entry->extra != PHP_FRAME_FUNCTION)
         frame.function = entry->extra == PHP_FRAME_MAIN ? "{main}" : "{include}";
@@ -118,8 +202,7 @@ static void *open_frames(struct stacks *stacks, struct stack_maps maps,
 {
     struct php_frames *frames = memory_alloc(sizeof(*frames));
 
-    (void)stacks;
-    *frames = (struct php_frames){maps, notifier};
+    *frames = (struct php_frames){stacks, maps, notifier};
     return frames;
 }
 
@@ -128,8 +211,10 @@ static void close_frames(void *self)
     struct php_frames *frames = self;
 
     table_close(&frames->refused);
+    table_close(&frames->functions);
+    arena_close(&frames->arena);
     arena_close(&frames->names);
     free(frames);
 }
 
-const struct frame_namer php_frame_namer = {open_frames, prepare, NULL, name, close_frames};
+const struct frame_namer php_frame_namer = {open_frames, prepare, refresh, name, close_frames};

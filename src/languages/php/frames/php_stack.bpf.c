@@ -30,7 +30,7 @@ struct reading {
 DEFINE_MAP(php_processes, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(struct process_image),
            .value_size = sizeof(struct php_view), .max_entries = 4096, .flags = BPF_F_NO_PREALLOC);
 DEFINE_MAP(php_functions, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u64),
-           .value_size = sizeof(struct php_function_names), .max_entries = 1 << 15,
+           .value_size = sizeof(struct php_function_names), .max_entries = 1 << 16,
            .flags = BPF_F_NO_PREALLOC);
 DEFINE_MAP(php_readings, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
            .value_size = sizeof(struct reading), .max_entries = ONE_FOR_EACH_WORKSPACE);

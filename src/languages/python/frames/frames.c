@@ -1,14 +1,13 @@
 /* See frames.h. */
 #include "languages/python/frames/frames.h"
 
-#include <bpf/bpf.h>
-
 #include "base/memory.h"
 #include "languages/python/cpython/runtime.h"
 #include "languages/python/frames/sent_codes.h"
 #include "process/image.h"
 
 struct python_frames {
+    struct stacks *stacks;
     struct stack_maps maps;
     const struct notifier *notifier;
     struct sent_codes codes;
@@ -34,7 +33,7 @@ static bool publish(struct python_frames *frames, const struct module *module, s
     int fd = frames->maps.descriptor(frames->maps.context, "python_processes", error);
 
     return fd >= 0 && sent_codes_open(&frames->codes, &frames->maps, error) &&
-           (bpf_map_update_elem(fd, &image, &view, BPF_ANY) == 0 ||
+           (stacks_publish(frames->stacks, module->process, fd, &image, sizeof(image), &view) ||
             error_set_errno(error, "can't describe it to BPF"));
 }
 
@@ -99,8 +98,7 @@ static void *open_frames(struct stacks *stacks, struct stack_maps maps,
 {
     struct python_frames *frames = memory_alloc(sizeof(*frames));
 
-    (void)stacks;
-    *frames = (struct python_frames){maps, notifier};
+    *frames = (struct python_frames){stacks, maps, notifier};
     return frames;
 }
 

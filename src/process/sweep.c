@@ -1,0 +1,140 @@
+/*
+ * Frees the processes and files that nobody holds or uses any longer. Each lingers for a while, as
+ * records about a process come after it has gone, and a program that has run tends to run again.
+ */
+#include "process/private.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "elf/private.h"
+
+enum {
+    LINGERING_PROCESSES = 64,
+    LINGERING_FILES = 32,
+    GROWTH_FOR_A_SWEEP = 32,
+};
+
+#define SWEEP_INTERVAL_NS NS_PER_SECOND
+#define LINGER_NS (60 * NS_PER_SECOND)
+
+struct sweep {
+    struct processes *processes;
+    const struct sweep_listener *listener;
+    uint64_t now_ns;
+    struct table used_roots;
+};
+
+/* `count` is of all that have fallen idle so far. The latest `most` of them linger. */
+static bool has_lingered(const struct sweep *sweep, struct idleness *idle, uint64_t *count,
+                         uint64_t most)
+{
+    if (idle->number == 0)
+        *idle = (struct idleness){++*count, sweep->now_ns};
+    return *count - idle->number >= most || sweep->now_ns - idle->since_ns > LINGER_NS;
+}
+
+/* Cheaper than process_is_alive. Whoever meets a reused pid gets a new process for it. */
+static bool is_gone(struct process *process)
+{
+    return process->idle.number != 0 ||
+           processes_find(process->registry, process->pid) != process ||
+           (kill(process->pid, 0) != 0 && errno == ESRCH);
+}
+
+static void use_root(struct sweep *sweep, int fd)
+{
+    *table_put(&sweep->used_roots, &fd, sizeof(fd)) = sweep;
+}
+
+static void use_files(const struct sweep *sweep, const struct modules *modules)
+{
+    vector_for_each(module, modules)
+        (*module)->elf->used_at_ns = sweep->now_ns;
+}
+
+static void sweep_processes(struct sweep *sweep)
+{
+    struct processes *processes = sweep->processes;
+    size_t kept = 0;
+
+    table_close(&processes->by_pid);
+    vector_for_each(each, &processes->all) {
+        struct process *process = *each;
+
+        if (process->holds == 0 && process->idle.number != 0 &&
+            has_lingered(sweep, &process->idle, &processes->gone_count, LINGERING_PROCESSES)) {
+            sweep->listener->forget_process(sweep->listener->context, process);
+            process_close(process);
+            continue;
+        }
+        processes->all.items[kept++] = process;
+        *table_put(&processes->by_pid, &process->pid, sizeof(process->pid)) = process;
+        use_root(sweep, process->root_fd);
+        use_files(sweep, &process->modules);
+        use_files(sweep, &process->unmapped);
+    }
+    processes->all.count = kept;
+}
+
+static void sweep_files(struct sweep *sweep)
+{
+    struct processes *processes = sweep->processes;
+    size_t kept = 0;
+
+    vector_for_each(each, &processes->open_files) {
+        struct elf_file *elf = each->elf;
+        const struct file_version *version = &elf->identity.version;
+
+        if (elf->is_held || elf->used_at_ns == sweep->now_ns) {
+            each->idle.number = 0;
+        } else if (has_lingered(sweep, &each->idle, &processes->idle_file_count, LINGERING_FILES)) {
+            sweep->listener->forget_file(sweep->listener->context, elf);
+            if (table_get(&processes->files, version, sizeof(*version)) == elf)
+                table_remove(&processes->files, version, sizeof(*version));
+            elf_close(elf);
+            continue;
+        }
+        processes->open_files.items[kept++] = *each;
+        use_root(sweep, elf->root_fd);
+    }
+    processes->open_files.count = kept;
+}
+
+/* A descriptor for a container's root would keep its file systems mounted. */
+static void sweep_roots(struct sweep *sweep)
+{
+    struct processes *processes = sweep->processes;
+    size_t kept = 0;
+
+    vector_for_each(root, &processes->roots) {
+        if (table_get(&sweep->used_roots, &root->fd, sizeof(root->fd)))
+            processes->roots.items[kept++] = *root;
+        else
+            close(root->fd);
+    }
+    processes->roots.count = kept;
+}
+
+void processes_sweep(struct processes *processes, const struct sweep_listener *listener)
+{
+    struct sweep sweep = {processes, listener, clock_now_ns()};
+
+    if (sweep.now_ns - processes->swept_at_ns < SWEEP_INTERVAL_NS &&
+        processes->all.count + processes->open_files.count < processes->count_for_a_sweep)
+        return;
+    vector_for_each(process, &processes->all)
+        if ((*process)->holds == 0 && is_gone(*process))
+            has_lingered(&sweep, &(*process)->idle, &processes->gone_count, 0);
+    sweep_processes(&sweep);
+    sweep_files(&sweep);
+    sweep_roots(&sweep);
+    table_close(&sweep.used_roots);
+
+    size_t count = processes->all.count + processes->open_files.count;
+
+    processes->swept_at_ns = sweep.now_ns;
+    processes->count_for_a_sweep = count + MAX(count / 8, (size_t)GROWTH_FOR_A_SWEEP);
+}

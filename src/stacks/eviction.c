@@ -1,0 +1,192 @@
+/*
+ * Lets go of processes, files and unwind tables. An id may be kept anywhere, even in a script's
+ * variable, so stacks stay, and their frames are named before what can name them goes.
+ */
+#include "stacks/private.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include <bpf/bpf.h>
+
+#include "base/memory.h"
+
+enum {
+    MOST_IDLE_TABLES = 2048,
+    MOST_IDLE_CHUNKS = 8192,
+    MOST_SENT = 1 << 15, /* a quarter of what the map holds */
+    BATCH_ENTRIES = 512,
+};
+
+void stacks_drain_map(int fd, size_t key_size, size_t value_size,
+                      void (*take)(void *context, const void *key, void *value), void *context)
+{
+    char *keys = memory_resize(NULL, BATCH_ENTRIES, key_size);
+    char *values = memory_resize(NULL, BATCH_ENTRIES, value_size);
+    uint32_t position = 0;
+
+    for (int status = 0; status == 0;) {
+        uint32_t count = BATCH_ENTRIES;
+
+        status =
+            bpf_map_lookup_and_delete_batch(fd, &position, &position, keys, values, &count, NULL);
+        for (size_t i = 0; take && (status == 0 || status == -ENOENT) && i < count; i++)
+            take(context, keys + i * key_size, values + i * value_size);
+    }
+    free(keys);
+    free(values);
+}
+
+bool stacks_publish(struct stacks *stacks, struct process *process, int fd, const void *key,
+                    size_t key_size, const void *value)
+{
+    if (bpf_map_update_elem(fd, key, value, BPF_ANY) != 0)
+        return false;
+
+    void **keys = table_put(&stacks->publishers, (const void *)&process, sizeof(process));
+    struct text place = {0};
+
+    if (!*keys)
+        *keys = memory_alloc(sizeof(struct table));
+    text_append(&place, &fd, sizeof(fd));
+    text_append(&place, key, key_size);
+    if (!table_get(*keys, place.bytes, place.length)) {
+        void **count = table_put(&stacks->published, place.bytes, place.length);
+
+        *count = (void *)((uintptr_t)*count + 1);
+        *table_put(*keys, place.bytes, place.length) = process;
+    }
+    text_close(&place);
+    return true;
+}
+
+static void withdraw(struct stacks *stacks, struct process *process)
+{
+    struct table *keys = table_remove(&stacks->publishers, (const void *)&process, sizeof(process));
+
+    if (!keys)
+        return;
+    table_for_each(place, keys) {
+        void **count = table_put(&stacks->published, place->key, place->key_size);
+        int fd;
+
+        if ((*count = (void *)((uintptr_t)*count - 1)))
+            continue;
+        memcpy(&fd, place->key, sizeof(fd));
+        bpf_map_delete_elem(fd, place->key + sizeof(fd));
+        table_remove(&stacks->published, place->key, place->key_size);
+    }
+    table_close(keys);
+    free(keys);
+}
+
+void stacks_close_published(struct stacks *stacks)
+{
+    table_for_each(entry, &stacks->publishers) {
+        table_close(entry->value);
+        free(entry->value);
+    }
+    table_close(&stacks->publishers);
+    table_close(&stacks->published);
+}
+
+void stack_owner_retire(struct stacks *stacks, struct walked_process *walked)
+{
+    vector_for_each(stack, &walked->own_stacks)
+        for (size_t i = 0; i < (*stack)->count; i++)
+            if ((*stack)->entries[i].kind == STACK_JIT)
+                stack_names_add(stacks, walked, &(*stack)->entries[i], STACK_SYMBOLS, NULL);
+    table_remove(&stacks->walked, (const void *)&walked->process, sizeof(walked->process));
+    vector_remove(&stacks->followed, walked);
+    vector_close(&walked->own_stacks);
+    perf_map_close(&walked->perf_map);
+    walked->process = NULL;
+    if (walked->has_own_names)
+        vector_push(&stacks->retired, walked);
+    else
+        free(walked);
+}
+
+static void forget_process(void *context, struct process *process)
+{
+    struct stacks *stacks = context;
+    struct walked_process *walked =
+        table_get(&stacks->walked, (const void *)&process, sizeof(process));
+
+    if (walked)
+        stack_owner_retire(stacks, walked);
+    withdraw(stacks, process);
+    vector_for_each(language, &stacks->languages)
+        if (language->namer->forget)
+            language->namer->forget(language->self, process);
+}
+
+static void close_file(struct stacks *stacks, struct code_file *file)
+{
+    table_for_each(place, &file->places) {
+        struct stack_entry entry;
+
+        memcpy(&entry, place->key, sizeof(entry));
+        stack_names_add(stacks, NULL, &entry, STACK_SYMBOLS, NULL);
+        stack_names_add(stacks, NULL, &entry, STACK_SOURCE, NULL);
+    }
+    table_close(&file->places);
+    file->elf = NULL;
+    stack_files_idle(stacks, file);
+}
+
+static void forget_file(void *context, struct elf_file *elf)
+{
+    struct stacks *stacks = context;
+    size_t kept = 0;
+
+    vector_for_each(file, &stacks->open_files) {
+        if ((*file)->elf == elf)
+            close_file(stacks, *file);
+        else
+            stacks->open_files.items[kept++] = *file;
+    }
+    stacks->open_files.count = kept;
+}
+
+void stack_files_idle(struct stacks *stacks, struct code_file *file)
+{
+    if (file->is_idle || !file->is_loaded)
+        return;
+    file->is_idle = true;
+    stacks->idle_chunks += file->chunk_count;
+    vector_push(&stacks->idle_files, file);
+}
+
+/* A table outlasts its descriptor, so that the first stack of a program's next run is whole. */
+static void unload_oldest(struct stacks *stacks)
+{
+    struct code_file **files = stacks->idle_files.items;
+    size_t done = 0;
+
+    while (stacks->idle_files.count - done > MOST_IDLE_TABLES ||
+           stacks->idle_chunks > MOST_IDLE_CHUNKS) {
+        struct code_file *file = files[done++];
+
+        file->is_idle = false;
+        stacks->idle_chunks -= file->chunk_count;
+        if (!file->elf)
+            stack_files_unload(stacks, file);
+    }
+    stacks->idle_files.count -= done;
+    if (done > 0)
+        memmove((void *)files, (void *)(files + done), stacks->idle_files.count * sizeof(*files));
+}
+
+void stacks_evict(struct stacks *stacks)
+{
+    processes_sweep(stacks->processes,
+                    &(struct sweep_listener){stacks, forget_process, forget_file});
+    unload_oldest(stacks);
+
+    /* Those that are still in use are merely sent again. */
+    if (stacks->received_count - stacks->received_at_clearing > MOST_SENT) {
+        stacks->received_at_clearing = stacks->received_count;
+        stacks_drain_map(stacks->sent_fd, sizeof(uint64_t), sizeof(uint8_t), NULL, NULL);
+    }
+}

@@ -1,0 +1,181 @@
+"""Code keeps its name while files, classes and pids are reused, and what has gone is evicted."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from support.harness import PROGRAMS, SONDE, Process, program, run, sonde, tracing
+
+REPLACEMENTS = {
+    "renamed": "cp {} new.so && mv new.so plugin.so",
+    "overwritten": "cp {} plugin.so",
+    "overwritten with the same time": "cp {} plugin.so && touch -d 2020-01-01 plugin.so",
+}
+AT_GETPGID = "syscall::getpgid:entry /%s/ { @[%s] = count(); }"
+
+
+def rows(text):
+    """The words of each row of an aggregation that has a stack in its key."""
+    return [re.sub(r"\+0x\w+", "", row).split() for row in re.split(r"(?<=\d)\n\n", text.strip())]
+
+
+def reloading(how, tmp_path, *arguments):
+    host = program("stacks/reloader.c")
+    steps = []
+    for name, size in ("first", 111), ("later", 222):
+        build = program("stacks/plugin.c", "-shared", "-fPIC", f"-DNAME={name}", f"-DBYTES={size}")
+        steps.append(f"'{REPLACEMENTS[how].format(build)}'")
+    return sonde(*arguments, "-c", f"{host} ./plugin.so {' '.join(steps)}", cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize("how", REPLACEMENTS)
+def test_a_replaced_library_in_a_script(how, tmp_path):
+    found = rows(reloading(how, tmp_path, "-qn", AT_GETPGID % ("pid == $target", "ustack(4)")))
+    assert sorted(row[1:] for row in found) == [
+        [f"plugin.so`{name}", "plugin.so`plugin_run", "reloader`main", "1"] for name in ("first", "later")
+    ]
+
+
+def test_a_replaced_library_in_a_profile(tmp_path):
+    folded = reloading("overwritten", tmp_path, "profile", "--hz", "1999", "--folded")
+    assert set(re.findall(r"main;plugin_run;(\w+) ", folded)) == {"first", "later"}
+
+
+@pytest.mark.parametrize("tracker", [[], ["--no-agent"]])
+@pytest.mark.parametrize("how", ["renamed", "overwritten"])
+def test_a_replaced_library_in_leaks(how, tracker, tmp_path):
+    folded = reloading(how, tmp_path, "leaks", "--folded", *tracker)
+    assert sorted(re.findall(r"plugin_run;(.*)", folded)) == ["first 111", "later 222"]
+
+
+@pytest.mark.parametrize("change", [Path.unlink, lambda path: path.chmod(0o700)], ids=["deleted", "chmod"])
+def test_the_next_stack_is_whole_after_a_change_to_the_inode(change, tmp_path):
+    copy = Path(shutil.copy(program("stacks/commands.c"), tmp_path))
+    with Process(copy) as target:
+        target.wait_for("ready")
+        with tracing(AT_GETPGID % ("pid == $target", "ustack()"), "-p", target.pid) as tracer:
+            change(copy)
+            target.send("plain")
+            target.finish()
+            [row] = rows(tracer.finish().stdout)
+    assert (row[1], row[-2]) == ("commands`checkpoint", "commands`_start")
+
+
+@pytest.mark.parametrize("kind", ["-pie", "-no-pie", "-Wl,-z,max-page-size=0x200000", "library"])
+def test_code_that_was_moved_out_of_its_file(kind):
+    if kind == "library":
+        library = program("stacks/moved.c", "-shared", "-fPIC", name="libmoved.so")
+        command = program("stacks/library.c", str(library))
+    else:
+        command = program("stacks/moved.c", kind)
+    result = sonde("-qn", AT_GETPGID % ("pid == $target", "ustack()"), "-c", command)
+    [row] = rows(result.stdout)
+    names = [frame.split("`")[-1] for frame in row]
+    assert (names[1:4], names[-2:]) == (["inner", "outer", "main"], ["_start", "20"])
+
+
+def copies(folder, count, *flags):
+    """Programs that differ in the name of one function, brief_NNN."""
+    model = program("stacks/brief.c", "-g0", *flags).read_bytes()
+    paths = [folder / f"brief_{number:03}" for number in range(count)]
+    for path in paths:
+        path.write_bytes(model.replace(b"brief_000", path.name.encode()))
+        path.chmod(0o755)
+    return paths
+
+
+def test_a_reused_pid(tmp_path):
+    """Without PIE, both programs have the same addresses too."""
+    steps = [f"echo 499 > /proc/sys/kernel/ns_last_pid; {path} 0 200000" for path in copies(tmp_path, 2, "-no-pie")]
+    script = """syscall::getpgid:entry /pid == 500/ { ustack(2); }
+                syscall::clock_nanosleep:entry /pid == 500/ { usym(%#x); printf("\\n"); }"""
+    symbols = run("nm", tmp_path / "brief_000").stdout
+    address = int(re.search(r"(\w+) t brief_000", symbols)[1], 16)
+    command = f"sh -c '{'; '.join(steps)}; true'"
+    result = run("unshare", "--pid", "--fork", "--mount-proc", SONDE, "-qn", script % address, "-c", command)
+    named = re.findall(r"(brief_\d+)`(\w+)", result.stdout)
+    assert named[-1] == ("brief_001", "brief_001") and ("brief_000", "brief_000") in named
+    assert all(module == function for module, function in named)
+
+
+def test_classes_that_take_the_memory_of_unloaded_ones(tmp_path):
+    run("javac", "-d", tmp_path, PROGRAMS / "java" / "Unloading.java")
+    script = """syscall::newfstatat:entry /pid == $target && dirname(copyinstr(arg1)) == "/absent"/
+                { @[basename(copyinstr(arg1)), ustack(8)] = count(); }"""
+    result = sonde("-qn", script, "-c", f"java -XX:+UseSerialGC -cp {tmp_path} Unloading {tmp_path}")
+    pairs = re.findall(r"^ *(Gone\d+) *$.*?(\w+)\.look ", result.stdout, re.MULTILINE | re.DOTALL)
+    assert sorted(pairs) == [(f"Gone{number}",) * 2 for number in range(10, 22)]
+
+
+def test_more_php_functions_than_the_kernel_holds(tmp_path):
+    count = 70000
+    (tmp_path / "many.php").write_text(f"""<?php for ($i = 0; $i < {count}; $i++) {{
+        eval("function f$i() {{ getmypid(); }}"); "f$i"(); if ($i % 2000 == 0) usleep(20000); }}""")
+    script = "syscall::getpid:entry /pid == $target/ { @[ustack(4)] = count(); }"
+    result = sonde("-q", "-x", "aggsize=64m", "-n", script, "-c", f"php -n {tmp_path}/many.php")
+    assert len(set(re.findall(r"^ *f\d+ ", result.stdout, re.MULTILINE))) == count, result.stderr
+
+
+def usage(pid):
+    """Kibibytes of its own, descriptors, and kibibytes in its BPF maps."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    descriptors = os.listdir(f"/proc/{pid}/fdinfo")
+    locked = subprocess.run(["grep", "-rsh", "^memlock:", f"/proc/{pid}/fdinfo"], capture_output=True, text=True)
+    in_maps = sum(int(line.split()[1]) for line in locked.stdout.splitlines()) // 1024
+    return int(re.search(r"RssAnon:\s*(\d+)", status)[1]), len(descriptors), in_maps
+
+
+SIZES = [(300, 3), pytest.param(500, 100, marks=pytest.mark.long)]
+
+
+def churn(tracer, paths, rounds, *arguments):
+    """Runs each program that many times. The first third is to settle, and the rest must be flat."""
+    _, before, _ = usage(tracer.pid)
+    seen = []
+    for _ in range(rounds):
+        for path in paths:
+            os.waitpid(os.posix_spawn(path, [path, *arguments], {}), 0)
+        seen.append(usage(tracer.pid))
+    settled = seen[rounds // 3 :]
+    print("KiB, descriptors, KiB in maps:", settled[0], "to", settled[-1])
+    assert max(descriptors for _, descriptors, _ in seen) < before + 200
+    return settled
+
+
+@pytest.mark.parametrize("binaries, rounds", SIZES)
+def test_a_script_stays_flat_under_short_processes(binaries, rounds, tmp_path):
+    paths = copies(tmp_path, binaries)
+    with tracing(AT_GETPGID % (f"ppid == {os.getpid()}", "ustack(2)")) as tracer:
+        settled = churn(tracer, paths, rounds)
+        for path in paths:
+            path.unlink()
+        found = rows(tracer.interrupt().stdout)
+    assert settled[-1][0] < settled[0][0] + 2048 and settled[-1][2] < settled[0][2] + 4096
+    counts = Counter()
+    for row in found:
+        counts[row[-2]] += int(row[-1])
+    whole = {name: count for name, count in counts.items() if name.startswith("brief")}
+    assert set(whole) == {f"{path.name}`{path.name}" for path in paths}
+    assert len(found) <= binaries + 1  # and one that ends in libc, before that had its table
+
+
+@pytest.mark.parametrize("binaries, rounds", SIZES)
+def test_a_profile_of_the_machine_stays_flat(binaries, rounds, tmp_path):
+    paths = copies(tmp_path, binaries)
+    with Process(SONDE, "profile", "--folded", "--hz", "499") as tracer:
+        tracer.wait_for("profiling", "stderr")
+        seen = []
+        for _ in range(rounds):
+            for path in paths:
+                os.waitpid(os.posix_spawn(path, [path, "1000000"], {}), 0)
+            held = (os.path.realpath(link) for link in Path(f"/proc/{tracer.pid}/fd").iterdir())
+            seen.append((sum(name.startswith(str(tmp_path)) for name in held), *usage(tracer.pid)))
+        folded = tracer.interrupt().stdout
+    print("own files, KiB, descriptors, KiB in maps:", *seen[:: max(rounds // 10, 1)], seen[-1])
+    assert max(own for own, *_ in seen) < 150
+    assert len(set(re.findall(r"main;(brief_\d+) ", folded))) > binaries // 4
+    assert "[brief_" not in folded
