@@ -20,6 +20,7 @@ COVERED = {
     ],
     "front_end": ["src/dlang/*.c"],
     "elf": [*(f"src/elf/{name}.c" for name in ("elf", "debug_file", "functions", "symbols")), "src/stacks/unwind_table.c"],
+    "go_tables": ["src/languages/go/tables/*.c"],
     "heap_channel": ["src/heap/trackers/agent/channel.c", "src/heap/blocks/*.c", "src/providers/heap/*.c"],
     "java_classes": ["src/languages/java/hotspot/*.c"],
     "maps": ["src/process/mappings.c"],
