@@ -51,7 +51,7 @@ static const struct command_option command_options[] = {
      "count only blocks of this size or more"},
     {"top", 0, OPTION_NUMBER, OPTION(top), "N", "show N stacks (default 10; 0 for all)"},
     {"show-runtime", 0, OPTION_FLAG, OPTION(shows_runtime), NULL,
-     "also count what the C and C++ libraries keep"},
+     "also count what the runtime libraries keep"},
     {"json", 0, OPTION_FLAG, OPTION(as_json), NULL, "write each report as a line of JSON"},
     {"folded", 0, OPTION_FLAG, OPTION(as_folded), NULL, "write folded stacks, with their bytes"},
     {"flamegraph", 0, OPTION_STRING, OPTION(flamegraph_path), "FILE",

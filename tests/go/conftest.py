@@ -16,6 +16,7 @@ LONG = {
     "debian-pie": (None, "-buildmode=pie", STRIPPED),
     "debian-pie-external": (None, "-buildmode=pie", EXTERNAL),
     "debian-unoptimised": (None, "-gcflags=-N", STRIPPED),
+    "debian-pie-lld": (None, "-buildmode=pie", f"{EXTERNAL} -extldflags=-fuse-ld=lld"),
     "1.18": ("1.18", STRIPPED),
     "1.20-pie-external": ("1.20", "-buildmode=pie", EXTERNAL),
     "1.22-external": ("1.22", EXTERNAL),
@@ -30,6 +31,8 @@ def build(version, name, *flags):
     go = conda(f"go-nocgo={version}") / "bin/go" if version else shutil.which("go")
     if not go:
         pytest.skip("Go is not installed")
+    if "=lld" in " ".join(flags) and not shutil.which("ld.lld"):
+        pytest.skip("lld is not installed")
     sources = b"".join(path.read_bytes() for path in sorted((SOURCES / name).iterdir()))
     digest = hashlib.sha1(sources + repr((version, flags)).encode()).hexdigest()
     output = BUILD / "programs" / digest[:12] / name

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.harness import sonde
+from support.harness import SONDE, run, sonde
 from support.user_probes import trace
 
 pytestmark = pytest.mark.timeout(400)
@@ -53,6 +53,14 @@ def test_a_recovered_call_returns(shop):
 def test_a_tail_call_outlasts_a_move_of_the_stack(shop):
     rows, _ = timed(f"{shop} embedded", "main.(*Basket).Sort")
     assert [(row["calls"], row["running"]) for row in rows.values()] == [(10, 0)]
+
+
+def test_in_a_container(shop):
+    """Numbering processes as a namespace does takes the deepest calls that BPF allows."""
+    script = """pid$target::main.??Basket?.Sort:entry { self->in[arg15] = 1; }
+        pid$target::main.??Basket?.Sort:return /self->in[arg15]/ { @ = count(); }"""
+    result = run("unshare", "-pf", "--mount-proc", SONDE, "-qn", script, "-c", f"{shop} embedded")
+    assert result.stdout.split() == ["done", "10"]
 
 
 def test_names_of_methods_and_of_inlined_functions(shop):

@@ -126,6 +126,7 @@ static const struct origin *name_stack(struct history *history, uint64_t stack)
                                 kept.count - 1,
                                 frames.is_cut_short,
                                 frames_are_runtimes(&frames),
+                                frames_are_a_languages_own(&frames),
                                 frames_are_allocators_heap(&frames),
                                 history->origins.count};
 
@@ -217,6 +218,7 @@ static void admit(struct report *report, struct finding *finding)
 {
     if (is_set_apart(report, finding)) {
         amount_add(&report->runtimes, finding->total);
+        report->has_languages_own |= finding->origin->is_languages;
     } else if (finding->total.blocks > 0) {
         for (size_t reach = 0; reach < REACH_KINDS; reach++)
             amount_add(&report->amounts[reach], finding->amounts[reach]);

@@ -28,6 +28,7 @@ struct origin {
     size_t frame_count;
     bool is_cut_short;
     bool is_runtimes;
+    bool is_languages;  /* that runtime is not C's */
     bool is_allocators; /* what it holds is handed out again, and counted then */
     size_t serial;      /* orders findings of the same size */
 };
@@ -61,6 +62,7 @@ struct report {
     struct amount total;
     struct amount amounts[REACH_KINDS];
     struct amount runtimes; /* set apart, and in no other figure */
+    bool has_languages_own; /* among those */
     VECTOR(struct finding *) findings;
     VECTOR(struct process_total *) processes;
     struct arena arena;

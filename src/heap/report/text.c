@@ -83,7 +83,9 @@ static void write_summary(const struct report *report, struct text *out)
         text_printf(out, "  Only blocks of %s or more.\n",
                     units_format_size(options->min_size).string);
     if (report->runtimes.blocks > 0) {
-        text_append_string(out, "  The C and C++ libraries keep another ");
+        text_append_string(out, report->has_languages_own
+                                    ? "  The language's runtime and the C library keep another "
+                                    : "  The C and C++ libraries keep another ");
         write_amount(report->runtimes, out);
         text_append_string(out, " (--show-runtime).\n");
     }

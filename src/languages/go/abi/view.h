@@ -12,7 +12,7 @@ enum go_switch {
     GO_SWITCHES,
 };
 
-/* The values of the map `go_processes`, by pid. */
+/* The values of the map `go_processes`, by program image. */
 struct go_view {
     __s64 storage_offset; /* from the thread pointer to the variable that points to its g */
     __u64 storage_slot;   /* in a library: the address at which the loader leaves that offset */

@@ -3,6 +3,7 @@
  * (that of its g0), on which it runs C and parts of the runtime on behalf of its goroutine (curg).
  */
 #include "abi/arch/frames.h"
+#include "bpf/image.h"
 #include "languages/go/abi/view.h"
 #include "languages/go/arch/thread_pointer.h"
 #include "stacks/walk.h"
@@ -23,9 +24,11 @@ enum {
     STACK_HIGH,
     GOROUTINE_SP, /* where the walk goes on when it next leaves the thread's stack; 0 for nowhere */
     SYSTEM_SP,    /* and when it next comes back to that */
+    IMAGE,
 };
 
-DEFINE_MAP(go_processes, BPF_MAP_TYPE_LRU_HASH, sizeof(__u32), sizeof(struct go_view), 1 << 10);
+DEFINE_MAP(go_processes, BPF_MAP_TYPE_HASH, sizeof(struct process_image), sizeof(struct go_view),
+           1 << 13, BPF_F_NO_PREALLOC);
 
 static __always_inline __u64 word_at(__u64 address)
 {
@@ -34,9 +37,12 @@ static __always_inline __u64 word_at(__u64 address)
     return user_read(&word, sizeof(word), address) == 0 ? word : 0;
 }
 
-static __always_inline const struct go_view *view_of(__u32 pid)
+static __always_inline const struct go_view *current_view(void)
 {
-    return bpf_map_lookup_elem(&go_processes, &pid);
+    struct process_image image;
+
+    current_image(&image);
+    return bpf_map_lookup_elem(&go_processes, &image);
 }
 
 /* Returns its address, or 0. That it points back to the thread shows that the view still holds. */
@@ -56,7 +62,7 @@ static __always_inline __u64 read_goroutine(const struct go_view *view, struct g
 
 ROUTINE go_logical_thread(struct workspace *space, __u64 stack_pointer)
 {
-    const struct go_view *view = space ? view_of(task_running_pid(space)) : NULL;
+    const struct go_view *view = space ? current_view() : NULL;
     struct g g;
     __u64 goroutine = view ? read_goroutine(view, &g) : 0;
 
@@ -70,6 +76,16 @@ ROUTINE go_logical_thread(struct workspace *space, __u64 stack_pointer)
     if (stack_pointer < g.stack_low || stack_pointer >= g.stack_high)
         return 0;
     return moving_stack_position(id, g.stack_high - stack_pointer);
+}
+
+/* A step is taken for every frame, so the key is kept. */
+static __always_inline const struct go_view *view_for(struct stack_walk *walk)
+{
+    struct process_image *image = (struct process_image *)&walk->go.words[IMAGE];
+
+    if (!image->start_stack)
+        current_image(image);
+    return bpf_map_lookup_elem(&go_processes, image);
 }
 
 static __always_inline void begin(const struct go_view *view, __u64 *words)
@@ -100,7 +116,7 @@ static __always_inline void move_to(struct stack_walk *walk, __u64 cfa)
 ROUTINE go_stack_step(struct workspace *space)
 {
     struct stack_walk *walk = space ? stack_walk_of(space) : NULL;
-    const struct go_view *view = walk ? view_of(walk->stack.pid) : NULL;
+    const struct go_view *view = walk ? view_for(walk) : NULL;
     __u64 which = GO_SWITCHES;
     __u64 frame_bytes = 0;
 

@@ -9,6 +9,7 @@
 #include "abi/arch/frames.h"
 #include "languages/go/arch/machine.h"
 #include "languages/go/tables/tables.h"
+#include "process/image.h"
 
 static const char *const switch_names[GO_SWITCHES] = {
     [GO_SYSTEMSTACK] = "runtime.systemstack",
@@ -78,10 +79,13 @@ static bool read_view(const struct module *module, struct go_view *view)
 bool go_publish_view(const struct module *module, int map_fd, struct error *error)
 {
     pid_t pid = module->process->pid;
+    struct process_image image;
     struct go_view view;
 
+    if (!process_image_read(module->process->memory_directory, &image, &(pid_t){0}))
+        return true; /* it has exited */
     if (!read_view(module, &view))
         return error_set(error, "the Go runtime of pid %d is not one that sonde knows", pid);
-    return bpf_map_update_elem(map_fd, &pid, &view, BPF_ANY) == 0 ||
+    return bpf_map_update_elem(map_fd, &image, &view, BPF_ANY) == 0 ||
            error_set_errno(error, "can't describe process %d to BPF", pid);
 }
