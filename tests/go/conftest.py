@@ -44,7 +44,7 @@ def build(version, name, *flags):
 @pytest.fixture(params=[*QUICK, *(pytest.param(name, marks=pytest.mark.long) for name in LONG)])
 def go_build(request):
     version, *flags = {**QUICK, **LONG}[request.param]
-    return lambda name, *more: build(version, name, *flags, *more)
+    return lambda name: build(version, name, *flags)
 
 
 @pytest.fixture
@@ -60,3 +60,8 @@ def mixed(go_build):
 @pytest.fixture(params=["plain", "fast"])
 def mode(request):
     return ("-x", "fastprobes") if request.param == "fast" else ()
+
+
+@pytest.fixture(params=[None, "1.26"], ids=["debian", "1.26"])
+def library(request):
+    return build(request.param, "mixed", "-buildmode=c-shared", STRIPPED)

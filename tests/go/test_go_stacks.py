@@ -1,6 +1,7 @@
 """Stacks have Go's names and lines, and go on across its stacks."""
 
 import re
+import sys
 
 import pytest
 from support.harness import PROGRAMS, sonde
@@ -60,7 +61,7 @@ def test_the_system_stack_leads_to_its_goroutine(shop):
 
 
 def test_growing_a_stack_leads_to_the_function_that_needs_it(shop):
-    stacks = stacks_at("pid$target::runtime.copystack:entry", f"{shop} embedded")
+    stacks = stacks_at("pid$target::runtime.copystack:return", f"{shop} embedded")
     assert sum(has_in_order(stack, "runtime.morestack", "main.descend", "runtime.goexit") for stack in stacks) >= 10
 
 
@@ -90,3 +91,21 @@ def test_leaks_are_the_programs_and_name_its_go(mixed, tracker):
     lost = report_of(f"{mixed} lose", *TRACKERS[tracker])
     assert bytes_from(lost, "main.lose", "main.main") == 100 * 4321
     assert lost["lost"]["blocks"] > 90  # a goroutine's stack may still hold the last few
+
+
+def test_leaks_says_why_it_has_nothing_to_track(shop):
+    result = sonde("leaks", "-c", f"{shop} sleep", status=None)
+    if b"libc.so" in shop.read_bytes():
+        assert result.returncode == 0
+    else:
+        assert result.returncode != 0 and "go runtime has a heap of its own" in result.stderr
+
+
+@pytest.mark.long
+def test_go_as_a_library(library):
+    command = f"{sys.executable} -c 'import ctypes; ctypes.CDLL(\"{library}\").c_outer()'"
+    (stack,) = stacks_at("syscall::getppid:entry", command)
+    assert has_in_order(stack, "main._Cfunc_c_inner", "main.callBack", "crosscall2", "c_outer", "ffi_call")
+    script = """pid$target::main.descend:entry { self->in[arg15] = 1; }
+        pid$target::main.descend:return /self->in[arg15]/ { @ = count(); }"""
+    assert [line.strip() for line in trace(script, command, "-Z").lines] == ["201"]

@@ -1,6 +1,7 @@
 """Calls are paired by goroutine, while goroutines change threads and their stacks move."""
 
 import json
+import re
 
 import pytest
 from support.harness import SONDE, run, sonde
@@ -15,11 +16,18 @@ def timed(command, *names):
     return {row["function"].split(":")[-1]: row for row in rows}, result.stderr
 
 
-def test_latency_pairs_every_call(shop):
-    rows, _ = timed(f"{shop} serve", "main.serve", "main.descend")
+@pytest.mark.parametrize("way", ["serve", "again"])
+def test_latency_pairs_every_call(shop, way):
+    rows, _ = timed(f"{shop} {way}", "main.serve", "main.descend")
     counts = {name: (row["calls"], row["running"], row["abandoned"]) for name, row in rows.items()}
     assert counts == {"main.serve": (40, 0, 0), "main.descend": (40 * 101, 0, 0)}
     assert rows["main.serve"]["min_ns"] >= 5_000_000
+
+
+def test_a_parked_goroutine_is_not_on_a_cpu(shop):
+    report = sonde("latency", "--breakdown", "--callees", "-c", f"{shop} sleep", "main.nap").stdout
+    assert re.search(r" 1\d\d ms +[\d.]+%  blocked in runtime.gopark\n", report)
+    assert re.search(r"% +1\d\d ms +time.Sleep\n", report)
 
 
 def test_self_and_arg15_follow_the_goroutine(shop, mode):

@@ -104,6 +104,7 @@ struct latency {
     const struct notifier *notifier;
     struct session *session;
     struct subjects subjects;
+    const char *parks_in; /* of the target's language, or NULL */
     bool watches_catches; /* the target has C++'s runtime */
     bool has_script;      /* it has been written, and can take no more subjects */
     struct text script;

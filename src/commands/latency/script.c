@@ -194,17 +194,39 @@ static void write_period_owners(struct writer *w)
     end(w);
 }
 
+/* The kernel does not see these waits, which take in the wait for a thread to run on. */
+static void write_parking(struct writer *w)
+{
+    struct arena *arena = &w->latency->arena;
+    const char *probes = arena_format(arena, "pid$target::%s", w->latency->parks_in);
+
+    begin(w, arena_format(arena, "%s:entry", probes), "self->outer", ROLE_SILENT);
+    line(w, "self->parked = timestamp;");
+    end(w);
+    begin(w, arena_format(arena, "%s:return", probes), "self->parked", ROLE_OFF_CPU);
+    line(w, "printf(\"%%d: parked %%d ns in '%%s', then waited %%d ns\\n\", self->outer,");
+    line(w, "    timestamp - self->parked, probefunc, 0);");
+    if (w->latency->settings->callees)
+        line(w, "ustack(256);");
+    line(w, "self->last_period = timestamp;");
+    line(w, "self->parked = 0;");
+    end(w);
+}
+
 static void write_periods(struct writer *w)
 {
     bool callees = w->latency->settings->callees;
+    const char *is_running = w->latency->parks_in ? "self->outer && !self->parked" : "self->outer";
 
+    if (w->latency->parks_in)
+        write_parking(w);
     begin(w, "syscall:::entry", "self->outer", ROLE_SILENT);
     line(w, "self->syscall = probefunc;");
     end(w);
     begin(w, "syscall:::return", "self->syscall != NULL", ROLE_SILENT);
     line(w, "self->syscall = NULL;");
     end(w);
-    begin(w, "sched:::off-cpu", "self->outer", ROLE_SILENT);
+    begin(w, "sched:::off-cpu", is_running, ROLE_SILENT);
     line(w, "left[tid] = timestamp;");
     end(w);
     begin(w, "sched:::wakeup", "left[args[0]->pr_lwpid]", ROLE_SILENT);
@@ -224,8 +246,8 @@ static void write_periods(struct writer *w)
     end(w);
     if (!callees)
         return;
-    begin(w, arena_format(&w->latency->arena, "profile-%d", LATENCY_SAMPLES_PER_SECOND),
-          "self->outer", ROLE_SAMPLE);
+    begin(w, arena_format(&w->latency->arena, "profile-%d", LATENCY_SAMPLES_PER_SECOND), is_running,
+          ROLE_SAMPLE);
     line(w, "printf(\"%%d: on a CPU\\n\", self->outer);");
     line(w, "ustack(256);");
     line(w, "self->last_period = timestamp;");

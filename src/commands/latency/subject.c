@@ -188,6 +188,9 @@ bool subject_resolve(struct latency *latency, const char *name, struct error *er
                                    : "it is not loaded yet");
     if (subject.language == &native_language && process)
         latency->watches_catches = process_find_export(process, "__cxa_begin_catch");
+    for_each_language(language)
+        if (language->parks_in && process && language->recognize(process))
+            latency->parks_in = language->parks_in;
     vector_push_in(&latency->arena, &latency->subjects, subject);
     return true;
 }

@@ -19,13 +19,20 @@ static bool recognize(const struct process *process)
     return go_runtime_module(process) != NULL;
 }
 
+static bool is_built_by_go(struct elf_file *elf)
+{
+    return elf_find_section(elf, ".go.buildinfo", &(struct elf_section){0});
+}
+
 static bool follow_goroutines(struct host *host, struct process *process, struct error *error)
 {
     const struct module *module = go_runtime_module(process);
     struct error cause;
 
     if (!module) {
-        notice(host->notifier, "calls are paired by thread, as goroutines need Go 1.18 or later");
+        if (process->executable && is_built_by_go(process->executable->elf))
+            notice(host->notifier,
+                   "calls are paired by thread, as goroutines need Go 1.18 or later");
         return true;
     }
 
@@ -50,9 +57,8 @@ const struct convention *go_convention(struct elf_file *elf, uint64_t address)
 {
     static const struct convention in_registers = {go_register_of_argument, follow_goroutines};
     static const struct convention on_stack = {no_register, follow_goroutines};
-    struct elf_section section;
 
-    if (elf_function_at(elf, address) || !elf_find_section(elf, ".go.buildinfo", &section))
+    if (elf_function_at(elf, address) || !is_built_by_go(elf))
         return NULL;
 
     const struct symbol *symbol = elf_symbol_at(elf, address);
@@ -94,5 +100,6 @@ const struct language go_language = {
     .kind = STACK_GO,
     .recognize = recognize,
     .frames = &frames,
+    .parks_in = "runtime.gopark",
     .runtime_allocators = runtime_allocators,
 };

@@ -11,7 +11,7 @@
 struct convention {
     int (*register_of_argument)(unsigned index); /* REGISTER_NONE if it is on the stack */
 
-    /* Called for a process with such a probe, before any program is linked. */
+    /* Called for a process with such a probe, before that probe's program is linked. */
     bool (*prepare)(struct host *, struct process *, struct error *);
 };
 

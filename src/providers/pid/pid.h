@@ -39,8 +39,9 @@ struct tracee {
     bool is_clean;                         /* of what a killed sonde left */
     const struct function *probed_program; /* any function of the executable that has a probe */
     bool has_told_of_remapping;
-    bool has_convention; /* one has been prepared for it */
-    bool avoids_calls;   /* see hazard_in_calls */
+    const struct convention *convention; /* that has been prepared for it */
+    unsigned prepared_generation;        /* the process's, at that time */
+    bool avoids_calls;                   /* see hazard_in_calls */
 };
 
 /* A program of the engine's. */

@@ -56,15 +56,15 @@ static bool is_as_in_file(const struct pid_provider *provider, const struct pid_
     return function_is_unchanged(probe->function, error);
 }
 
-static bool prepare_convention(struct pid_provider *provider, const struct pid_probe *probe,
-                               struct error *error)
+/* Again when its modules have changed, as it may now run another program. */
+static bool prepare_convention(struct pid_provider *provider, struct tracee *tracee,
+                               const struct convention *convention, struct error *error)
 {
-    const struct convention *convention = probe->function ? probe->function->convention : NULL;
-    struct tracee *tracee = probe->tracee;
-
-    if (!convention || tracee->has_convention || provider->host->is_listing)
+    if (!convention || provider->host->is_listing ||
+        (tracee->convention && tracee->prepared_generation == tracee->process->generation))
         return true;
-    tracee->has_convention = true;
+    tracee->convention = convention;
+    tracee->prepared_generation = tracee->process->generation;
     return convention->prepare(provider->host, tracee->process, error);
 }
 
@@ -84,7 +84,8 @@ static bool pid_sites(void *self, struct probe *shown, uint32_t used_arguments, 
     if (probe->function &&
         (!is_as_in_file(provider, probe, error) || !function_anchor_probe(provider, probe, error)))
         return false;
-    if (!prepare_convention(provider, probe, error))
+    if (probe->function &&
+        !prepare_convention(provider, probe->tracee, probe->function->convention, error))
         return false;
     if (probe->function && probe->kind == PROBE_OFFSET)
         probe->function->has_offset_probes = true;

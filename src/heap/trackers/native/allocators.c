@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "inject/patcher.h"
+#include "languages/language.h"
 
 #define NONE HEAP_NO_ARGUMENT
 
@@ -204,6 +205,11 @@ bool allocators_check(struct allocators *allocators, const struct process *proce
     if (allocates)
         return true;
     error_set(error, "process %d has no malloc that can be found", process->pid);
+    for_each_language(language)
+        if (language->runtime_allocators && language->recognize(process))
+            return error_fix(error,
+                             "Its %s runtime has a heap of its own, which leaks does not track.",
+                             language->name);
     return error_fix(error, "A static program needs its symbols. If it has an allocator of its "
                             "own, name the functions with --alloc and --free.");
 }

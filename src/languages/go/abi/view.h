@@ -3,6 +3,8 @@
 
 #include <linux/types.h>
 
+#include "abi/image.h"
+
 /* The runtime's assembly that moves between a goroutine's stack and its thread's. */
 enum go_switch {
     GO_SYSTEMSTACK,
@@ -24,3 +26,12 @@ struct go_view {
         __u64 frame_bytes; /* with the return address */
     } switches[GO_SWITCHES];
 };
+
+/*
+ * A second key, for a program that runs itself anew: its probes fire before sonde has heard of
+ * that. Only the offsets count under it, and what they lead to is checked.
+ */
+static inline __attribute__((always_inline)) struct process_image go_any_run(__u64 code_bytes)
+{
+    return (struct process_image){.start_code = code_bytes};
+}

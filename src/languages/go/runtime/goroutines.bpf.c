@@ -15,7 +15,7 @@ enum {
 
 /* The start of runtime.g, which no version has changed. */
 struct g {
-    __u64 stack_low, stack_high, guards[2], panic, defer, m, saved_sp;
+    __u64 stack_low, stack_high, guards[2], panic, defer, m, saved_sp, saved_pc;
 };
 
 /* The words of a walk. */
@@ -24,6 +24,8 @@ enum {
     STACK_HIGH,
     GOROUTINE_SP, /* where the walk goes on when it next leaves the thread's stack; 0 for nowhere */
     SYSTEM_SP,    /* and when it next comes back to that */
+    SAVED_PC_ADDRESS,
+    NEXT_SP, /* that of the next frame, if this one's return address is not on a stack */
     IMAGE,
 };
 
@@ -42,6 +44,15 @@ static __always_inline const struct go_view *current_view(void)
     struct process_image image;
 
     current_image(&image);
+
+    const struct go_view *view = bpf_map_lookup_elem(&go_processes, &image);
+
+    if (view)
+        return view;
+
+    __u64 memory = kernel_word(bpf_get_current_task() + KERNEL_OFFSET(task_struct, mm));
+
+    image = go_any_run(kernel_word(memory + KERNEL_OFFSET(mm_struct, end_code)) - image.start_code);
     return bpf_map_lookup_elem(&go_processes, &image);
 }
 
@@ -91,10 +102,12 @@ static __always_inline const struct go_view *view_for(struct stack_walk *walk)
 static __always_inline void begin(const struct go_view *view, __u64 *words)
 {
     struct g g;
+    __u64 goroutine = read_goroutine(view, &g);
 
     words[STACK_LOW] = words[STACK_HIGH] = 1;
-    if (!read_goroutine(view, &g))
+    if (!goroutine)
         return;
+    words[SAVED_PC_ADDRESS] = goroutine + offsetof(struct g, saved_pc);
     words[STACK_LOW] = g.stack_low;
     words[STACK_HIGH] = g.stack_high;
     words[GOROUTINE_SP] = g.saved_sp;
@@ -106,6 +119,21 @@ static __always_inline void move_to(struct stack_walk *walk, __u64 cfa)
 {
     walk->sp = cfa - ARCH_ENTRY_CFA_OFFSET;
     walk->bp = walk->sp - ARCH_WORD_BYTES;
+}
+
+/* morestack's return address is left behind when the stack moves, but it saves a copy. */
+static __always_inline void enter_goroutine(struct stack_walk *walk, enum go_switch which,
+                                            __u64 frame_bytes)
+{
+    __u64 *words = walk->go.words;
+
+    if (which == GO_MORESTACK) {
+        move_to(walk, words[SAVED_PC_ADDRESS] + ARCH_ENTRY_CFA_OFFSET);
+        words[NEXT_SP] = words[GOROUTINE_SP];
+    } else {
+        move_to(walk, words[GOROUTINE_SP] + frame_bytes);
+    }
+    words[GOROUTINE_SP] = 0;
 }
 
 /*
@@ -131,11 +159,14 @@ ROUTINE go_stack_step(struct workspace *space)
             frame_bytes = view->switches[i].frame_bytes;
         }
     }
-    if (which == GO_SWITCHES || walk->is_over)
-        return STACK_STEP_PASS;
 
     __u64 *words = walk->go.words;
 
+    if (words[NEXT_SP])
+        walk->sp = words[NEXT_SP];
+    words[NEXT_SP] = 0;
+    if (which == GO_SWITCHES || walk->is_over)
+        return STACK_STEP_PASS;
     walk->varies = true;
     if (!words[STACK_LOW])
         begin(view, words);
@@ -147,9 +178,7 @@ ROUTINE go_stack_step(struct workspace *space)
         }
     } else if (which != GO_CGOCALLBACK && words[GOROUTINE_SP] &&
                words[SYSTEM_SP] - walk->sp < SWITCH_FRAME_LIMIT) {
-        /* morestack saves its caller's stack pointer, and the others their own. */
-        move_to(walk, words[GOROUTINE_SP] + (which == GO_MORESTACK ? 0 : frame_bytes));
-        words[GOROUTINE_SP] = 0;
+        enter_goroutine(walk, which, frame_bytes);
     } else if (which == GO_MORESTACK) {
         walk->bp = 0; /* it has given up its goroutine, so the stack ends here */
     }

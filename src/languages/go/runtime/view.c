@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include <bpf/bpf.h>
+#include <gelf.h>
 
 #include "abi/arch/frames.h"
 #include "languages/go/arch/machine.h"
@@ -76,16 +77,30 @@ static bool read_view(const struct module *module, struct go_view *view)
     return view->m_curg != 0;
 }
 
+/* As the kernel measures it, for a program that has one segment of code. */
+static uint64_t code_bytes(const struct elf_file *elf)
+{
+    GElf_Phdr segment;
+
+    for (int i = 0; gelf_getphdr(elf_handle(elf), i, &segment); i++)
+        if (segment.p_type == PT_LOAD && segment.p_flags & PF_X)
+            return segment.p_filesz;
+    return 0;
+}
+
 bool go_publish_view(const struct module *module, int map_fd, struct error *error)
 {
     pid_t pid = module->process->pid;
     struct process_image image;
+    struct process_image any_run = go_any_run(code_bytes(module->elf));
     struct go_view view;
 
     if (!process_image_read(module->process->memory_directory, &image, &(pid_t){0}))
         return true; /* it has exited */
     if (!read_view(module, &view))
         return error_set(error, "the Go runtime of pid %d is not one that sonde knows", pid);
-    return bpf_map_update_elem(map_fd, &image, &view, BPF_ANY) == 0 ||
+    return (bpf_map_update_elem(map_fd, &image, &view, BPF_ANY) == 0 &&
+            (!module->is_executable ||
+             bpf_map_update_elem(map_fd, &any_run, &view, BPF_ANY) == 0)) ||
            error_set_errno(error, "can't describe process %d to BPF", pid);
 }

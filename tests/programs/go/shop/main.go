@@ -74,6 +74,9 @@ func risky(n int) (result int) {
 //go:noinline
 func mark() { sink++ }
 
+//go:noinline
+func nap() { time.Sleep(100 * time.Millisecond) }
+
 func inParallel(count int, work func(int)) {
 	var all sync.WaitGroup
 	for i := 1; i <= count; i++ {
@@ -100,11 +103,16 @@ func main() {
 		}
 	case "clock":
 		clock()
+	case "sleep":
+		nap()
 	case "serve":
 		for round := 0; round < 2; round++ {
 			inParallel(20, func(i int) { serve(i) })
 			runtime.GC()
 		}
+	case "again":
+		mark()
+		syscall.Exec(os.Args[0], []string{os.Args[0], "serve"}, os.Environ())
 	case "methods":
 		new(Cart).Add(7)
 		new(BigCart).Add(1)
