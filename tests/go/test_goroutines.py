@@ -41,6 +41,16 @@ def test_self_and_arg15_follow_the_goroutine(shop, mode):
     assert (traced.output, traced.notices) == ("done\n", "")
 
 
+def test_the_runtimes_own_functions_pair_up(shop):
+    """They have every shape of prologue. These stay with one goroutine, and all return."""
+    names = ("*chan*", "growslice", "mallocgc*", "*sema*", "map*", "??mSpanList?.*", "*Timer*", "itab*")
+    entries, returns = (",".join(f"pid$target::runtime.{n}:{end}" for n in names) for end in ("entry", "return"))
+    script = f"""{entries} {{ self->in[probefunc, arg15] = 1; }}
+        {returns} {{ @[self->in[probefunc, arg15] ? "paired" : probefunc] = count(); }}
+        {returns} {{ self->in[probefunc, arg15] = 0; }}"""
+    assert [line.split()[0] for line in trace(script, f"{shop} serve", "-Z").lines] == ["paired"]
+
+
 def test_a_new_goroutine_inherits_nothing(shop):
     script = "pid$target::main.mark:entry { @[self->marks++] = count(); }"
     assert [line.split() for line in trace(script, f"{shop} in-turn").lines] == [["0", "20"]]

@@ -128,10 +128,13 @@ bool anchor_stands_for_next(const struct body *body, uint32_t step, const struct
 
 static bool starts_over(const struct body *body, uint32_t at)
 {
-    while (at < body->steps.count &&
-           (body->steps.items[at].flow == FLOW_NEXT || body->steps.items[at].flow == FLOW_CALL))
-        at++;
-    return at < body->steps.count && body->steps.items[at].flow == FLOW_JUMP &&
+    unsigned calls = 0;
+
+    for (; at < body->steps.count &&
+           (body->steps.items[at].flow == FLOW_NEXT || body->steps.items[at].flow == FLOW_CALL);
+         at++)
+        calls += body->steps.items[at].flow == FLOW_CALL;
+    return calls == 1 && at < body->steps.count && body->steps.items[at].flow == FLOW_JUMP &&
            body->steps.items[at].target_step == body->entry;
 }
 
@@ -142,7 +145,12 @@ bool anchor_entry_after_stack_check(const struct body *body, struct anchor *out)
 
     for (uint32_t at = body->entry; at < end; at++) {
         const struct step *step = &body->steps.items[at];
+        struct instruction in;
 
+        /* Once there is a frame, such a branch is to a panic that lies just before the restart. */
+        if (!body_decode(body->elf, step->address, &in) ||
+            in.writes & REGISTER_BIT(register_stack_pointer()))
+            break;
         if (step->flow == FLOW_NEXT)
             continue;
         if (step->flow != FLOW_BRANCH || !starts_over(body, step->target_step))
