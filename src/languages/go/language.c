@@ -38,7 +38,7 @@ static bool follow_goroutines(struct host *host, struct process *process, struct
 
     int fd = host->map_fd(host, VIEWS_MAP_NAME, error);
 
-    if (fd >= 0 && !go_publish_view(module, fd, &cause))
+    if (fd >= 0 && !go_publish_view(host->stacks, module, fd, &cause))
         notice(host->notifier, "calls are paired by thread and not by goroutine: %s",
                cause.message);
     host->define_constant(host, "LOGICAL_THREADS", 1);
@@ -66,30 +66,34 @@ const struct convention *go_convention(struct elf_file *elf, uint64_t address)
     return symbol && string_ends_with(symbol->name, ".abi0") ? &on_stack : &in_registers;
 }
 
+struct go_frames {
+    struct stacks *stacks;
+    struct stack_maps maps;
+};
+
 static void *open_frames(struct stacks *stacks, struct stack_maps maps,
                          const struct notifier *notifier)
 {
-    struct stack_maps *kept = memory_alloc(sizeof(*kept));
+    struct go_frames *frames = memory_alloc(sizeof(*frames));
 
-    (void)stacks;
     (void)notifier;
-    *kept = maps;
-    return kept;
+    *frames = (struct go_frames){stacks, maps};
+    return frames;
 }
 
 /* Without a view, a walk has only frame pointers to change stacks by, and counts where it fails. */
 static void prepare_frames(void *self, struct process *process)
 {
-    const struct stack_maps *maps = self;
+    const struct go_frames *frames = self;
     const struct module *module = go_runtime_module(process);
     struct error ignored;
+    int fd = module ? frames->maps.descriptor(frames->maps.context, VIEWS_MAP_NAME, &ignored) : -1;
 
-    if (module)
-        go_publish_view(module, maps->descriptor(maps->context, VIEWS_MAP_NAME, &ignored),
-                        &ignored);
+    if (fd >= 0)
+        go_publish_view(frames->stacks, module, fd, &ignored);
 }
 
-static const struct frame_namer frames = {
+static const struct frame_namer namer = {
     .open = open_frames, .prepare = prepare_frames, .close = free};
 
 /* The heap and the goroutines' stacks, and what it takes to start a thread. */
@@ -99,7 +103,7 @@ const struct language go_language = {
     .name = "go",
     .kind = STACK_GO,
     .recognize = recognize,
-    .frames = &frames,
+    .frames = &namer,
     .parks_in = "runtime.gopark",
     .runtime_allocators = runtime_allocators,
 };

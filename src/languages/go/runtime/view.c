@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <bpf/bpf.h>
 #include <gelf.h>
 
 #include "abi/arch/frames.h"
@@ -88,7 +87,8 @@ static uint64_t code_bytes(const struct elf_file *elf)
     return 0;
 }
 
-bool go_publish_view(const struct module *module, int map_fd, struct error *error)
+bool go_publish_view(struct stacks *stacks, const struct module *module, int map_fd,
+                     struct error *error)
 {
     pid_t pid = module->process->pid;
     struct process_image image;
@@ -99,8 +99,8 @@ bool go_publish_view(const struct module *module, int map_fd, struct error *erro
         return true; /* it has exited */
     if (!read_view(module, &view))
         return error_set(error, "the Go runtime of pid %d is not one that sonde knows", pid);
-    return (bpf_map_update_elem(map_fd, &image, &view, BPF_ANY) == 0 &&
+    return (stacks_publish(stacks, module->process, map_fd, &image, sizeof(image), &view) &&
             (!module->is_executable ||
-             bpf_map_update_elem(map_fd, &any_run, &view, BPF_ANY) == 0)) ||
+             stacks_publish(stacks, module->process, map_fd, &any_run, sizeof(any_run), &view))) ||
            error_set_errno(error, "can't describe process %d to BPF", pid);
 }
