@@ -8,6 +8,7 @@
 
 #include "base/procfs.h"
 #include "process/children.h"
+#include "stacks/private.h"
 
 static inline bool unwind_read(void *process, __u64 address, __u64 *word)
 {
@@ -25,20 +26,23 @@ static struct unwind_rule rule_at(const struct process *process, uint64_t addres
 }
 
 /* /proc does not show the frame pointer, so the walk ends at a frame that needs it too early. */
-static uint64_t intern_stack(struct stacks *stacks, struct process *process,
+static uint64_t intern_stack(struct stacks *stacks, struct process *process, pid_t tid,
                              struct unwind_cursor cursor)
 {
-    uint64_t addresses[STACK_MAX_DEPTH];
+    struct stack_message stack = {0};
     enum unwind_result result = UNWIND_CALLED;
-    size_t count = 0;
 
-    while (count < STACK_MAX_DEPTH && result != UNWIND_FINISHED && result != UNWIND_LOST) {
+    while (stack.count < STACK_MAX_DEPTH && result != UNWIND_FINISHED && result != UNWIND_LOST) {
         struct unwind_rule rule = rule_at(process, cursor.pc - (result == UNWIND_CALLED));
 
-        addresses[count++] = cursor.pc;
+        stack.entries[stack.count++] = (struct stack_entry){cursor.pc, .kind = STACK_JIT};
         result = rule.kind == UNWIND_UNKNOWN ? UNWIND_LOST : unwind_step(&cursor, rule, process);
     }
-    return stacks_intern(stacks, process, addresses, count, result != UNWIND_FINISHED);
+    stack.is_cut_short = result != UNWIND_FINISHED;
+    vector_for_each(language, &stacks->languages)
+        if (language->namer->add_to_sleeper)
+            language->namer->add_to_sleeper(language->self, process, tid, &stack);
+    return stacks_intern(stacks, process, &stack);
 }
 
 static bool read_entry(const struct process *process, pid_t tid, const char *name, struct text *out)
@@ -75,7 +79,7 @@ void blocked_threads_list(struct stacks *stacks, struct process *process,
 
         if (!read_entry(process, thread.tid, "syscall", &text) || !read_cursor(&text, &cursor))
             continue;
-        thread.stack = intern_stack(stacks, process, cursor);
+        thread.stack = intern_stack(stacks, process, thread.tid, cursor);
         if (read_entry(process, thread.tid, "comm", &text))
             memcpy(thread.name, text.bytes, MIN(text.length - 1, sizeof(thread.name) - 1));
         vector_push(out, thread);

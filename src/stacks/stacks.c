@@ -365,6 +365,31 @@ static const struct stack *find_stack(struct stacks *stacks, uint64_t id)
     return stack;
 }
 
+static bool is_interpreted(const struct stacks *stacks, enum stack_kind kind)
+{
+    vector_for_each(language, &stacks->languages)
+        if (language->kind == kind)
+            return language->namer->is_interpreted;
+    return false;
+}
+
+/* What is inlined into an interpreter is called by the frames that it runs, not by the interpreter.
+ */
+static void move_inlined_inwards(const struct stacks *stacks, struct stack_frame *frames,
+                                 size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        struct stack_frame frame = frames[i];
+        size_t to = i;
+
+        for (; frame.kind == STACK_NATIVE && frame.is_inlined && to > 0 &&
+               is_interpreted(stacks, frames[to - 1].kind);
+             to--)
+            frames[to] = frames[to - 1];
+        frames[to] = frame;
+    }
+}
+
 void stacks_name(struct stacks *stacks, uint64_t id, enum stack_detail detail,
                  struct stack_frames *out)
 {
@@ -372,6 +397,7 @@ void stacks_name(struct stacks *stacks, uint64_t id, enum stack_detail detail,
 
     for (size_t i = 0; stack && i < stack->count; i++)
         stack_names_add(stacks, stack->owner, &stack->entries[i], detail, out);
+    move_inlined_inwards(stacks, out->items, out->count);
     out->is_cut_short |= stack ? stack->is_cut_short : id != 0;
 }
 
@@ -461,22 +487,24 @@ void stacks_name_kernel_address(struct stacks *stacks, uint64_t address, struct 
     stack_names_add(stacks, NULL, &entry, STACK_SYMBOLS, out);
 }
 
-uint64_t stacks_intern(struct stacks *stacks, struct process *process, const uint64_t *addresses,
-                       size_t count, bool is_cut_short)
+uint64_t stacks_intern(struct stacks *stacks, struct process *process,
+                       const struct stack_message *walked)
 {
     struct walked_process *owner = walked_of(stacks, process);
     struct stack_message message = {
-        .is_cut_short = is_cut_short || count > STACK_MAX_DEPTH,
+        .is_cut_short = walked->is_cut_short,
         .is_own = true,
         .pid = (uint32_t)process->pid,
         .run = process->start_time,
-        .count = MIN(count, STACK_MAX_DEPTH),
+        .count = walked->count,
     };
 
-    if (count == 0)
+    if (message.count == 0)
         return 0;
     for (size_t i = 0; i < message.count; i++)
-        message.entries[i] = entry_for(stacks, owner, addresses[i], false);
+        message.entries[i] = walked->entries[i].kind == STACK_JIT
+                                 ? entry_for(stacks, owner, walked->entries[i].address, false)
+                                 : walked->entries[i];
 
     size_t size = (size_t)((char *)&message.entries[message.count] - (char *)&message);
     uint64_t id = (table_hash(&message, size) | 2) & ~UINT64_C(1);

@@ -88,6 +88,16 @@ struct frame_namer {
 
     /* Optional. The process has exited, and is about to be freed. It may be one never prepared. */
     void (*forget)(void *self, struct process *process);
+
+    /*
+     * Optional, for a thread that is asleep, where no hook runs. It inserts its entries among the
+     * machine frames, which are return addresses in STACK_JIT entries.
+     */
+    void (*add_to_sleeper)(void *self, struct process *process, pid_t tid,
+                           struct stack_message *stack);
+
+    /* The machine frame after its entries runs them, so they are the callers of what it inlined. */
+    bool is_interpreted;
 };
 
 /*
@@ -137,11 +147,12 @@ void stacks_name_in_file(struct stacks *stacks, struct elf_file *elf, uint64_t a
                          enum stack_detail detail, struct stack_frames *out);
 
 /*
- * Gives an id to a stack of return addresses that was walked elsewhere. They are tied to the
- * process's modules now, or else to those that it had last, so call this soon.
+ * Gives an id to a stack that was walked elsewhere, whose machine frames are return addresses in
+ * STACK_JIT entries. They are tied to the process's modules now, or else to those that it had last,
+ * so call this soon.
  */
-uint64_t stacks_intern(struct stacks *stacks, struct process *process, const uint64_t *addresses,
-                       size_t count, bool is_cut_short);
+uint64_t stacks_intern(struct stacks *stacks, struct process *process,
+                       const struct stack_message *walked);
 
 /* "libc.so.6`malloc+0x1c", "nginx`0x2d1a40", "Repo.find (Repo.kt:12)". */
 void stack_frame_describe(const struct stack_frame *frame, struct text *out);
