@@ -30,6 +30,7 @@ COVERED = {
     "seccomp": ["src/inject/seccomp.c"],
     "journal": ["src/inject/patches.c"],
     "php_channel": ["src/languages/php/provider/link.c", "src/languages/php/provider/catalog.c"],
+    "python_code": ["src/languages/python/cpython/code.c", "src/languages/python/cpython/lines.c"],
 }
 EXTRA_SEEDS = {"front_end": ["tests/lang/**/*.d", "examples/*.d"]}
 

@@ -46,7 +46,7 @@ def test_layout_is_that_of_the_headers(version, tmp_path):
 
 @pytest.mark.parametrize("version", RELEASES)
 def test_frames_are_those_that_python_reports(version):
-    seen, told, notices = witness(version, "kinds threads forks reuse lines")
+    seen, told, notices = witness(version, "reuse kinds threads forks lines")
     assert len(told) > 300 and "sonde" not in notices
     assert [python_only(frames)[1:] for frames in seen] == told
     for frames in seen:
@@ -63,6 +63,13 @@ def test_deep_recursion_is_marked_as_cut(version):
     frames = python_only(seen)[1:]
     assert len(seen) == 256 and len(frames) > 50 and frames == told[: len(frames)]
     assert "1 stack could not be walked to the end" in notices
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+def test_more_code_objects_than_are_kept():
+    seen, told, _ = witness(DEBIAN, "many kinds", "-x", "bufsize=64m")
+    assert len(told) > 100_000 and [python_only(frames)[1:] for frames in seen] == told
 
 
 def outline(frames, *natives):

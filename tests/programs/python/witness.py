@@ -1,6 +1,7 @@
 """Calls getppid() in many kinds of frame. At each, it prints what Python takes its stack to be."""
 
 import asyncio
+import gc
 import json
 import os
 import random
@@ -110,6 +111,7 @@ def reuse():
         addresses.append(id(function.__code__))
         function()
         del function
+        gc.collect(0)  # where a free-threaded build frees it
     assert len(set(addresses)) < 30
 
 

@@ -67,6 +67,7 @@ def hangs():
     lock = threading.Lock()
     lock.acquire()
     threading.Thread(target=hang, args=(lock,)).start()
+    print("hanging", file=sys.stderr, flush=True)
     sorted([1], key=lambda item: sys.stdin.readline())
 
 
@@ -82,7 +83,8 @@ def sorts():
 
 
 def hoard(kept):
-    kept.append(bytearray(5000))
+    block = bytearray(5000)
+    kept.append(block)
 
 
 def leak():

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "languages/python/cpython/runtime.h"
 #include "languages/python/frames/sent_codes.h"
+#include "languages/python/frames/sleeper.h"
 #include "process/image.h"
 
 struct python_frames {
@@ -61,14 +62,22 @@ static void refresh(void *self)
     sent_codes_refresh(&((struct python_frames *)self)->codes);
 }
 
-static bool read_code(struct python_code *code, const struct process *process, uint64_t address)
+static bool find_view(const struct process *process, struct python_view *view)
 {
     const struct module *module = process ? python_runtime_module(process) : NULL;
-    struct python_view view;
     struct error ignored;
 
-    return module && python_runtime_view(module, &view, &ignored) &&
-           python_code_read(code, process, &view, address);
+    return module && python_runtime_view(module, view, &ignored);
+}
+
+static void add_to_sleeper(void *self, struct process *process, pid_t tid,
+                           struct stack_message *stack)
+{
+    struct python_view view;
+
+    (void)self;
+    if (find_view(process, &view))
+        python_add_to_sleeper(process, &view, tid, stack);
 }
 
 static void name(void *self, struct process *process, const struct stack_entry *entry,
@@ -78,10 +87,12 @@ static void name(void *self, struct process *process, const struct stack_entry *
     struct stack_frame frame = {.kind = STACK_PYTHON, .function = "{unknown}"};
     struct python_code fresh = {0};
     const struct python_code *code = NULL;
+    struct python_view view;
 
     if (entry->extra == PYTHON_ENTRY_SENT)
         code = sent_codes_find(&frames->codes, entry->address);
-    else if (entry->extra == PYTHON_ENTRY_UNREAD && read_code(&fresh, process, entry->address))
+    else if (entry->extra == PYTHON_ENTRY_UNREAD && find_view(process, &view) &&
+             python_code_read(&fresh, process, &view, entry->address))
         code = &fresh;
     arena_close(&frames->names);
     if (code) {
@@ -118,4 +129,6 @@ const struct frame_namer python_frame_namer = {
     .refresh = refresh,
     .name = name,
     .close = close_frames,
+    .add_to_sleeper = add_to_sleeper,
+    .is_interpreted = true,
 };

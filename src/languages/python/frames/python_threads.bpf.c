@@ -7,7 +7,6 @@
 
 enum {
     HINTS = 4096,
-    MAX_THREADS = 1 << 14,
 };
 
 struct hint {
@@ -82,6 +81,6 @@ ROUTINE python_find_thread(struct workspace *space)
         return 0;
     python->thread_id = python_current_thread_id();
     python->next_thread = 0;
-    bpf_loop(MAX_THREADS, try_next_thread, &python, 0);
+    bpf_loop(PYTHON_MAX_THREADS, try_next_thread, &python, 0);
     return 0;
 }
