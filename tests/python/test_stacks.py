@@ -1,6 +1,7 @@
 """Python frames in ustack(), against what Python itself says they are."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -108,6 +109,22 @@ def test_an_evaluator_that_has_just_been_called_has_no_frames(version):
     command = shlex.join([str(python(version)), "-Sc", f"import os; os.getpgrp(); {SORT}"])
     (frames,) = stacks_in(sonde("-qn", script, "-c", command).stdout)
     assert outline(frames) == [EVALUATOR, "<module> (<string>:1)", EVALUATOR]
+
+
+@pytest.mark.parametrize("start", ["pass", "os.fork() and os._exit(0)"], ids=["plain", "daemon"])
+def test_programs_that_a_target_starts(start, tmp_path):
+    name = f"py{os.getpid()}"  # since a daemon has no ancestor to be known by
+    (tmp_path / name).symlink_to(python(DEBIAN))
+    source = f"import os, time; {start}\nfor _ in range(30): time.sleep(0.01); os.getppid()\nos.getpgrp(); os.getppid()"
+    script = (
+        f'syscall::getppid:entry /execname == "{name}"/ {{ @[ustack()] = count(); }} END {{ trunc(@); }}'
+        f'syscall::getpgrp:entry /execname == "{name}"/ {{ self->is_last = 1; }}'
+        'syscall::getppid:entry /self->is_last/ { ustack(); printf("end\\n"); }'
+    )
+    once = shlex.join([str(tmp_path / name), "-Sc", source]) + " | cat"
+    command = shlex.join(["sh", "-c", f"{once}; {once}"])
+    stacks = stacks_in(sonde("-qn", script, "-c", command).stdout)
+    assert [python_only(frames) for frames in stacks] == 2 * [["<module> (<string>:3)"]]
 
 
 def test_a_subinterpreter_is_inside_its_caller():
