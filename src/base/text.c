@@ -176,6 +176,11 @@ const char *string_basename(const char *path)
     return slash ? slash + 1 : path;
 }
 
+const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 bool glob_is_pattern(const char *pattern)
 {
     return pattern[0] == '\0' || strpbrk(pattern, "*?[");

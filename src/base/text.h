@@ -37,6 +37,7 @@ bool string_equals(const char *a, const char *b);
 bool string_starts_with(const char *string, const char *prefix);
 bool string_ends_with(const char *string, const char *suffix);
 const char *string_basename(const char *path);
+const char *plural(size_t count); /* "s", or nothing for one */
 
 /* Shell-style patterns, as in probe descriptions. An empty pattern matches everything. */
 bool glob_is_pattern(const char *pattern);

@@ -195,7 +195,7 @@ static void announce_matches(struct request *request, const struct session *sess
         size_t count = session_match_count(session, i);
 
         notice(request->session.notifier, "%s matched %zu probe%s", name_source(request, i, "'"),
-               count, count == 1 ? "" : "s");
+               count, plural(count));
     }
 }
 

@@ -88,7 +88,6 @@ void gen_refuse(struct gen *g, const struct node *node, const char *what, const 
 /* expression.c and operator.c */
 void gen_value(struct gen *g, const struct node *node);
 void gen_branch(struct gen *g, const struct node *condition, bool when, struct label to);
-void gen_truth(struct gen *g, const struct node *condition);
 void gen_binary(struct gen *g, const struct node *node);
 void gen_unary(struct gen *g, const struct node *node);
 void gen_arithmetic(struct gen *g, enum operation operation, const struct type *type); /* R0, R1 */

@@ -158,7 +158,7 @@ void gen_branch(struct gen *g, const struct node *condition, bool when, struct l
     }
 }
 
-void gen_truth(struct gen *g, const struct node *condition)
+static void gen_truth(struct gen *g, const struct node *condition)
 {
     struct label fails = emit_new_label(g->e);
     struct label done = emit_new_label(g->e);

@@ -29,7 +29,7 @@ static bool check_count(struct checker *checker, const char *name, struct place 
                   least == most   ? ""
                   : count < least ? "at least "
                                   : "at most ",
-                  limit, limit == 1 ? "" : "s", count);
+                  limit, plural(limit), count);
 }
 
 static bool check_arguments(struct checker *checker, const struct syntax *syntax, size_t first,

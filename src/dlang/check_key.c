@@ -54,7 +54,7 @@ bool check_key_types(struct checker *checker, struct node *node, struct type_lis
     if (given->count != keys->count)
         return refuse(checker, node->place, "D_PROTO_LEN",
                       "%s has %zu key%s elsewhere, and %zu here", label, keys->count,
-                      keys->count == 1 ? "" : "s", given->count);
+                      plural(keys->count), given->count);
     for (size_t i = 0; label && i < given->count; i++) {
         const struct node *key = given->items[i];
 

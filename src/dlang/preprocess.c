@@ -1,7 +1,6 @@
 /* Runs the system's C preprocessor over a script, for -C. */
 #include <errno.h>
 #include <spawn.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -1,7 +1,6 @@
 /* Opens an ELF file, and reads its headers: segments, sections and notes. */
 #include "elf/private.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 

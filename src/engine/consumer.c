@@ -282,7 +282,7 @@ bool consumer_finish(struct session *session, struct error *error)
     }
     if (session->consumer.late_count > 0)
         notice(&session->notifier, "%" PRIu64 " record%s came after the buffer was full",
-               session->consumer.late_count, session->consumer.late_count == 1 ? "" : "s");
+               session->consumer.late_count, plural(session->consumer.late_count));
     return true;
 }
 

@@ -42,11 +42,6 @@ static const struct {
     [FAULT_BAD_INDEX] = {"index out of bounds"},
 };
 
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 static void report_kind(struct session *session, enum drop kind)
 {
     struct losses *losses = &session->losses;

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <sys/syscall.h>
 
-#include "base/memory.h"
 #include "base/procfs.h"
 #include "inject/remote.h"
 

@@ -1,12 +1,11 @@
 /* BEGIN and END are attached to nothing: the kernel's test run calls their programs. */
 #include "providers/dtrace.h"
 
-#include <stdio.h>
-
 #include <bpf/bpf.h>
 
 #include "base/text.h"
 #include "providers/host.h"
+#include "providers/kernel/names.h"
 
 static const char *const names[] = {"BEGIN", "END", "ERROR"};
 
@@ -32,26 +31,20 @@ static bool dtrace_match(void *self, const struct pattern *pattern, struct probe
     struct dtrace *dtrace = self;
 
     (void)error;
-    if (!glob_matches(pattern->provider, "dtrace") || !glob_matches(pattern->module, "") ||
-        !glob_matches(pattern->function, ""))
-        return true;
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (glob_matches(pattern->name, names[i]))
+        if (names_match(pattern, &dtrace->probes[i]))
             vector_push(out, &dtrace->probes[i]);
     return true;
 }
 
 static void dtrace_suggest(void *self, const struct pattern *pattern, struct nearest *out)
 {
-    (void)self;
+    const struct dtrace *dtrace = self;
+
     if (!glob_matches(pattern->provider, "dtrace"))
         return;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        char label[32];
-
-        snprintf(label, sizeof(label), "dtrace:::%s", names[i]);
-        nearest_offer(out, pattern->name, names[i], label);
-    }
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        names_offer(out, pattern->name, names[i], &dtrace->probes[i]);
 }
 
 static bool dtrace_sites(void *self, struct probe *probe, uint32_t used_arguments,

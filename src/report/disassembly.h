@@ -5,5 +5,5 @@
 #include "codegen/codegen.h"
 
 /* The first function, and not the routines. `maps` has each name at its descriptor's number. */
-void disassemble_entry(const struct program_code *code, const struct strings *maps,
+void disassemble_entry(const struct program_code *program, const struct strings *maps,
                        struct text *out);

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "abi/arch/frames.h"
-#include "base/memory.h"
 
 enum {
     SAVED_REGISTERS = 6,

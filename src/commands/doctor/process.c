@@ -1,6 +1,5 @@
 /* What can be seen of one process. */
 #include <linux/capability.h>
-#include <stdio.h>
 
 #include "base/kernel_features.h"
 #include "base/procfs.h"

@@ -150,8 +150,7 @@ static void announce(const struct latency *latency)
     if (count == 0)
         notice(latency->notifier, "timing begins when the code is loaded; Ctrl-C ends");
     else
-        notice(latency->notifier, "timing %zu function%s; Ctrl-C ends", count,
-               count == 1 ? "" : "s");
+        notice(latency->notifier, "timing %zu function%s; Ctrl-C ends", count, plural(count));
 }
 
 static bool trace(struct latency *latency, struct error *error)

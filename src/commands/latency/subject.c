@@ -205,7 +205,7 @@ static void warn_of_inlined_copies(struct latency *latency, const struct row *ro
 
     if (copies > 0)
         notice(latency->notifier, "%s is also inlined in %zu place%s, where its calls are not seen",
-               row->label, copies, copies == 1 ? "" : "s");
+               row->label, copies, plural(copies));
 }
 
 static void introduce(struct latency *latency, const struct subject *subject,

@@ -65,7 +65,7 @@ static void write_histogram(const struct summary *summary, struct text *out)
 static void write_count(uint64_t calls, const char *what, struct text *out)
 {
     if (calls)
-        text_printf(out, "  %" PRIu64 " call%s %s\n", calls, calls == 1 ? "" : "s", what);
+        text_printf(out, "  %" PRIu64 " call%s %s\n", calls, plural(calls), what);
 }
 
 static void write_caveats(const struct report *report, const struct summary *summary,

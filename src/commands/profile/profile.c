@@ -89,8 +89,7 @@ static void set_title(struct host *host, const struct sampling *sampling,
     if (sampling->is_off_cpu)
         text_append_string(&title, "of waiting");
     else
-        text_printf(&title, "sample%s at %" PRIu64 " Hz", profile->total == 1 ? "" : "s",
-                    sampling->hz);
+        text_printf(&title, "sample%s at %" PRIu64 " Hz", plural(profile->total), sampling->hz);
     text_printf(&title, " in %s", units_format_duration(profile->duration_ns).string);
     profile->title = arena_string(&profile->arena, title.bytes);
     text_close(&title);

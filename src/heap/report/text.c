@@ -29,11 +29,6 @@ struct entry {
     struct amount amount;
 };
 
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 static void write_amount(struct amount amount, struct text *out)
 {
     uint64_t bytes = amount_rounded(amount.bytes);

@@ -3,8 +3,6 @@
  * no return, but need a program for each function, and the kernel refuses some prototypes. Kprobes
  * serve for those, and for very many functions, which then share a program.
  */
-#include <string.h>
-
 #include "arch/registers.h"
 #include "base/kernel_features.h"
 #include "base/table.h"

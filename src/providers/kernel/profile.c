@@ -14,7 +14,6 @@
 #include "base/procfs.h"
 #include "base/table.h"
 #include "base/units.h"
-#include "providers/kernel/names.h"
 #include "providers/kernel/points.h"
 
 #define SHORTEST_PERIOD_NS (200 * NS_PER_US)

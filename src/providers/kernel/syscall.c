@@ -2,8 +2,6 @@
  * The syscall provider. All its probes share the two tracepoints that every system call passes,
  * so enabling hundreds takes no longer than enabling one.
  */
-#include <string.h>
-
 #include "base/table.h"
 #include "providers/kernel/hooks.h"
 #include "providers/kernel/names.h"

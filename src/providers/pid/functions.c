@@ -62,7 +62,7 @@ struct body *function_body(struct pid_provider *provider, struct function *funct
     return function->body;
 }
 
-void function_forget_body(struct function *function)
+static void function_forget_body(struct function *function)
 {
     if (function->body)
         body_close(function->body);

@@ -201,7 +201,6 @@ struct module *tracee_module(const struct tracee *tracee, const struct elf_file 
 struct function *function_get(struct pid_provider *provider, struct tracee *tracee,
                               struct elf_file *elf, uint64_t start);
 struct body *function_body(struct pid_provider *provider, struct function *function); /* or NULL */
-void function_forget_body(struct function *function);
 bool function_is_in_file(const struct function *function, uint64_t address, struct error *error);
 bool function_is_unchanged_at(const struct function *function, uint64_t address,
                               struct error *error);

@@ -286,7 +286,7 @@ static void report_tail_calls(const struct pid_provider *provider)
         notice(provider->host->notifier,
                "%llu return%s, of %s for one, fired at a tail call that could not be followed, "
                "with 0 as arg1",
-               control->early_returns, control->early_returns == 1 ? "" : "s",
+               control->early_returns, plural(control->early_returns),
                name_of_probe(provider, control->early_probe_id));
     if (control && control->missed_returns)
         notice(provider->host->notifier, "%llu return%s missed after tail calls",

@@ -1,14 +1,11 @@
 /* See link.h. An agent holds no descriptor, so a thread turns its bell into an eventfd. */
 #include "languages/php/provider/link.h"
 
-#include <errno.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/memory.h"
 #include "base/thread.h"
 
 enum {
