@@ -192,13 +192,13 @@ static __attribute__((noinline)) struct unwind_rule search_small_frame(uint64_t 
 }
 
 /* UNWIND_UNKNOWN has the step follow the frame pointer, or end the stack if that is 0. */
-static struct unwind_rule guess_rule(uint64_t sp, uint64_t bp, bool is_first_and_in_file)
+static struct unwind_rule guess_rule(uint64_t sp, uint64_t fp, bool is_first_and_in_file)
 {
-    if (bp - sp <= GUESSED_FRAME_BYTES)
+    if (fp - sp <= GUESSED_FRAME_BYTES)
         return (struct unwind_rule){.kind = UNWIND_UNKNOWN};
     if (is_first_and_in_file)
         return search_small_frame(sp);
-    return (struct unwind_rule){.kind = bp ? UNWIND_UNSUPPORTED : UNWIND_UNKNOWN};
+    return (struct unwind_rule){.kind = fp ? UNWIND_UNSUPPORTED : UNWIND_UNKNOWN};
 }
 
 static bool has_walker(void)
@@ -239,7 +239,7 @@ static struct walked walk(struct unwind_cursor cursor, uint32_t number, uint32_t
             if (!(frame >> HEAP_ADDRESS_BITS) && has_walker())
                 break; /* generated code, which the walker does better than a guess */
             rule =
-                guess_rule(cursor.sp, cursor.bp, walked.depth == 1 && frame >> HEAP_ADDRESS_BITS);
+                guess_rule(cursor.sp, cursor.fp, walked.depth == 1 && frame >> HEAP_ADDRESS_BITS);
             has_guessed = true;
         }
         reader.is_doubtful = has_guessed || !is_trusted;
@@ -363,7 +363,7 @@ static inline bool quick_reach(void *readable_end, __u64 cfa, __u64 words)
 
 uint32_t walk_stack(const struct unwind_cursor *start, bool is_small_block)
 {
-    struct quick_walk quick = {start->pc, start->sp, start->bp};
+    struct quick_walk quick = {start->pc, start->sp, start->fp};
     uint64_t readable_end = ((start->sp - 1) | (HEAP_PAGE_BYTES - 1)) + 1;
     enum quick_kind kind = QUICK_CALLED;
     uint32_t number = 0;

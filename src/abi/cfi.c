@@ -238,11 +238,11 @@ static void set_cfa_expression(struct unwind_rule *rule, struct reader code)
     uint64_t extra = 0;
 
     rule->kind = UNWIND_UNSUPPORTED;
-    if (operation == OP_DEREF && (base == ARCH_DWARF_SP || base == ARCH_DWARF_BP)) {
+    if (operation == OP_DEREF && (base == ARCH_DWARF_SP || base == ARCH_DWARF_FP)) {
         if (code.at < code.end && reader_byte(&code) == OP_PLUS_UCONST)
             extra = reader_uleb(&code);
         if (code.at == code.end && extra <= UINT8_MAX)
-            rule->kind = base == ARCH_DWARF_SP ? UNWIND_AT_SP : UNWIND_AT_BP;
+            rule->kind = base == ARCH_DWARF_SP ? UNWIND_AT_SP : UNWIND_AT_FP;
     } else if (operation == OP_BREG0 + ARCH_DWARF_PC && base == ARCH_DWARF_SP &&
                reader_sleb(&code) == 0 &&
                reader_byte(&code) == OP_LIT0 + ARCH_PLT_ENTRY_BYTES - 1 &&
@@ -260,20 +260,20 @@ static void set_saved(struct row *row, uint64_t number, uint64_t offset)
     uint64_t words = -offset / ARCH_WORD_BYTES;
     uint8_t slot = words <= UINT8_MAX ? (uint8_t)words : 0;
 
-    if (number == ARCH_DWARF_BP)
-        row->rule.bp_slot = slot;
-    else if (number == ARCH_DWARF_BX)
-        row->rule.bx_slot = slot;
+    if (number == ARCH_DWARF_FP)
+        row->rule.fp_slot = slot;
+    else if (number == ARCH_DWARF_ANCHOR)
+        row->rule.anchor_slot = slot;
     else if (number == ARCH_DWARF_PC)
         row->return_place = RETURN_ON_STACK;
 }
 
 static void restore(struct machine *machine, uint64_t number)
 {
-    if (number == ARCH_DWARF_BP)
-        machine->row.rule.bp_slot = machine->initial.rule.bp_slot;
-    else if (number == ARCH_DWARF_BX)
-        machine->row.rule.bx_slot = machine->initial.rule.bx_slot;
+    if (number == ARCH_DWARF_FP)
+        machine->row.rule.fp_slot = machine->initial.rule.fp_slot;
+    else if (number == ARCH_DWARF_ANCHOR)
+        machine->row.rule.anchor_slot = machine->initial.rule.anchor_slot;
     else if (number == ARCH_DWARF_PC)
         machine->row.return_place = machine->initial.return_place;
 }
@@ -386,10 +386,10 @@ static struct unwind_rule rule_of(const struct machine *machine)
     if (row->return_place == RETURN_NOWHERE)
         return (struct unwind_rule){.kind = UNWIND_END};
     if (rule.kind == UNWIND_REGISTER) {
-        rule.kind = rule.extra == ARCH_DWARF_SP   ? UNWIND_SP
-                    : rule.extra == ARCH_DWARF_BP ? UNWIND_BP
-                    : rule.extra == ARCH_DWARF_BX ? UNWIND_BX
-                                                  : UNWIND_REGISTER;
+        rule.kind = rule.extra == ARCH_DWARF_SP       ? UNWIND_SP
+                    : rule.extra == ARCH_DWARF_FP     ? UNWIND_FP
+                    : rule.extra == ARCH_DWARF_ANCHOR ? UNWIND_ANCHOR
+                                                      : UNWIND_REGISTER;
         if (rule.kind != UNWIND_REGISTER)
             rule.extra = 0;
     }

@@ -11,29 +11,29 @@ enum unwind_kind {
     UNWIND_END,         /* the outermost frame */
     UNWIND_UNSUPPORTED, /* information that no rule can express */
     UNWIND_SP,          /* sp + offset */
-    UNWIND_BP,          /* bp + offset */
-    UNWIND_BX,          /* bx + offset */
+    UNWIND_FP,          /* fp + offset */
+    UNWIND_ANCHOR,      /* anchor + offset */
     UNWIND_AT_SP,       /* the word at sp + offset, plus `extra` */
-    UNWIND_AT_BP,       /* the word at bp + offset, plus `extra`; bp is saved where it points */
+    UNWIND_AT_FP,       /* the word at fp + offset, plus `extra`; fp is saved where it points */
     UNWIND_PLT,         /* sp + offset, and a word more from byte `extra` of each entry */
     UNWIND_SIGNAL,      /* the interrupted registers are in a ucontext at sp */
     UNWIND_REGISTER,    /* register number `extra` + offset: only in a frame that was interrupted */
     UNWIND_LINKED,      /* sp + offset, with the return address in register number `extra` */
-    UNWIND_SWITCH,      /* bp + offset, which may be on another stack */
+    UNWIND_SWITCH,      /* fp + offset, which may be on another stack */
 };
 
 struct unwind_rule {
     __s32 offset;
     __u8 kind;
     __u8 extra;
-    __u8 bp_slot; /* the caller's bp is this many words below the CFA; 0 if it is unchanged */
-    __u8 bx_slot;
+    __u8 fp_slot; /* the caller's fp is this many words below the CFA; 0 if it is unchanged */
+    __u8 anchor_slot;
 };
 
-/* The stack pointer, the frame pointer, and the one other register that frames are built on. */
+/* The anchor is the one register beside the stack and frame pointers that frames are built on. */
 struct unwind_cursor {
     __u64 pc;
     __u64 sp;
-    __u64 bp;
-    __u64 bx;
+    __u64 fp;
+    __u64 anchor;
 };

@@ -24,8 +24,8 @@ UNWIND_INLINE enum unwind_result unwind_signal_frame(struct unwind_cursor *curso
 
     if (!unwind_read(context, saved + ARCH_SIGNAL_PC, &cursor->pc) ||
         !unwind_read(context, saved + ARCH_SIGNAL_SP, &cursor->sp) ||
-        !unwind_read(context, saved + ARCH_SIGNAL_BP, &cursor->bp) ||
-        !unwind_read(context, saved + ARCH_SIGNAL_BX, &cursor->bx))
+        !unwind_read(context, saved + ARCH_SIGNAL_FP, &cursor->fp) ||
+        !unwind_read(context, saved + ARCH_SIGNAL_ANCHOR, &cursor->anchor))
         return UNWIND_LOST;
     return UNWIND_INTERRUPTED;
 }
@@ -37,12 +37,12 @@ UNWIND_INLINE __u64 unwind_base(const struct unwind_cursor *cursor, struct unwin
     case UNWIND_SP:
     case UNWIND_AT_SP:
         return cursor->sp;
-    case UNWIND_BP:
-    case UNWIND_AT_BP:
+    case UNWIND_FP:
+    case UNWIND_AT_FP:
     case UNWIND_SWITCH:
-        return cursor->bp;
-    case UNWIND_BX:
-        return cursor->bx;
+        return cursor->fp;
+    case UNWIND_ANCHOR:
+        return cursor->anchor;
     case UNWIND_PLT:
         return cursor->sp + (cursor->pc % ARCH_PLT_ENTRY_BYTES >= rule.extra ? ARCH_WORD_BYTES : 0);
     default:
@@ -54,30 +54,31 @@ UNWIND_INLINE __u64 unwind_base(const struct unwind_cursor *cursor, struct unwin
 UNWIND_INLINE enum unwind_result unwind_step(struct unwind_cursor *cursor, struct unwind_rule rule,
                                              void *context)
 {
-    if (rule.kind == UNWIND_END || (rule.kind == UNWIND_UNKNOWN && cursor->bp == 0))
+    if (rule.kind == UNWIND_END || (rule.kind == UNWIND_UNKNOWN && cursor->fp == 0))
         return UNWIND_FINISHED;
     if (rule.kind == UNWIND_SIGNAL)
         return unwind_signal_frame(cursor, context);
     if (rule.kind == UNWIND_UNKNOWN)
-        rule = (struct unwind_rule){2 * ARCH_WORD_BYTES, UNWIND_BP, .bp_slot = 2};
+        rule = (struct unwind_rule){2 * ARCH_WORD_BYTES, UNWIND_FP, .fp_slot = 2};
 
     __u64 base = unwind_base(cursor, rule);
     __u64 cfa = base + (__u64)(__s64)rule.offset;
 
     if (base == 0)
         return UNWIND_LOST;
-    if (rule.kind == UNWIND_AT_SP || rule.kind == UNWIND_AT_BP) {
+    if (rule.kind == UNWIND_AT_SP || rule.kind == UNWIND_AT_FP) {
         if (!unwind_read(context, cfa, &cfa) ||
-            (rule.kind == UNWIND_AT_BP && !unwind_read(context, base, &cursor->bp)))
+            (rule.kind == UNWIND_AT_FP && !unwind_read(context, base, &cursor->fp)))
             return UNWIND_LOST;
         cfa += rule.extra;
     }
     if ((cfa <= cursor->sp && rule.kind != UNWIND_SWITCH) ||
         !unwind_read(context, cfa - ARCH_WORD_BYTES, &cursor->pc))
         return UNWIND_LOST;
-    if (rule.bp_slot && !unwind_read(context, cfa - rule.bp_slot * ARCH_WORD_BYTES, &cursor->bp))
+    if (rule.fp_slot && !unwind_read(context, cfa - rule.fp_slot * ARCH_WORD_BYTES, &cursor->fp))
         return UNWIND_LOST;
-    if (rule.bx_slot && !unwind_read(context, cfa - rule.bx_slot * ARCH_WORD_BYTES, &cursor->bx))
+    if (rule.anchor_slot &&
+        !unwind_read(context, cfa - rule.anchor_slot * ARCH_WORD_BYTES, &cursor->anchor))
         return UNWIND_LOST;
     cursor->sp = cfa;
     return cursor->pc == 0 ? UNWIND_FINISHED : UNWIND_CALLED;

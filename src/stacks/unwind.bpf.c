@@ -163,7 +163,7 @@ ROUTINE stack_apply_rule(struct workspace *space, __u64 packed_rule)
         return STACK_STEP_LOST;
 
     struct stack_walk *walk = &walker->walk;
-    struct unwind_cursor cursor = {walk->pc, walk->sp, walk->bp, walker->bx};
+    struct unwind_cursor cursor = {walk->pc, walk->sp, walk->fp, walker->anchor};
     struct reading reading = {space, walker};
     struct unwind_rule rule;
     enum unwind_result result = UNWIND_CALLED;
@@ -181,8 +181,8 @@ ROUTINE stack_apply_rule(struct workspace *space, __u64 packed_rule)
         return STACK_STEP_LOST;
     walk->pc = cursor.pc;
     walk->sp = cursor.sp;
-    walk->bp = cursor.bp;
-    walker->bx = cursor.bx;
+    walk->fp = cursor.fp;
+    walker->anchor = cursor.anchor;
     walk->is_exact = result == UNWIND_INTERRUPTED;
     return STACK_STEP_UNWOUND;
 }
@@ -332,8 +332,8 @@ ROUTINE stack_begin(struct workspace *space, __u64 depth)
     __asm__ volatile("" ::: "memory");
     walk->pc = saved_register(walk, ARCH_DWARF_PC);
     walk->sp = saved_register(walk, ARCH_DWARF_SP);
-    walk->bp = saved_register(walk, ARCH_DWARF_BP);
-    walker->bx = saved_register(walk, ARCH_DWARF_BX);
+    walk->fp = saved_register(walk, ARCH_DWARF_FP);
+    walker->anchor = saved_register(walk, ARCH_DWARF_ANCHOR);
     walk->is_exact = true;
     walk->level = walk->is_over = walk->is_urgent = walk->varies = walk->is_small_block = 0;
     walk->depth = depth == 0 || depth > STACK_MAX_DEPTH ? STACK_MAX_DEPTH : depth;
@@ -379,7 +379,7 @@ static __always_inline struct stack_walk *walk_stack(struct workspace *space, __
     return walk;
 }
 
-ROUTINE stack_walk_caller(struct workspace *space, __u64 sp, __u64 bp, __u64 bx,
+ROUTINE stack_walk_caller(struct workspace *space, __u64 sp, __u64 fp, __u64 anchor,
                           __u64 is_small_block)
 {
     struct stack_walker *walker = stack_walker_of(space);
@@ -391,8 +391,8 @@ ROUTINE stack_walk_caller(struct workspace *space, __u64 sp, __u64 bp, __u64 bx,
 
     walk->pc = user_word(sp - ARCH_WORD_BYTES);
     walk->sp = sp;
-    walk->bp = bp;
-    walker->bx = bx;
+    walk->fp = fp;
+    walker->anchor = anchor;
     walk->is_exact = false;
     walk->level = 1;
     walk->is_small_block = is_small_block;

@@ -15,7 +15,7 @@
 enum stack_step {
     STACK_STEP_PASS,    /* go on as usual. The hook may have pushed entries first */
     STACK_STEP_AGAIN,   /* call the hook again for the same machine frame */
-    STACK_STEP_UNWOUND, /* the hook named the frame, and set pc, sp and bp to its caller's */
+    STACK_STEP_UNWOUND, /* the hook named the frame, and set pc, sp and fp to its caller's */
     STACK_STEP_END,     /* this was the outermost frame */
     STACK_STEP_LOST,    /* the stack can't be walked further */
 };
@@ -31,7 +31,7 @@ struct stack_language {
 struct stack_walk {
     __u64 pc;
     __u64 sp;
-    __u64 bp;
+    __u64 fp;
     __u64 is_exact;   /* pc was interrupted or probed, and is not a return address */
     __u64 is_in_file; /* pc is in a mapped file or the vDSO, so not in generated code */
     __u64 level;      /* how many machine frames have been left behind */
@@ -86,7 +86,7 @@ ROUTINE stack_intern_kernel(struct workspace *space, __u64 offset, __u64 bytes);
  * For a function that has just been called: walks from its caller, whose registers these are, and
  * returns whether the stack `varies`. stack_intern then gives its id, and sends it if it is new.
  */
-ROUTINE stack_walk_caller(struct workspace *space, __u64 sp, __u64 bp, __u64 bx,
+ROUTINE stack_walk_caller(struct workspace *space, __u64 sp, __u64 fp, __u64 anchor,
                           __u64 is_small_block);
 ROUTINE stack_intern(struct workspace *space);
 

@@ -36,7 +36,7 @@ struct remembered_rule {
 struct stack_walker {
     struct stack_walk walk;
     __u64 phase;
-    __u64 bx;
+    __u64 anchor;
     __u64 last_sender;     /* says which run of which program the last new stack came from */
     __u64 memory;          /* the address of the mm_struct */
     __u64 return_instance; /* the next of the thread's return addresses that uretprobes replaced */

@@ -35,16 +35,16 @@ static bool compare_row(void *context, uint64_t start, struct unwind_rule rule)
     size_t count;
 
     comparison->unsupported += rule.kind == UNWIND_UNSUPPORTED;
-    if (rule.kind != UNWIND_SP && rule.kind != UNWIND_BP && rule.kind != UNWIND_BX)
+    if (rule.kind != UNWIND_SP && rule.kind != UNWIND_FP && rule.kind != UNWIND_ANCHOR)
         return true;
     assert_int_equal(dwarf_cfi_addrframe(comparison->reference, start, &frame), 0);
     assert_int_equal(dwarf_frame_cfa(frame, &code, &count), 0);
     assert_int_equal(code->number, rule.kind == UNWIND_SP   ? ARCH_DWARF_SP
-                                   : rule.kind == UNWIND_BP ? ARCH_DWARF_BP
-                                                            : ARCH_DWARF_BX);
+                                   : rule.kind == UNWIND_FP ? ARCH_DWARF_FP
+                                                            : ARCH_DWARF_ANCHOR);
     assert_int_equal(code->number2, rule.offset);
-    assert_int_equal(saved_slot(frame, ARCH_DWARF_BP), rule.bp_slot);
-    assert_int_equal(saved_slot(frame, ARCH_DWARF_BX), rule.bx_slot);
+    assert_int_equal(saved_slot(frame, ARCH_DWARF_FP), rule.fp_slot);
+    assert_int_equal(saved_slot(frame, ARCH_DWARF_ANCHOR), rule.anchor_slot);
     comparison->compared++;
     free(frame);
     return true;

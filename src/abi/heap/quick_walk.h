@@ -19,7 +19,7 @@ enum {
 
 enum quick_kind {
     QUICK_FROM_SP,
-    QUICK_FROM_BP,
+    QUICK_FROM_FP,
     QUICK_END,
     QUICK_NESTED,
     QUICK_NO_RULE,
@@ -32,7 +32,7 @@ union quick_rule {
     __u64 word;
     struct {
         __u32 offset : QUICK_OFFSET_BITS;
-        __u32 bp_slot : QUICK_SLOT_BITS;
+        __u32 fp_slot : QUICK_SLOT_BITS;
         __u32 kind : 3;
         __u32 tag; /* what its index leaves of the key, plus 1 */
     };
@@ -46,7 +46,7 @@ struct quick_rules {
 struct quick_walk {
     __u64 pc;
     __u64 sp;
-    __u64 bp;
+    __u64 fp;
     __u64 hash;
 };
 
@@ -55,15 +55,15 @@ HEAP_INLINE bool quick_learn(struct quick_rules *rules, __u64 key, struct unwind
                              bool is_nested)
 {
     union quick_rule quick = {
-        .offset = rule.offset, .bp_slot = rule.bp_slot, .tag = (key >> QUICK_INDEX_BITS) + 1};
+        .offset = rule.offset, .fp_slot = rule.fp_slot, .tag = (key >> QUICK_INDEX_BITS) + 1};
 
     if (is_nested)
         quick.kind = QUICK_NESTED;
     else if (rule.kind == UNWIND_END)
         quick.kind = QUICK_END;
-    else if (quick.offset == rule.offset && quick.bp_slot == rule.bp_slot && rule.offset > 0 &&
-             (rule.kind == UNWIND_SP || rule.kind == UNWIND_BP))
-        quick.kind = rule.kind == UNWIND_SP ? QUICK_FROM_SP : QUICK_FROM_BP;
+    else if (quick.offset == rule.offset && quick.fp_slot == rule.fp_slot && rule.offset > 0 &&
+             (rule.kind == UNWIND_SP || rule.kind == UNWIND_FP))
+        quick.kind = rule.kind == UNWIND_SP ? QUICK_FROM_SP : QUICK_FROM_FP;
     else
         return false;
     *(volatile __u64 *)&rules->by_key[(__u16)key].word = quick.word;
@@ -80,17 +80,17 @@ HEAP_INLINE enum quick_kind quick_step(struct quick_walk *walk, const struct qui
         return QUICK_NO_RULE;
     walk->hash = heap_hash_add(walk->hash, walk->pc);
     if (__builtin_expect(rule.kind != QUICK_FROM_SP, 0)) {
-        if (rule.kind != QUICK_FROM_BP)
+        if (rule.kind != QUICK_FROM_FP)
             return rule.kind == QUICK_END ? QUICK_END : QUICK_NESTED;
-        if (walk->bp < walk->sp || walk->bp > HEAP_ADDRESS_MASK)
+        if (walk->fp < walk->sp || walk->fp > HEAP_ADDRESS_MASK)
             return QUICK_LOST;
-        walk->sp = walk->bp;
+        walk->sp = walk->fp;
     }
     walk->sp += rule.offset;
-    if (!quick_reach(context, walk->sp, rule.bp_slot ? rule.bp_slot : 1))
+    if (!quick_reach(context, walk->sp, rule.fp_slot ? rule.fp_slot : 1))
         return QUICK_LOST;
     walk->pc = quick_word(context, walk->sp - sizeof(__u64));
-    if (rule.bp_slot)
-        walk->bp = quick_word(context, walk->sp - rule.bp_slot * sizeof(__u64));
+    if (rule.fp_slot)
+        walk->fp = quick_word(context, walk->sp - rule.fp_slot * sizeof(__u64));
     return QUICK_CALLED;
 }

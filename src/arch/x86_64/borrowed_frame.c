@@ -18,8 +18,8 @@ enum {
 
 /* As GCC pushes them, and as it does with a frame pointer and Clang always. */
 static const uint8_t push_orders[][SAVED_REGISTERS] = {
-    {15, 14, 13, 12, ARCH_DWARF_BP, ARCH_DWARF_BX},
-    {ARCH_DWARF_BP, 15, 14, 13, 12, ARCH_DWARF_BX},
+    {15, 14, 13, 12, ARCH_DWARF_FP, ARCH_DWARF_ANCHOR},
+    {ARCH_DWARF_FP, 15, 14, 13, 12, ARCH_DWARF_ANCHOR},
 };
 
 static bool is_saved_at(Dwarf_Frame *frame, int number, int64_t offset)
@@ -56,7 +56,7 @@ static enum heap_way find_way(Dwarf_CFI *tables, uint64_t address)
 /* 0 if the thunk can't make such a frame. */
 static uint32_t frame_bytes(struct unwind_rule rule)
 {
-    if (rule.kind == UNWIND_BP && rule.offset == 2 * ARCH_WORD_BYTES && rule.bp_slot == 2)
+    if (rule.kind == UNWIND_FP && rule.offset == 2 * ARCH_WORD_BYTES && rule.fp_slot == 2)
         return SMALLEST_FRAME_BYTES;
     return rule.kind == UNWIND_SP && rule.offset >= SMALLEST_FRAME_BYTES &&
                    rule.offset <= LARGEST_FRAME_BYTES && rule.offset % 16 == 0

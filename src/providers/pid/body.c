@@ -156,7 +156,7 @@ static void note_computed_jump(struct body *body, uint64_t address)
     body->is_wild |= parts_has_frame(body->elf, address);
     if (parts_frame_bytes(body->elf, address, &bytes))
         body->least_wild_frame = MIN(body->least_wild_frame, bytes);
-    else if (elf_unwind_rule_at(body->elf, address).kind != UNWIND_BP)
+    else if (elf_unwind_rule_at(body->elf, address).kind != UNWIND_FP)
         body->least_wild_frame = 0;
 }
 

@@ -11,14 +11,14 @@ enum {
 
     ARCH_FIRST_ARGUMENT_WORD = 14, /* of struct pt_regs */
 
-    ARCH_DWARF_BX = 3,
-    ARCH_DWARF_BP = 6,
+    ARCH_DWARF_ANCHOR = 3,
+    ARCH_DWARF_FP = 6,
     ARCH_DWARF_SP = 7,
     ARCH_DWARF_PC = 16, /* also the column of the return address */
 
     /* Offsets in the ucontext that a signal handler returns to. */
-    ARCH_SIGNAL_BP = 120,
-    ARCH_SIGNAL_BX = 128,
+    ARCH_SIGNAL_FP = 120,
+    ARCH_SIGNAL_ANCHOR = 128,
     ARCH_SIGNAL_SP = 160,
     ARCH_SIGNAL_PC = 168,
 };

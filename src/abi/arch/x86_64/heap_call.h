@@ -22,8 +22,8 @@ static inline struct unwind_cursor heap_call_caller(const struct heap_call *call
 {
     return (struct unwind_cursor){.pc = call->return_address,
                                   .sp = (uintptr_t)(call + 1),
-                                  .bx = call->preserved[4],
-                                  .bp = call->preserved[5]};
+                                  .anchor = call->preserved[4],
+                                  .fp = call->preserved[5]};
 }
 
 /* Without one, this instruction does nothing. */

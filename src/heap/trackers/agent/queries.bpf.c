@@ -56,7 +56,7 @@ ROUTINE heap_answer_walk(struct workspace *space, __u64 address)
     struct heap_answer_slot *slot = read_query(&query, address);
     __u64 id = 0;
 
-    if (!slot || (stack_walk_caller(space, query.caller.sp, query.caller.bp, query.caller.bx,
+    if (!slot || (stack_walk_caller(space, query.caller.sp, query.caller.fp, query.caller.anchor,
                                     query.is_small_block) &&
                   !(id = stack_intern(space))))
         return 0;

@@ -59,7 +59,7 @@ ROUTINE heap_later_argument(__u64 index)
 struct entry {
     __u64 arguments[2];
     __u64 sp;
-    __u64 bp;
+    __u64 fp;
 };
 
 static __always_inline __u64 argument(const struct entry *entry, __u64 index)
@@ -175,7 +175,7 @@ static __always_inline void unmap(struct workspace *space, enum heap_event_kind 
         heap_send(space, kind, entry->arguments[0], heap_pages(entry->arguments[1]), 0);
 }
 
-ROUTINE heap_known_stack(struct workspace *space, __u64 sp, __u64 bp, __u64 is_small);
+ROUTINE heap_known_stack(struct workspace *space, __u64 sp, __u64 fp, __u64 is_small);
 ROUTINE heap_remember_stack(struct workspace *space, __u64 id);
 ROUTINE heap_forget_stacks(__u64 tag);
 
@@ -184,12 +184,12 @@ static __always_inline __u64 take_stack(struct workspace *space, const struct en
 {
     __u64 sp = entry->sp + ARCH_ENTRY_CFA_OFFSET;
     bool is_small = size < HEAP_LARGE_BLOCK_BYTES;
-    __u64 id = heap_known_stack(space, sp, entry->bp, is_small);
+    __u64 id = heap_known_stack(space, sp, entry->fp, is_small);
 
     if (id)
         return id;
 
-    bool varies = stack_walk_caller(space, sp, entry->bp, saved(ARCH_DWARF_BX), is_small);
+    bool varies = stack_walk_caller(space, sp, entry->fp, saved(ARCH_DWARF_ANCHOR), is_small);
 
     id = stack_intern(space);
     if (!varies)
@@ -238,10 +238,10 @@ static __always_inline void report_exit(struct workspace *space)
 }
 
 ROUTINE heap_enter(struct workspace *space, __u64 first_argument, __u64 second_argument, __u64 sp,
-                   __u64 bp)
+                   __u64 fp)
 {
     union heap_site site = {space ? space->site_data : 0};
-    struct entry entry = {{first_argument, second_argument}, sp, bp};
+    struct entry entry = {{first_argument, second_argument}, sp, fp};
 
     if (heap_role_returns_block(site.role))
         return begin_call(space, site, &entry);

@@ -101,8 +101,8 @@ static long take_turn(__u32 index, struct loop *loop)
     return walk->depth >= STACK_MAX_DEPTH;
 }
 
-/* The id of the caller's stack, or 0. `sp` and `bp` are the caller's. */
-ROUTINE heap_known_stack(struct workspace *space, __u64 sp, __u64 bp, __u64 is_small)
+/* The id of the caller's stack, or 0. `sp` and `fp` are the caller's. */
+ROUTINE heap_known_stack(struct workspace *space, __u64 sp, __u64 fp, __u64 is_small)
 {
     union heap_site site = {space ? space->site_data : 0};
     __u32 slot = space ? space->slot : 0;
@@ -119,7 +119,7 @@ ROUTINE heap_known_stack(struct workspace *space, __u64 sp, __u64 bp, __u64 is_s
     walk->depth = walk->has_ended = walk->window_end = 0;
     if (!quick_reach(walk, sp, 1))
         return 0;
-    walk->quick = (struct quick_walk){walk->window[0], sp, bp, program + is_small};
+    walk->quick = (struct quick_walk){walk->window[0], sp, fp, program + is_small};
     bpf_loop(MAX_TURNS, take_turn, &loop, 0);
 
     const __u64 *id = bpf_map_lookup_elem(&heap_stack_ids, &walk->quick.hash);

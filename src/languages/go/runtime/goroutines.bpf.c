@@ -118,7 +118,7 @@ static __always_inline void begin(const struct go_view *view, __u64 *words)
 static __always_inline void move_to(struct stack_walk *walk, __u64 cfa)
 {
     walk->sp = cfa - ARCH_ENTRY_CFA_OFFSET;
-    walk->bp = walk->sp - ARCH_WORD_BYTES;
+    walk->fp = walk->sp - ARCH_WORD_BYTES;
 }
 
 /* morestack's return address is left behind when the stack moves, but it saves a copy. */
@@ -180,7 +180,7 @@ ROUTINE go_stack_step(struct workspace *space)
                words[SYSTEM_SP] - walk->sp < SWITCH_FRAME_LIMIT) {
         enter_goroutine(walk, which, frame_bytes);
     } else if (which == GO_MORESTACK) {
-        walk->bp = 0; /* it has given up its goroutine, so the stack ends here */
+        walk->fp = 0; /* it has given up its goroutine, so the stack ends here */
     }
     return STACK_STEP_PASS;
 }

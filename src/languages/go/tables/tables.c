@@ -89,7 +89,7 @@ static void visit_symbols(void *self, symbol_visitor *visit, void *context)
 
 static struct unwind_rule rule_for(const struct go_function *function, int32_t frame_bytes)
 {
-    struct unwind_rule rule = {.bp_slot = frame_bytes ? SAVED_FRAME_POINTER_SLOT : 0};
+    struct unwind_rule rule = {.fp_slot = frame_bytes ? SAVED_FRAME_POINTER_SLOT : 0};
 
     /* What mcall leaves behind may be running elsewhere, and a signal's handler has a caller. */
     if (function->flags &&

@@ -103,7 +103,7 @@ struct java_layout {
 struct java_caller {
     uint64_t pc;
     uint64_t sp;
-    uint64_t bp;
+    uint64_t fp;
     uint64_t method;   /* the traced method, if the frame at pc is its caller's; else 0 */
     uint64_t bytecode; /* the address of that method's current bytecode, or 0 at its entry */
 

@@ -223,9 +223,9 @@ void calls_compiled_unwind(struct java_thread *thread, struct method *method)
 }
 
 void calls_interpreted_entry(struct java_thread *thread, struct method *method, uint64_t return_pc,
-                             uint64_t caller_sp, uint64_t caller_bp)
+                             uint64_t caller_sp, uint64_t caller_fp)
 {
-    struct java_caller caller = {return_pc, caller_sp, caller_bp, (uintptr_t)method};
+    struct java_caller caller = {return_pc, caller_sp, caller_fp, (uintptr_t)method};
 
     enter(thread, method, &caller);
 }

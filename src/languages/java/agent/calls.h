@@ -11,7 +11,7 @@ void calls_compiled_unwind(struct java_thread *thread, struct method *method);
 
 /* For the interpreter's stubs. */
 void calls_interpreted_entry(struct java_thread *thread, struct method *method, uint64_t return_pc,
-                             uint64_t caller_sp, uint64_t caller_bp);
+                             uint64_t caller_sp, uint64_t caller_fp);
 void calls_interpreted_exit(struct java_thread *thread, void *frame, uint64_t bytecode,
                             bool is_unwinding);
 

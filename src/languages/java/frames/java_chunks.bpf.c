@@ -60,11 +60,11 @@ static __always_inline __u64 relative_to(__u64 base, __u64 words)
     return base + words * ARCH_WORD_BYTES;
 }
 
-/* `link` is where the frame's bp is saved, below its pc. The collector may have moved the chunk. */
+/* `link` is where the frame's fp is saved, below its pc. The collector may have moved the chunk. */
 static __always_inline __u64 go_to_frozen(const struct context *at, __u64 link, __u64 sp)
 {
     at->walk->pc = read_slot(link, JAVA_FRAME_RETURN_PC);
-    at->walk->bp = relative_to(link, read_word(link));
+    at->walk->fp = relative_to(link, read_word(link));
     at->walk->sp = sp;
     return is_in(at->jvm->code, at->walk->pc) ? STACK_STEP_UNWOUND : STACK_STEP_LOST;
 }
@@ -103,7 +103,7 @@ ROUTINE java_leave_frozen(struct workspace *space, __u64 is_interpreted)
     if (!find_context(space, &at))
         return STACK_STEP_LOST;
 
-    __u64 link = at.walk->bp;
+    __u64 link = at.walk->fp;
     __u64 sp;
     __u64 end;
 

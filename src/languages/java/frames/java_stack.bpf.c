@@ -48,21 +48,21 @@ static __always_inline __u64 section(__u64 blob, struct java_section place)
     return java_section_address(blob, place.base, place.distance);
 }
 
-static __always_inline __u64 go_to_caller(struct stack_walk *walk, __u64 pc, __u64 sp, __u64 bp)
+static __always_inline __u64 go_to_caller(struct stack_walk *walk, __u64 pc, __u64 sp, __u64 fp)
 {
     if (pc == 0 || sp < walk->sp)
         return STACK_STEP_LOST;
     walk->pc = pc;
     walk->sp = sp;
-    walk->bp = bp;
+    walk->fp = fp;
     return STACK_STEP_UNWOUND;
 }
 
 static __always_inline __u64 leave_by_frame_pointer(struct stack_walk *walk)
 {
-    return go_to_caller(walk, read_slot(walk->bp, JAVA_FRAME_RETURN_PC),
-                        walk->bp + 2ULL * ARCH_WORD_BYTES,
-                        read_slot(walk->bp, JAVA_FRAME_CALLER_BP));
+    return go_to_caller(walk, read_slot(walk->fp, JAVA_FRAME_RETURN_PC),
+                        walk->fp + 2ULL * ARCH_WORD_BYTES,
+                        read_slot(walk->fp, JAVA_FRAME_CALLER_FP));
 }
 
 /* It is as deep as calls may go, and so makes none. */
@@ -101,7 +101,7 @@ ROUTINE java_leave_site(struct workspace *space)
         java_push_method(space, caller.method,
                          caller.bytecode ? caller.bytecode - bytecodes_of(at.jvm, caller.method)
                                          : 0);
-    return go_to_caller(at.walk, caller.pc, caller.sp, caller.bp);
+    return go_to_caller(at.walk, caller.pc, caller.sp, caller.fp);
 }
 
 ROUTINE java_leave_interpreted(struct workspace *space)
@@ -112,13 +112,13 @@ ROUTINE java_leave_interpreted(struct workspace *space)
         return STACK_STEP_LOST;
 
     struct stack_walk *walk = at.walk;
-    __u64 method = read_slot(walk->bp, JAVA_FRAME_METHOD);
-    __u64 caller_pc = read_slot(walk->bp, JAVA_FRAME_RETURN_PC);
+    __u64 method = read_slot(walk->fp, JAVA_FRAME_METHOD);
+    __u64 caller_pc = read_slot(walk->fp, JAVA_FRAME_RETURN_PC);
     __u64 bytecodes = bytecodes_of(at.jvm, method);
-    __u64 index = read_slot(walk->bp, JAVA_FRAME_BYTECODE) - bytecodes;
+    __u64 index = read_slot(walk->fp, JAVA_FRAME_BYTECODE) - bytecodes;
 
-    /* While a frame is being built, bp may still be a compiled caller's, and hold anything. */
-    if (walk->bp < walk->sp || !bytecodes || !is_in(at.jvm->code, caller_pc))
+    /* While a frame is being built, fp may still be a compiled caller's, and hold anything. */
+    if (walk->fp < walk->sp || !bytecodes || !is_in(at.jvm->code, caller_pc))
         return STACK_STEP_LOST;
     if (is_top(walk)) {
         __u64 live_index = top_register(walk, JAVA_REGISTER_BYTECODE) - bytecodes;
@@ -126,8 +126,8 @@ ROUTINE java_leave_interpreted(struct workspace *space)
         index = live_index < LARGEST_METHOD ? live_index : index;
     }
     java_push_method(space, method, index);
-    return go_to_caller(walk, caller_pc, read_slot(walk->bp, JAVA_FRAME_CALLER_SP),
-                        read_slot(walk->bp, JAVA_FRAME_CALLER_BP));
+    return go_to_caller(walk, caller_pc, read_slot(walk->fp, JAVA_FRAME_CALLER_SP),
+                        read_slot(walk->fp, JAVA_FRAME_CALLER_FP));
 }
 
 static long hop_back(__u32 turn, struct java_walk **context)
@@ -262,16 +262,16 @@ ROUTINE java_leave_sized(struct workspace *space, __u64 part)
 
     struct stack_walk *walk = at.walk;
     __u64 words = part == JAVA_PART_RETURN ? 1
-                  : part == JAVA_PART_BP
+                  : part == JAVA_PART_FP
                       ? 2
                       : read_int(at.state->blob + at.jvm->layout.blob_frame_words);
     __u64 sp = walk->sp + words * ARCH_WORD_BYTES;
     __u64 pc = read_word(sp - ARCH_WORD_BYTES);
-    bool has_bp = part == JAVA_PART_WHOLE || part == JAVA_PART_BP;
+    bool has_fp = part == JAVA_PART_WHOLE || part == JAVA_PART_FP;
 
     if (!is_in(at.jvm->code, pc))
         return STACK_STEP_LOST;
-    return go_to_caller(walk, pc, sp, has_bp ? read_word(sp - 2ULL * ARCH_WORD_BYTES) : walk->bp);
+    return go_to_caller(walk, pc, sp, has_fp ? read_word(sp - 2ULL * ARCH_WORD_BYTES) : walk->fp);
 }
 
 /* Most stubs record no size: they either push nothing, or keep a frame pointer. */
@@ -286,8 +286,8 @@ ROUTINE java_leave_unsized(struct workspace *space)
     __u64 top = read_word(walk->sp);
 
     if (walk->is_exact && is_in(at.jvm->code, top))
-        return go_to_caller(walk, top, walk->sp + ARCH_WORD_BYTES, walk->bp);
-    if (walk->bp - walk->sp > LARGEST_STUB_FRAME)
+        return go_to_caller(walk, top, walk->sp + ARCH_WORD_BYTES, walk->fp);
+    if (walk->fp - walk->sp > LARGEST_STUB_FRAME)
         return STACK_STEP_LOST;
     return leave_by_frame_pointer(walk);
 }

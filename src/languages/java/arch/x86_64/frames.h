@@ -12,8 +12,8 @@ enum {
 /* How much of a compiled frame is on the stack. */
 enum java_frame_part {
     JAVA_PART_WHOLE,
-    JAVA_PART_WITHOUT_BP, /* it has its full size, but the caller's bp is still in the register */
-    JAVA_PART_BP,         /* the return address and the caller's bp */
+    JAVA_PART_WITHOUT_FP, /* it has its full size, but the caller's fp is still in the register */
+    JAVA_PART_FP,         /* the return address and the caller's fp */
     JAVA_PART_RETURN,     /* the return address only */
     JAVA_PART_UNSURE,     /* whole, or else the return address only */
 };
@@ -26,23 +26,23 @@ enum java_frame_part {
 static inline __attribute__((always_inline)) enum java_frame_part
 java_frame_part(uint64_t code, uint8_t before, int is_in_prologue)
 {
-    const uint8_t push_bp = 0x55;
-    const uint8_t pop_bp = 0x5d;
+    const uint8_t push_fp = 0x55;
+    const uint8_t pop_fp = 0x5d;
     const uint8_t ret = 0xc3;
     uint32_t three = code & 0xffffff;
 
-    if ((uint8_t)code == pop_bp)
-        return JAVA_PART_BP;
+    if ((uint8_t)code == pop_fp)
+        return JAVA_PART_FP;
     if ((uint8_t)code == ret || three == 0xa73b49 || three == 0x673b49 ||
         ((uint16_t)code == 0x870f && (uint8_t)(code >> 48) == ret) ||
-        (before == pop_bp && (uint32_t)code == 0x08578b4d))
+        (before == pop_fp && (uint32_t)code == 0x08578b4d))
         return JAVA_PART_RETURN;
     if (!is_in_prologue)
         return JAVA_PART_WHOLE;
     if (three == 0x6c8948 || three == 0xac8948)
-        return JAVA_PART_WITHOUT_BP;
+        return JAVA_PART_WITHOUT_FP;
     if (three == 0xec8348 || three == 0xec8148 || three == 0xec8b48)
-        return before == push_bp || before == 0xec ? JAVA_PART_BP : JAVA_PART_RETURN;
+        return before == push_fp || before == 0xec ? JAVA_PART_FP : JAVA_PART_RETURN;
     /* The entry barrier of JDK 21 follows the frame: `cmp [r15+GUARD], N; jne`. */
     if (three == 0x7f8141 || ((uint16_t)code == 0x850f && before == 0))
         return JAVA_PART_WHOLE;

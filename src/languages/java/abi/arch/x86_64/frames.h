@@ -6,7 +6,7 @@
 /* Words from a frame pointer. The first two hold for C frames too. */
 enum java_frame_slot {
     JAVA_FRAME_RETURN_PC = 1,
-    JAVA_FRAME_CALLER_BP = 0,
+    JAVA_FRAME_CALLER_FP = 0,
     JAVA_FRAME_CALLER_SP = -1, /* this and the rest are in an interpreted frame only */
     JAVA_FRAME_METHOD = -3,
     JAVA_FRAME_LOCALS = -7,
@@ -19,7 +19,7 @@ static inline struct java_caller machine_caller_of_c_frame(const void *frame)
 
     return (struct java_caller){.pc = slots[JAVA_FRAME_RETURN_PC],
                                 .sp = (uintptr_t)&slots[JAVA_FRAME_RETURN_PC + 1],
-                                .bp = slots[JAVA_FRAME_CALLER_BP]};
+                                .fp = slots[JAVA_FRAME_CALLER_FP]};
 }
 
 static inline struct java_caller machine_caller_of_interpreted_frame(const void *frame,
@@ -29,7 +29,7 @@ static inline struct java_caller machine_caller_of_interpreted_frame(const void 
 
     return (struct java_caller){.pc = slots[JAVA_FRAME_RETURN_PC],
                                 .sp = slots[JAVA_FRAME_CALLER_SP],
-                                .bp = slots[JAVA_FRAME_CALLER_BP],
+                                .fp = slots[JAVA_FRAME_CALLER_FP],
                                 .method = slots[JAVA_FRAME_METHOD],
                                 .bytecode = bytecode};
 }
