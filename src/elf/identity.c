@@ -43,6 +43,16 @@ static uint64_t hash_ends(const struct elf_file *elf)
     return table_hash(ends, sizeof(ends));
 }
 
+static uint64_t hash_mapped_ends(const struct elf_file *elf)
+{
+    size_t size = MIN(elf->size, END_BYTES);
+    char ends[2][END_BYTES] = {0};
+
+    memcpy(ends[0], elf->bytes, size);
+    memcpy(ends[1], elf->bytes + elf->size - size, size);
+    return table_hash(ends, sizeof(ends));
+}
+
 void elf_identify(struct elf_file *elf)
 {
     elf->identity = file_identity_of(elf->fd, "");
@@ -83,15 +93,15 @@ void elf_keep_contents(struct elf_file *elf)
 
     if (copy == MAP_FAILED)
         return;
-    elf->has_copy = pread(elf->fd, copy, elf->size, 0) == (ssize_t)elf->size &&
-                    elf_is_current(elf) &&
-                    mremap(copy, elf->size, elf->size, MREMAP_MAYMOVE | MREMAP_FIXED,
+    memcpy(copy, elf->bytes, elf->size);
+    elf->has_copy = mremap(copy, elf->size, elf->size, MREMAP_MAYMOVE | MREMAP_FIXED,
                            (void *)(uintptr_t)elf->bytes) != MAP_FAILED;
     if (!elf->has_copy)
         munmap(copy, elf->size);
 }
 
-bool elf_has_contents(struct elf_file *elf)
+/* On overlayfs a mapping keeps them, where the descriptor moves on to the copy that was changed. */
+bool elf_has_contents(const struct elf_file *elf)
 {
-    return elf->has_copy || elf_is_current(elf);
+    return elf->fd < 0 || hash_mapped_ends(elf) == elf->ends_hash;
 }

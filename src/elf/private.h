@@ -28,6 +28,7 @@ struct elf_file {
     uint64_t ends_hash;
     bool has_copy; /* `bytes` no longer follow the file */
     bool is_held;
+    bool has_told_of_copy_up;
     uint64_t used_at_ns; /* when a sweep last found it among the modules of a process */
     Elf *handle;
     GElf_Ehdr header;

@@ -71,3 +71,8 @@ void mappings_parse(const char *text, struct arena *arena, struct mappings *out)
         line += strcspn(line, "\n");
     }
 }
+
+bool mapping_is_anonymous(const struct mapping *mapping)
+{
+    return mapping->inode == 0 || string_starts_with(mapping->path, "/anon_hugepage");
+}

@@ -5,10 +5,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/root.h"
@@ -179,6 +181,57 @@ static bool may_be_module(const struct update *update, const struct mapping *map
             string_ends_with(update->executable_path, mapping->path));
 }
 
+/*
+ * overlayfs copies a file up to change it, and then leads to the copy even from a mapping of the
+ * original. The build id in the process's memory shows that.
+ */
+static bool is_other_build(const struct process *process, const struct mapping *code,
+                           const struct elf_file *elf, uint64_t bias)
+{
+    vector_for_each(segment, &elf->segments) {
+        uint64_t address = bias + segment->p_vaddr;
+        const struct mapping *notes =
+            segment->p_type == PT_NOTE ? process_mapping_at(process, address) : NULL;
+        char bytes[128];
+        size_t size = MIN(sizeof(bytes), segment->p_filesz);
+
+        if (notes && notes->inode == code->inode && !(notes->protection & PROT_WRITE) &&
+            notes->offset + (address - notes->start) == segment->p_offset &&
+            process_read(process, address, bytes, size) &&
+            memcmp(bytes, elf->bytes + segment->p_offset, size) != 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_on_overlay(const struct elf_file *elf)
+{
+    struct statfs status;
+
+    return fstatfs(elf->fd, &status) == 0 && status.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
+/* The module that was there before the copy was made, or NULL. */
+static struct module *find_original(const struct process *process, const struct mapping *mapping,
+                                    struct elf_file *copy)
+{
+    struct module *module = process_module_at(process, mapping->start);
+    struct text path = {0};
+
+    if (module && string_equals(module->path, mapping->path) && elf_has_contents(module->elf) &&
+        !is_other_build(process, mapping, module->elf, module->bias))
+        return module;
+    text_append_escaped(&path, mapping->path, strlen(mapping->path));
+    if (!copy->has_told_of_copy_up && process->registry->notifier)
+        notice(
+            process->registry->notifier,
+            "%s has been changed since process %d loaded it, so that code has no names or probes",
+            text_string(&path), process->pid);
+    copy->has_told_of_copy_up = true;
+    text_close(&path);
+    return NULL;
+}
+
 static bool add_module(struct update *update, const struct mapping *mapping, struct error *error)
 {
     struct process *process = update->process;
@@ -195,7 +248,12 @@ static bool add_module(struct update *update, const struct mapping *mapping, str
 
     struct module *module = find_loaded(&process->modules, elf, bias);
 
-    if (!module) {
+    if (!module && mapping->inode != 0 && is_on_overlay(elf) &&
+        is_other_build(process, mapping, elf, bias)) {
+        module = find_original(process, mapping, elf);
+        if (!module || find_loaded(&update->found, module->elf, module->bias))
+            return true;
+    } else if (!module) {
         module = new_module(process, mapping, elf, bias);
         module->is_executable = !process->executable && !module->is_second_mapping &&
                                 elf_is_file(elf, &update->executable);

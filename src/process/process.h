@@ -144,6 +144,7 @@ bool process_read_string(const struct process *process, uint64_t address, char *
 /* Opens a path as the process would see it: no link or ".." leads out of its root. -1 and errno. */
 int process_open_file(const struct process *process, const char *path, int flags, mode_t mode);
 
+bool mapping_is_anonymous(const struct mapping *mapping); /* huge pages too */
 const struct mapping *process_mapping_at(const struct process *process, uint64_t address);
 struct module *process_module_at(const struct process *process, uint64_t address);
 

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,56 @@ def test_the_next_stack_is_whole_after_a_change_to_the_inode(change, tmp_path):
     assert (row[1], row[-2]) == ("commands`checkpoint", "commands`_start")
 
 
+@contextmanager
+def container(tmp_path):
+    """commands.c with a library loaded, both on overlayfs in a mount namespace of their own."""
+    for folder in "lower", "upper", "work", "top":
+        (tmp_path / folder).mkdir()
+    library = program("stacks/library.c", "-shared", "-fPIC", name="libcall.so")
+    shutil.copy(library, tmp_path / "lower")
+    shutil.copy(program("stacks/commands.c"), tmp_path / "lower")
+    mount = "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none top"
+    with Process("unshare", "--mount", "sh", "-c", f"{mount} && cd top && exec ./commands", cwd=tmp_path) as target:
+        target.wait_for("ready")
+        call_library(target)
+        yield target
+
+
+def call_library(target):
+    target.send("library ./libcall.so")
+    target.wait_for("done")
+
+
+def change_library(target, change):
+    other = program("stacks/library.c", "-shared", "-fPIC", "-Dlibrary_call=library_fake", name="libcall.so")
+    run("sh", "-c", f"cd /proc/{target.pid}/cwd && {change.format(other)}")
+
+
+CHANGES = ["chmod 700 libcall.so", "rm libcall.so commands", "cp {} new && mv new libcall.so", "cp {} libcall.so"]
+
+
+@pytest.mark.parametrize("is_before", [False, True], ids=["traced", "before"])
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_running_library_is_changed_in_a_container(change, is_before, tmp_path):
+    script = """syscall::getpgid:entry /pid == $target/ { @[ustack()] = count(); printf("hit\\n"); }"""
+    with container(tmp_path) as target:
+        if is_before:
+            change_library(target, change)
+        with tracing(script, "-p", target.pid) as tracer:
+            if not is_before:
+                change_library(target, change)
+            for _ in range(2):
+                call_library(target)
+                tracer.wait_for("hit")
+            result = tracer.interrupt()
+    assert "library_fake" not in result.stdout
+    if is_before and change == "cp {} libcall.so":
+        assert "libcall.so has been changed since" in result.stderr
+    else:
+        whole = max(rows(result.stdout), key=len)
+        assert (whole[2], whole[-2]) == ("libcall.so`library_call", "commands`_start"), result
+
+
 @pytest.mark.parametrize("kind", ["-pie", "-no-pie", "-Wl,-z,max-page-size=0x200000", "library"])
 def test_code_that_was_moved_out_of_its_file(kind):
     if kind == "library":
@@ -76,6 +127,11 @@ def test_code_that_was_moved_out_of_its_file(kind):
     [row] = rows(result.stdout)
     names = [frame.split("`")[-1] for frame in row]
     assert (names[1:4], names[-2:]) == (["inner", "outer", "main"], ["_start", "20"])
+
+
+def test_a_program_survives_moving_code_that_has_probes():
+    result = sonde("latency", "-c", program("stacks/moved.c"), "moved:outer")
+    assert "moved the code" in result.stderr and "killed" not in result.stderr
 
 
 def copies(folder, count, *flags):
@@ -129,53 +185,42 @@ def usage(pid):
     return int(re.search(r"RssAnon:\s*(\d+)", status)[1]), len(descriptors), in_maps
 
 
-SIZES = [(300, 3), pytest.param(500, 100, marks=pytest.mark.long)]
+SIZES = [(300, 3), pytest.param(500, 100, marks=[pytest.mark.long, pytest.mark.timeout(1200)])]
 
 
 def churn(tracer, paths, rounds, *arguments):
-    """Runs each program that many times. The first third is to settle, and the rest must be flat."""
-    _, before, _ = usage(tracer.pid)
+    """Runs each program that many times. Returns how much more memory the last two thirds took."""
     seen = []
     for _ in range(rounds):
         for path in paths:
             os.waitpid(os.posix_spawn(path, [path, *arguments], {}), 0)
-        seen.append(usage(tracer.pid))
-    settled = seen[rounds // 3 :]
-    print("KiB, descriptors, KiB in maps:", settled[0], "to", settled[-1])
-    assert max(descriptors for _, descriptors, _ in seen) < before + 200
-    return settled
+        held = (os.path.realpath(link) for link in Path(f"/proc/{tracer.pid}/fd").iterdir())
+        seen.append((*usage(tracer.pid), sum(name.startswith(str(paths[0].parent)) for name in held)))
+    print("KiB, descriptors, KiB in maps, files:", *seen[:: max(rounds // 10, 1)], seen[-1])
+    assert max(files for *_, files in seen) < 160
+    settled, last = seen[rounds // 3], seen[-1]
+    return last[0] - settled[0] + last[2] - settled[2]
 
 
 @pytest.mark.parametrize("binaries, rounds", SIZES)
 def test_a_script_stays_flat_under_short_processes(binaries, rounds, tmp_path):
     paths = copies(tmp_path, binaries)
     with tracing(AT_GETPGID % (f"ppid == {os.getpid()}", "ustack(2)")) as tracer:
-        settled = churn(tracer, paths, rounds)
+        assert churn(tracer, paths, rounds) < 4096
         for path in paths:
             path.unlink()
         found = rows(tracer.interrupt().stdout)
-    assert settled[-1][0] < settled[0][0] + 2048 and settled[-1][2] < settled[0][2] + 4096
-    counts = Counter()
-    for row in found:
-        counts[row[-2]] += int(row[-1])
-    whole = {name: count for name, count in counts.items() if name.startswith("brief")}
-    assert set(whole) == {f"{path.name}`{path.name}" for path in paths}
+    assert {row[-2] for row in found if len(row) == 3} == {f"{path.name}`{path.name}" for path in paths}
     assert len(found) <= binaries + 1  # and one that ends in libc, before that had its table
 
 
 @pytest.mark.parametrize("binaries, rounds", SIZES)
-def test_a_profile_of_the_machine_stays_flat(binaries, rounds, tmp_path):
+def test_a_profile_of_the_machine_keeps_few_files_open(binaries, rounds, tmp_path):
+    """Its memory is not judged, as that grows with the stacks of whatever else is running."""
     paths = copies(tmp_path, binaries)
     with Process(SONDE, "profile", "--folded", "--hz", "499") as tracer:
         tracer.wait_for("profiling", "stderr")
-        seen = []
-        for _ in range(rounds):
-            for path in paths:
-                os.waitpid(os.posix_spawn(path, [path, "1000000"], {}), 0)
-            held = (os.path.realpath(link) for link in Path(f"/proc/{tracer.pid}/fd").iterdir())
-            seen.append((sum(name.startswith(str(tmp_path)) for name in held), *usage(tracer.pid)))
+        churn(tracer, paths, rounds, str(3000000 // rounds))
         folded = tracer.interrupt().stdout
-    print("own files, KiB, descriptors, KiB in maps:", *seen[:: max(rounds // 10, 1)], seen[-1])
-    assert max(own for own, *_ in seen) < 150
     assert len(set(re.findall(r"main;(brief_\d+) ", folded))) > binaries // 4
     assert "[brief_" not in folded

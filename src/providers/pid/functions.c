@@ -76,7 +76,7 @@ bool function_is_in_file(const struct function *function, uint64_t address, stru
     const struct mapping *mapping =
         module ? process_mapping_at(module->process, module->bias + address) : NULL;
 
-    if (!mapping || (mapping->inode != 0 && !string_starts_with(mapping->path, "/anon_hugepage")))
+    if (!mapping || !mapping_is_anonymous(mapping))
         return true;
     error_set(error,
               "the process has moved the code of %s out of its file, where no uprobe sees it",

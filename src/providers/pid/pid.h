@@ -38,7 +38,12 @@ struct tracee {
     struct replay *replay;
     bool is_clean;                         /* of what a killed sonde left */
     const struct function *probed_program; /* any function of the executable that has a probe */
-    bool has_told_of_remapping;
+    struct {
+        struct links links; /* hold it where it may have moved its code */
+        uint64_t until_ns;
+        unsigned looks;
+        bool has_told;
+    } moving;
     const struct convention *convention; /* that has been prepared for it */
     unsigned prepared_generation;        /* the process's, at that time */
     bool avoids_calls;                   /* see hazard_in_calls */
@@ -247,3 +252,8 @@ int placements_compare(const void *left, const void *right); /* the later one ru
 bool placements_attach(struct pid_provider *provider, struct placements *placements,
                        struct error *error);
 void placements_close(struct pid_provider *provider);
+
+/* moved_code.c. Check after each refresh of the process, before its threads are released. */
+bool moved_code_await(struct pid_provider *provider, struct tracee *tracee, struct error *error);
+void moved_code_check(struct pid_provider *provider, struct tracee *tracee);
+void moved_code_stop(struct tracee *tracee);

@@ -202,6 +202,9 @@ static bool pid_start(void *self, struct error *error)
             return false;
     if (!place_new_probes(provider, error))
         return false;
+    vector_for_each(tracee, &provider->tracees)
+        if (!moved_code_await(provider, *tracee, error))
+            return false;
     provider->has_started = true;
     return watch_start(provider->watch, error);
 }
@@ -225,22 +228,6 @@ static void bind_probes(struct pid_provider *provider)
     provider->unbound.count = kept;
 }
 
-static void check_for_remapping(struct pid_provider *provider)
-{
-    vector_for_each(each, &provider->tracees) {
-        struct tracee *tracee = *each;
-        struct error error;
-
-        if (tracee->has_told_of_remapping || !tracee->probed_program ||
-            function_is_in_file(tracee->probed_program, tracee->probed_program->range.start,
-                                &error))
-            continue;
-        tracee->has_told_of_remapping = true;
-        notice(provider->host->notifier, "%s%s%s", error.message, *error.fix ? "; " : "",
-               error.fix);
-    }
-}
-
 static bool pid_refresh(void *self, bool *changed, struct error *error)
 {
     struct pid_provider *provider = self;
@@ -252,7 +239,8 @@ static bool pid_refresh(void *self, bool *changed, struct error *error)
             return false;
         if (provider->unbound.count == 0)
             uprobe_close_in_background(&provider->hold_points);
-        check_for_remapping(provider);
+        vector_for_each(tracee, &provider->tracees)
+            moved_code_check(provider, *tracee);
     }
     vector_for_each(tracee, &provider->tracees)
         exits_forget_unmapped(provider, *tracee);
@@ -302,6 +290,7 @@ static void pid_stop(void *self)
     provider->hold_points.count = 0;
     watch_stop(provider->watch);
     vector_for_each(tracee, &provider->tracees) {
+        moved_code_stop(*tracee);
         detours_undo(provider, *tracee);
         replay_stop((*tracee)->replay);
     }
