@@ -68,3 +68,8 @@ bool error_prefix(struct error *error, const char *format, ...)
     va_end(arguments);
     return false;
 }
+
+bool error_has_tag(const struct error *error, const char *tag)
+{
+    return error->tag && strcmp(error->tag, tag) == 0;
+}

@@ -30,3 +30,5 @@ bool error_set_errno(struct error *error, const char *format, ...) PRINTF_LIKE(2
 /* These add to an error that is already set. */
 bool error_fix(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 bool error_prefix(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
+
+bool error_has_tag(const struct error *error, const char *tag);

@@ -11,8 +11,12 @@
 
 #include "base/file.h"
 #include "base/kernel_features.h"
+#include "inject/ptracer.h"
 #include "providers/dtrace.h"
+#include "providers/uprobe/descriptors.h"
 #include "providers/uprobe/listener.h"
+#include "providers/uprobe/uprobe.h"
+#include "providers/uprobe/watch.h"
 
 enum {
     MOST_SKIPS_NAMED = 20,
@@ -240,7 +244,9 @@ bool attach_round(struct session *session, struct error *error)
     vector_for_each(open, &session->catalog.providers)
         if (open->provider->start && !open->provider->start(open->self, error))
             return false;
-    return hosting_start_stacks(session, error);
+    vector_for_each(stand_in, &session->targets.stand_ins)
+        stand_in->has_new_code = false;
+    return hosting_start_stacks(session, error) && watch_release(session->host.code_watch, error);
 }
 
 int attach_load_hidden(struct session *session, const struct firing *firing,
@@ -257,14 +263,59 @@ int attach_load_hidden(struct session *session, const struct firing *firing,
     return loader_load(session, program, 0, error) ? program->fd : -1;
 }
 
+static void forget_probes(struct session *session, struct program *program, pid_t pid)
+{
+    struct error ignored;
+    size_t kept = 0;
+
+    vector_for_each(probe, &program->probes) {
+        if ((*probe)->pid != pid)
+            program->probes.items[kept++] = *probe;
+        else if (program->uses_probe_names)
+            bpf_map_delete_elem(codegen_map(session->generator, "probe_names", &ignored),
+                                &(*probe)->id);
+    }
+    program->probes.count = kept;
+}
+
+void attach_forget(struct session *session, const struct process *process, bool waits)
+{
+    struct links links = {0};
+
+    vector_for_each(item, &session->programs) {
+        struct program *program = *item;
+
+        if (program->probes.count == 0 || !program->probes.items[0]->provider->forget)
+            continue;
+        descriptors_take(&program->links, process->pid, &links);
+        /* Hits that are yet to be replayed need their names. */
+        if (!options_given(&session->options, "fastprobes"))
+            forget_probes(session, program, process->pid);
+    }
+    watch_forget(session->host.code_watch, process->pid, &links);
+    vector_for_each(open, &session->catalog.providers)
+        if (open->provider->forget)
+            open->provider->forget(open->self, process);
+    if (waits) {
+        link_closer_start(&session->closer, &links);
+        link_closer_finish(&session->closer);
+    }
+    uprobe_close_in_background(&links);
+    vector_close(&links);
+}
+
 void attach_undo(struct session *session)
 {
     listener_stop(&session->host);
+    session->is_stopping = true;
+    if (session->has_started)
+        ptracer_let_all_go(session->host.ptracer); /* providers may have to stop them */
     if (session->has_started)
         vector_for_each(open, &session->catalog.providers)
             if (open->provider->stop)
                 open->provider->stop(open->self);
     session->has_started = false;
+    watch_stop(session->host.code_watch);
     vector_for_each(program, &session->programs) {
         vector_for_each(link, &(*program)->links)
             vector_push(&session->hidden_links, *link);

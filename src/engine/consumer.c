@@ -246,7 +246,10 @@ bool consumer_consume(struct session *session, struct error *error)
     if (ring_peek(ring))
         stacks_refresh(session->host.stacks);
     while (!is_backed_up(session) && (record = ring_take(ring))) {
+        const struct probe *probe = catalog_probe(&session->catalog, record->probe_id);
+
         session->consumer.record_count++;
+        session->consumer.has_heard_process |= probe && probe->pid;
         if (session->options.buffer_policy != POLICY_SWITCH && record->kind != RECORD_FAULT)
             hold(session, record);
         else if (!dispatch(session, record, ring_peek(ring), error))

@@ -31,6 +31,7 @@ struct consumer {
     unsigned flow_depth;
     struct record_header previous;
     uint64_t record_count;
+    bool has_heard_process; /* a probe that belongs to one has made a record */
 };
 
 void consumer_open(struct session *session);

@@ -5,6 +5,7 @@
  *     hosting.c   what providers and the generator ask for
  *     compile.c   parsing and checking
  *     matching.c  from descriptions to probes
+ *     targets.c   the processes
  *     attach.c    grouping sites into programs, which loader.c loads
  *     run.c       BEGIN, the loop, END
  *     consumer.c  records, whose actions are in actions.c
@@ -69,6 +70,7 @@ struct session {
     int events_fd;  /* the loop's epoll, which holds the next */
     int watched_fd; /* an epoll of what providers and commands watch */
 
+    struct targets targets;
     struct catalog catalog;
     struct btf *kernel_btf;
     struct table constants;
@@ -132,6 +134,12 @@ bool attach_round(struct session *session, struct error *error);
 bool attach_support(struct session *session, struct error *error);
 int attach_load_hidden(struct session *session, const struct firing *firing,
                        const struct firing_part *parts, size_t part_count, struct error *error);
+
+/* Closes the probes of a process, which providers then forget. */
+void attach_forget(struct session *session, const struct process *process, bool waits);
+
+/* Has providers look for news, and attaches what is new. A failure ends the run. */
+void session_refresh(struct session *session);
 
 /* Stops the providers, and starts closing the links. Calling it again does nothing. */
 void attach_undo(struct session *session);

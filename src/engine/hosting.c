@@ -8,6 +8,7 @@
 #include "base/kernel_features.h"
 #include "inject/ptracer.h"
 #include "languages/language.h"
+#include "providers/uprobe/watch.h"
 
 static struct session *session_of(struct host *host)
 {
@@ -174,6 +175,7 @@ void hosting_open(struct session *session)
     host->follower = follower_open(host->processes);
     host->ptracer = ptracer_open(host->follower, host->notifier);
     processes_set_notifier(host->processes, host->notifier);
+    host->code_watch = watch_open(host);
     host->stacks = stacks_open(host->processes, host->kernel_symbols, host->notifier);
     for_each_language(language)
         if (language->frames)

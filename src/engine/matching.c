@@ -2,7 +2,11 @@
 #include "engine/engine.h"
 
 #include <stddef.h>
+#include <stdio.h>
 #include <string.h>
+
+#include "languages/language.h"
+#include "providers/uprobe/watch.h"
 
 struct enabling *matching_enabling(struct session *session, uint32_t probe_id)
 {
@@ -27,6 +31,14 @@ static bool is_exact(const struct description *description, const struct probe *
                                (!glob_is_pattern(pattern->function) || !probe->function[0]));
 }
 
+static bool is_stand_in(const struct session *session, pid_t pid)
+{
+    vector_for_each(stand_in, &session->targets.stand_ins)
+        if (stand_in->followed->pid == pid)
+            return true;
+    return false;
+}
+
 static void enable(struct session *session, const struct clause *clause,
                    const struct description *description, struct probe *probe)
 {
@@ -46,7 +58,70 @@ static void enable(struct session *session, const struct clause *clause,
     if (enabling->clauses.count == 0)
         vector_push(&session->enabled, probe);
     vector_push_in(&session->arena, &enabling->clauses, clause->index);
-    enabling->is_named_exactly |= is_exact(description, probe);
+    enabling->is_named_exactly |= is_exact(description, probe) && !is_stand_in(session, probe->pid);
+}
+
+/* How much of the provider's name comes before this process's id; 0 if it does not end in that. */
+static int stem_length(const struct description *description, pid_t pid)
+{
+    const char *name = description->id ? "" : description->pattern.provider;
+    char digits[16];
+    int length = snprintf(digits, sizeof(digits), "%d", pid);
+
+    return string_ends_with(name, digits) ? (int)strlen(name) - length : 0;
+}
+
+/* A language's provider loads an agent, which forks inherit. Others are matched once. */
+static bool is_due_for(const struct stand_in *stand_in, const char *provider_name)
+{
+    for_each_language(language)
+        if (language != &native_language && language->provider &&
+            string_starts_with(provider_name, language->provider->name))
+            return stand_in->may_take_agent && language->recognize(stand_in->followed->process);
+    return stand_in->has_new_code;
+}
+
+/* Matches it also in the first target's stand-ins. A refusal stands only if they have nothing. */
+static bool match_everywhere(struct session *session, const struct description *description,
+                             struct probes *out, bool *may_wait, struct error *error)
+{
+    const struct host_targets *targets = &session->host.targets;
+    int stem = targets->count ? stem_length(description, targets->items[0].pid) : 0;
+    bool ok = catalog_match(&session->catalog, description, out, error);
+    struct description copy = *description;
+    struct text name = {0};
+    struct error ignored;
+
+    if (may_wait)
+        *may_wait = ok && catalog_may_match_later(&session->catalog, &description->pattern);
+    for (size_t i = 0; stem > 0 && i < session->targets.stand_ins.count; i++) {
+        struct stand_in *stand_in = &session->targets.stand_ins.items[i];
+        size_t before = out->count;
+
+        text_truncate(&name, 0);
+        text_printf(&name, "%.*s%d", stem, description->pattern.provider, stand_in->followed->pid);
+        copy.pattern.provider = name.bytes;
+        if (!is_due_for(stand_in, name.bytes) ||
+            !catalog_match(&session->catalog, &copy, out, &ignored))
+            continue;
+        ok = true;
+        session->targets.late_count += stand_in->is_late && out->count > before;
+        stand_in->is_late &= out->count == before;
+        if (may_wait)
+            *may_wait |= catalog_may_match_later(&session->catalog, &copy.pattern);
+    }
+    text_close(&name);
+    return ok;
+}
+
+/* Then the program that it is meant for is yet to come, and will be held when it does. */
+static bool names_launcher(const struct session *session, const struct description *description)
+{
+    vector_for_each(target, &session->host.follower->targets)
+        if ((*target)->is_launcher && (*target)->is_traced && !session->host.is_listing &&
+            stem_length(description, (*target)->pid) > 0)
+            return true;
+    return false;
 }
 
 enum purpose {
@@ -60,15 +135,19 @@ static bool match(struct session *session, const struct clause *clause,
                   struct error *error)
 {
     size_t first = out->count;
+    bool is_early = purpose != MATCH_NOW && names_launcher(session, description);
+    bool may_wait = false;
 
-    if (!catalog_match(&session->catalog, description, out, error)) {
-        error->tag = error->tag ? error->tag : "D_PDESC_ZERO";
+    if (!match_everywhere(session, description, out, purpose == MATCH_NOW ? NULL : &may_wait,
+                          error) &&
+        (!is_early || error->tag)) {
+        if (!error->tag && purpose == MATCH_AND_ENABLE)
+            error->tag = "D_PDESC_ZERO";
         return place_mark(description->place, error);
     }
     for (size_t i = first; i < out->count && purpose == MATCH_AND_ENABLE; i++)
         enable(session, clause, description, out->items[i]);
-    if (out->count > first || session->options.allows_no_match ||
-        (purpose != MATCH_NOW && catalog_may_match_later(&session->catalog, &description->pattern)))
+    if (out->count > first || session->options.allows_no_match || may_wait || is_early)
         return true;
     return catalog_refuse(&session->catalog, description, error);
 }
@@ -125,6 +204,7 @@ bool matching_enable(struct session *session, struct error *error)
     struct probes found = {0};
     bool matched = true;
 
+    watch_reset(session->host.code_watch);
     for (size_t i = 0; i < session->script->clauses.count && matched; i++) {
         found.count = 0;
         matched = match_clause(session, session->script->clauses.items[i], MATCH_AND_ENABLE, &found,
@@ -143,7 +223,7 @@ void matching_repeat(struct session *session)
         vector_for_each(description, &(*clause)->descriptions) {
             found.count = 0;
             /* A refusal now is of a target that has gone, or of one that was let pass before. */
-            if (!catalog_match(&session->catalog, description, &found, &ignored))
+            if (!match_everywhere(session, description, &found, NULL, &ignored))
                 continue;
             vector_for_each(probe, &found)
                 enable(session, *clause, description, *probe);

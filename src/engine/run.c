@@ -12,9 +12,9 @@
 #include "base/clock.h"
 #include "elf/debuginfod.h"
 #include "engine/interrupts.h"
-#include "process/follower.h"
 #include "providers/dtrace.h"
 #include "providers/uprobe/listener.h"
+#include "providers/uprobe/watch.h"
 
 enum {
     SHORTEST_NAP_MS = 1,
@@ -42,22 +42,24 @@ static struct map *engine_map(struct session *session, const char *name, struct 
 
 static bool refresh_providers(struct session *session, struct error *error)
 {
-    bool has_changed = false;
+    bool *has_changed = &session->targets.has_new_code;
 
+    watch_listen(session->host.code_watch);
     vector_for_each(open, &session->catalog.providers) {
         bool changed = false;
 
         if (open->provider->refresh && !open->provider->refresh(open->self, &changed, error))
             return false;
-        has_changed |= changed;
+        *has_changed |= changed;
     }
-    if (!has_changed)
-        return true;
+    if (!*has_changed)
+        return watch_release(session->host.code_watch, error);
+    *has_changed = false;
     matching_repeat(session);
     return attach_round(session, error);
 }
 
-static void refresh(struct session *session)
+void session_refresh(struct session *session)
 {
     stacks_refresh(session->host.stacks);
     if (!session->has_started || session->is_refreshing || session->has_failed)
@@ -72,7 +74,7 @@ static void refresh_if_wanted(void *context)
     struct session *session = context;
 
     if (poll(&(struct pollfd){.fd = session->watched_fd, .events = POLLIN}, 1, 0) > 0)
-        refresh(session);
+        session_refresh(session);
 }
 
 static void catch_up(void *context)
@@ -156,6 +158,7 @@ bool session_start(struct session *session, const struct session_hooks *hooks, s
     debuginfod_forbid_waiting(&session->host);
     if (!session->has_clauses)
         return true;
+    targets_start(session);
     if (!open_shared(session, error) || !overhead_open(session, error) ||
         !attach_round(session, error))
         return false;
@@ -241,7 +244,7 @@ static bool turn(struct session *session, struct schedule *schedule, struct erro
     targets_turn(session);
     if (is_due(&schedule->refresh_ns, refresh_period_ns, now_ns) || was_woken ||
         session->is_stopping)
-        refresh(session);
+        session_refresh(session);
     if ((hooks->turn && !hooks->turn(hooks->context, error)) ||
         (session->has_clauses && !serve_script(session, schedule, now_ns, error)))
         return false;
@@ -318,6 +321,7 @@ static bool finish(struct session *session, struct error *error)
         !consumer_finish(session, error) || !aggregator_drain(&session->aggregator, error))
         return false;
     losses_report(session, true);
+    targets_report(session);
     session_flush(session);
     return output_check(&session->output, error);
 }
@@ -331,7 +335,7 @@ bool session_run(struct session *session, struct error *error)
 
     bool succeeded = loop(session, error);
 
-    follower_hurry(session->host.follower, 0);
+    follower_hurry(session->host.follower);
     targets_turn(session);
     session->is_stopping = true;
     succeeded = succeeded && (!hooks->ending || hooks->ending(hooks->context, error));

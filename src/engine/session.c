@@ -13,6 +13,7 @@
 #include "elf/debuginfod.h"
 #include "engine/interrupts.h"
 #include "inject/ptracer.h"
+#include "providers/uprobe/watch.h"
 
 static void deliver_delayed(struct session *session)
 {
@@ -147,6 +148,7 @@ void session_close(struct session *session)
         output_check(&session->output, session->settings.output_error);
     link_closer_finish(&session->closer);
     catalog_close(&session->catalog);
+    watch_close(session->host.code_watch);
     targets_close(session);
     deliver_delayed(session);
 

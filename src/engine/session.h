@@ -26,6 +26,7 @@
 #include "report/value.h"
 
 struct options;
+struct process;
 struct session;
 
 struct pids {
@@ -35,6 +36,7 @@ struct pids {
 /* What a run waits for. Which descendants are found is up to follower_widen. */
 enum session_following {
     FOLLOWING_TARGETS, /* it ends with them */
+    FOLLOWING_WORKERS, /* with their last worker, and a description of $target means workers too */
     FOLLOWING_FAMILY,  /* it ends with the last related process, so it outlasts daemon() */
     FOLLOWING_HELD, /* the same, and commands are followed with HOLD_FOREVER and get time to end */
 };
@@ -105,6 +107,12 @@ struct session_hooks {
 
 /* From here on SIGINT, SIGTERM and SIGHUP end the run instead of the process. */
 struct session *session_open(const struct session_settings *settings, struct error *error);
+
+/*
+ * Before session_start: lets the commands run until a process of theirs has a new program, and
+ * holds it there. NULL if the run is over first. `reminder` is told once, if it takes long.
+ */
+struct process *session_await_program(struct session *session, const char *reminder);
 
 bool session_compile(struct session *session, const struct session_script *script,
                      struct error *error);

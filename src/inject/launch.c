@@ -311,6 +311,7 @@ void launch_close(struct launch *launch)
     pid_t waited;
 
     if (launch->is_held) {
+        ptrace(PTRACE_SETOPTIONS, launch->pid, NULL, NULL); /* or it might stop at its exit */
         kill(launch->pid, SIGKILL);
         do
             waited = waitpid(launch->pid, &status, __WALL);

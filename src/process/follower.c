@@ -23,7 +23,8 @@
 
 enum {
     REST_PER_LOOK = 200, /* times what looking took, which grows with processes and threads */
-    NEW_IMAGE = 1,       /* an exec is under way */
+    SETSID_PATIENCE_MS = 100,
+    NEW_IMAGE = 1, /* an exec is under way */
 };
 
 #define TELL(follower, about, event, ...)                                                   \
@@ -65,18 +66,16 @@ void follower_listen(struct follower *follower, const struct follower_listener *
     vector_push(&follower->listeners, *listener);
 }
 
+void follower_unlisten(struct follower *follower, const void *context)
+{
+    vector_for_each(listener, &follower->listeners)
+        if (listener->context == context)
+            *listener = (struct follower_listener){0};
+}
+
 struct followed *follower_find(const struct follower *follower, pid_t pid)
 {
     return table_get(&follower->by_pid, &pid, sizeof(pid));
-}
-
-size_t follower_count_related(const struct follower *follower)
-{
-    size_t count = 0;
-
-    vector_for_each(followed, &follower->all)
-        count += (*followed)->is_related;
-    return count;
 }
 
 static void look_soon(struct followed *followed)
@@ -85,13 +84,11 @@ static void look_soon(struct followed *followed)
     followed->rest_ns = SHORTEST_REST_NS;
 }
 
-void follower_hurry(struct follower *follower, pid_t pid)
+void follower_hurry(struct follower *follower)
 {
     vector_for_each(followed, &follower->all)
-        if (pid == 0 || (*followed)->pid == pid)
-            (*followed)->next_look_ns = 0;
-    if (pid == 0)
-        follower->next_search_ns = 0;
+        (*followed)->next_look_ns = 0;
+    follower->next_search_ns = 0;
 }
 
 static void note_program(struct followed *followed)
@@ -154,6 +151,7 @@ struct followed *follower_add_target(struct follower *follower, pid_t pid, struc
     target->is_target = target->is_related = target->is_worker = true;
     target->is_launcher = program_is_launcher(process);
     target->pidfd = pidfd;
+    target->session_id = getsid(pid);
     epoll_ctl(follower->epoll_fd, EPOLL_CTL_ADD, pidfd,
               &(struct epoll_event){EPOLLIN | EPOLLONESHOT, {.u32 = (uint32_t)pid}});
     vector_push(&follower->targets, target);
@@ -246,6 +244,36 @@ static void read_wait_status(struct followed *command)
         command->wait_status = info.si_status | (info.si_code == CLD_DUMPED ? WCOREFLAG : 0);
 }
 
+/* A daemon is the one fork that a process leaves behind, and starts a session of its own. */
+static struct followed *find_heir(const struct follower *follower, const struct followed *dead)
+{
+    struct followed *orphan = NULL;
+    size_t count = 0;
+
+    vector_for_each(item, &follower->all) {
+        if ((*item)->is_worker && (*item)->is_fork && (*item)->process && !(*item)->is_heir &&
+            !follower_find(follower, (*item)->parent) && process_is_alive((*item)->process)) {
+            orphan = *item;
+            count++;
+        }
+    }
+    for (int naps = 0; count == 1 && naps < SETSID_PATIENCE_MS; naps++) {
+        pid_t session_id = getsid(orphan->pid);
+
+        /* One that is traced may be waiting for sonde, and not get that far meanwhile. */
+        if (orphan->is_traced && session_id == dead->session_id &&
+            !program_calls(orphan->process, "daemon") && !program_calls(orphan->process, "setsid"))
+            return NULL;
+        if (session_id != dead->session_id || orphan->is_traced) {
+            orphan->session_id = dead->session_id;
+            orphan->is_heir = session_id > 0;
+            return orphan->is_heir ? orphan : NULL;
+        }
+        clock_sleep_ns(NS_PER_MS);
+    }
+    return NULL;
+}
+
 void follower_note_exited(struct follower *follower, struct followed *followed)
 {
     if (followed->is_command)
@@ -254,7 +282,10 @@ void follower_note_exited(struct follower *follower, struct followed *followed)
     followed->is_held = followed->is_traced = false;
     vector_remove(&follower->all, followed);
     table_remove(&follower->by_pid, &followed->pid, sizeof(followed->pid));
+    if (followed->is_target || followed->is_heir)
+        followed->heir = find_heir(follower, followed);
     TELL(follower, followed, exited, followed);
+    followed->heir = NULL;
     if (!followed->is_target) {
         process_release(followed->process);
         free(followed);
@@ -287,13 +318,14 @@ static void find_old_child(struct follower *follower, struct followed *parent, p
         TELL(follower, child, executed, child, NULL);
 }
 
-static void find_stranger(struct follower *follower, pid_t pid)
+/* One without a program is a kernel thread, unless it is in the middle of an exec. */
+static void find_stranger(struct follower *follower, pid_t pid, bool is_starting)
 {
     struct error ignored;
     struct process *process = processes_get(follower->processes, pid, &ignored);
 
     process_release(process);
-    if (process && process->executable) {
+    if (process && (process->executable || is_starting)) {
         struct followed *stranger = follower_add(follower, process);
 
         stranger->image = stranger->image ?: NEW_IMAGE;
@@ -337,7 +369,7 @@ static void search_proc(struct follower *follower, bool is_first)
         process_list_all(&pids);
     vector_for_each(pid, &pids)
         if (is_unknown(follower, *pid))
-            find_stranger(follower, *pid);
+            find_stranger(follower, *pid, false);
     vector_close(&pids);
 
     uint64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
@@ -374,7 +406,7 @@ static void on_task_event(struct follower *follower, const struct task_event *ev
             followed->image = NEW_IMAGE;
         look_soon(followed);
     } else if (event->kind == TASK_EXECUTED && (follower->scope & FOLLOW_MACHINE)) {
-        find_stranger(follower, event->pid);
+        find_stranger(follower, event->pid, true);
     }
 }
 
@@ -414,6 +446,24 @@ static void look_at(struct follower *follower, struct followed *followed, uint64
     followed->next_look_ns = now_ns + followed->rest_ns;
 }
 
+static void tell_if_remapped(struct follower *follower, struct followed *followed)
+{
+    if (followed->generation == followed->process->generation)
+        return;
+    followed->generation = followed->process->generation;
+    TELL(follower, followed, remapped, followed);
+}
+
+void follower_look(struct follower *follower, pid_t pid)
+{
+    struct followed *followed = follower_find(follower, pid);
+
+    if (followed && followed->process) {
+        look_at(follower, followed, clock_now_ns());
+        tell_if_remapped(follower, followed);
+    }
+}
+
 static void mark_gone(struct follower *follower, uint64_t now_ns)
 {
     struct epoll_event ready[64];
@@ -448,9 +498,7 @@ void follower_turn(struct follower *follower)
         }
         if (followed->process && now_ns >= followed->next_look_ns)
             look_at(follower, followed, now_ns);
-        if (followed->process && followed->generation != followed->process->generation) {
-            followed->generation = followed->process->generation;
-            TELL(follower, followed, remapped, followed);
-        }
+        if (followed->process)
+            tell_if_remapped(follower, followed);
     }
 }

@@ -37,9 +37,12 @@ struct followed {
     bool is_launcher; /* its program is there to start another: a shell, env, nice and the like */
     bool is_held;     /* it has its libraries, but has run no code of its program */
     bool is_traced;   /* by the ptracer, which tells of it meanwhile */
+    bool is_heir;     /* the daemon that a target, or another heir, became */
     bool has_exited;
     bool has_lost_first_thread; /* which, after an exec by another, is not the one that it was */
     int wait_status;            /* of a command that has exited */
+
+    struct followed *heir; /* during `exited` */
 
     /* Listeners may set these. */
     bool watches_modules;   /* look for `remapped`, and don't only pass on what others have found */
@@ -54,7 +57,8 @@ struct followed {
     uint64_t rest_ns;
     unsigned generation;
     bool is_gone;
-    int pidfd; /* of a target */
+    pid_t session_id; /* of a target, which its heirs have left */
+    int pidfd;        /* of a target */
 };
 
 struct followed_list {
@@ -116,6 +120,7 @@ void follower_close(struct follower *follower);
 
 /* The listener is copied. It hears of nothing that has happened already. */
 void follower_listen(struct follower *follower, const struct follower_listener *listener);
+void follower_unlisten(struct follower *follower, const void *context);
 
 /* Neither tells the listeners. Without follower_widen, only the process itself is followed. */
 struct followed *follower_add_target(struct follower *follower, pid_t pid, struct error *error);
@@ -127,14 +132,14 @@ void follower_widen(struct follower *follower, enum follower_scope scope);
 /* NULL once it has exited. */
 struct followed *follower_find(const struct follower *follower, pid_t pid);
 
-/* How many related processes have not exited. */
-size_t follower_count_related(const struct follower *follower);
-
 /* Tells what has happened, without waiting. Call it many times a second. */
 void follower_turn(struct follower *follower);
 
-/* Makes the next turn look at this process, or with 0 at everything, however lately it has. */
-void follower_hurry(struct follower *follower, pid_t pid);
+/* Makes the next turn look at everything, however lately it has. */
+void follower_hurry(struct follower *follower);
+
+/* Tells now whether this process has a new program or other modules. A listener may call it. */
+void follower_look(struct follower *follower, pid_t pid);
 
 /* For the ptracer, which sees these happen. Each tells the listeners. */
 struct followed *follower_note_fork(struct follower *follower, struct followed *parent, pid_t pid,

@@ -25,6 +25,7 @@ struct ptracer;
 struct script;
 struct stacks;
 struct types;
+struct watch;
 
 /* A process named by -c or -p. */
 struct host_target {
@@ -49,6 +50,7 @@ struct host {
     struct processes *processes;
     struct follower *follower; /* of the targets, and of any process that is added to it */
     struct ptracer *ptracer;
+    struct watch *code_watch;
     struct kernel_symbols *kernel_symbols;
     struct stacks *stacks;       /* started by the engine when a program needs it */
     struct script *script;       /* NULL until a script is being compiled */

@@ -22,6 +22,7 @@
 #include "dlang/typed_argument.h"
 
 struct host; /* what the engine offers to providers: providers/host.h */
+struct process;
 struct provider;
 struct timing_function;
 
@@ -117,10 +118,16 @@ struct provider {
 
     /*
      * Called on every turn of the engine's loop, and when a descriptor given to host_watch is
-     * readable. If it sets *changed, every description is matched again, new probes are attached,
-     * and start is called.
+     * readable. If it sets *changed, or the follower has found new code, every description is
+     * matched again, new probes are attached, and start is called.
      */
     bool (*refresh)(void *self, bool *changed, struct error *);
+
+    /*
+     * For a provider whose probes are uprobes in one process. The engine has closed their links, as
+     * the process has exited or is starting afresh. A later match must give new probes.
+     */
+    void (*forget)(void *self, const struct process *);
 
     /* Runs the clauses of all firings that have happened, and that it has put off. */
     void (*catch_up)(void *self);

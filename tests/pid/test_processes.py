@@ -123,13 +123,13 @@ def test_a_deleted_program_in_other_namespaces(mode, tmp_path):
             assert tracer.read_line() == "work 37"
 
 
-def test_a_process_without_its_first_thread_is_refused():
+def test_a_process_without_its_first_thread_is_traced(mode):
     with puppet() as target:
         ask(target, "retire")
         wait_until(lambda: "zombie" in Path(f"/proc/{target.pid}/status").read_text())
-        result = sonde("-qn", "pid$target::work:entry {}", "-p", target.pid, status=1)
-        assert "first thread" in result.stderr
-        assert ask(target, "call 3") == "10"
+        with tracing(WORK, *mode, "-p", target.pid) as tracer:
+            assert ask(target, "call 3") == "10"
+            assert tracer.interrupt().stdout.split() == ["work", "10"]
 
 
 @pytest.mark.skipif(not Path("/proc/self/ns/time").exists(), reason="this kernel has no time namespaces")

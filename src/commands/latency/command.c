@@ -173,7 +173,11 @@ static bool trace(struct latency *latency, struct error *error)
     latency->start_ns = latency->last_report_ns = clock_now_ns();
     if (!session_host(session)->targets.items[0].is_command)
         announce(latency);
-    return session_run(session, error) && finish(latency, error);
+
+    bool has_run = session_run(session, error);
+    struct error later;
+
+    return finish(latency, has_run ? error : &later) && has_run;
 }
 
 static bool check_usage(struct invocation *invocation, bool has_target, struct error *error)
@@ -200,8 +204,11 @@ static bool run_with(struct latency *latency, struct invocation *invocation, str
     if (!check_usage(invocation, has_target, error))
         return false;
     invocation->session.is_listing = latency->settings->print_script;
+    invocation->session.following = FOLLOWING_WORKERS;
     if (has_target && !(latency->session = session_open(&invocation->session, error)))
         return false;
+    if (has_target)
+        subject_find_program(latency, &invocation->operands);
     vector_for_each(name, &invocation->operands)
         if (!subject_resolve(latency, *name, error))
             return false;

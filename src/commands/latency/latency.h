@@ -103,6 +103,7 @@ struct latency {
     const struct latency_settings *settings;
     const struct notifier *notifier;
     struct session *session;
+    struct process *process; /* in which names are looked up first; NULL without a target */
     struct subjects subjects;
     const char *parks_in; /* of the target's language, or NULL */
     bool watches_catches; /* the target has C++'s runtime */
@@ -140,7 +141,10 @@ static inline bool latency_lists_calls(const struct latency_settings *settings)
            (settings->slower_than_ns && !latency_wants_periods(settings));
 }
 
-/* subject.c. Without a session, a name's form alone decides its language. */
+/* subject.c. Sets `process`, for which a launcher may have to run until it starts the program. */
+void subject_find_program(struct latency *latency, const struct strings *names);
+
+/* Without a session, a name's form alone decides its language. */
 bool subject_resolve(struct latency *latency, const char *name, struct error *error);
 void subject_explain_missing(struct latency *latency); /* with the nearest names, if any */
 

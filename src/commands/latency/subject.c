@@ -4,7 +4,7 @@
 
 #include "commands/latency/latency.h"
 #include "elf/debug_info.h"
-#include "process/process.h"
+#include "process/follower.h"
 
 enum {
     FALLBACKS_NAMED = 5,
@@ -40,18 +40,10 @@ static const char *spell(struct arena *arena, const struct language *language, c
     return part;
 }
 
-static struct process *first_target(struct latency *latency)
-{
-    struct host *host = latency->session ? session_host(latency->session) : NULL;
-    struct error ignored;
-
-    return host ? processes_get(host->processes, host->targets.items[0].pid, &ignored) : NULL;
-}
-
 /* What the name may mean in this process, the likeliest first. */
 static struct candidates interpret(struct latency *latency, const char *name)
 {
-    struct process *process = first_target(latency);
+    struct process *process = latency->process;
     struct arena *arena = &latency->arena;
     struct candidates out = {0};
     struct function_name parts;
@@ -94,6 +86,45 @@ static bool matches(struct latency *latency, const struct subject *subject, bool
     return ok;
 }
 
+/* A module is waited for wherever it turns up, and a runtime has loaded nothing yet. */
+static bool is_in_program(struct latency *latency, const struct strings *names)
+{
+    struct error ignored;
+
+    vector_for_each(name, names) {
+        struct subject likeliest = interpret(latency, *name).items[0];
+
+        if (likeliest.language != &native_language ||
+            matches(latency, &likeliest, false, &ignored) ||
+            (function_name_has_module(*name) && !latency->settings->fast))
+            return true;
+    }
+    return false;
+}
+
+void subject_find_program(struct latency *latency, const struct strings *names)
+{
+    const struct followed *target = session_host(latency->session)->follower->targets.items[0];
+    const char *reminder =
+        arena_format(&latency->arena, "no program that the command has run has %s; waiting for one",
+                     names->items[0]);
+
+    latency->process = target->process;
+    /* The launcher of -p may have started it already. */
+    vector_for_each(worker, &session_host(latency->session)->follower->all)
+        if (target->is_launcher && (*worker)->is_worker && (*worker)->process &&
+            !is_in_program(latency, names))
+            latency->process = (*worker)->process;
+    while (target->is_launcher && target->is_command && !latency->settings->print_script &&
+           !is_in_program(latency, names)) {
+        latency->process = session_await_program(latency->session, reminder);
+        if (!latency->process) {
+            latency->process = target->process;
+            return;
+        }
+    }
+}
+
 /* Appends the name that this command takes for "PROVIDER123:MODULE:FUNCTION:entry". */
 static void append_as_name(const char *probe, size_t length, struct text *out)
 {
@@ -117,7 +148,7 @@ static void reword(const char *name, struct error *error)
     for (const char *line = error->fix; (line = strstr(line, "\n  ")); line += 3)
         append_as_name(line + 3, strcspn(line + 3, "\n"), &nearest);
     error->line = 0;
-    if (strstr(error->message, "does not match any probes"))
+    if (error_has_tag(error, "D_PDESC_ZERO"))
         error_set(error, "no function matches %s", name);
     else
         error_prefix(error, "can't time %s", name);
@@ -175,7 +206,7 @@ bool subject_resolve(struct latency *latency, const char *name, struct error *er
     struct subject subject = *chosen;
     bool needs_each_call = latency_lists_calls(settings) || latency_wants_periods(settings) ||
                            latency_wants_uri(settings) || settings->print_script;
-    struct process *process = first_target(latency);
+    struct process *process = latency->process;
 
     subject.is_timed_by_agent =
         (subject.language != &native_language || (settings->fast && subject.has_matched)) &&

@@ -14,6 +14,18 @@ enum {
 DEFINE_MAP(profile_waits, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u32),
            .value_size = sizeof(struct wait), .max_entries = 1 << 17, .flags = BPF_F_NO_PREALLOC);
 
+/* The processes that the follower knows of. progenyof() loses one whose parent has exited. */
+DEFINE_MAP(profile_followed, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u32),
+           .value_size = sizeof(__u8), .max_entries = 1 << 15, .flags = BPF_F_NO_PREALLOC);
+
+ROUTINE profile_is_followed(struct workspace *space, __u64 pid)
+{
+    __u32 key = pid;
+
+    (void)space;
+    return bpf_map_lookup_elem(&profile_followed, &key) != NULL;
+}
+
 ROUTINE profile_name_word(struct workspace *space, __u64 index)
 {
     __u64 task = bpf_get_current_task();

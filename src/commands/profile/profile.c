@@ -161,11 +161,14 @@ static bool run(struct invocation *invocation, struct error *error)
 
     if (!check_settings(invocation, error))
         return false;
+    invocation->session.following = FOLLOWING_FAMILY;
 
     struct session *session = session_open(&invocation->session, error);
-    bool succeeded = session && sampler_run(session, &settings->sampling, &profile, error) &&
-                     report(invocation, session, &profile, error);
+    bool succeeded = session && sampler_run(session, &settings->sampling, &profile, error);
+    struct error later;
 
+    if (profile.duration_ns > 0)
+        succeeded &= report(invocation, session, &profile, succeeded ? error : &later);
     weighted_stacks_close(&profile);
     session_close(session);
     return succeeded;

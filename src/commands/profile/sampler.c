@@ -3,13 +3,12 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
 #include <bpf/bpf.h>
 
 #include "base/clock.h"
 #include "languages/language.h"
-#include "process/children.h"
+#include "process/follower.h"
 #include "report/stack_report.h"
 #include "stacks/blocked_threads.h"
 
@@ -21,6 +20,7 @@ struct sampler {
     struct host *host;
     const struct sampling *sampling;
     struct weighted_stacks *report;
+    int followed_fd;
     int waits_fd;
     uint64_t started_at_ns;
     uint64_t ended_at_ns;
@@ -28,17 +28,18 @@ struct sampler {
 };
 
 static const struct extra_subroutine subroutines[] = {
-    {"profile_name_word", 1}, {"profile_hash", 1},     {"profile_wait_begin", 3},
-    {"profile_waiter", 1},    {"profile_wait_key", 2}, {"profile_wait_length", 1},
-    {"profile_wait_end", 1},
+    {"profile_name_word", 1}, {"profile_hash", 1},        {"profile_wait_begin", 3},
+    {"profile_waiter", 1},    {"profile_wait_key", 2},    {"profile_wait_length", 1},
+    {"profile_wait_end", 1},  {"profile_is_followed", 1},
 };
 
 static void write_predicate(const struct host *host, struct text *script)
 {
     text_append_string(script, "/pid != 0 && pid != $pid");
-    for (size_t i = 0; i < host->targets.count; i++)
-        text_printf(script, "%sprogenyof(%d)", i == 0 ? " && (" : " || ",
-                    host->targets.items[i].pid);
+    if (host->targets.count > 0)
+        text_append_string(script, " && (profile_is_followed(pid)");
+    vector_for_each(target, &host->targets)
+        text_printf(script, " || progenyof(%d)", target->pid);
     text_append_string(script, host->targets.count > 0 ? ")/\n" : "/\n");
 }
 
@@ -114,27 +115,41 @@ static void add_waits_under_way(const struct sampler *sampler, struct process *p
     vector_close(&threads);
 }
 
-static void follow_family(const struct sampler *sampler, pid_t pid, bool adds_waits)
+static void on_forked(void *context, const struct followed *parent, struct followed *child)
 {
-    struct error ignored;
-    struct process *process = processes_get(sampler->host->processes, pid, &ignored);
-    struct process_ids children = {0};
+    const struct sampler *sampler = context;
 
-    if (!process || pid == getpid())
-        return;
-    stacks_follow(sampler->host->stacks, process);
-    if (adds_waits && !host_is_held(sampler->host, pid))
-        add_waits_under_way(sampler, process);
-    process_list_children(process, &children);
-    vector_for_each(child, &children)
-        follow_family(sampler, *child, adds_waits);
-    vector_close(&children);
+    (void)parent;
+    bpf_map_update_elem(sampler->followed_fd, &child->pid, &(uint8_t){1}, BPF_ANY);
 }
 
-static void follow_targets(const struct sampler *sampler, bool adds_waits)
+static void on_executed(void *context, struct followed *followed, const struct error *failure)
 {
-    vector_for_each(target, &sampler->host->targets)
-        follow_family(sampler, target->pid, adds_waits);
+    (void)failure;
+    on_forked(context, NULL, followed);
+}
+
+static void on_exited(void *context, struct followed *followed)
+{
+    bpf_map_delete_elem(((const struct sampler *)context)->followed_fd, &followed->pid);
+}
+
+static bool follow_targets(struct sampler *sampler, struct error *error)
+{
+    struct host *host = sampler->host;
+
+    if (host->targets.count == 0)
+        return true;
+    if ((sampler->followed_fd = host->map_fd(host, "profile_followed", error)) < 0)
+        return false;
+    follower_listen(host->follower,
+                    &(struct follower_listener){sampler, .forked = on_forked,
+                                                .executed = on_executed, .exited = on_exited});
+    follower_widen(host->follower, FOLLOW_DESCENDANTS);
+    vector_for_each(followed, &host->follower->all)
+        if ((*followed)->process)
+            stacks_follow(host->stacks, (*followed)->process);
+    return true;
 }
 
 /* A wait's stack is taken in the probe, whose own frames lie on top of the scheduler's. */
@@ -253,14 +268,16 @@ static bool trace(struct sampler *sampler, struct error *error)
     struct session_hooks hooks = {.context = sampler, .ending = note_end};
     struct host *host = sampler->host;
 
-    follow_targets(sampler, false);
-    if (!compile(sampler, error) || !session_start(sampler->session, &hooks, error))
+    if (!compile(sampler, error) || !follow_targets(sampler, error) ||
+        !session_start(sampler->session, &hooks, error))
         return false;
     sampler->started_at_ns = clock_now_ns();
     if (sampler->sampling->is_off_cpu) {
         if ((sampler->waits_fd = host->map_fd(host, "profile_waits", error)) < 0)
             return false;
-        follow_targets(sampler, true);
+        vector_for_each(followed, &host->follower->all)
+            if ((*followed)->is_related && (*followed)->process && !(*followed)->is_held)
+                add_waits_under_way(sampler, (*followed)->process);
     }
     if (host->targets.count == 0 || !host->targets.items[0].is_command)
         notice(host->notifier, "profiling; Ctrl-C ends it");
@@ -271,14 +288,21 @@ bool sampler_run(struct session *session, const struct sampling *sampling,
                  struct weighted_stacks *out, struct error *error)
 {
     struct sampler sampler = {session, session_host(session), sampling, out};
-    bool succeeded =
-        trace(&sampler, error) && read_uris(&sampler, error) && add_totals(&sampler, error);
+    bool has_run = trace(&sampler, error);
+    struct error later;
 
-    if (succeeded && sampling->is_off_cpu)
+    if (sampler.started_at_ns && !sampler.ended_at_ns)
+        note_end(&sampler, &later);
+
+    bool is_read = sampler.started_at_ns && read_uris(&sampler, has_run ? error : &later) &&
+                   add_totals(&sampler, has_run ? error : &later);
+
+    if (is_read && sampling->is_off_cpu)
         add_unfinished_waits(&sampler);
+    follower_unlisten(sampler.host->follower, &sampler);
     out->unit = sampling->is_off_cpu ? WEIGHT_MICROSECONDS : WEIGHT_SAMPLES;
     out->period_ns = sampling->is_off_cpu ? 0 : NS_PER_SECOND / sampling->hz;
-    out->duration_ns = sampler.ended_at_ns - sampler.started_at_ns;
+    out->duration_ns = is_read ? sampler.ended_at_ns - sampler.started_at_ns : 0;
     table_close(&sampler.uris);
-    return succeeded;
+    return has_run && is_read;
 }

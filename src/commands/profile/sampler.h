@@ -13,6 +13,6 @@ struct sampling {
     const char *uri; /* a glob, or NULL */
 };
 
-/* Sets the unit, period and duration of `out` too. */
+/* Sets the unit and period of `out` too, and its duration if it has samples, even on failure. */
 bool sampler_run(struct session *session, const struct sampling *sampling,
                  struct weighted_stacks *out, struct error *error);

@@ -210,7 +210,7 @@ bool exits_place(struct pid_provider *provider, struct placements *placements, s
 static struct tracee *tracee_of(const struct pid_provider *provider, pid_t pid)
 {
     vector_for_each(tracee, &provider->tracees)
-        if ((*tracee)->process->pid == pid)
+        if ((*tracee)->process->pid == pid && !(*tracee)->is_forgotten)
             return *tracee;
     return NULL;
 }

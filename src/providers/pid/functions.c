@@ -44,6 +44,7 @@ struct function *function_get(struct pid_provider *provider, struct tracee *trac
         return *function;
     if (!body_find_range(elf, start, &range))
         range.end = start;
+    elf_hold(elf);
     *function = ARENA_NEW(&provider->arena, struct function);
     **function = (struct function){
         tracee, elf, {start, range.end}, provider->functions.count, convention_at(elf, start)};
@@ -245,6 +246,23 @@ bool function_anchor_probe(struct pid_provider *provider, struct pid_probe *prob
     default:
         return function_check_exits(provider, probe->function, error);
     }
+}
+
+void pid_functions_forget(struct pid_provider *provider, const struct tracee *tracee)
+{
+    struct function_list own = {0};
+
+    table_for_each(entry, &provider->functions)
+        if (((const struct function *)entry->value)->tracee == tracee)
+            vector_push(&own, entry->value);
+    vector_for_each(function, &own) {
+        const uint64_t key[] = {(uintptr_t)tracee, (uintptr_t)(*function)->elf,
+                                (*function)->range.start};
+
+        function_forget_body(*function);
+        table_remove(&provider->functions, key, sizeof(key));
+    }
+    vector_close(&own);
 }
 
 void pid_functions_close(struct pid_provider *provider)

@@ -44,7 +44,7 @@ static struct tracee *find_tracee(struct pid_provider *provider, pid_t pid, stru
     struct tracee *tracee;
 
     vector_for_each(known, &provider->tracees)
-        if ((*known)->process->pid == pid)
+        if ((*known)->process->pid == pid && !(*known)->is_forgotten)
             return *known;
     process = processes_get(provider->host->processes, pid, error);
     if (!process)
@@ -88,6 +88,7 @@ static struct pid_probe *add_probe(struct search *search, const struct symbol *s
                            : kind == PROBE_RETURN ? "return"
                                                   : arena_format(arena, "%" PRIx64, offset);
 
+        elf_hold(search->module->elf);
         search->provider->return_count += kind == PROBE_RETURN;
         *probe = ARENA_NEW(arena, struct pid_probe);
         **probe = (struct pid_probe){

@@ -38,6 +38,7 @@ struct tracee {
     struct replay *replay;
     bool is_clean;                         /* of what a killed sonde left */
     const struct function *probed_program; /* any function of the executable that has a probe */
+    bool is_forgotten;                     /* and kept only for what its agents have gathered */
     struct {
         struct links links; /* hold it where it may have moved its code */
         uint64_t until_ns;
@@ -173,6 +174,7 @@ struct pid_provider {
     bool is_prepared; /* the rest is set */
     bool is_fast;
     bool has_started;
+    uint64_t next_check_ns;
     struct firing firings[FIRING_KINDS];
     VECTOR(struct foreign_entry *) foreign_entries;
     bool reads_through_stack_argument; /* some clause does, so it must stay an address */
@@ -214,6 +216,7 @@ bool function_check_exits(struct pid_provider *provider, struct function *functi
                           struct error *error);
 bool function_anchor_probe(struct pid_provider *provider, struct pid_probe *probe,
                            struct error *error);
+void pid_functions_forget(struct pid_provider *provider, const struct tracee *tracee);
 void pid_functions_close(struct pid_provider *provider);
 
 /* firings.c */

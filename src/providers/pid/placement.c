@@ -154,10 +154,10 @@ static bool attach_run(struct pid_provider *provider, const struct placement *ru
     for (size_t i = 0; i < count; i++)
         vector_push(&places, {run[i].file_offset, placement_cookie(&run[i]),
                               .probe = run[i].rank == RANK_FLUSH ? NULL : run[i].probe});
-    /* An error without errno only says that all were skipped, and each has been named. */
+    /* Each one that is skipped has been named. */
     ok = uprobe_attach(&target, &places, run->program->fd, provider->host->notifier,
                        run->program->links, error) ||
-         (error->number == 0 && !*error->fix);
+         error_has_tag(error, UPROBE_ALL_SKIPPED);
     vector_close(&places);
     return ok;
 }

@@ -1,6 +1,7 @@
 /* The pid provider: any function's entry, its return, and each of its instructions (pid.h). */
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/kernel_features.h"
 #include "base/memory.h"
 #include "providers/pid/fast/detours.h"
@@ -8,14 +9,17 @@
 #include "providers/pid/pid.h"
 #include "providers/pid/replay/replay.h"
 #include "providers/pid/user_types.h"
+#include "providers/uprobe/descriptors.h"
 #include "providers/uprobe/uprobe.h"
+
+#define CHECK_INTERVAL_NS (500 * NS_PER_MS)
 
 static void *pid_open(struct host *host)
 {
     struct pid_provider *provider = memory_alloc(sizeof(*provider));
 
     provider->host = host;
-    provider->watch = watch_open(host, REQUEST_PID_PROBES);
+    provider->watch = host->code_watch;
     return provider;
 }
 
@@ -170,7 +174,8 @@ static bool place_new_probes(struct pid_provider *provider, struct error *error)
         plan_probe(provider, *probe, &placements);
     provider->unplaced.count = 0;
     vector_for_each(tracee, &provider->tracees) {
-        detours_take_lost(*tracee, &placements);
+        if (!(*tracee)->is_forgotten)
+            detours_take_lost(*tracee, &placements);
         if (provider->has_started)
             native_timers_check(provider, *tracee);
     }
@@ -187,7 +192,8 @@ static void watch_for_whole_stacks(struct pid_provider *provider)
     vector_for_each(target, &host->targets) {
         struct process *process = processes_find(host->processes, target->pid);
 
-        if (host->wants_whole_stacks && process && kernel_has(FEATURE_UPROBES))
+        if (host->wants_whole_stacks && process && !target->has_exited &&
+            kernel_has(FEATURE_UPROBES))
             watch_process(provider->watch, process, "");
     }
 }
@@ -206,7 +212,7 @@ static bool pid_start(void *self, struct error *error)
         if (!moved_code_await(provider, *tracee, error))
             return false;
     provider->has_started = true;
-    return watch_start(provider->watch, error);
+    return true;
 }
 
 static void bind_probes(struct pid_provider *provider)
@@ -231,9 +237,10 @@ static void bind_probes(struct pid_provider *provider)
 static bool pid_refresh(void *self, bool *changed, struct error *error)
 {
     struct pid_provider *provider = self;
-    bool has_new_modules = false;
 
-    if (watch_refresh(provider->watch, &has_new_modules)) {
+    (void)changed;
+    if (watch_is_asked(provider->watch) || clock_now_ns() >= provider->next_check_ns) {
+        provider->next_check_ns = clock_now_ns() + CHECK_INTERVAL_NS;
         bind_probes(provider);
         if (!place_new_probes(provider, error))
             return false;
@@ -244,10 +251,34 @@ static bool pid_refresh(void *self, bool *changed, struct error *error)
     }
     vector_for_each(tracee, &provider->tracees)
         exits_forget_unmapped(provider, *tracee);
-    if (!has_new_modules)
-        watch_release(provider->watch);
-    *changed |= has_new_modules;
     return true;
+}
+
+static void pid_forget(void *self, const struct process *process)
+{
+    struct pid_provider *provider = self;
+    struct links hold_points = {0};
+
+    for (size_t i = provider->unbound.count; i-- > 0;)
+        if (provider->unbound.items[i]->tracee->process == process)
+            provider->unbound.items[i] = provider->unbound.items[--provider->unbound.count];
+    for (size_t i = provider->tracees.count; i-- > 0;) {
+        struct tracee *tracee = provider->tracees.items[i];
+
+        if (tracee->process != process)
+            continue;
+        tracee->is_forgotten = true;
+        moved_code_stop(tracee);
+        if (tracee->timers || tracee->replay || tracee->detours)
+            continue;
+        vector_remove(&provider->tracees, tracee);
+        pid_functions_forget(provider, tracee);
+        if (provider->pointers.count == 0) /* which are read again at the end */
+            process_release(tracee->process);
+    }
+    descriptors_take(&provider->hold_points, process->pid, &hold_points);
+    uprobe_close_in_background(&hold_points);
+    vector_close(&hold_points);
 }
 
 static void pid_catch_up(void *self)
@@ -288,7 +319,6 @@ static void pid_stop(void *self)
     vector_for_each(link, &provider->hold_points)
         provider->host->keep_link(provider->host, *link);
     provider->hold_points.count = 0;
-    watch_stop(provider->watch);
     vector_for_each(tracee, &provider->tracees) {
         moved_code_stop(*tracee);
         detours_undo(provider, *tracee);
@@ -311,7 +341,6 @@ static void pid_close(void *self)
     pointers_close(provider);
     pid_functions_close(provider);
     user_types_close(provider->types);
-    watch_close(provider->watch);
     table_close(&provider->probes);
     vector_close(&provider->unplaced);
     vector_close(&provider->unbound);
@@ -352,6 +381,7 @@ const struct provider pid_provider = {
     .time = native_timers_add,
     .start = pid_start,
     .refresh = pid_refresh,
+    .forget = pid_forget,
     .catch_up = pid_catch_up,
     .stop = pid_stop,
     .close = pid_close,

@@ -14,6 +14,17 @@ enum {
     SPARE_DESCRIPTORS = 128, /* for the rest of sonde */
 };
 
+/* By descriptor, as long-lived as the table that it describes: the process that a link is for. */
+static VECTOR(pid_t) probed_pids;
+
+static void push_link(struct links *links, int fd, pid_t pid)
+{
+    while (probed_pids.count <= (size_t)fd)
+        vector_push(&probed_pids, 0);
+    probed_pids.items[fd] = pid;
+    vector_push(links, fd);
+}
+
 static bool is_running_short(int newest_fd)
 {
     struct rlimit limit;
@@ -43,7 +54,7 @@ static int park(const int *descriptors, size_t count)
     return -1;
 }
 
-void descriptors_keep(struct links *links, int link_fd)
+void descriptors_keep(struct links *links, int link_fd, pid_t pid)
 {
     size_t count = MIN(links->count, (size_t)FILE_MOST_SENT);
 
@@ -53,8 +64,21 @@ void descriptors_keep(struct links *links, int link_fd)
         if (holder >= 0) {
             while (count-- > 0)
                 close(links->items[--links->count]);
-            vector_push(links, holder);
+            push_link(links, holder, 0);
         }
     }
-    vector_push(links, link_fd);
+    push_link(links, link_fd, pid);
+}
+
+void descriptors_take(struct links *links, pid_t pid, struct links *out)
+{
+    size_t kept = 0;
+
+    vector_for_each(link, links) {
+        if (probed_pids.items[*link] == pid)
+            vector_push(out, *link);
+        else
+            links->items[kept++] = *link;
+    }
+    links->count = kept;
 }

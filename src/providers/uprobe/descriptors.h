@@ -4,4 +4,7 @@
 #include "providers/provider.h"
 
 /* Adds a link. When descriptors run short, many of `links` are replaced by one that holds them. */
-void descriptors_keep(struct links *links, int link_fd);
+void descriptors_keep(struct links *links, int link_fd, pid_t pid);
+
+/* Moves those that probe only this process. All of `links` must have come from descriptors_keep. */
+void descriptors_take(struct links *links, pid_t pid, struct links *out);

@@ -7,9 +7,8 @@
 #include <linux/types.h>
 
 enum request_kind {
-    REQUEST_PID_PROBES,  /* libraries have changed, or a function pointer has been set */
-    REQUEST_USDT_PROBES, /* libraries have changed */
-    REQUEST_TAIL_CALL,   /* to `address`, with `count` returns of the programs in `detail` */
+    REQUEST_PROBES,    /* libraries have changed, or a function pointer has been set */
+    REQUEST_TAIL_CALL, /* to `address`, with `count` returns of the programs in `detail` */
 };
 
 /* The value of uprobe_requests. The key is the thread, and sonde answers by deleting it. */

@@ -2,8 +2,8 @@
 #include "providers/uprobe/uprobe.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -13,6 +13,7 @@
 #include "base/kernel_features.h"
 #include "base/memory.h"
 #include "base/thread.h"
+#include "process/children.h"
 #include "providers/host.h"
 #include "providers/uprobe/descriptors.h"
 #include "providers/uprobe/hazards.h"
@@ -23,7 +24,6 @@ enum {
     MULTI_FLAG_RETURN = 1,
     PERF_FLAG_RETURN = 1,
     PERF_SEMAPHORE_SHIFT = 32,
-    EXIT_PATIENCE_MS = 500, /* for a process that may be exiting as a whole */
 
     EMULATED_NS = 600,
     STEPPED_NS = 1500,
@@ -35,6 +35,7 @@ struct attachment {
     int program_fd;
     const struct notifier *notifier;
     struct links *links;
+    pid_t tid; /* a thread of the target that still has its memory */
     size_t attached;
     struct error refusal; /* why the last place was skipped */
 };
@@ -101,9 +102,9 @@ static int link_multi(const struct attachment *attachment, const struct uprobe_p
 }
 
 /* The event belongs to one thread, but its program runs for all that share the memory. */
-static int link_event(const struct attachment *attachment, const struct uprobe_place *place)
+static struct perf_event_attr describe_event(const struct uprobe_target *target,
+                                             const struct uprobe_place *place)
 {
-    const struct uprobe_target *target = attachment->target;
     struct perf_event_attr attributes = {
         .type = kernel_event_source("uprobe"),
         .config = place->semaphore_offset << PERF_SEMAPHORE_SHIFT |
@@ -112,8 +113,13 @@ static int link_event(const struct attachment *attachment, const struct uprobe_p
         .probe_offset = place->offset,
     };
 
-    return link_perf_event(attributes, target->pid ?: -1, target->pid ? -1 : 0,
-                           attachment->program_fd, place->cookie);
+    return attributes;
+}
+
+static int link_event(const struct attachment *attachment, const struct uprobe_place *place)
+{
+    return link_perf_event(describe_event(attachment->target, place), attachment->tid ?: -1,
+                           attachment->tid ? -1 : 0, attachment->program_fd, place->cookie);
 }
 
 static bool is_fault_of_place(int number)
@@ -164,6 +170,29 @@ static void keep_safe_places(struct attachment *attachment, const struct uprobe_
     }
 }
 
+/*
+ * A link puts its breakpoints in the memory of the first thread, which has none once it has exited.
+ * It does answer those that an event has put there through another thread.
+ */
+static bool place_breakpoints(const struct attachment *attachment,
+                              const struct uprobe_place *places, size_t count)
+{
+    for (size_t i = 0; i < count && uses_multi() && attachment->tid != attachment->target->pid;
+         i++) {
+        struct perf_event_attr attributes = describe_event(attachment->target, &places[i]);
+
+        attributes.size = sizeof(attributes);
+
+        int event = syscall(SYS_perf_event_open, &attributes, attachment->tid, -1, -1,
+                            PERF_FLAG_FD_CLOEXEC);
+
+        if (event < 0)
+            return false;
+        descriptors_keep(attachment->links, event, attachment->target->pid);
+    }
+    return true;
+}
+
 /* One bad place fails a whole link, so a failed range is halved until the place is found. */
 static bool attach_range(struct attachment *attachment, const struct uprobe_place *places,
                          size_t count)
@@ -173,9 +202,9 @@ static bool attach_range(struct attachment *attachment, const struct uprobe_plac
             uses_multi() ? link_multi(attachment, places, count) : link_event(attachment, places);
 
         if (link >= 0) {
-            descriptors_keep(attachment->links, link);
+            descriptors_keep(attachment->links, link, attachment->target->pid);
             attachment->attached += count;
-            return true;
+            return place_breakpoints(attachment, places, count);
         }
         if (!is_fault_of_place(errno))
             return false;
@@ -189,22 +218,31 @@ static bool attach_range(struct attachment *attachment, const struct uprobe_plac
            attach_range(attachment, places + count / 2, count - count / 2);
 }
 
-/* The kernel finds a process's memory through its first thread, and is silent if that has none. */
-static bool has_outlived_first_thread(pid_t pid)
+static bool has_memory(pid_t tid)
 {
     char byte;
-    struct iovec local = {&byte, sizeof(byte)};
-    struct iovec nowhere = {NULL, sizeof(byte)};
-    int fd;
 
-    if (pid == 0 || process_vm_readv(pid, &local, 1, &nowhere, 1, 0) >= 0 || errno != ESRCH ||
-        (fd = syscall(SYS_pidfd_open, pid, 0)) < 0)
-        return false;
+    return process_vm_readv(tid, &(struct iovec){&byte, sizeof(byte)}, 1,
+                            &(struct iovec){NULL, sizeof(byte)}, 1, 0) >= 0 ||
+           errno != ESRCH;
+}
 
-    bool is_alive = poll(&(struct pollfd){fd, POLLIN}, 1, EXIT_PATIENCE_MS) == 0;
+/* The oldest, as the likeliest to last. */
+static pid_t find_live_thread(pid_t pid)
+{
+    struct process process = {pid};
+    struct process_ids threads = {0};
+    pid_t found = pid;
 
-    close(fd);
-    return is_alive;
+    if (pid == 0 || has_memory(pid))
+        return pid;
+    snprintf(process.directory, sizeof(process.directory), "/proc/%d", pid);
+    process_list_threads(&process, &threads);
+    vector_for_each(tid, &threads)
+        if (found == pid && has_memory(*tid))
+            found = *tid;
+    vector_close(&threads);
+    return found;
 }
 
 static bool attach_places(struct attachment *attachment, const struct uprobe_places *places,
@@ -216,15 +254,19 @@ static bool attach_places(struct attachment *attachment, const struct uprobe_pla
         error_set_errno(error, "can't attach uprobes");
         return kernel_explain_refusal(error);
     }
-    return attachment->attached > 0 ||
-           error_set(error, "can't attach a uprobe: %s", attachment->refusal.message);
+    if (attachment->attached > 0)
+        return true;
+    error_set(error, "can't attach a uprobe: %s", attachment->refusal.message);
+    error->tag = UPROBE_ALL_SKIPPED;
+    return false;
 }
 
 bool uprobe_attach(const struct uprobe_target *target, const struct uprobe_places *places,
                    int program_fd, const struct notifier *notifier, struct links *out,
                    struct error *error)
 {
-    struct attachment attachment = {target, program_fd, notifier, out};
+    struct attachment attachment = {target, program_fd, notifier, out,
+                                    find_live_thread(target->pid)};
     struct uprobe_places safe = {0};
     bool ok;
 
@@ -232,11 +274,6 @@ bool uprobe_attach(const struct uprobe_target *target, const struct uprobe_place
         return true;
     if (!uses_multi() && !kernel_require(FEATURE_UPROBES, error))
         return false;
-    if (notifier && has_outlived_first_thread(target->pid)) {
-        error_set(error, "the first thread of pid %d has exited, so no uprobe would fire",
-                  target->pid);
-        return error_fix(error, "Start tracing before main() calls pthread_exit(), as -c does.");
-    }
     keep_safe_places(&attachment, places, &safe);
     ok = attach_places(&attachment, &safe, error);
     vector_close(&safe);

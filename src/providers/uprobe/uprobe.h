@@ -13,6 +13,8 @@
 #include "arch/breakpoint.h"
 #include "providers/provider.h"
 
+#define UPROBE_ALL_SKIPPED "D_PROC_NOSITE"
+
 struct module;
 
 struct uprobe_place {
@@ -55,8 +57,8 @@ struct firing uprobe_firing(void);
 int uprobe_load_routine(struct host *host, const struct location *routine, struct error *error);
 
 /*
- * A place with a hazard, or that the kernel refuses, is named in a notice and skipped. It is an
- * error if all are. With a notifier, so is a process whose first thread has exited. Of the programs
+ * A place with a hazard, or that the kernel refuses, is named in a notice and skipped. If all are,
+ * that is an error with the tag UPROBE_ALL_SKIPPED. Of the programs
  * at one instruction, the one that was attached last runs first.
  */
 bool uprobe_attach(const struct uprobe_target *target, const struct uprobe_places *places,

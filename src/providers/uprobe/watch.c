@@ -1,4 +1,4 @@
-/* Hears the requests of target threads (request.bpf.c), and notices what processes have mapped. */
+/* Places hold points, and hears the requests of the threads that hit them (request.bpf.c). */
 #include "providers/uprobe/watch.h"
 
 #include <bpf/bpf.h>
@@ -7,27 +7,24 @@
 #include <unistd.h>
 
 #include "arch/registers.h"
-#include "base/clock.h"
 #include "base/memory.h"
+#include "process/follower.h"
+#include "providers/uprobe/descriptors.h"
 #include "providers/uprobe/uprobe.h"
-#include "stacks/stacks.h"
-
-#define POLL_INTERVAL_NS (500 * NS_PER_MS)
 
 struct watched {
     struct process *process;
-    unsigned generation;
     bool wants_loader;
     bool wants_exec; /* which a new child is given a moment to do without, for a quick start */
     const struct elf_file *probed_loader;
+    unsigned examined_generation; /* plus 1 */
 };
 
 struct watch {
     struct host *host;
-    enum request_kind kind;
     VECTOR(struct watched) processes;
     VECTOR(uint32_t) waiting_threads;
-    uint64_t next_poll_ns;
+    bool is_asked;
     bool has_told_of_delay;
 
     watch_tail_call *serve_tail_call;
@@ -40,11 +37,11 @@ struct watch {
     struct links loader_links;
 };
 
-struct watch *watch_open(struct host *host, enum request_kind kind)
+struct watch *watch_open(struct host *host)
 {
     struct watch *watch = memory_alloc(sizeof(*watch));
 
-    *watch = (struct watch){host, kind, .requests_fd = -1, .program_fd = -1};
+    *watch = (struct watch){host, .requests_fd = -1, .program_fd = -1};
     return watch;
 }
 
@@ -65,14 +62,28 @@ void watch_process(struct watch *watch, struct process *process, const char *mod
         if (watched->process == process)
             found = watched;
     if (!found) {
-        vector_push(&watch->processes, {process, process->generation});
+        vector_push(&watch->processes, {process});
         found = &vector_last(&watch->processes);
+        follower_add(watch->host->follower, process)->watches_modules = true;
     }
     if (process->pid == getpid())
         return;
     found->wants_exec |= string_equals(module_pattern, "a.out");
     found->wants_loader |= !*module_pattern || glob_is_pattern(module_pattern) ||
                            !process_find_module(process, module_pattern);
+}
+
+void watch_reset(struct watch *watch)
+{
+    watch->processes.count = 0;
+}
+
+void watch_forget(struct watch *watch, pid_t pid, struct links *out)
+{
+    for (size_t i = watch->processes.count; i-- > 0;)
+        if (watch->processes.items[i].process->pid == pid)
+            watch->processes.items[i] = watch->processes.items[--watch->processes.count];
+    descriptors_take(&watch->loader_links, pid, out);
 }
 
 static int ignore_ring(void *context, void *data, size_t size)
@@ -116,7 +127,7 @@ static bool load_hold_point_program(struct watch *watch, struct error *error)
     watch->firing = uprobe_firing();
     watch->firing.passes_gate = true;
     watch->firing.guard =
-        location_routine(arena, "uprobe_hold", location_constant(arena, watch->kind),
+        location_routine(arena, "uprobe_hold", location_constant(arena, REQUEST_PROBES),
                          register_location(arena, register_program_counter()), NULL);
     watch->program_fd = watch->host->load_hidden(watch->host, &watch->firing, error);
     return watch->program_fd >= 0;
@@ -175,76 +186,69 @@ static bool is_waiting(const struct watch *watch, uint32_t thread)
     return false;
 }
 
-static void take_requests(struct watch *watch)
+void watch_listen(struct watch *watch)
 {
     uint32_t thread;
     struct request request;
 
+    if (!watch->doorbell)
+        return;
     ring_buffer__consume(watch->doorbell);
     for (const uint32_t *after = NULL;
          bpf_map_get_next_key(watch->requests_fd, after, &thread) == 0; after = &thread) {
         if (is_waiting(watch, thread) || bpf_map_lookup_elem(watch->requests_fd, &thread, &request))
             continue;
-        if (request.kind == REQUEST_TAIL_CALL && watch->serve_tail_call)
+        if (request.kind == REQUEST_TAIL_CALL) {
             watch->serve_tail_call(watch->context, &request);
-        else if (request.kind != watch->kind)
-            continue;
-        else
-            watch->next_poll_ns = 0;
+        } else {
+            follower_look(watch->host->follower, (pid_t)request.pid);
+            watch->is_asked = true;
+        }
         vector_push(&watch->waiting_threads, thread);
     }
 }
 
-bool watch_refresh(struct watch *watch, bool *changed)
+bool watch_is_asked(const struct watch *watch)
 {
-    struct error ignored; /* the process has exited */
-    bool is_due;
-
-    if (watch->doorbell)
-        take_requests(watch);
-    is_due = clock_now_ns() >= watch->next_poll_ns;
-    if (is_due)
-        watch->next_poll_ns = clock_now_ns() + POLL_INTERVAL_NS;
-    vector_for_each(watched, &watch->processes) {
-        if (is_due && process_refresh(watched->process, &ignored) && watched->wants_exec &&
-            !watched->probed_loader)
-            probe_loader(watch, watched, &ignored);
-        if (watched->generation == watched->process->generation)
-            continue;
-        watched->generation = watched->process->generation;
-        stacks_follow(watch->host->stacks, watched->process);
-        *changed = true;
-    }
-    return is_due;
+    return watch->is_asked;
 }
 
-void watch_release(struct watch *watch)
+static bool probe_loaders(struct watch *watch, struct error *error)
 {
+    vector_for_each(watched, &watch->processes) {
+        const struct process *process = watched->process;
+
+        if (watched->examined_generation == process->generation + 1 ||
+            !(watched->wants_loader ||
+              (watched->wants_exec && !host_is_held(watch->host, process->pid))))
+            continue;
+        watched->examined_generation = process->generation + 1;
+        if (!probe_loader(watch, watched, error))
+            return false;
+    }
+    return true;
+}
+
+bool watch_release(struct watch *watch, struct error *error)
+{
+    bool ok = probe_loaders(watch, error);
+
     vector_for_each(thread, &watch->waiting_threads) {
         struct request request;
+        bool has_given_up = bpf_map_lookup_elem(watch->requests_fd, thread, &request) == 0 &&
+                            request.has_given_up && request.kind == REQUEST_PROBES;
 
-        if (bpf_map_lookup_elem(watch->requests_fd, thread, &request) == 0 &&
-            request.has_given_up && request.kind == watch->kind && !watch->has_told_of_delay) {
+        bpf_map_delete_elem(watch->requests_fd, thread);
+        if (has_given_up && !watch->has_told_of_delay) {
             notice(watch->host->notifier,
                    "pid %u ran new code before its probes were ready, so the first calls may "
                    "have been missed",
                    request.pid);
             watch->has_told_of_delay = true;
         }
-        bpf_map_delete_elem(watch->requests_fd, thread);
     }
     watch->waiting_threads.count = 0;
-}
-
-bool watch_start(struct watch *watch, struct error *error)
-{
-    bool ok = true;
-
-    vector_for_each(watched, &watch->processes)
-        if (watched->wants_loader ||
-            (watched->wants_exec && !host_is_held(watch->host, watched->process->pid)))
-            ok = ok && probe_loader(watch, watched, error);
-    watch_release(watch);
+    watch->is_asked = false;
     return ok;
 }
 

@@ -1,7 +1,10 @@
 /*
- * Keeps a provider up with the processes that it probes. A thread that loads a library, or runs a
- * new program, hits a uprobe in the dynamic loader and waits there until the new code has its
- * probes. It waits two seconds at most, and not at all for a sonde that can't answer (listener.h).
+ * Holds threads that are not under ptrace. One that loads a library, or runs a new program, hits a
+ * uprobe in the dynamic loader and waits there until the new code has its probes. It waits two
+ * seconds at most, and not at all for a sonde that can't answer (listener.h).
+ *
+ * The engine has one, host->code_watch, and calls watch_listen and watch_release around each
+ * refresh.
  */
 #pragma once
 
@@ -12,15 +15,20 @@
 
 struct watch;
 
-/* `kind` tells this provider's requests from those of others. */
-struct watch *watch_open(struct host *host, enum request_kind kind);
+struct watch *watch_open(struct host *host);
 void watch_close(struct watch *watch);
 
 /*
  * Call it from `match`, with "" if nothing matched. The loader is only probed if the pattern could
- * mean a module that is not there yet. Other changes are noticed a moment later.
+ * mean a module that is not there yet. The follower finds other changes a moment later.
  */
 void watch_process(struct watch *watch, struct process *process, const char *module_pattern);
+
+/* Before the first watch_release: drops what matches that were only tried have asked for. */
+void watch_reset(struct watch *watch);
+
+/* Appends the links that it had in the process. */
+void watch_forget(struct watch *watch, pid_t pid, struct links *out);
 
 /* Has tail calls served too. */
 typedef void watch_tail_call(void *context, const struct request *request);
@@ -42,14 +50,14 @@ bool watch_add_hold_points(struct watch *watch, const struct module *module,
                            const struct hold_points *hold_points, struct links *out,
                            struct error *error);
 
-/* Sets *changed if modules have changed, and returns whether the processes were looked at. */
-bool watch_refresh(struct watch *watch, bool *changed);
+/* Takes the threads' requests, and has the follower look at their processes. */
+void watch_listen(struct watch *watch);
 
-/* Once the probes are live: lets the waiting threads go on. */
-bool watch_start(struct watch *watch, struct error *error);
+/* Whether a thread waits at a hold point. */
+bool watch_is_asked(const struct watch *watch);
 
-/* Lets them go on if `start` is not going to be called. */
-void watch_release(struct watch *watch);
+/* Once the probes are live: probes the loaders, and lets the waiting threads go on. */
+bool watch_release(struct watch *watch, struct error *error);
 
-/* Hands the loader's probes to the engine, to be closed. */
+/* Hands the loaders' probes to the engine, to be closed. */
 void watch_stop(struct watch *watch);

@@ -1,13 +1,18 @@
 /*
  * USDT: the probes that a program was built with. Each has the program's own provider name,
- * followed by the process id. The kernel raises a probe's semaphore while it is attached.
+ * followed by the process id. Where a glob means the whole machine, a probe is of a file and has no
+ * process, so that it fires in new ones from their first instruction. The kernel raises a probe's
+ * semaphore while it is attached.
  */
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/table.h"
 #include "dlang/type.h"
+#include "elf/identity.h"
+#include "process/follower.h"
 #include "providers/uprobe/naming.h"
 #include "providers/uprobe/uprobe.h"
 #include "providers/uprobe/watch.h"
@@ -29,8 +34,8 @@ struct usdt_probes {
 struct usdt_provider {
     struct host *host;
     struct arena arena;
-    struct watch *watch;
-    struct table modules; /* a process and a file to their struct usdt_probes */
+    struct table
+        modules; /* a process and a file, or a file's version, to their struct usdt_probes */
     struct table firings; /* by the operands of the arguments in use, to share programs */
 };
 
@@ -43,7 +48,6 @@ static void *usdt_open(struct host *host)
     struct usdt_provider *provider = memory_alloc(sizeof(*provider));
 
     provider->host = host;
-    provider->watch = watch_open(host, REQUEST_USDT_PROBES);
     return provider;
 }
 
@@ -63,10 +67,9 @@ static const char *with_dashes(struct arena *arena, const char *name)
 }
 
 static void add_note(struct arena *arena, const struct module *module, const struct usdt_note *note,
-                     struct usdt_probes *probes)
+                     pid_t pid, struct usdt_probes *probes)
 {
     const struct symbol *function = elf_symbol_at(module->elf, note->address);
-    pid_t pid = module->process->pid;
     struct usdt_probe *probe = NULL;
 
     vector_for_each(known, probes)
@@ -77,7 +80,7 @@ static void add_note(struct arena *arena, const struct module *module, const str
     if (!probe) {
         probe = ARENA_NEW(arena, struct usdt_probe);
         *probe = (struct usdt_probe){
-            {arena_format(arena, "%s%d", string_escaped(arena, note->provider), pid),
+            {arena_format(arena, "%s%.0d", string_escaped(arena, note->provider), pid),
              string_escaped(arena, module->name), function ? naming_function(arena, function) : "",
              string_escaped(arena, with_dashes(arena, note->name)), pid},
             module->elf,
@@ -89,10 +92,12 @@ static void add_note(struct arena *arena, const struct module *module, const str
 }
 
 static const struct usdt_probes *probes_of(struct usdt_provider *provider,
-                                           const struct module *module)
+                                           const struct module *module, bool is_machine_wide)
 {
     const void *key[] = {module->process, module->elf};
-    void **probes = table_put(&provider->modules, key, sizeof(key));
+    const struct file_version *version = &elf_identity(module->elf)->version;
+    void **probes = is_machine_wide ? table_put(&provider->modules, version, sizeof(*version))
+                                    : table_put(&provider->modules, key, sizeof(key));
     struct usdt_notes notes = {0};
 
     if (*probes)
@@ -100,10 +105,28 @@ static const struct usdt_probes *probes_of(struct usdt_provider *provider,
     *probes = ARENA_NEW(&provider->arena, struct usdt_probes);
     if (elf_descriptor(module->elf) >= 0)
         usdt_read_notes(module->elf, &provider->arena, &notes);
+    if (notes.count > 0)
+        elf_hold(module->elf);
     vector_for_each(note, &notes)
         if (!provider->host->has_process_provider(provider->host, note->provider))
-            add_note(&provider->arena, module, note, *probes);
+            add_note(&provider->arena, module, note, is_machine_wide ? 0 : module->process->pid,
+                     *probes);
     return *probes;
+}
+
+/* A glob such as sys* is for the providers that it matches, and no reason to read every process. */
+static bool means_machine(const struct usdt_provider *provider, const struct pattern *pattern)
+{
+    const char *name = pattern->provider;
+    char stem[64];
+
+    if (provider->host->targets.count > 0 || !string_ends_with(name, "*"))
+        return false;
+    for (size_t i = 0; providers[i]; i++)
+        if (glob_matches(name, providers[i]->name))
+            return false;
+    snprintf(stem, sizeof(stem), "%.*s", (int)strcspn(name, "0123456789*?["), name);
+    return !provider->host->has_process_provider(provider->host, stem);
 }
 
 /* The processes that a pattern can mean: one by its number, or else the targets. */
@@ -144,6 +167,33 @@ static bool matches(const struct usdt_probe *probe, const struct pattern *patter
                             : glob_matches(pattern->function, ""));
 }
 
+static void match_in(struct usdt_provider *provider, const struct process *process,
+                     const struct pattern *pattern, bool is_machine_wide, struct probes *out)
+{
+    vector_for_each(module, &process->modules) {
+        if (!module_matches(*module, pattern->module))
+            continue;
+        vector_for_each(probe, probes_of(provider, *module, is_machine_wide)) {
+            (*probe)->module = *module; /* the first may have gone with its process */
+            if (matches(*probe, pattern))
+                vector_push(out, &(*probe)->probe);
+        }
+    }
+}
+
+/* A listing shows each process. */
+static void match_in_machine(struct usdt_provider *provider, const struct pattern *pattern,
+                             struct probes *out)
+{
+    struct follower *follower = provider->host->follower;
+
+    follower_widen(follower, FOLLOW_MACHINE);
+    vector_for_each(followed, &follower->all) {
+        (*followed)->watches_modules = true;
+        match_in(provider, (*followed)->process, pattern, !provider->host->is_listing, out);
+    }
+}
+
 static bool usdt_match(void *self, const struct pattern *pattern, struct probes *out,
                        struct error *error)
 {
@@ -158,15 +208,13 @@ static bool usdt_match(void *self, const struct pattern *pattern, struct probes 
          string_equals(pattern->name, "ERROR") || string_starts_with(pattern->name, "tick-") ||
          string_starts_with(pattern->name, "profile-")))
         return true;
+    if (means_machine(provider, pattern))
+        match_in_machine(provider, pattern, out);
     processes = find_processes(provider, pattern);
     vector_for_each(process, &processes) {
-        vector_for_each(module, &(*process)->modules)
-            if (module_matches(*module, pattern->module))
-                vector_for_each(probe, probes_of(provider, *module))
-                    if (matches(*probe, pattern))
-                        vector_push(out, &(*probe)->probe);
+        match_in(provider, *process, pattern, false, out);
         if (*pattern->provider || out->count > count_before)
-            watch_process(provider->watch, *process,
+            watch_process(provider->host->code_watch, *process,
                           out->count > count_before ? pattern->module : "");
     }
     return true;
@@ -176,7 +224,7 @@ static void suggest_in(struct usdt_provider *provider, const struct process *pro
                        const struct pattern *pattern, struct nearest *out)
 {
     vector_for_each(module, &process->modules) {
-        vector_for_each(each, probes_of(provider, *module)) {
+        vector_for_each(each, probes_of(provider, *module, false)) {
             const struct probe *probe = &(*each)->probe;
             const char *label =
                 arena_format(&provider->arena, "%s:::%s", probe->provider_name, probe->name);
@@ -218,7 +266,7 @@ static bool usdt_may_match_later(void *self, const struct pattern *pattern)
         !host_find_target(provider->host, processes.items[0]->pid))
         return false;
     vector_for_each(module, &processes.items[0]->modules)
-        vector_for_each(probe, probes_of(provider, *module))
+        vector_for_each(probe, probes_of(provider, *module, false))
             nearest_offer(&nearest, name, (*probe)->notes.items[0]->provider, NULL);
     return nearest.count == 0;
 }
@@ -318,32 +366,24 @@ static bool usdt_attach(void *self, const struct sites *sites, int program_fd, s
     return uprobe_attach_sites(sites, program_fd, provider->host->notifier, out, error);
 }
 
-static bool usdt_start(void *self, struct error *error)
-{
-    return watch_start(((struct usdt_provider *)self)->watch, error);
-}
-
-static bool usdt_refresh(void *self, bool *changed, struct error *error)
+static void usdt_forget(void *self, const struct process *process)
 {
     struct usdt_provider *provider = self;
+    const struct modules *lists[] = {&process->modules, &process->unmapped};
 
-    (void)error;
-    watch_refresh(provider->watch, changed);
-    if (!*changed)
-        watch_release(provider->watch);
-    return true;
-}
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        vector_for_each(module, lists[i]) {
+            const void *key[] = {process, (*module)->elf};
 
-static void usdt_stop(void *self)
-{
-    watch_stop(((struct usdt_provider *)self)->watch);
+            table_remove(&provider->modules, key, sizeof(key));
+        }
+    }
 }
 
 static void usdt_close(void *self)
 {
     struct usdt_provider *provider = self;
 
-    watch_close(provider->watch);
     table_close(&provider->modules);
     table_close(&provider->firings);
     arena_close(&provider->arena);
@@ -359,8 +399,6 @@ const struct provider usdt_provider = {
     .typed_argument = usdt_typed_argument,
     .sites = usdt_sites,
     .attach = usdt_attach,
-    .start = usdt_start,
-    .refresh = usdt_refresh,
-    .stop = usdt_stop,
+    .forget = usdt_forget,
     .close = usdt_close,
 };

@@ -256,7 +256,7 @@ ROUTINE heap_enter(struct workspace *space, __u64 first_argument, __u64 second_a
         report_exit(space);
     } else {
         heap_forget_stacks(site.tag);
-        uprobe_ask(space, REQUEST_PID_PROBES, 0, site.tag, 0);
+        uprobe_ask(space, REQUEST_PROBES, 0, site.tag, 0);
     }
     return 0;
 }

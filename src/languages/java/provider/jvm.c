@@ -286,11 +286,16 @@ static bool greet_launched(struct jvm *jvm, struct error *error)
     return true;
 }
 
-/* A script can't be given the agent's option, so the JVM that it becomes is attached to. */
+/* A JVM that is not held at its start can't be given the agent's option, and is attached to. */
 static bool look_for_jvm(struct jvm *jvm, struct error *error)
 {
     struct error ignored;
 
+    if (host_is_held(jvm->host, jvm->process->pid) && jvm_is_launcher(jvm->process)) {
+        notice(jvm->host->notifier, "process %d has become a JVM", jvm->process->pid);
+        jvm->state = JVM_HELD;
+        return jvm_start(jvm, error);
+    }
     hotspot_close(&jvm->vm);
     if (!process_refresh(jvm->process, &ignored) || !hotspot_open(&jvm->vm, jvm->process, &ignored))
         return true;

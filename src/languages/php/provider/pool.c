@@ -1,7 +1,6 @@
 /* See pool.h. */
 #include "languages/php/provider/pool.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -14,6 +13,7 @@
 #include "languages/php/provider/mappings.h"
 #include "languages/php/provider/obstacles.h"
 #include "languages/php/zend/tables.h"
+#include "process/children.h"
 
 #define CHANNEL_PREFIX "php-channel-"
 
@@ -32,19 +32,19 @@ struct relatives {
 /* A NULL program image takes in every process that has a program. */
 static void find_relatives(const struct process_image *wanted, struct relatives *out)
 {
-    DIR *all = opendir("/proc");
+    struct process_ids all = {0};
 
-    for (struct dirent *entry; all && (entry = readdir(all));) {
-        struct relative relative = {(pid_t)strtol(entry->d_name, NULL, 10)};
+    process_list_all(&all);
+    vector_for_each(pid, &all) {
+        struct relative relative = {*pid};
         char directory[32];
 
         snprintf(directory, sizeof(directory), "/proc/%d", relative.pid);
-        if (relative.pid > 0 && process_image_read(directory, &relative.image, &relative.parent) &&
+        if (process_image_read(directory, &relative.image, &relative.parent) &&
             (!wanted || process_image_equals(&relative.image, wanted)))
             vector_push(out, relative);
     }
-    if (all)
-        closedir(all);
+    vector_close(&all);
 }
 
 static const struct relative *find_parent(const struct relatives *all, const struct relative *child)

@@ -12,6 +12,7 @@
 #include "inject/reclaimer.h"
 #include "languages/php/frames/frames.h"
 #include "languages/php/provider/tracee.h"
+#include "process/follower.h"
 #include "providers/uprobe/uprobe.h"
 
 #define FUNCTION_EVENTS (PHP_EVENT_BIT(PHP_FUNCTION_EVENTS) - 1)
@@ -47,6 +48,24 @@ static struct firing site_firing(struct arena *arena)
     return firing;
 }
 
+static void on_executed(void *context, struct followed *followed, const struct error *failure)
+{
+    const struct php_provider *self = context;
+
+    (void)failure;
+    if (self->follows_targets && followed->is_held)
+        php_frames_follow(self->frames, followed->process);
+}
+
+static void on_exited(void *context, struct followed *followed)
+{
+    const struct php_provider *self = context;
+
+    vector_for_each(tracee, &self->tracees)
+        if (followed->heir && (*tracee)->runtime.process == followed->process)
+            php_tracee_move(*tracee, followed->heir->pid);
+}
+
 static void *php_open(struct host *host)
 {
     struct php_provider *self = memory_alloc(sizeof(*self));
@@ -54,6 +73,8 @@ static void *php_open(struct host *host)
     self->host = host;
     self->reclaimer = -1;
     self->frames = stacks_language(host->stacks, STACK_PHP);
+    follower_listen(host->follower, &(struct follower_listener){self, .executed = on_executed,
+                                                                .exited = on_exited});
     return self;
 }
 
@@ -61,7 +82,7 @@ static struct php_tracee *find_tracee(struct php_provider *self, struct process 
                                       struct error *error)
 {
     vector_for_each(tracee, &self->tracees)
-        if ((*tracee)->runtime.process == process)
+        if ((*tracee)->catalog.pid == process->pid)
             return *tracee;
 
     struct php_tracee *tracee = ARENA_NEW(self->host->arena, struct php_tracee);
@@ -344,12 +365,17 @@ static bool php_refresh(void *context, bool *changed, struct error *error)
 
     vector_for_each(entry, &self->tracees) {
         struct php_tracee *tracee = *entry;
-        const struct module *before = tracee->runtime.module;
 
         if (!php_tracee_refresh(tracee, changed, error))
             return false;
-        if (self->follows_targets && tracee->runtime.module != before)
+        if (!tracee->has_reloaded)
+            continue;
+        tracee->has_reloaded = false;
+        if (self->follows_targets)
             php_frames_follow(self->frames, tracee->runtime.process);
+        notice(self->host->notifier,
+               "process %d has reloaded PHP; what it ran in the moment after that was not seen",
+               tracee->runtime.process->pid);
     }
     return true;
 }

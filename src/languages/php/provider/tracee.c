@@ -1,6 +1,7 @@
 /* See tracee.h. */
 #include "languages/php/provider/tracee.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -8,6 +9,7 @@
 #include "inject/room.h"
 #include "languages/php/provider/mappings.h"
 #include "languages/php/zend/tables.h"
+#include "providers/uprobe/watch.h"
 #include "stacks/stacks.h"
 
 #define RELOAD_CHECK_INTERVAL_NS (100 * NS_PER_MS)
@@ -207,6 +209,16 @@ static bool is_under_way(const struct php_tracee *tracee)
     return tracee->state != TRACEE_UNTOUCHED && tracee->state != TRACEE_SKIPPED;
 }
 
+void php_tracee_move(struct php_tracee *tracee, pid_t pid)
+{
+    struct error ignored;
+    struct process *heir = processes_get(tracee->host->processes, pid, &ignored);
+    struct php_runtime runtime;
+
+    if (heir && php_runtime_open(&runtime, heir, &ignored))
+        tracee->runtime = runtime;
+}
+
 /* php-fpm reloads by exec, and Apache by loading its modules again. */
 static bool follow_reload(struct php_tracee *tracee, struct error *error)
 {
@@ -222,11 +234,11 @@ static bool follow_reload(struct php_tracee *tracee, struct error *error)
         !php_tables_read_setting(&runtime, "precision", precision, sizeof(precision)))
         return true;
     tracee->runtime = runtime;
-    if (!join(tracee, error))
-        return false;
-    notice(tracee->host->notifier,
-           "process %d has reloaded PHP; what it ran in the moment after that was not seen",
-           process->pid);
+    if (!join(tracee, error)) {
+        tracee->state = TRACEE_RELOADING; /* perhaps in an heir */
+        return error->number == ESRCH || !process_is_alive(process);
+    }
+    tracee->has_reloaded = true;
     return true;
 }
 
@@ -245,7 +257,8 @@ bool php_tracee_refresh(struct php_tracee *tracee, bool *changed, struct error *
     if (tracee->state == TRACEE_STARTING && link->memory->awaits_opening &&
         !admit_after_startup(tracee, error))
         return false;
-    if (clock_now_ns() < tracee->next_check_ns)
+    /* A thread that waits for its probes can't be stopped until it has them. */
+    if (clock_now_ns() < tracee->next_check_ns || watch_is_asked(tracee->host->code_watch))
         return true;
     tracee->next_check_ns = clock_now_ns() + RELOAD_CHECK_INTERVAL_NS;
     return follow_reload(tracee, error);

@@ -34,6 +34,7 @@ struct php_tracee {
     struct php_link link;
     uint64_t trigger; /* what the agent made of sapi_module.activate */
     uint64_t next_check_ns;
+    bool has_reloaded; /* and has been joined again; the provider clears it */
 };
 
 bool php_tracee_open(struct php_tracee *tracee, struct host *host, struct process *process,
@@ -47,6 +48,9 @@ bool php_tracee_wish(struct php_tracee *tracee, const struct php_name *pattern,
 
 /* Makes the channel, which changes nothing in the target. Needs `agent`. */
 bool php_tracee_connect(struct php_tracee *tracee, struct error *error);
+
+/* Goes on in the daemon that the target has become, as php-fpm does at each reload. */
+void php_tracee_move(struct php_tracee *tracee, pid_t pid);
 
 /* As a provider's. */
 bool php_tracee_start(struct php_tracee *tracee, struct error *error);
