@@ -9,6 +9,7 @@ import ctypes
 import fcntl
 import random
 import re
+import signal
 import socket
 import struct
 import sys
@@ -44,6 +45,7 @@ class NamingResult(unittest.TextTestResult):
 def main() -> None:
     seed, first, step = sys.argv[1:]
     keep_to_loopback()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     setattr(__import__("test.support").support, "use_resources", [])
     tests = flatten(unittest.defaultTestLoader.loadTestsFromNames(MODULES))
     chosen = [test for test in tests if not re.search(NOT_LOOPBACK, test.id())]
