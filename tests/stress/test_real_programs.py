@@ -4,6 +4,7 @@ import pytest
 from support.comparison import compare
 from support.jobs import BLOCKED_CALLS, GIT, GOFMT, PHPCS, cpython_suite
 from support.servers import DOKUWIKI, NGINX, NODE, POSTGRES, REDIS
+from support.workload import started
 
 # Attaches by -p and runs by -c: in CI, and in each shard of the long form; and how many shards.
 # The programs in which an attach costs least get the most.
@@ -25,6 +26,17 @@ CPYTHON_SHARDS = 4
 @pytest.mark.parametrize("workload, plan", [pytest.param(*plan[:2], id=plan[0].name) for plan in PLANS])
 def test_a_few_attaches(workload, plan, record_property):
     compare(workload, record_property, *plan)
+
+
+def test_a_worker_whose_first_request_comes_after_kill_9():
+    """It runs what the other worker has patched in opcache."""
+    with started(DOKUWIKI, ("-Zqn", "php$target:::entry { @ = count(); }")) as run:
+        run.wait_until_ready()
+        answer = DOKUWIKI.load(run)
+        run.process.popen.kill()
+        run.process.popen.wait()
+        assert [DOKUWIKI.load(run) for _ in range(3)] == [answer] * 3
+        assert DOKUWIKI.result(run) == []
 
 
 @pytest.mark.long

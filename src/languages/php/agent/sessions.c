@@ -17,6 +17,9 @@ volatile unsigned session_loop_depth;
 
 static volatile bool has_hooks_to_review; /* an active session has ended */
 
+/* A worker meets its siblings' redirects in opcache even if sonde is gone by its first request. */
+static bool must_arm_after_startup;
+
 AGENT_SITE(site_php_event, uint64_t selector, const uint64_t *arguments);
 
 void session_fire(const struct session *session, uint32_t function, enum php_event event,
@@ -142,6 +145,8 @@ static void follow_channel(struct session *session)
 
 void sessions_update(void)
 {
+    if (must_arm_after_startup && oplines_arm())
+        must_arm_after_startup = false;
     sessions_reap();
     for_each_session(session) {
         if (session->state == SESSION_JOINED)
@@ -215,6 +220,7 @@ AGENT_EXPORT enum php_join_result php_agent_join(struct php_channel *channel, bo
         (struct session){SESSION_JOINED, channel, is_muted, !has_started, channel_bytes, memory};
     if (session >= sessions + session_slots_used)
         session_slots_used = session - sessions + 1;
+    must_arm_after_startup |= !has_started && channel->may_patch;
     if (has_started)
         hooks_install_triggers();
     else
