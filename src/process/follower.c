@@ -106,7 +106,8 @@ static struct followed *enter(struct follower *follower, struct followed model)
 
     *followed = model;
     followed->pidfd = -1;
-    process_hold(followed->process);
+    if (followed->process)
+        followed->process->is_followed = true;
     vector_push(&follower->all, followed);
     *table_put(&follower->by_pid, &model.pid, sizeof(model.pid)) = followed;
     return followed;
@@ -148,6 +149,7 @@ struct followed *follower_add_target(struct follower *follower, pid_t pid, struc
         return NULL;
     }
     target = follower_add(follower, process);
+    process_release(process);
     target->is_target = target->is_related = target->is_worker = true;
     target->is_launcher = program_is_launcher(process);
     target->pidfd = pidfd;
@@ -287,7 +289,8 @@ void follower_note_exited(struct follower *follower, struct followed *followed)
     TELL(follower, followed, exited, followed);
     followed->heir = NULL;
     if (!followed->is_target) {
-        process_release(followed->process);
+        if (followed->process)
+            followed->process->is_followed = false;
         free(followed);
     }
 }

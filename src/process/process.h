@@ -1,6 +1,7 @@
 /*
  * Running processes, and what they have mapped. One registry owns them all. While a process is
- * held, pointers to it, to its modules and to their files stay good, whatever it does meanwhile.
+ * held, pointers to it, to its modules and to their files stay good, whatever it does meanwhile. Of
+ * one that is merely followed, the files of modules that were unmapped long ago are closed.
  */
 #pragma once
 
@@ -77,6 +78,7 @@ struct process {
 
     struct processes *registry;
     size_t holds;
+    bool is_followed; /* which the follower sets */
     struct idleness idle;
     struct modules unmapped;   /* oldest first */
     uint64_t start_time;       /* tells it from a later process with the same pid */

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -13,6 +14,7 @@
 
 enum {
     LINGERING_PROCESSES = 64,
+    LINGERING_MODULES = 64,
     LINGERING_FILES = 32,
     GROWTH_FOR_A_SWEEP = 32,
 };
@@ -55,6 +57,22 @@ static void use_files(const struct sweep *sweep, const struct modules *modules)
         (*module)->elf->used_at_ns = sweep->now_ns;
 }
 
+static bool is_wanted(const struct process *process)
+{
+    return process->holds > 0 || process->is_followed;
+}
+
+/* A process may load new builds of a plugin for as long as it runs. */
+static void forget_old_modules(struct modules *unmapped)
+{
+    if (unmapped->count <= LINGERING_MODULES)
+        return;
+    memmove((void *)unmapped->items,
+            (void *)(unmapped->items + unmapped->count - LINGERING_MODULES),
+            LINGERING_MODULES * sizeof(*unmapped->items));
+    unmapped->count = LINGERING_MODULES;
+}
+
 static void sweep_processes(struct sweep *sweep)
 {
     struct processes *processes = sweep->processes;
@@ -64,7 +82,7 @@ static void sweep_processes(struct sweep *sweep)
     vector_for_each(each, &processes->all) {
         struct process *process = *each;
 
-        if (process->holds == 0 && process->idle.number != 0 &&
+        if (!is_wanted(process) && process->idle.number != 0 &&
             has_lingered(sweep, &process->idle, &processes->gone_count, LINGERING_PROCESSES)) {
             sweep->listener->forget_process(sweep->listener->context, process);
             process_close(process);
@@ -72,6 +90,8 @@ static void sweep_processes(struct sweep *sweep)
         }
         processes->all.items[kept++] = process;
         *table_put(&processes->by_pid, &process->pid, sizeof(process->pid)) = process;
+        if (process->holds == 0)
+            forget_old_modules(&process->unmapped);
         use_root(sweep, process->root_fd);
         use_files(sweep, &process->modules);
         use_files(sweep, &process->unmapped);
@@ -126,7 +146,7 @@ void processes_sweep(struct processes *processes, const struct sweep_listener *l
         processes->all.count + processes->open_files.count < processes->count_for_a_sweep)
         return;
     vector_for_each(process, &processes->all)
-        if ((*process)->holds == 0 && is_gone(*process))
+        if (!is_wanted(*process) && is_gone(*process))
             has_lingered(&sweep, &(*process)->idle, &processes->gone_count, 0);
     sweep_processes(&sweep);
     sweep_files(&sweep);

@@ -99,7 +99,7 @@ static struct code_file *file_at(const struct stacks *stacks, const struct stack
 
 static bool is_readable(struct stacks *stacks, struct code_file *file)
 {
-    if (!file || !file->elf)
+    if (!file->elf)
         return false;
     if (elf_has_contents(file->elf))
         return true;
@@ -118,8 +118,9 @@ static void name_native(struct stacks *stacks, const struct stack_entry *entry,
     uint64_t step_back = !(entry->extra & STACK_ENTRY_EXACT);
     uint64_t within = entry->detail - step_back;
 
-    if (!is_readable(stacks, file) || (!(entry->extra & STACK_ENTRY_LINKED) &&
-                                       !elf_offset_to_address(file->elf, within, &within))) {
+    if (!file || !is_readable(stacks, file) ||
+        (!(entry->extra & STACK_ENTRY_LINKED) &&
+         !elf_offset_to_address(file->elf, within, &within))) {
         vector_push(out, frame);
         return;
     }

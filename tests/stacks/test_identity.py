@@ -223,4 +223,33 @@ def test_a_profile_of_the_machine_keeps_few_files_open(binaries, rounds, tmp_pat
         churn(tracer, paths, rounds, str(3000000 // rounds))
         folded = tracer.interrupt().stdout
     assert len(set(re.findall(r"main;(brief_\d+) ", folded))) > binaries // 4
-    assert "[brief_" not in folded
+    assert "main;[brief_" not in folded
+
+
+@pytest.mark.parametrize("binaries, rounds", SIZES)
+def test_a_profile_of_a_parent_stays_flat(binaries, rounds, tmp_path):
+    """Samples are few, as the profile itself grows with each new stack."""
+    paths = copies(tmp_path, binaries)
+    with Process(SONDE, "profile", "--folded", "--hz", "19", "-p", os.getpid()) as tracer:
+        tracer.wait_for("profiling", "stderr")
+        assert churn(tracer, paths, rounds, "0", "500") < 8192
+        assert tracer.interrupt().returncode == 0
+
+
+def test_the_old_builds_of_a_plugin_are_closed(tmp_path):
+    model = program("stacks/plugin.c", "-shared", "-fPIC", "-Dplugin_run=library_call", "-DTURNS=0").read_bytes()
+    names = [f"build_{number:03}" for number in range(250)]
+    script = """syscall::getpgid:entry /pid == $target/ { @[ustack(2)] = count(); }"""
+    with Process(program("stacks/commands.c")) as target:
+        target.wait_for("ready")
+        with tracing(script, "-p", target.pid) as tracer:
+            before = usage(tracer.pid)[1]
+            for name in names:
+                (tmp_path / "plugin.so").write_bytes(model.replace(b"build_000", name.encode()))
+                for command in f"library {tmp_path}/plugin.so", "library":
+                    target.send(command)
+                    target.wait_for("done")
+                (tmp_path / "plugin.so").unlink()
+            assert usage(tracer.pid)[1] < before + 160
+            found = rows(tracer.interrupt().stdout)
+    assert sorted(row[1] for row in found) == [f"plugin.so`{name}" for name in names]

@@ -64,13 +64,15 @@ bool moved_code_await(struct pid_provider *provider, struct tracee *tracee, stru
             hold_at_returns(provider, tracee, "mprotect", error));
 }
 
-static void restore_page(const struct module *module, int memory_fd, uint64_t page)
+/* Returns how many there were. */
+static size_t restore_page(const struct module *module, int memory_fd, uint64_t page)
 {
     const struct code_bytes *trap = &breakpoint_instruction;
     uint8_t copy[PAGE_BYTES];
+    size_t count = 0;
 
     if (!process_read(module->process, page, copy, sizeof(copy)))
-        return;
+        return 0;
     for (const uint8_t *at = copy;
          (at = memmem(at, (size_t)(copy + sizeof(copy) - at), trap->bytes, trap->size));
          at += trap->size) {
@@ -80,13 +82,16 @@ static void restore_page(const struct module *module, int memory_fd, uint64_t pa
 
         if (available >= trap->size && memcmp(original, at, trap->size) != 0 &&
             elf_is_code(module->elf, address - module->bias) &&
-            pwrite(memory_fd, original, trap->size, (off_t)address) < 0)
-            return;
+            pwrite(memory_fd, original, trap->size, (off_t)address) > 0)
+            count++;
     }
+    return count;
 }
 
-static void remove_breakpoints(const struct process *process)
+/* Returns a module that had some, or NULL. */
+static const struct module *remove_breakpoints(const struct process *process)
 {
+    const struct module *moved = NULL;
     char path[64];
 
     snprintf(path, sizeof(path), "%s/mem", process->memory_directory);
@@ -97,8 +102,10 @@ static void remove_breakpoints(const struct process *process)
         if (mapping->module && elf_descriptor(mapping->module->elf) >= 0 &&
             (mapping->protection & PROT_EXEC) && mapping_is_anonymous(mapping))
             for (uint64_t page = mapping->start; page < mapping->end; page += PAGE_BYTES)
-                restore_page(mapping->module, fd, page);
+                if (restore_page(mapping->module, fd, page) > 0)
+                    moved = mapping->module;
     file_close(&fd);
+    return moved;
 }
 
 /* Code is moved before there are other threads to run it. */
@@ -121,7 +128,15 @@ void moved_code_check(struct pid_provider *provider, struct tracee *tracee)
     struct error error;
 
     if (tracee->moving.links.count > 0) {
-        remove_breakpoints(tracee->process);
+        const struct module *moved = remove_breakpoints(tracee->process);
+
+        if (moved && !tracee->moving.has_told)
+            notice(
+                provider->host->notifier,
+                "the process has moved the code of %s out of its file, and probes there no longer "
+                "fire; switch off its huge pages for code",
+                string_escaped(provider->host->arena, moved->name));
+        tracee->moving.has_told |= moved != NULL;
         if (has_started(tracee))
             moved_code_stop(tracee);
     }

@@ -103,6 +103,8 @@ static const struct usdt_probes *probes_of(struct usdt_provider *provider,
     if (*probes)
         return *probes;
     *probes = ARENA_NEW(&provider->arena, struct usdt_probes);
+    if (!is_machine_wide)
+        process_hold(module->process);
     if (elf_descriptor(module->elf) >= 0)
         usdt_read_notes(module->elf, &provider->arena, &notes);
     if (notes.count > 0)

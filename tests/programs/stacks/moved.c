@@ -22,6 +22,7 @@ __attribute__((noipa)) static void outer(void)
 
 static int move_code(struct dl_phdr_info *module, size_t unused, void *inside)
 {
+    (void)unused;
     for (const ElfW(Phdr) *at = module->dlpi_phdr; at < module->dlpi_phdr + module->dlpi_phnum;
          at++) {
         uintptr_t start = module->dlpi_addr + at->p_vaddr;

@@ -2,6 +2,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#ifndef NAME
+#define NAME build_000
+#define BYTES 1
+#endif
+#ifndef TURNS
+#define TURNS 20000000
+#endif
+
 static void *volatile block;
 static volatile long sink;
 
@@ -9,7 +17,7 @@ __attribute__((noipa)) static void NAME(void)
 {
     block = malloc(BYTES);
     sink = getpgid(0);
-    for (long i = 0; i < 20000000; i++)
+    for (long i = 0; i < TURNS; i++)
         sink += i;
 }
 

@@ -89,6 +89,7 @@ static struct php_tracee *find_tracee(struct php_provider *self, struct process 
 
     if (!php_tracee_open(tracee, self->host, process, error))
         return NULL;
+    process_hold(process);
     vector_push(&self->tracees, tracee);
     return tracee;
 }
