@@ -78,7 +78,7 @@ static bool is_due_for(const struct stand_in *stand_in, const char *provider_nam
         if (language != &native_language && language->provider &&
             string_starts_with(provider_name, language->provider->name))
             return stand_in->may_take_agent && language->recognize(stand_in->followed->process);
-    return stand_in->has_new_code;
+    return stand_in->has_new_code && !stand_in->due_ns;
 }
 
 /* Matches it also in the first target's stand-ins. A refusal stands only if they have nothing. */

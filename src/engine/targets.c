@@ -14,6 +14,8 @@
 #include "process/programs.h"
 
 #define START_UP_NS NS_PER_SECOND /* in which a program daemonizes, and forks its first workers */
+/* Attaching a uprobe can stall forks, and hits elsewhere, so a worker must prove to be lasting. */
+#define PROBATION_NS (100 * NS_PER_MS)
 #define REMINDER_NS (5 * NS_PER_SECOND)
 #define HOLD_WHILE_IT_RUNS (HOLD_FOREVER - 1) /* and not at its exit */
 
@@ -93,10 +95,31 @@ static struct stand_in *find_stand_in(struct session *session, const struct foll
 static void add_stand_in(struct session *session, struct followed *followed)
 {
     bool is_late = session->has_started && (!followed->is_traced || followed->is_heir);
+    uint64_t due_ns = is_late && !followed->is_heir ? clock_now_ns() + PROBATION_NS : 0;
 
-    vector_push(&session->targets.stand_ins,
-                {followed, true, is_late, .may_take_agent = !followed->is_fork && !is_late});
-    session->targets.has_new_code = true;
+    vector_push(&session->targets.stand_ins, {followed, due_ns, true, is_late,
+                                              .may_take_agent = !followed->is_fork && !is_late});
+    session->targets.has_new_code |= due_ns == 0;
+}
+
+static void admit_stand_ins(struct session *session)
+{
+    vector_for_each(stand_in, &session->targets.stand_ins) {
+        if (stand_in->due_ns &&
+            (stand_in->followed->is_heir || clock_now_ns() >= stand_in->due_ns)) {
+            stand_in->due_ns = 0;
+            stand_in->has_new_code = session->targets.has_new_code = true;
+        }
+    }
+}
+
+/* Those of other providers cover its forks. */
+static bool has_probes_of_one_process(const struct session *session)
+{
+    vector_for_each(probe, &session->enabled)
+        if ((*probe)->pid && (*probe)->provider->forget)
+            return true;
+    return session->awaited.count > 0;
 }
 
 static void remove_stand_in(struct session *session, struct stand_in *stand_in)
@@ -154,7 +177,8 @@ static void on_remapped(void *context, struct followed *followed)
         stand_in->has_new_code = true;
     if (followed->watches_modules && (followed->is_related || !is_machine_wide(session)))
         stacks_follow(session->host.stacks, followed->process);
-    session->targets.has_new_code |= followed->watches_modules || followed->is_target || stand_in;
+    session->targets.has_new_code |=
+        followed->watches_modules || followed->is_target || (stand_in && !stand_in->due_ns);
 }
 
 static void on_executed(void *context, struct followed *followed, const struct error *failure)
@@ -191,6 +215,7 @@ static void on_exited(void *context, struct followed *followed)
     bool was_first_target = followed->is_target && followed->pid == session->decoder.target;
 
     if (stand_in) {
+        session->targets.late_count += stand_in->due_ns && has_probes_of_one_process(session);
         remove_stand_in(session, stand_in);
         attach_forget(session, followed->process, false);
     }
@@ -308,6 +333,7 @@ void targets_turn(struct session *session)
 {
     ptracer_turn(session->host.ptracer);
     follower_turn(session->host.follower);
+    admit_stand_ins(session);
     session->is_stopping |= have_all_exited(session);
     tell_of_orphans(session);
 }
@@ -351,29 +377,21 @@ struct process *session_await_program(struct session *session, const char *remin
     return arrival ? arrival->process : NULL;
 }
 
-/* Those of other providers cover its forks. */
-static bool has_probes_of_one_process(const struct session *session)
-{
-    vector_for_each(probe, &session->enabled)
-        if ((*probe)->pid && (*probe)->provider->forget)
-            return true;
-    return session->awaited.count > 0;
-}
-
 void targets_report(struct session *session)
 {
     const struct targets *targets = &session->targets;
+    size_t untold = has_probes_of_one_process(session) ? session->host.follower->untold_count : 0;
+    size_t late = targets->late_count + (means_workers(session) ? untold : 0);
 
-    if (targets->late_count > 0)
+    if (late > 0)
         notice(&session->notifier,
-               "%zu process%s ran for a moment before %s probes were ready, so the first calls may "
-               "have been missed",
-               targets->late_count, targets->late_count == 1 ? "" : "es",
-               targets->late_count == 1 ? "its" : "their");
+               "%zu process%s ran before %s probes were ready, so the first calls may have been "
+               "missed",
+               late, late == 1 ? "" : "es", late == 1 ? "its" : "their");
     if (targets->unpatched_count > 0)
         notice(&session->notifier,
                "workers that began during the run were not timed; without --fast they would be");
-    if (session->settings.following == FOLLOWING_TARGETS && targets->worker_count > 0 &&
+    if (session->settings.following == FOLLOWING_TARGETS && targets->worker_count + untold > 0 &&
         !session->consumer.has_heard_process && session->aggregator.entry_count == 0 &&
         has_probes_of_one_process(session))
         notice(&session->notifier,

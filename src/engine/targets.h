@@ -11,6 +11,7 @@ struct session;
 /* A process that descriptions of the first target also mean: a worker, or the daemon it became. */
 struct stand_in {
     struct followed *followed;
+    uint64_t due_ns;     /* unless 0, it gets no probes until then */
     bool has_new_code;   /* since the last round of attaching */
     bool is_late;        /* it has been running without the probes that it may get */
     bool may_take_agent; /* its runtime is its own, and was found at a safe moment */

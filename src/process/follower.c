@@ -253,8 +253,9 @@ static struct followed *find_heir(const struct follower *follower, const struct 
     size_t count = 0;
 
     vector_for_each(item, &follower->all) {
-        if ((*item)->is_worker && (*item)->is_fork && (*item)->process && !(*item)->is_heir &&
-            !follower_find(follower, (*item)->parent) && process_is_alive((*item)->process)) {
+        if ((*item)->is_worker && (*item)->program == dead->program && (*item)->process &&
+            (*item)->parent && !(*item)->is_heir && !follower_find(follower, (*item)->parent) &&
+            process_is_alive((*item)->process)) {
             orphan = *item;
             count++;
         }
@@ -280,6 +281,8 @@ void follower_note_exited(struct follower *follower, struct followed *followed)
 {
     if (followed->is_command)
         read_wait_status(followed);
+    follower->untold_count += followed->is_worker && followed->is_fork &&
+                              (!followed->process || followed->image == NEW_IMAGE);
     followed->has_exited = true;
     followed->is_held = followed->is_traced = false;
     vector_remove(&follower->all, followed);

@@ -110,6 +110,7 @@ struct follower {
     struct table by_pid;
     VECTOR(struct follower_listener) listeners;
     unsigned scope;
+    size_t untold_count; /* of a worker's children that exited before they could be read */
     struct task_events events;
     uint64_t next_search_ns; /* of /proc, for what `events` can't tell */
     int epoll_fd;            /* readable when follower_turn has something to do */

@@ -163,6 +163,15 @@ def test_descriptors_are_flat_as_workers_come_and_go(tmp_path):
         wait_until(lambda: descriptors_after(0) <= at_first, timeout_s=10)
 
 
+def test_workers_too_brief_for_probes_are_admitted():
+    with Process("sh", "-c", "echo ready; read line; (echo a); (echo b)") as shell:
+        shell.wait_for("ready")
+        with Process(SONDE, "latency", "libc:write", "-p", shell.pid) as tracer:
+            tracer.wait_for("Ctrl-C", "stderr")
+            shell.send()
+            assert ADMISSION in tracer.finish().stderr
+
+
 def test_a_usdt_glob_means_every_process_and_later_ones(tmp_path):
     later = shutil.copy(lives(), tmp_path)
     script = 'sondelives*:::work { @[probeprov] = count(); }'
