@@ -127,13 +127,6 @@ static bool run_to(struct launch *launch, uint64_t first, uint64_t second, uint6
     return breakpoint_rewind(launch->pid, *reached) || error_set_errno(error, "can't rewind it");
 }
 
-/* Run as a command, it has yet to map the program. */
-static bool is_loader(const struct module *program)
-{
-    return !elf_interpreter(program->elf) && elf_find_export(program->elf, "_dl_debug_state") &&
-           (elf_soname(program->elf) || elf_find_export(program->elf, "_dlstart"));
-}
-
 static bool find_landmarks(pid_t pid, struct landmarks *out, struct error *error)
 {
     struct processes *processes = processes_open();
@@ -143,7 +136,7 @@ static bool find_landmarks(pid_t pid, struct landmarks *out, struct error *error
 
     if (is_known) {
         *out = (struct landmarks){
-            is_loader(program) ? 0 : program->bias + elf_entry_point(program->elf)};
+            module_is_loader(program) ? 0 : program->bias + elf_entry_point(program->elf)};
         out->loader_hook = process_find_export(process, "_dl_debug_state");
         out->loader_state = process_find_export(process, "_r_debug");
         out->trap = inherited_trap_setting(process);

@@ -265,6 +265,29 @@ static bool add_module(struct update *update, const struct mapping *mapping, str
     return true;
 }
 
+bool module_is_loader(const struct module *module)
+{
+    struct elf_file *elf = module->elf;
+
+    return !elf_interpreter(elf) && elf_find_export(elf, "_dl_debug_state") &&
+           (elf_soname(elf) || elf_find_export(elf, "_dlstart"));
+}
+
+/* After `ld.so PROGRAM`, the kernel takes the loader for the executable. */
+static void look_past_loader(struct process *process, const struct modules *found)
+{
+    if (!process->executable || !module_is_loader(process->executable))
+        return;
+    vector_for_each(module, found) {
+        if (elf_interpreter((*module)->elf) && !elf_soname((*module)->elf)) {
+            process->executable->is_executable = false;
+            process->executable = *module;
+            process->executable->is_executable = true;
+            return;
+        }
+    }
+}
+
 static void replace_modules(struct process *process, struct update *update)
 {
     vector_for_each(module, &process->modules)
@@ -308,6 +331,7 @@ bool modules_update(struct process *process, struct error *error)
         error->number = ESRCH;
     }
     if (succeeded) {
+        look_past_loader(process, &update.found);
         replace_modules(process, &update);
     } else {
         process->executable = executable;

@@ -162,6 +162,9 @@ uint64_t process_find_export(const struct process *process, const char *name);
  */
 bool module_matches(const struct module *module, const char *pattern);
 
+/* Whether it is the dynamic loader, which can be run as a command with a program to load. */
+bool module_is_loader(const struct module *module);
+
 /* The address in the process of any symbol of the module, or 0. */
 uint64_t module_find_symbol(const struct module *module, const char *name);
 

@@ -142,6 +142,10 @@ def test_a_name_that_no_program_has_is_refused(tmp_path):
     assert "no function matches nosuch" in result.stderr and result.stdout == ""
 
 
+def test_the_program_that_the_loader_is_given_is_the_executable():
+    assert timed_calls(sonde("latency", "--json", "a.out:work", "-c", f"{LOADER} {lives()} plain").stdout) == ROUNDS
+
+
 def test_only_a_launcher_is_traced(tmp_path):
     start = launcher(tmp_path, "cat /proc/self/status; cat /proc/$$/status; true")
     output = sonde("latency", "libc:malloc", "-c", start).stdout
