@@ -80,11 +80,12 @@ def test_a_process_that_changes(change, tracker):
         assert ask(target) == pid
 
 
-def test_a_process_whose_main_thread_has_exited():
+@either_tracker
+def test_a_process_whose_main_thread_has_exited(tracker):
     with Process(lives()) as target:
         target.wait_for("ready")
         ask(target, "main-exit")
-        with attached(target.pid) as tracking:
+        with attached(target.pid, *tracker) as tracking:
             for _ in range(4):
                 ask(target)
             report = last_report(tracking.interrupt().stdout)
