@@ -119,6 +119,9 @@ struct sweep_listener {
 /* Frees what is neither held nor in use, when that is due. Call it often. */
 void processes_sweep(struct processes *processes, const struct sweep_listener *listener);
 
+/* For one that has exited, and of which no record is still to come. Holds count as ever. */
+void process_skip_lingering(struct process *process);
+
 /* Reads the mappings again. It fails once the process has exited, and then changes nothing. */
 bool process_refresh(struct process *process, struct error *error);
 bool process_is_alive(const struct process *process); /* a zombie is not */

@@ -38,6 +38,11 @@ static bool has_lingered(const struct sweep *sweep, struct idleness *idle, uint6
     return *count - idle->number >= most || sweep->now_ns - idle->since_ns > LINGER_NS;
 }
 
+void process_skip_lingering(struct process *process)
+{
+    process->idle = (struct idleness){.number = 1, .since_ns = clock_now_ns() - LINGER_NS};
+}
+
 /* Cheaper than process_is_alive. Whoever meets a reused pid gets a new process for it. */
 static bool is_gone(struct process *process)
 {

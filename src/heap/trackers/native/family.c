@@ -259,6 +259,9 @@ static void on_exiting(void *context, struct followed *followed, const struct la
 static void on_exited(void *context, struct followed *followed)
 {
     dismiss(context, followed, MEMBER_ENDED);
+    /* One that is left to another tracer is told of as if it had exited. */
+    if (!process_is_alive(followed->process))
+        process_skip_lingering(followed->process);
 }
 
 void family_follow(struct family *family)
