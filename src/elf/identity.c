@@ -83,6 +83,13 @@ bool elf_is_current(struct elf_file *elf)
            (now.version.size == elf->identity.version.size && hash_ends(elf) == elf->ends_hash);
 }
 
+bool elf_has_overwritten(const struct elf_file *elf, const struct elf_file *earlier)
+{
+    return elf->identity.version.inode == earlier->identity.version.inode &&
+           elf->identity.version.device == earlier->identity.version.device &&
+           elf->ends_hash != earlier->ends_hash;
+}
+
 void elf_keep_contents(struct elf_file *elf)
 {
     if (elf->has_copy || elf->fd < 0 || elf->size > MOST_COPIED_BYTES ||

@@ -32,6 +32,9 @@ bool elf_is_file(struct elf_file *elf, const struct file_identity *identity);
 /* Whether its inode still holds what was read from it, whatever has become of its names. */
 bool elf_is_current(struct elf_file *elf);
 
+/* Whether it is another build in the same inode. */
+bool elf_has_overwritten(const struct elf_file *elf, const struct elf_file *earlier);
+
 /*
  * The kernel lets a library be overwritten while it is mapped, which a mapping then shows. This
  * copies a small one to memory first.

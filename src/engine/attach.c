@@ -15,6 +15,7 @@
 #include "providers/dtrace.h"
 #include "providers/uprobe/descriptors.h"
 #include "providers/uprobe/listener.h"
+#include "providers/uprobe/stale_bytes.h"
 #include "providers/uprobe/uprobe.h"
 #include "providers/uprobe/watch.h"
 
@@ -276,6 +277,21 @@ static void forget_probes(struct session *session, struct program *program, pid_
                                 &(*probe)->id);
     }
     program->probes.count = kept;
+}
+
+/* A uprobe belongs to an inode, so it would land anywhere in a new build that is written there. */
+void attach_drop_overwritten(struct session *session, const struct process *process)
+{
+    vector_for_each(module, &process->modules) {
+        struct links links = {0};
+
+        vector_for_each(program, &session->programs)
+            if ((*program)->probes.count > 0 && (*program)->probes.items[0]->provider->forget)
+                descriptors_take_overwritten(&(*program)->links, *module, &links);
+        if (links.count > 0)
+            stale_bytes_drop_links(*module, &links);
+        vector_close(&links);
+    }
 }
 
 void attach_forget(struct session *session, const struct process *process, bool waits)

@@ -136,6 +136,7 @@ int attach_load_hidden(struct session *session, const struct firing *firing,
                        const struct firing_part *parts, size_t part_count, struct error *error);
 
 /* Closes the probes of a process, which providers then forget. */
+void attach_drop_overwritten(struct session *session, const struct process *process);
 void attach_forget(struct session *session, const struct process *process, bool waits);
 
 /* Has providers look for news, and attaches what is new. A failure ends the run. */

@@ -170,6 +170,7 @@ static void on_replaced(void *context, struct followed *followed)
 
 static void on_remapped(void *context, struct followed *followed)
 {
+    attach_drop_overwritten(context, followed->process);
     struct session *session = context;
     struct stand_in *stand_in = find_stand_in(session, followed);
 

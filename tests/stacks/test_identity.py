@@ -24,11 +24,11 @@ def rows(text):
     return [re.sub(r"\+0x\w+", "", row).split() for row in re.split(r"(?<=\d)\n\n", text.strip())]
 
 
-def reloading(how, tmp_path, *arguments):
+def reloading(how, tmp_path, *arguments, **flags):
     host = program("stacks/reloader.c")
     steps = []
     for name, size in ("first", 111), ("later", 222):
-        build = program("stacks/plugin.c", "-shared", "-fPIC", f"-DNAME={name}", f"-DBYTES={size}")
+        build = program("stacks/plugin.c", "-shared", "-fPIC", f"-DNAME={name}", f"-DBYTES={size}", *flags.get(name, []))
         steps.append(f"'{REPLACEMENTS[how].format(build)}'")
     return sonde(*arguments, "-c", f"{host} ./plugin.so {' '.join(steps)}", cwd=tmp_path).stdout
 
@@ -44,6 +44,13 @@ def test_a_replaced_library_in_a_script(how, tmp_path):
 def test_a_replaced_library_in_a_profile(tmp_path):
     folded = reloading("overwritten", tmp_path, "profile", "--hz", "1999", "--folded")
     assert set(re.findall(r"main;plugin_run;(\w+) ", folded)) == {"first", "later"}
+
+
+@pytest.mark.parametrize("how", ["renamed", "overwritten"])
+@pytest.mark.parametrize("flags", [[], ["-O0"]], ids=["same layout", "other layout"])
+def test_a_replaced_library_in_latency(how, flags, tmp_path):
+    report = reloading(how, tmp_path, "latency", "plugin.so:first", "plugin.so:later", later=flags)
+    assert sorted(re.findall(r"^ +(\d+) .* plugin.so:(\w+)$", report, re.MULTILINE)) == [("1", "first"), ("1", "later")]
 
 
 @pytest.mark.parametrize("tracker", [[], ["--no-agent"]])

@@ -3,23 +3,17 @@
  * does not know them there, and would kill it with SIGTRAP. So while a program that may do this is
  * starting, it is held after each mremap and mprotect, and the copied breakpoints are taken out.
  */
-#include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
-#include "arch/breakpoint.h"
 #include "base/clock.h"
-#include "base/file.h"
 #include "process/children.h"
 #include "process/programs.h"
 #include "providers/pid/pid.h"
+#include "providers/uprobe/stale_bytes.h"
 #include "providers/uprobe/uprobe.h"
 
 enum {
     MOST_HOLDS = 128,
-    PAGE_BYTES = 4096,
 };
 
 #define START_NS (5 * NS_PER_SECOND)
@@ -64,47 +58,16 @@ bool moved_code_await(struct pid_provider *provider, struct tracee *tracee, stru
             hold_at_returns(provider, tracee, "mprotect", error));
 }
 
-/* Returns how many there were. */
-static size_t restore_page(const struct module *module, int memory_fd, uint64_t page)
-{
-    const struct code_bytes *trap = &breakpoint_instruction;
-    uint8_t copy[PAGE_BYTES];
-    size_t count = 0;
-
-    if (!process_read(module->process, page, copy, sizeof(copy)))
-        return 0;
-    for (const uint8_t *at = copy;
-         (at = memmem(at, (size_t)(copy + sizeof(copy) - at), trap->bytes, trap->size));
-         at += trap->size) {
-        uint64_t address = page + (uint64_t)(at - copy);
-        size_t available;
-        const uint8_t *original = elf_bytes_at(module->elf, address - module->bias, &available);
-
-        if (available >= trap->size && memcmp(original, at, trap->size) != 0 &&
-            elf_is_code(module->elf, address - module->bias) &&
-            pwrite(memory_fd, original, trap->size, (off_t)address) > 0)
-            count++;
-    }
-    return count;
-}
-
 /* Returns a module that had some, or NULL. */
 static const struct module *remove_breakpoints(const struct process *process)
 {
     const struct module *moved = NULL;
-    char path[64];
-
-    snprintf(path, sizeof(path), "%s/mem", process->memory_directory);
-
-    int fd = open(path, O_WRONLY | O_CLOEXEC);
 
     vector_for_each(mapping, &process->mappings)
         if (mapping->module && elf_descriptor(mapping->module->elf) >= 0 &&
-            (mapping->protection & PROT_EXEC) && mapping_is_anonymous(mapping))
-            for (uint64_t page = mapping->start; page < mapping->end; page += PAGE_BYTES)
-                if (restore_page(mapping->module, fd, page) > 0)
-                    moved = mapping->module;
-    file_close(&fd);
+            (mapping->protection & PROT_EXEC) && mapping_is_anonymous(mapping) &&
+            stale_bytes_remove_breakpoints(mapping->module, mapping->start, mapping->end) > 0)
+            moved = mapping->module;
     return moved;
 }
 

@@ -14,14 +14,19 @@ enum {
     SPARE_DESCRIPTORS = 128, /* for the rest of sonde */
 };
 
-/* By descriptor, as long-lived as the table that it describes: the process that a link is for. */
-static VECTOR(pid_t) probed_pids;
+struct probed {
+    pid_t pid;
+    struct elf_file *elf; /* or NULL */
+};
 
-static void push_link(struct links *links, int fd, pid_t pid)
+/* By descriptor, as long-lived as the table that it describes: what a link is for. */
+static VECTOR(struct probed) probed_by_fd;
+
+static void push_link(struct links *links, int fd, struct probed probed)
 {
-    while (probed_pids.count <= (size_t)fd)
-        vector_push(&probed_pids, 0);
-    probed_pids.items[fd] = pid;
+    while (probed_by_fd.count <= (size_t)fd)
+        vector_push(&probed_by_fd, (struct probed){0});
+    probed_by_fd.items[fd] = probed;
     vector_push(links, fd);
 }
 
@@ -54,7 +59,7 @@ static int park(const int *descriptors, size_t count)
     return -1;
 }
 
-void descriptors_keep(struct links *links, int link_fd, pid_t pid)
+void descriptors_keep(struct links *links, int link_fd, pid_t pid, const struct module *module)
 {
     size_t count = MIN(links->count, (size_t)FILE_MOST_SENT);
 
@@ -64,10 +69,12 @@ void descriptors_keep(struct links *links, int link_fd, pid_t pid)
         if (holder >= 0) {
             while (count-- > 0)
                 close(links->items[--links->count]);
-            push_link(links, holder, 0);
+            push_link(links, holder, (struct probed){0});
         }
     }
-    push_link(links, link_fd, pid);
+    if (module)
+        elf_hold(module->elf);
+    push_link(links, link_fd, (struct probed){pid, module ? module->elf : NULL});
 }
 
 void descriptors_take(struct links *links, pid_t pid, struct links *out)
@@ -75,7 +82,24 @@ void descriptors_take(struct links *links, pid_t pid, struct links *out)
     size_t kept = 0;
 
     vector_for_each(link, links) {
-        if (probed_pids.items[*link] == pid)
+        if (probed_by_fd.items[*link].pid == pid)
+            vector_push(out, *link);
+        else
+            links->items[kept++] = *link;
+    }
+    links->count = kept;
+}
+
+void descriptors_take_overwritten(struct links *links, const struct module *module,
+                                  struct links *out)
+{
+    size_t kept = 0;
+
+    vector_for_each(link, links) {
+        const struct probed *probed = &probed_by_fd.items[*link];
+
+        if (probed->elf && (probed->pid == 0 || probed->pid == module->process->pid) &&
+            elf_has_overwritten(module->elf, probed->elf))
             vector_push(out, *link);
         else
             links->items[kept++] = *link;

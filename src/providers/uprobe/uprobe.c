@@ -188,7 +188,8 @@ static bool place_breakpoints(const struct attachment *attachment,
 
         if (event < 0)
             return false;
-        descriptors_keep(attachment->links, event, attachment->target->pid);
+        descriptors_keep(attachment->links, event, attachment->target->pid,
+                         attachment->target->module);
     }
     return true;
 }
@@ -202,7 +203,8 @@ static bool attach_range(struct attachment *attachment, const struct uprobe_plac
             uses_multi() ? link_multi(attachment, places, count) : link_event(attachment, places);
 
         if (link >= 0) {
-            descriptors_keep(attachment->links, link, attachment->target->pid);
+            descriptors_keep(attachment->links, link, attachment->target->pid,
+                             attachment->target->module);
             attachment->attached += count;
             return place_breakpoints(attachment, places, count);
         }
