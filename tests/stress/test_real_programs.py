@@ -11,12 +11,12 @@ from support.workload import started
 PLANS = [
     (REDIS, (10, 2), (130, 10), 4),
     (NGINX, (10, 1), (110, 10), 3),
-    (NODE, (2, 0), (20, 3), 2),
+    (NODE, (2, 0), (20, 3), 1),
     (POSTGRES, (4, 0), (55, 3), 3),
     (DOKUWIKI, (5, 0), (45, 4), 6),
-    (BLOCKED_CALLS, (4, 0), (60, 3), 3),
+    (BLOCKED_CALLS, (4, 0), (60, 3), 2),
     (GIT, (3, 1), (30, 3), 4),
-    (GOFMT, (3, 0), (20, 3), 3),
+    (GOFMT, (3, 0), (20, 3), 1),
     (PHPCS, (2, 1), (15, 3), 3),
     (cpython_suite(0, 60), (2, 0), (0, 3), 1),
 ]

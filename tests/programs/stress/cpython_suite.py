@@ -46,7 +46,9 @@ def main() -> None:
     seed, first, step = sys.argv[1:]
     keep_to_loopback()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
-    setattr(__import__("test.support").support, "use_resources", [])
+    support = __import__("test.support").support
+    support.use_resources = []
+    support.verbose = 0  # or tests print times
     tests = flatten(unittest.defaultTestLoader.loadTestsFromNames(MODULES))
     chosen = [test for test in tests if not re.search(NOT_LOOPBACK, test.id())]
     random.Random(seed).shuffle(chosen)
