@@ -39,7 +39,7 @@ struct language {
     const char *sample_probes; /* a description that `doctor` expects to match */
     bool matches_parameters;   /* the provider takes a list of them after a function's name */
 
-    /* A native function in which a logical thread waits without its thread, if there is one. */
+    /* The functions in which a logical thread waits without its thread: a description's start. */
     const char *parks_in;
 
     /* Globs, and then NULL: the functions in which its runtime takes memory for its own use. */

@@ -198,7 +198,7 @@ static void write_period_owners(struct writer *w)
 static void write_parking(struct writer *w)
 {
     struct arena *arena = &w->latency->arena;
-    const char *probes = arena_format(arena, "pid$target::%s", w->latency->parks_in);
+    const char *probes = w->latency->parks_in;
 
     begin(w, arena_format(arena, "%s:entry", probes), "self->outer", ROLE_SILENT);
     line(w, "self->parked = timestamp;");

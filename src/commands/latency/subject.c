@@ -220,7 +220,8 @@ bool subject_resolve(struct latency *latency, const char *name, struct error *er
     if (subject.language == &native_language && process)
         latency->watches_catches = process_find_export(process, "__cxa_begin_catch");
     for_each_language(language)
-        if (language->parks_in && process && language->recognize(process))
+        if (language->parks_in && process && language->recognize(process) &&
+            (!language->provider || language == subject.language))
             latency->parks_in = language->parks_in;
     vector_push_in(&latency->arena, &latency->subjects, subject);
     return true;

@@ -104,6 +104,6 @@ const struct language go_language = {
     .kind = STACK_GO,
     .recognize = recognize,
     .frames = &namer,
-    .parks_in = "runtime.gopark",
+    .parks_in = "pid$target::runtime.gopark",
     .runtime_allocators = runtime_allocators,
 };

@@ -39,5 +39,6 @@ const struct language php_language = {
     .parse_name = parse_name,
     .separator = "::",
     .sample_probes = "php$target:::",
+    .parks_in = "php$target:Fiber:[rst]*", /* resume, start, suspend and throw */
     .request_uri = "php_uri",
 };

@@ -56,8 +56,8 @@ enum php_event {
 #define PHP_OPLINE_EVENTS (PHP_EVERY_CALL_EVENTS | PHP_EVENT_BIT(PHP_EXCEPTION_CAUGHT))
 
 /*
- * Every event of every sonde fires site_php_event(selector, arguments). `function` is sonde's
- * number for it, and 0 for the events of no one function.
+ * Every event of every sonde fires site_php_event(selector, arguments, &running_fiber). `function`
+ * is sonde's number for it, and 0 for the events of no one function.
  */
 static inline uint64_t php_selector(uint32_t tag, uint32_t function, enum php_event event)
 {
@@ -127,6 +127,7 @@ struct php_channel {
     X(closure_class, zend_ce_closure, struct zend_class **)                               \
     X(compile_file, zend_compile_file, void *)                                            \
     X(compile_string, zend_compile_string, void *)                                        \
+    X(error_callback, zend_error_cb, void *)                                              \
     X(execute_internal, zend_execute_internal, void *)                                    \
     X(interrupt, zend_interrupt_function, void *)                                         \
     X(post_startup, zend_post_startup_cb, void *)                                         \

@@ -21,6 +21,7 @@ struct php_layout {
     uint16_t opline_before_exception;
     uint16_t exception_op;
     uint16_t active;
+    uint16_t active_fiber;
 
     /* zend_op_array */
     uint16_t temporaries;
@@ -40,6 +41,9 @@ struct php_layout {
 
     /* zend_property_info */
     uint16_t hooks;
+
+    /* zend_class_entry, in versions whose constant expressions can hold closures */
+    uint16_t class_attributes;
 };
 
 /* Offsets that no supported version moves. */
@@ -50,6 +54,8 @@ enum {
     ZEND_FILE_HANDLE_OPENED_PATH = 48,
     ZEND_INI_ENTRY_VALUE = 40,
     ZEND_CLOSURE_FUNCTION = 56,
+    ZEND_FUNCTION_ATTRIBUTES = 48, /* this and the next, where a layout has class_attributes */
+    ZEND_MEMBER_ATTRIBUTES = 24,   /* of a property or a class's constant */
     ZEND_FUNCTION_MAX_BYTES = 208, /* covers every member that a layout names */
     SAPI_SERVER_CONTEXT = 0,
     SAPI_REQUEST_METHOD = 8,
@@ -69,6 +75,7 @@ enum zend_type {
     ZEND_TYPE_ARRAY = 7,
     ZEND_TYPE_OBJECT = 8,
     ZEND_TYPE_REFERENCE = 10,
+    ZEND_TYPE_EXPRESSION = 11, /* a constant one, not yet evaluated */
     ZEND_TYPE_INDIRECT = 12,
     ZEND_TYPE_POINTER = 13, /* in a table of functions or classes; an alias has another type */
 };
@@ -100,6 +107,11 @@ enum {
     FUNCTION_IS_CLOSURE = 1 << 22,
     FUNCTION_IS_FAKE_CLOSURE = 1 << 23, /* strlen(...) */
     FUNCTION_IS_GENERATOR = 1 << 24,
+    TABLE_IS_PACKED = 1 << 2,
+    TREE_CLOSURE = 66,     /* a kind of node, whose one child is a zend_function */
+    TREE_IS_LIST = 1 << 7, /* its first child is the count of the others */
+    TREE_COUNT_SHIFT = 8,
+    CLASS_BUILT_IN = 1,
     CLASS_IS_TRAIT = 1 << 1,
     FRAME_IS_TOP = 1 << 17, /* its return ends a call of execute_ex */
     FRAME_IS_GENERATOR = 1 << 24,
@@ -145,9 +157,29 @@ struct zend_class {
     struct zend_class *parent;
     uint32_t references;
     uint32_t flags;
-    uint64_t defaults[4];
+    uint32_t default_count;
+    uint32_t static_default_count;
+    struct zend_value *defaults;
+    struct zend_value *static_defaults;
+    void *statics;
     struct zend_table functions;
     struct zend_table properties;
+    struct zend_table constants;
+};
+
+/* A zend_ast. This and the next are read only where a layout has class_attributes. */
+struct zend_tree {
+    uint16_t kind;
+    void *children[];
+};
+
+struct zend_attribute {
+    uint32_t rest[9];
+    uint32_t argument_count;
+    struct {
+        struct zend_string *name;
+        struct zend_value value;
+    } arguments[];
 };
 
 struct zend_object {

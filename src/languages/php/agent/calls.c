@@ -31,9 +31,11 @@ static struct call *open_call(struct session *session, const struct zend_frame *
         call = &session->memory->calls[session->calls_made++];
     else
         return NULL;
-    *call = (struct call){frame, *bucket};
+    *call = (struct call){frame, *bucket, session->newest_call, .fiber = *running_fiber()};
     *bucket = call;
-    session->open_call_count++;
+    if (call->older)
+        call->older->newer = call;
+    session->newest_call = call;
     return call;
 }
 
@@ -44,9 +46,11 @@ static void close_call(struct session *session, struct call *call)
     while (*link != call)
         link = &(*link)->next;
     *link = call->next;
+    if (call->older)
+        call->older->newer = call->newer;
+    *(call->newer ? &call->newer->older : &session->newest_call) = call->older;
     *call = (struct call){.next = session->free_calls};
     session->free_calls = call;
-    session->open_call_count--;
 }
 
 /* A value as one of D's arguments. docs/providers/php.md has the table. */
@@ -147,7 +151,8 @@ static void fire_entry(const struct session *session, struct call *call)
 
 static uint32_t current_line(const struct call *call)
 {
-    const struct zend_opline *opline = call->is_built_in ? NULL : call->frame->opline;
+    const struct zend_opline *opline =
+        call->is_built_in || call->has_lost_frame ? NULL : call->frame->opline;
 
     if (opline && opline->opcode == OPCODE_HANDLE_EXCEPTION)
         opline = EXECUTOR(struct zend_opline *, opline_before_exception);
@@ -162,7 +167,7 @@ static void fire_exit(const struct session *session, const struct call *call,
 
     fire(session, call, PHP_RETURN, line, value);
     fire(session, call, PHP_SUSPEND, line, value);
-    if (call->events & PHP_EVERY_CALL_EVENTS) {
+    if ((call->events & PHP_EVERY_CALL_EVENTS) && !call->has_lost_frame) {
         fire_any_function(session, call, PHP_FUNCTION_RETURN);
         fire(session, call, PHP_EXECUTE_RETURN, file_of(call), call->line);
     }
@@ -196,8 +201,8 @@ struct call *calls_enter(struct session *session, const struct zend_frame *frame
     if (events != 0)
         fire_entry(session, call);
     if (is_timed) {
-        call->timing = &session->channel->timings[timing];
-        timing_enter(call->timing, session->shard_index);
+        call->timing = timing + 1;
+        timing_enter(&session->channel->timings[timing], session->shard_index);
         call->start_ticks = timing_ticks();
     }
     return call;
@@ -206,8 +211,8 @@ struct call *calls_enter(struct session *session, const struct zend_frame *frame
 static void stop_timing(const struct session *session, const struct call *call, bool is_unwound)
 {
     if (call->timing)
-        timing_leave(call->timing, session->shard_index, timing_ticks() - call->start_ticks,
-                     is_unwound);
+        timing_leave(&session->channel->timings[call->timing - 1], session->shard_index,
+                     timing_ticks() - call->start_ticks, is_unwound);
 }
 
 void calls_leave(struct session *session, struct call *call, const struct zend_value *result)
@@ -237,12 +242,22 @@ void calls_ignore(struct session *session, const struct zend_frame *frame)
         open_call(session, frame);
 }
 
-void calls_abandon_all(struct session *session)
+/* Newest first, and each as if in its own fiber, so that every fiber sees its calls end in turn. */
+void calls_unwind_all(struct session *session, const struct zend_frame *top)
 {
-    for (struct call *call = session->memory->calls; session->open_call_count > 0; call++) {
-        if (call->timing)
-            timing_add(&call->timing->abandoned, 1);
-        if (call->frame)
-            close_call(session, call);
+    void *fiber = *running_fiber();
+
+    for (struct call *call = session->newest_call; call; call = call->older)
+        call->has_lost_frame = true;
+    for (const struct zend_frame *frame = top; frame; frame = frame->previous) {
+        struct call *call = calls_find(session, frame);
+
+        if (call)
+            call->has_lost_frame = false;
     }
+    while (session->newest_call) {
+        *running_fiber() = session->newest_call->fiber;
+        calls_unwind(session, session->newest_call, NULL);
+    }
+    *running_fiber() = fiber;
 }

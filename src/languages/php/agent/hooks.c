@@ -5,11 +5,13 @@
 #include "languages/php/agent/state.h"
 
 enum {
-    FATAL_ERRORS = 1 | 16 | 64, /* E_ERROR, E_CORE_ERROR and E_COMPILE_ERROR */
+    /* E_ERROR, E_PARSE, E_CORE_ERROR, E_COMPILE_ERROR, E_USER_ERROR and E_RECOVERABLE_ERROR */
+    FATAL_ERRORS = 1 | 4 | 16 | 64 | 256 | 4096,
+    WITHOUT_BAILOUT = 1 << 15,
 };
 
 static struct hook post_startup, activate, deactivate, interrupt, compile_file, compile_string,
-    throw_hook;
+    throw_hook, error_callback;
 
 void hook_install(struct hook *hook, void *place, void *ours)
 {
@@ -72,14 +74,15 @@ static int on_activate(void)
 
 static int on_deactivate(void)
 {
-    if (ZEND_MEMBER(bool, php.request, SAPI_STARTED))
-        fire_request(PHP_REQUEST_SHUTDOWN);
+    /* A client that hangs up ends calls without any error, and fibers may be left suspended. */
     for_each_session(session) {
         if (session_is_tracing(session)) {
-            calls_abandon_all(session);
+            calls_unwind_all(session, NULL);
             session->announces_everything = false;
         }
     }
+    if (ZEND_MEMBER(bool, php.request, SAPI_STARTED))
+        fire_request(PHP_REQUEST_SHUTDOWN);
     return call_previous(&deactivate);
 }
 
@@ -174,25 +177,19 @@ static void on_throw(struct zend_object *exception)
         ((void (*)(struct zend_object *))throw_hook.previous)(exception);
 }
 
-/* A fatal error leaves every frame by longjmp. */
-static void unwind_all_frames(struct session *session)
-{
-    for (const struct zend_frame *frame = EXECUTOR(struct zend_frame *, current_execute_data);
-         frame; frame = frame->previous) {
-        struct call *call = calls_find(session, frame);
-
-        if (call)
-            calls_unwind(session, call, NULL);
-    }
-    calls_abandon_all(session);
-}
-
 static void on_error(int type, const void *file, uint32_t line, const struct zend_string *message)
 {
+    (void)type;
     fire_everywhere(PHP_ERROR, (uintptr_t)message->text, file_name_argument(file), line);
+}
+
+/* An error that no handler of the script has taken. A fatal one leaves every frame by longjmp. */
+static void on_unhandled_error(int type, void *file, uint32_t line, void *message)
+{
     for_each_session(session)
-        if ((type & FATAL_ERRORS) && session_is_tracing(session))
-            unwind_all_frames(session);
+        if ((type & FATAL_ERRORS) && !(type & WITHOUT_BAILOUT) && session_is_tracing(session))
+            calls_unwind_all(session, EXECUTOR(struct zend_frame *, current_execute_data));
+    ((void (*)(int, void *, uint32_t, void *))error_callback.previous)(type, file, line, message);
 }
 
 void hooks_install(void)
@@ -203,6 +200,7 @@ void hooks_install(void)
     hook_install(&compile_file, php.compile_file, on_compile_file);
     hook_install(&compile_string, php.compile_string, on_compile_string);
     hook_install(&throw_hook, php.throw_hook, on_throw);
+    hook_install(&error_callback, php.error_callback, on_unhandled_error);
     if (!observes_errors)
         php.observe_errors(on_error);
     observes_errors = true;
@@ -214,4 +212,5 @@ void hooks_remove(void)
     hook_remove(&compile_file, on_compile_file);
     hook_remove(&compile_string, on_compile_string);
     hook_remove(&throw_hook, on_throw);
+    hook_remove(&error_callback, on_unhandled_error);
 }

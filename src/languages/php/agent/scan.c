@@ -16,7 +16,7 @@ static bool is_wanted(struct session *session, const struct zend_function *funct
     return functions_consider(session, function) || (session->events & PHP_EVERY_CALL_EVENTS);
 }
 
-static void scan_function(struct session *session, struct zend_function *function)
+void scan_function(struct session *session, struct zend_function *function)
 {
     if (function->type == FUNCTION_BUILT_IN) {
         if (function->name && functions_consider(session, function))
@@ -27,6 +27,8 @@ static void scan_function(struct session *session, struct zend_function *functio
         oplines_patch_calls(function);
     if (session->events & PHP_EVENT_BIT(PHP_EXCEPTION_CAUGHT))
         oplines_patch_catches(function);
+    if (php.layout.class_attributes)
+        expressions_scan_function(session, function);
 
     /* PHP 8.0 keeps closures in the table of functions instead. */
     if (php.layout.dynamic_func_defs)
@@ -83,6 +85,8 @@ static void scan_classes(struct session *session, uint32_t newest)
         scan_functions(session, &class->functions, UINT32_MAX, class);
         if (php.layout.hooks)
             scan_property_hooks(session, &class->properties);
+        if (php.layout.class_attributes)
+            expressions_scan_class(session, class);
     }
 }
 

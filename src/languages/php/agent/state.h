@@ -4,6 +4,7 @@
  *     sessions.c   which sondes are tracing this process
  *     hooks.c      PHP's function pointers: requests, compiling, exceptions and errors
  *     scan.c       finds the functions that PHP has loaded
+ *     expressions.c  and the closures in their constant expressions
  *     functions.c  names them, and asks sonde about them
  *     oplines.c    sends their first and last oplines through the VM's user opcode handler
  *     built_ins.c  wraps the handlers of functions that are written in C
@@ -20,7 +21,7 @@
 enum {
     KNOWN_FUNCTION_SLOTS = 1 << 15,
     CALL_BUCKETS = 1 << 12,
-    CALL_LIMIT = 1 << 20,
+    CALL_LIMIT = 3 << 18,
 };
 
 struct known_function {
@@ -31,13 +32,16 @@ struct known_function {
 /* A call that has been entered and not left. */
 struct call {
     const struct zend_frame *frame;
-    struct call *next; /* in its bucket, or among the free ones */
-    struct timing_function *timing;
+    struct call *next;          /* in its bucket, or among the free ones */
+    struct call *older, *newer; /* among the open ones */
+    void *fiber;
     uint64_t start_ticks;
     uint32_t events;
     uint32_t number;
     uint32_t line;
+    uint16_t timing;  /* index + 1, or 0 */
     bool is_built_in; /* its zend_function may be freed before it returns */
+    bool has_lost_frame;
 };
 
 struct session_memory {
@@ -74,7 +78,7 @@ struct session {
     uint32_t answer_rounds_at_timeout;
     size_t known_function_count;
     size_t calls_made;
-    size_t open_call_count;
+    struct call *newest_call;
     struct call *free_calls;
 };
 
@@ -131,6 +135,9 @@ void session_ring(struct session *session);
 /* Waits a bounded time for sonde to set a word. Returns whether it did. */
 bool session_await(struct session *session, uint32_t *word);
 
+/* The word that names the logical thread. It is NULL outside a fiber. */
+void **running_fiber(void);
+
 void session_fire(const struct session *session, uint32_t function, enum php_event event,
                   const uint64_t arguments[PHP_ARGUMENT_COUNT]);
 
@@ -154,6 +161,12 @@ void scan_everything(struct session *session);
 /* `code` has been compiled, and the newest entries of both tables came with it. */
 void scan_compiled(struct session *session, struct zend_function *code, uint32_t new_functions,
                    uint32_t new_classes);
+
+void scan_function(struct session *session, struct zend_function *function);
+
+/* These scan the closures in constant expressions. */
+void expressions_scan_function(struct session *session, const struct zend_function *function);
+void expressions_scan_class(struct session *session, const struct zend_class *class);
 
 /* Whether some pattern might match a method of the class, or a closure inside one. */
 bool functions_may_match_in(const struct session *session, const struct zend_class *class);
@@ -186,4 +199,5 @@ void calls_unwind(struct session *session, struct call *call, const struct zend_
 /* Keeps a call that began before tracing from being taken for a new one. */
 void calls_ignore(struct session *session, const struct zend_frame *frame);
 
-void calls_abandon_all(struct session *session);
+/* For when PHP will return to no open call. `top` leads to the frames that are still there. */
+void calls_unwind_all(struct session *session, const struct zend_frame *top);

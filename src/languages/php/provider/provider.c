@@ -35,13 +35,15 @@ struct php_provider {
     bool has_surveyed;
 };
 
-/* The site is site_php_event(selector, arguments). */
+/* The site is site_php_event(selector, arguments, &running_fiber). */
 static struct firing site_firing(struct arena *arena)
 {
     struct firing firing = uprobe_firing();
 
     firing.identity = IDENTITY_SELECTOR;
     firing.selector = register_argument_location(arena, 0);
+    firing.guard = location_routine(arena, "thread_follow_logical",
+                                    register_argument_location(arena, 2), NULL);
     for (int i = 0; i < PHP_ARGUMENT_COUNT; i++)
         firing.arguments[i] = location_user(arena, register_argument_location(arena, 1),
                                             i * sizeof(uint64_t), sizeof(uint64_t), true);
@@ -90,6 +92,7 @@ static struct php_tracee *find_tracee(struct php_provider *self, struct process 
     if (!php_tracee_open(tracee, self->host, process, error))
         return NULL;
     process_hold(process);
+    self->host->define_constant(self->host, "LOGICAL_THREADS", 1);
     vector_push(&self->tracees, tracee);
     return tracee;
 }
