@@ -1,5 +1,6 @@
 /* From the names that a user gives to probes, and from those to the rows of the report. */
 #include <ctype.h>
+#include <errno.h>
 #include <string.h>
 
 #include "commands/latency/latency.h"
@@ -266,7 +267,7 @@ static const char *as_glob(struct arena *arena, const char *name)
 }
 
 /* For a function that --fast can't time in the process. */
-static void time_by_script(struct latency *latency, const struct row *row, bool is_one_of_many)
+static void time_by_script(struct latency *latency, const struct row *row, bool may_be_skipped)
 {
     struct arena *arena = &latency->arena;
     const struct probe *entry = row->entry;
@@ -275,7 +276,7 @@ static void time_by_script(struct latency *latency, const struct row *row, bool 
                      spell(arena, &native_language, entry->module, strlen(entry->module)),
                      spell(arena, &native_language, entry->function, strlen(entry->function)));
 
-    if (is_one_of_many)
+    if (may_be_skipped)
         description = as_glob(arena, description);
     vector_push_in(arena, &latency->subjects,
                    (struct subject){row->label, &native_language, description, .has_matched = true,
@@ -327,7 +328,7 @@ static bool adopt(struct latency *latency, const struct subject *subject, struct
         if (!is_glob)
             notice(latency->notifier, "%s can't be timed inside the process, so it gets probes: %s",
                    row->label, error->message);
-        time_by_script(latency, row, is_glob);
+        time_by_script(latency, row, is_glob && error->number == ENOTSUP);
         return true;
     }
     row->is_skipped = true;

@@ -4,6 +4,8 @@
  */
 #include "providers/pid/fast/timers.h"
 
+#include <errno.h>
+
 #include "abi/timer.h"
 #include "base/memory.h"
 #include "inject/agent.h"
@@ -127,8 +129,10 @@ static bool plan_hooks(struct pid_provider *provider, struct pid_probe *entry,
     const struct body *body;
     bool ok;
 
-    if (!function_check_exits(provider, entry->function, error))
+    if (!function_check_exits(provider, entry->function, error)) {
+        error->number = ENOTSUP;
         return false;
+    }
     body = entry->function->body;
     if (body->steps.items[body->entry].first_jumper != STEP_NONE)
         return error_set(error, "it loops back to its first instruction");

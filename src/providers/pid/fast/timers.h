@@ -15,7 +15,7 @@ struct timed_hooks {
     VECTOR_OF(struct timed_hook);
 };
 
-/* The provider's `time`. */
+/* The provider's `time`. error->number is ENOTSUP if the function's returns can't be found. */
 struct timing_function *native_timers_add(void *self, struct probe *entry, struct error *error);
 
 /* What the process's trampolines must call. */
