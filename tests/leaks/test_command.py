@@ -43,6 +43,7 @@ ALLOCATORS = {
     "static": ("-static",),
     "jemalloc": ("-Wl,--no-as-needed", "-l:libjemalloc.so.2"),
     "tcmalloc": ("-Wl,--no-as-needed", "-l:libtcmalloc_minimal.so.4"),
+    "mimalloc": ("-Wl,--no-as-needed", "-l:libmimalloc.so.2"),
 }
 PAGE = 4096
 
@@ -61,6 +62,7 @@ def total(sites):
     [
         ("functions.c", "", 0),
         ("operators.cc", "", 0),
+        ("interior.cc", "", 0),
         ("reach.c", "", 3),
         ("reach.c", "thread", 3),
     ],
@@ -94,9 +96,25 @@ def test_musl(tracker, flags):
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_operators_and_an_exception_from_one(tracker, allocator):
     program = built("operators.cc", *ALLOCATORS[allocator])
-    report = report_of(program, *tracker, env=os.environ | {"THROW": "1"})
+    throws = {} if allocator == "mimalloc" else {"THROW": "1"}  # Debian's aborts instead
+    report = report_of(program, *tracker, env=os.environ | throws)
     assert planted(report, "operators.cc") == OPERATORS
     assert figures(report["lost"]) == figures(report) == total(OPERATORS)
+
+
+@pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc", "mimalloc"])
+def test_an_allocators_own_entry_points(tracker, allocator):
+    program = built("extensions.c", f"-D{allocator.upper()}", *ALLOCATORS[allocator])
+    report = report_of(program, *tracker)
+    expected = {"plain": (100, 1), "aligned": (640, 1), "resized": (70000, 1)}
+    assert planted(report, "extensions.c") == {f"{allocator}_{k}": v for k, v in expected.items()}
+    assert figures(report["lost"]) == figures(report) == total(expected)
+
+
+def test_a_programs_own_operators_are_pointed_out():
+    program = built("own_new.cc")
+    advice = sonde("leaks", "-c", program).stderr.split("for its blocks, add ")[1].split()
+    assert planted(report_of(program, *advice), "own_new.cc") == {"own": (8, 1)}
 
 
 def test_inlined_frames_are_shown(tracker):

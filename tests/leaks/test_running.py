@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from support.harness import Process, sonde, wait_until
+from support.harness import SONDE, Process, sonde, wait_until
 from support.leak_reports import (
     TRACKERS,
     attached,
@@ -88,6 +88,22 @@ def test_verdicts(tracker):
     }
     rate = stacks["request"]["bytes"] / (report["elapsed_ns"] / 1e9)
     assert rate / 2 < stacks["request"]["bytes_per_second"] < rate * 2
+
+
+@pytest.mark.parametrize("form", [(), ("--json",)], ids=["text", "json"])
+def test_what_grows_comes_before_what_is_larger(form):
+    with Process(built("drip.c")) as target:
+        target.wait_for("ready")
+        options = ("--top", 1, "--duration", 2, "--error-exitcode", 9, *form)
+        with Process(SONDE, "leaks", "-p", target.pid, *options) as tracking:
+            tracking.wait_for("tracking process", "stderr")
+            target.send()
+            result = tracking.finish()
+    assert result.returncode == 9
+    if form:
+        assert list(by_mark(last_report(result.stdout), "drip.c")) == ["growing"]
+    else:
+        assert "growing by" in result.stdout and "1 block from other stacks" in result.stdout
 
 
 def test_older_than_leaves_out_young_blocks(server):

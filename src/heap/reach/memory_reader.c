@@ -15,6 +15,7 @@
 enum {
     WINDOW_BYTES = 4 * HEAP_PAGE_BYTES,
     WINDOW_COUNT = 2048,
+    SIDE_WINDOW_COUNT = 256, /* for single words, which must not evict what a visitor is reading */
     STRETCH_PAGES = 512,
     STRETCH_BYTES = STRETCH_PAGES * HEAP_PAGE_BYTES,
 };
@@ -36,15 +37,16 @@ bool memory_reader_open(struct memory_reader *reader, const struct process *proc
                         struct error *error)
 {
     reader->pagemap_fd = open_in(process, "pagemap");
-    reader->windows = memory_alloc(WINDOW_COUNT * sizeof(struct memory_window));
+    reader->windows =
+        memory_alloc((WINDOW_COUNT + SIDE_WINDOW_COUNT) * sizeof(struct memory_window));
     reader->memory_fd = open_in(process, "mem");
     return reader->memory_fd >= 0 ||
            error_set_errno(error, "can't open the memory of process %d", process->pid);
 }
 
-static const struct memory_window *window_at(struct memory_reader *reader, uint64_t address)
+static const struct memory_window *fill(struct memory_reader *reader, struct memory_window *window,
+                                        uint64_t address)
 {
-    struct memory_window *window = &reader->windows[address / WINDOW_BYTES % WINDOW_COUNT];
     uint64_t start = address - address % WINDOW_BYTES;
 
     if (window->end == start + WINDOW_BYTES)
@@ -88,13 +90,24 @@ void memory_reader_visit(struct memory_reader *reader, uint64_t start, uint64_t 
             continue;
         }
 
-        const struct memory_window *window = window_at(reader, at);
+        const struct memory_window *window =
+            fill(reader, &reader->windows[at / WINDOW_BYTES % WINDOW_COUNT], at);
         uint64_t stop = MIN(end, window->end);
 
         visit(context, &window->words[at % WINDOW_BYTES / sizeof(uint64_t)],
               (stop - at) / sizeof(uint64_t));
         at = stop;
     }
+}
+
+uint64_t memory_reader_word(struct memory_reader *reader, uint64_t address)
+{
+    size_t page = address / WINDOW_BYTES;
+    struct memory_window *window = &reader->windows[page % WINDOW_COUNT];
+
+    if (window->end != (page + 1) * WINDOW_BYTES)
+        window = &reader->windows[WINDOW_COUNT + page % SIDE_WINDOW_COUNT];
+    return fill(reader, window, address)->words[address % WINDOW_BYTES / sizeof(uint64_t)];
 }
 
 void memory_reader_close(struct memory_reader *reader)

@@ -21,4 +21,7 @@ bool memory_reader_open(struct memory_reader *reader, const struct process *proc
 void memory_reader_visit(struct memory_reader *reader, uint64_t start, uint64_t end,
                          memory_visitor *visit, void *context);
 
+/* An aligned word, or 0 if it can't be read. A visitor may call it. */
+uint64_t memory_reader_word(struct memory_reader *reader, uint64_t address);
+
 void memory_reader_close(struct memory_reader *reader);

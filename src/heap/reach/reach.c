@@ -7,7 +7,7 @@
 
 #include <sys/mman.h>
 
-#include "heap/reach/memory_reader.h"
+#include "heap/reach/interior.h"
 
 enum {
     CHUNK_HEADER_BYTES = 16,
@@ -22,6 +22,7 @@ enum layer {
 };
 
 struct scan {
+    const struct process *process;
     struct memory_reader reader;
     struct spans layers[LAYER_COUNT];
     VECTOR(struct block *) pending; /* marked, but not yet looked into */
@@ -74,8 +75,11 @@ static void mark_lost(struct scan *scan, struct block *block)
         block->reach = REACH_INDIRECTLY_LOST;
 }
 
-static void mark(struct scan *scan, struct block *block, bool is_to_start)
+static void mark(struct scan *scan, struct block *block, uint64_t pointer, bool is_to_start)
 {
+    if (!is_to_start && scan->source == REACH_REACHABLE && block->reach != REACH_REACHABLE)
+        is_to_start = interior_holds_block(&scan->reader, scan->process, block, pointer);
+
     enum reach reach = is_to_start ? scan->source : REACH_POSSIBLY_LOST;
 
     if (block->reach == REACH_UNKNOWN ||
@@ -102,7 +106,7 @@ static void follow(struct scan *scan, uint64_t pointer)
         if (scan->leader)
             mark_lost(scan, span->block);
         else
-            mark(scan, span->block,
+            mark(scan, span->block, pointer,
                  pointer == span->start || is_in_inner_block || layer == LAYER_MAPPING);
         is_in_inner_block = true;
     }
@@ -198,7 +202,7 @@ static void classify_the_rest(struct scan *scan)
 
 bool reach_scan(const struct ending_process *ending, struct error *error)
 {
-    struct scan scan = {0};
+    struct scan scan = {ending->process};
     struct roots roots = {0};
     bool ok = memory_reader_open(&scan.reader, ending->process, error);
 

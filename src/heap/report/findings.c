@@ -210,8 +210,7 @@ static bool is_set_apart(const struct report *report, const struct finding *find
     if (finding->origin->is_allocators)
         return true;
     return finding->origin->is_runtimes && !report->options->shows_runtime &&
-           !(finding->trend.verdict == VERDICT_GROWING &&
-             finding->total.blocks > LARGEST_RUNTIME_CACHE);
+           !(finding_is_growing(finding) && finding->total.blocks > LARGEST_RUNTIME_CACHE);
 }
 
 static void admit(struct report *report, struct finding *finding)
@@ -324,7 +323,7 @@ bool report_has_leaks(const struct report *report)
         const struct amount *amounts = (*finding)->amounts;
 
         if (amounts[REACH_LOST].blocks > 0 || amounts[REACH_INDIRECTLY_LOST].blocks > 0 ||
-            (amounts[REACH_UNKNOWN].blocks > 0 && (*finding)->trend.verdict == VERDICT_GROWING))
+            (amounts[REACH_UNKNOWN].blocks > 0 && finding_is_growing(*finding)))
             return true;
     }
     return false;

@@ -77,6 +77,12 @@ void history_close(struct history *history);
 void report_build(struct report *report, struct history *history);
 void report_close(struct report *report);
 
+/* What is growing is shown before what is only large. */
+static inline bool finding_is_growing(const struct finding *finding)
+{
+    return finding->trend.verdict == VERDICT_GROWING;
+}
+
 /* Lost memory, or, where there was no scan to tell, a stack that grows. */
 bool report_has_leaks(const struct report *report);
 

@@ -121,7 +121,7 @@ bool frames_are_runtimes(const struct stack_frames *frames)
 {
     return frames->count > 0 &&
            (is_library_setting_up(frames) || is_in(frames->items, "libtcmalloc") ||
-            is_in(frames->items, "libjemalloc") || frames_make_thread_stack(frames) ||
-            frames_are_a_languages_own(frames) ||
+            is_in(frames->items, "libjemalloc") || is_in(frames->items, "libmimalloc") ||
+            frames_make_thread_stack(frames) || frames_are_a_languages_own(frames) ||
             has_any(frames, cache_makers, COUNT_OF(cache_makers)));
 }

@@ -73,6 +73,29 @@ static void write_finding(struct json *json, const struct report *report,
     text_close(&label);
 }
 
+/* Largest first, but those that grow have the first claim on the places that --top allows. */
+static void write_findings(struct json *json, const struct report *report)
+{
+    uint64_t top = report->options->top ?: UINT64_MAX;
+    uint64_t growing = 0;
+
+    vector_for_each(finding, &report->findings)
+        growing += finding_is_growing(*finding) && growing < top;
+
+    uint64_t others = top - growing;
+
+    json_begin_array(json, "stacks");
+    vector_for_each(finding, &report->findings) {
+        uint64_t *places = finding_is_growing(*finding) ? &growing : &others;
+
+        if (*places > 0) {
+            --*places;
+            write_finding(json, report, *finding);
+        }
+    }
+    json_end_array(json);
+}
+
 static void write_processes(struct json *json, const struct report *report)
 {
     json_begin_array(json, "processes");
@@ -89,7 +112,6 @@ static void write_processes(struct json *json, const struct report *report)
 void report_as_json(const struct report *report, struct text *out)
 {
     struct json json = {.out = out};
-    uint64_t top = report->options->top;
 
     json_begin_object(&json, NULL);
     json_text(&json, "format", "sonde-leaks");
@@ -106,9 +128,6 @@ void report_as_json(const struct report *report, struct text *out)
         json_unsigned(&json, drop->key, drop->count);
     json_end_object(&json);
     write_processes(&json, report);
-    json_begin_array(&json, "stacks");
-    for (size_t i = 0; i < report->findings.count && (top == 0 || i < top); i++)
-        write_finding(&json, report, report->findings.items[i]);
-    json_end_array(&json);
+    write_findings(&json, report);
     json_end_object(&json);
 }

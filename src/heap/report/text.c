@@ -1,4 +1,4 @@
-/* The report for people: totals, then the largest stacks, with lost memory apart from the rest. */
+/* The report for people: totals, then the stacks that grow and the largest, class by class. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -131,7 +131,7 @@ static void write_entry(const struct report *report, const struct section *secti
     text_printf(out, ", oldest %s", units_format_duration(finding->oldest_age_ns).string);
     if (finding->trend.verdict != VERDICT_UNKNOWN)
         text_printf(out, ", %s", verdict_name(finding->trend.verdict));
-    if (finding->trend.verdict == VERDICT_GROWING)
+    if (finding_is_growing(finding))
         text_printf(out, " by %s/s", units_format_size(ceil(MAX(growth, 0))).string);
     if (report->processes.count > 1 && finding->pids.count == 1)
         text_printf(out, ", in process %d", finding->pids.items[0]);
@@ -152,7 +152,7 @@ static int compare_entries(const void *left, const void *right)
     const struct entry *a = left;
     const struct entry *b = right;
 
-    return ORDER(b->amount.bytes, a->amount.bytes)
+    return ORDER(finding_is_growing(b->finding), finding_is_growing(a->finding)) ?: ORDER(b->amount.bytes, a->amount.bytes)
                ?: ORDER(a->finding->origin->serial, b->finding->origin->serial);
 }
 
@@ -161,6 +161,8 @@ static void write_section(const struct report *report, const struct section *sec
 {
     VECTOR(struct entry) entries = {0};
     struct amount rest = {0};
+    double smallest_shown = INFINITY;
+    bool are_smaller = true;
 
     vector_for_each(finding, &report->findings) {
         struct entry entry = {*finding, amount_in((*finding)->amounts, section->reaches)};
@@ -175,15 +177,19 @@ static void write_section(const struct report *report, const struct section *sec
         text_append_char(out, '\n');
     }
     for (size_t i = 0; i < entries.count; i++) {
-        if (i < top_of(report))
+        if (i < top_of(report)) {
             write_entry(report, section, &entries.items[i], out);
-        else
+            smallest_shown = MIN(smallest_shown, entries.items[i].amount.bytes);
+        } else {
             amount_add(&rest, entries.items[i].amount);
+            are_smaller &= entries.items[i].amount.bytes <= smallest_shown;
+        }
     }
     if (entries.count > top_of(report)) {
         text_append_string(out, "\n  and ");
         write_amount(rest, out);
-        text_printf(out, " from smaller stacks (--top %zu)\n", entries.count);
+        text_printf(out, " from %s stacks (--top %zu)\n", are_smaller ? "smaller" : "other",
+                    entries.count);
     }
     vector_close(&entries);
 }

@@ -1,6 +1,7 @@
 /* The table of allocator functions. They are known by name, in whichever file defines them. */
 #include "heap/trackers/native/allocators.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -18,21 +19,23 @@ struct known_function {
     const char *names[MAX_SPELLINGS];
 };
 
+/* What allocators put before the names below: jemalloc, its Rust crate, tcmalloc and mimalloc. */
+static const char *const prefixes[] = {"je_", "_rjem_", "tc_", "mi_"};
+
 static const struct known_function c_functions[] = {
-    {{ROLE_ALLOCATE, 0, NONE},
-     {"malloc", "valloc", "pvalloc", "mallocx", "je_malloc", "je_mallocx", "tc_malloc"}},
-    {{ROLE_ALLOCATE, 1, 0}, {"calloc", "je_calloc", "tc_calloc"}},
-    {{ROLE_ALLOCATE, 1, NONE}, {"aligned_alloc", "memalign", "je_aligned_alloc", "tc_memalign"}},
-    {{ROLE_ALLOCATE_INTO, 2, NONE}, {"posix_memalign", "je_posix_memalign", "tc_posix_memalign"}},
-    {{ROLE_REALLOCATE, 1, NONE}, {"realloc", "rallocx", "je_realloc", "je_rallocx", "tc_realloc"}},
+    {{ROLE_ALLOCATE, 0, NONE}, {"malloc", "valloc", "pvalloc", "mallocx"}},
+    {{ROLE_ALLOCATE, 1, 0}, {"calloc"}},
+    {{ROLE_ALLOCATE, 1, NONE}, {"aligned_alloc", "memalign"}},
+    {{ROLE_ALLOCATE_INTO, 2, NONE}, {"posix_memalign"}},
+    {{ROLE_REALLOCATE, 1, NONE}, {"realloc", "rallocx"}},
     {{ROLE_REALLOCATE, 2, 1}, {"reallocarray"}},
     {{ROLE_RELEASE, NONE, NONE},
-     {"free", "free_sized", "free_aligned_sized", "dallocx", "sdallocx", "je_free", "je_dallocx",
-      "je_sdallocx", "tc_free", "tc_free_sized"}},
-    {{ROLE_MAP, 1, NONE}, {"mmap", "mmap64"}},
-    {{ROLE_REMAP, 2, NONE}, {"mremap"}},
-    {{ROLE_UNMAP, NONE, NONE}, {"munmap"}},
-    {{ROLE_EXIT, NONE, NONE}, {"exit"}},
+     {"free", "free_sized", "free_aligned_sized", "dallocx", "sdallocx"}},
+};
+
+static const struct known_function system_functions[] = {
+    {{ROLE_MAP, 1, NONE}, {"mmap", "mmap64"}},        {{ROLE_REMAP, 2, NONE}, {"mremap"}},
+    {{ROLE_UNMAP, NONE, NONE}, {"munmap"}},           {{ROLE_EXIT, NONE, NONE}, {"exit"}},
     {{ROLE_LOADER, NONE, NONE}, {"_dl_debug_state"}},
 };
 
@@ -51,8 +54,25 @@ static const struct known_function operators[] = {
       "_ZdaPvSt11align_val_tRKSt9nothrow_t"}},
 };
 
-/* Only jemalloc and tcmalloc have these. */
-static const char *const replacement_marks[] = {"mallocx", "je_mallocx", "tc_malloc"};
+/* Entry points that only one allocator has. Most of tcmalloc's are its operators' other names. */
+static const struct known_function extensions[] = {
+    {{ROLE_ALLOCATE, 0, NONE},
+     {"tc_malloc_skip_new_handler", "mi_malloc_small", "mi_zalloc", "mi_zalloc_small",
+      "mi_malloc_aligned", "mi_malloc_aligned_at", "mi_zalloc_aligned", "mi_zalloc_aligned_at",
+      "mi_new_nothrow", "mi_new_aligned_nothrow"}},
+    {{ROLE_ALLOCATE, 0, NONE, .may_throw = true}, {"mi_new", "mi_new_aligned"}},
+    {{ROLE_ALLOCATE, 1, 0}, {"mi_mallocn", "mi_calloc_aligned", "mi_calloc_aligned_at"}},
+    {{ROLE_ALLOCATE, 1, 0, .may_throw = true}, {"mi_new_n"}},
+    {{ROLE_REALLOCATE, 1, NONE},
+     {"mi_reallocf", "mi_rezalloc", "mi_realloc_aligned", "mi_realloc_aligned_at",
+      "mi_rezalloc_aligned", "mi_rezalloc_aligned_at"}},
+    {{ROLE_REALLOCATE, 2, 1},
+     {"mi_reallocn", "mi_recalloc", "mi_recalloc_aligned", "mi_recalloc_aligned_at"}},
+    {{ROLE_RELEASE, NONE, NONE}, {"mi_free_size", "mi_free_aligned", "mi_free_size_aligned"}},
+};
+
+static const char *const replacement_marks[] = {"mallocx", "je_mallocx", "_rjem_mallocx",
+                                                "tc_malloc", "mi_free"};
 
 /* NAME or NAME:N, where N counts arguments from 1. For an allocator, NAME:0 means no size. */
 static bool add_pool_function(struct allocators *allocators, const char *text, enum heap_role role,
@@ -124,12 +144,17 @@ static void add_function(struct allocators *allocators, struct allocator_file *f
 }
 
 static void add_known(struct allocators *allocators, struct allocator_file *file,
-                      const struct module *module, const struct known_function *rows, size_t count)
+                      const struct module *module, const char *prefix,
+                      const struct known_function *rows, size_t count)
 {
-    for (const struct known_function *row = rows; row < rows + count; row++)
-        for (size_t i = 0; i < MAX_SPELLINGS && row->names[i]; i++)
-            add_function(allocators, file, allocators_find_symbol(module, row->names[i]),
-                         row->function);
+    char name[64];
+
+    for (const struct known_function *row = rows; row < rows + count; row++) {
+        for (size_t i = 0; i < MAX_SPELLINGS && row->names[i]; i++) {
+            snprintf(name, sizeof(name), "%s%s", prefix, row->names[i]);
+            add_function(allocators, file, allocators_find_symbol(module, name), row->function);
+        }
+    }
 }
 
 static const char *find_clone(struct elf_file *elf, const char *name)
@@ -150,6 +175,7 @@ static const char *find_clone(struct elf_file *elf, const char *name)
 static void examine(struct allocators *allocators, struct allocator_file *file,
                     const struct module *module)
 {
+    bool is_static = module->is_executable && !elf_interpreter(module->elf);
     bool is_replacement = false;
 
     for (size_t i = 0; i < COUNT_OF(replacement_marks); i++)
@@ -161,10 +187,19 @@ static void examine(struct allocators *allocators, struct allocator_file *file,
                              : allocators_find_symbol(module, "gnu_get_libc_version") != NULL;
 
     /* A program may have a static function of its own that happens to be called `free`. */
-    if (file->has_malloc || !module->is_executable || !elf_interpreter(module->elf))
-        add_known(allocators, file, module, c_functions, COUNT_OF(c_functions));
+    if (file->has_malloc || !module->is_executable || is_static) {
+        add_known(allocators, file, module, "", c_functions, COUNT_OF(c_functions));
+        add_known(allocators, file, module, "", system_functions, COUNT_OF(system_functions));
+    }
+    if (is_replacement || (file->has_malloc && !is_static))
+        add_known(allocators, file, module, "", operators, COUNT_OF(operators));
+    else if (allocators_find_symbol(module, "_Znwm"))
+        allocators->has_unknown_operators |=
+            !allocators_find_symbol(module, "__cxa_throw") && module->is_executable;
+    for (size_t i = 0; is_replacement && i < COUNT_OF(prefixes); i++)
+        add_known(allocators, file, module, prefixes[i], c_functions, COUNT_OF(c_functions));
     if (is_replacement)
-        add_known(allocators, file, module, operators, COUNT_OF(operators));
+        add_known(allocators, file, module, "", extensions, COUNT_OF(extensions));
     vector_for_each(pool, &allocators->pool_functions) {
         const struct symbol *symbol = elf_find_symbol(module->elf, pool->name);
 
@@ -204,6 +239,10 @@ bool allocators_check(struct allocators *allocators, const struct process *proce
             allocates |= heap_role_returns_block(found->function.role);
     if (allocates)
         return true;
+    if (process->executable && !elf_is_native(process->executable->elf)) {
+        error_set(error, "process %d is not a 64-bit program for this processor", process->pid);
+        return error_fix(error, "leaks can't track a 32-bit program. Try a 64-bit build of it.");
+    }
     error_set(error, "process %d has no malloc that can be found", process->pid);
     for_each_language(language)
         if (language->runtime_allocators && language->recognize(process))
@@ -216,6 +255,10 @@ bool allocators_check(struct allocators *allocators, const struct process *proce
 
 void allocators_warn(const struct allocators *allocators, const struct notifier *notifier)
 {
+    if (allocators->has_unknown_operators && allocators->pool_functions.count == 0)
+        notice(notifier, "the program has an operator new of its own, so only what that takes from "
+                         "malloc or mmap is seen; for its blocks, add --alloc _Znwm --free _ZdlPv "
+                         "--free _ZdlPvm");
     vector_for_each(pool, &allocators->pool_functions) {
         struct text clone = {0};
 

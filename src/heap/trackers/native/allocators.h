@@ -19,6 +19,7 @@ struct pool_function {
 /* What is known of the files that have been seen. A zeroed one is ready. */
 struct allocators {
     VECTOR(struct pool_function) pool_functions;
+    bool has_unknown_operators; /* neither an allocator's nor a C++ library's */
     struct table by_file;
     struct arena arena;
 };
@@ -47,7 +48,7 @@ const struct allocator_file *allocators_in(struct allocators *allocators,
 bool allocators_check(struct allocators *allocators, const struct process *process,
                       struct error *error);
 
-/* Tells of pool functions whose calls will not all be seen. */
+/* Tells of functions whose calls will not all be seen. */
 void allocators_warn(const struct allocators *allocators, const struct notifier *notifier);
 
 /* Fails if another tool has patched one of the module's allocator functions, not just probed it. */
