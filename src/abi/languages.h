@@ -15,6 +15,11 @@
 #define FOR_EACH_COMPILED_LANGUAGE(row) \
     row(go, GO)
 
+/* Those whose runtime has USDT probes that need more than a uprobe (providers/usdt/needs.h). */
+#define FOR_EACH_LANGUAGE_WITH_NOTES(row) \
+    row(java, JAVA)                       \
+    row(python, PYTHON)
+
 /* Those that define NAME_logical_thread (bpf/routine.h). */
 #define FOR_EACH_LANGUAGE_WITH_THREADS(row) \
     row(go, GO)

@@ -39,8 +39,11 @@ struct language {
     const char *sample_probes; /* a description that `doctor` expects to match */
     bool matches_parameters;   /* the provider takes a list of them after a function's name */
 
-    /* The functions in which a logical thread waits without its thread: a description's start. */
-    const char *parks_in;
+    /*
+     * The functions in which a logical thread waits without its thread: a description's start.
+     * NULL if this process's runtime has none.
+     */
+    const char *(*parks_in)(const struct process *);
 
     /* Globs, and then NULL: the functions in which its runtime takes memory for its own use. */
     const char *const *runtime_allocators;
@@ -62,6 +65,10 @@ extern const struct language *const languages[]; /* ends with NULL */
 
 /* The request_uri of the first language that has one. */
 const char *languages_request_uri(void);
+
+/* Fails, with a word on the option, unless the process has a language with a request_uri. */
+bool languages_expect_requests(const struct process *process, const char *option,
+                               struct error *error);
 
 /* For parse_name: the last of these characters before any argument list, or NULL. */
 const char *function_name_separator(const char *typed, const char *characters);

@@ -17,6 +17,20 @@ const char *languages_request_uri(void)
     return "\"\"";
 }
 
+bool languages_expect_requests(const struct process *process, const char *option,
+                               struct error *error)
+{
+    for_each_language(language)
+        if (language->request_uri && language->recognize(process))
+            return true;
+    error_set(error, "%s means nothing for process %d, whose requests sonde can't see", option,
+              process->pid);
+    for_each_language(language)
+        if (language->request_uri)
+            error_fix(error, "Leave it out, or trace a process that runs %s.", language->name);
+    return false;
+}
+
 const char *function_name_separator(const char *typed, const char *characters)
 {
     for (size_t at = strcspn(typed, "("); at > 0; at--)

@@ -5,7 +5,7 @@ import re
 import shlex
 
 import pytest
-from support.harness import sonde
+from support.harness import Process, sonde
 from support.php import DEBIAN, OPCACHE, SCRIPTS, php
 
 PAIR = r"""
@@ -67,3 +67,16 @@ def test_closures_in_constant_expressions(settings):
     output = sonde("-qn", script, "-c", command("8.5", "constant_closures.php", settings=settings)).stdout
     lines = enumerate((SCRIPTS / "constant_closures.php").read_text().splitlines(), 1)
     assert sorted(map(int, output.split())) == [number for number, line in lines if "static function" in line]
+
+
+def test_a_php_without_fibers_is_not_asked_for_them():
+    result = sonde("latency", "--breakdown", "-c", shlex.join([*php("8.0"), "-r", "function job() {} job();"]), "job")
+    assert "on CPU" in result.stdout and result.stderr == ""
+
+
+@pytest.mark.parametrize("option", [["--uri", "/*"], ["--by-uri"]])
+def test_only_php_has_uris(option):
+    result = sonde("latency", *option, "-c", "sleep 0", "libc:malloc", status=1)
+    assert f"{option[0]} means nothing for process" in result.stderr
+    with Process("sleep", "60") as sleeper:
+        assert "means nothing for process" in sonde("profile", "--by", "uri", "-p", sleeper.pid, status=1).stderr

@@ -209,6 +209,9 @@ bool subject_resolve(struct latency *latency, const char *name, struct error *er
                            latency_wants_uri(settings) || settings->print_script;
     struct process *process = latency->process;
 
+    if (latency_wants_uri(settings) && process && !subject.language->request_uri &&
+        !languages_expect_requests(process, settings->uri ? "--uri" : "--by-uri", error))
+        return false;
     subject.is_timed_by_agent =
         (subject.language != &native_language || (settings->fast && subject.has_matched)) &&
         !needs_each_call && timers_are_usable();
@@ -223,7 +226,7 @@ bool subject_resolve(struct latency *latency, const char *name, struct error *er
     for_each_language(language)
         if (language->parks_in && process && language->recognize(process) &&
             (!language->provider || language == subject.language))
-            latency->parks_in = language->parks_in;
+            latency->parks_in = language->parks_in(process);
     vector_push_in(&latency->arena, &latency->subjects, subject);
     return true;
 }

@@ -263,12 +263,30 @@ static bool note_end(void *context, struct error *error)
     return true;
 }
 
+/* A command may yet become a server, and so may anything on the machine. */
+static bool check_uri(const struct sampler *sampler, struct error *error)
+{
+    const char *option = sampler->sampling->uri ? "--uri" : "--by uri";
+    bool is_possible = true;
+
+    vector_for_each(target, &sampler->host->targets)
+        if (target->is_command)
+            return true;
+    if (!wants_uri(sampler->sampling) || sampler->host->targets.count == 0)
+        return true;
+    vector_for_each(followed, &sampler->host->follower->all)
+        if ((*followed)->is_related && (*followed)->process &&
+            (is_possible = languages_expect_requests((*followed)->process, option, error)))
+            return true;
+    return is_possible;
+}
+
 static bool trace(struct sampler *sampler, struct error *error)
 {
     struct session_hooks hooks = {.context = sampler, .ending = note_end};
     struct host *host = sampler->host;
 
-    if (!compile(sampler, error) || !follow_targets(sampler, error) ||
+    if (!compile(sampler, error) || !follow_targets(sampler, error) || !check_uri(sampler, error) ||
         !session_start(sampler->session, &hooks, error))
         return false;
     sampler->started_at_ns = clock_now_ns();

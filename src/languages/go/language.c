@@ -99,11 +99,17 @@ static const struct frame_namer namer = {
 /* The heap and the goroutines' stacks, and what it takes to start a thread. */
 static const char *const runtime_allocators[] = {"runtime.callCgoMmap*", "runtime.newm1", NULL};
 
+static const char *parks_in(const struct process *process)
+{
+    (void)process;
+    return "pid$target::runtime.gopark";
+}
+
 const struct language go_language = {
     .name = "go",
     .kind = STACK_GO,
     .recognize = recognize,
     .frames = &namer,
-    .parks_in = "pid$target::runtime.gopark",
+    .parks_in = parks_in,
     .runtime_allocators = runtime_allocators,
 };

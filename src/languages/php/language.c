@@ -29,6 +29,14 @@ static bool parse_name(const char *typed, const struct process *process, struct 
     return true;
 }
 
+/* Fiber's resume, start, suspend and throw. */
+static const char *parks_in(const struct process *process)
+{
+    return elf_find_export(php_runtime_module(process)->elf, "zend_ce_fiber")
+               ? "php$target:Fiber:[rst]*"
+               : NULL;
+}
+
 const struct language php_language = {
     .name = "php",
     .kind = STACK_PHP,
@@ -39,6 +47,6 @@ const struct language php_language = {
     .parse_name = parse_name,
     .separator = "::",
     .sample_probes = "php$target:::",
-    .parks_in = "php$target:Fiber:[rst]*", /* resume, start, suspend and throw */
+    .parks_in = parks_in,
     .request_uri = "php_uri",
 };

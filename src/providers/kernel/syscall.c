@@ -3,6 +3,7 @@
  * so enabling hundreds takes no longer than enabling one.
  */
 #include "base/table.h"
+#include "providers/kernel/bypassed_calls.h"
 #include "providers/kernel/hooks.h"
 #include "providers/kernel/names.h"
 #include "providers/kernel/points.h"
@@ -11,12 +12,15 @@ struct syscall_probe {
     struct probe probe;
     const struct system_call *call; /* NULL for a call that Linux lacks */
     enum boundary boundary;
+    bool is_named; /* by more than a glob */
+    bool is_enabled;
 };
 
 struct syscall_state {
     struct host *host;
     struct table probes; /* by function name: one for each boundary */
     const struct firing *firings[BOUNDARY_COUNT];
+    bool has_started;
 };
 
 /* Stands for every number that the table lacks, so that no call of a newer kernel goes unseen. */
@@ -72,9 +76,12 @@ static void add_matches(struct syscall_state *state, const struct pattern *patte
             (*pair)[at] = (struct syscall_probe){
                 {"syscall", KERNEL_MODULE, function, boundary_names[at]}, call, at};
     }
-    for (int at = 0; at < BOUNDARY_COUNT; at++)
-        if (glob_matches(pattern->name, boundary_names[at]))
+    for (int at = 0; at < BOUNDARY_COUNT; at++) {
+        if (glob_matches(pattern->name, boundary_names[at])) {
+            (*pair)[at].is_named |= *pattern->function && !glob_is_pattern(pattern->function);
             vector_push(out, &(*pair)[at].probe);
+        }
+    }
 }
 
 static const char *linux_name(const char *function)
@@ -187,6 +194,7 @@ static bool syscall_sites(void *self, struct probe *base, uint32_t used_argument
     const struct firing **firing = &state->firings[probe->boundary];
 
     (void)used_arguments;
+    probe->is_enabled = true;
     if (!probe->call) {
         names_notice_never_fires(state->host->notifier, base, "Linux has no such system call");
         return true;
@@ -202,6 +210,45 @@ static bool syscall_sites(void *self, struct probe *base, uint32_t used_argument
     return !hooks.failed;
 }
 
+/* One of the pair that is enabled, or NULL. */
+static const struct syscall_probe *find_enabled(struct syscall_state *state, const char *function)
+{
+    const struct syscall_probe *pair = table_get_string(&state->probes, function);
+
+    for (int at = 0; pair && at < BOUNDARY_COUNT; at++)
+        if (pair[at].is_enabled)
+            return &pair[at];
+    return NULL;
+}
+
+static void tell_if_bypassed(struct syscall_state *state, const struct syscall_probe *probe)
+{
+    const struct notifier *notifier = state->host->notifier;
+    const char *name = probe->call->name;
+    const struct bypassed_call *bypassed = bypassed_call_find(name);
+
+    if (bypassed && bypassed->successor && !find_enabled(state, bypassed->successor))
+        notice(notifier, "syscall::%s misses the calls that glibc makes as %s: add syscall::%s:%s",
+               name, bypassed->successor, bypassed->successor, probe->probe.name);
+    else if (bypassed && !bypassed->successor && probe->is_named)
+        notice(notifier, "syscall::%s misses most calls, which the vDSO answers without the kernel",
+               name);
+    else if (probe->call->numbers[ABI_NATIVE] == SYSTEM_CALL_ABSENT && probe->is_named)
+        notice(notifier, "syscall::%s fires only in 32-bit programs", name);
+}
+
+static bool syscall_start(void *self, struct error *error)
+{
+    struct syscall_state *state = self;
+
+    (void)error;
+    for (const struct system_call *call = system_calls; call->name && !state->has_started; call++)
+        if (find_enabled(state, call->name))
+            tell_if_bypassed(state, find_enabled(state, call->name));
+    state->has_started = true;
+    return true;
+}
+
 const struct provider syscall_provider = {
     .name = "syscall",
     .open = syscall_open,
@@ -210,5 +257,6 @@ const struct provider syscall_provider = {
     .typed_argument = syscall_typed_argument,
     .sites = syscall_sites,
     .attach = points_attach,
+    .start = syscall_start,
     .close = syscall_close,
 };

@@ -16,7 +16,7 @@
 #include "providers/uprobe/naming.h"
 #include "providers/uprobe/uprobe.h"
 #include "providers/uprobe/watch.h"
-#include "providers/usdt/notes.h"
+#include "providers/usdt/needs.h"
 
 /* The notes of one name in one function. */
 struct usdt_probe {
@@ -37,6 +37,8 @@ struct usdt_provider {
     struct table
         modules; /* a process and a file, or a file's version, to their struct usdt_probes */
     struct table firings; /* by the operands of the arguments in use, to share programs */
+    struct table told;    /* the notices that have been given */
+    struct firing silent; /* of a site that is there only for its semaphore */
 };
 
 struct process_list {
@@ -334,30 +336,71 @@ static const struct firing *find_firing(struct usdt_provider *provider, struct e
     return *shared;
 }
 
+static bool add_site(struct usdt_provider *provider, struct usdt_probe *probe,
+                     const struct usdt_note *note, const struct firing *firing, struct sites *out,
+                     struct error *error)
+{
+    struct uprobe_site site = {
+        {elf_attach_path(probe->elf), probe->probe.pid, .module = probe->module}};
+
+    if (!elf_address_to_offset(probe->elf, note->address, &site.offset) ||
+        (note->semaphore &&
+         !elf_address_to_offset(probe->elf, note->semaphore, &site.semaphore_offset)))
+        return error_set(error, "its semaphore at 0x%" PRIx64 " is not in the file",
+                         note->semaphore);
+    vector_push(out, {&probe->probe, firing, .cost_ns = uprobe_cost_ns(true),
+                      .detail = arena_copy(&provider->arena, &site, sizeof(site))});
+    return true;
+}
+
+static void tell_of_option(struct usdt_provider *provider, const struct usdt_probe *probe,
+                           const char *option)
+{
+    const char *message = arena_format(
+        &provider->arena, "%s:::%s will never fire in process %d: start it with %s",
+        probe->probe.provider_name, probe->probe.name, probe->module->process->pid, option);
+    void **told = table_put_string(&provider->told, message);
+
+    if (!*told)
+        notice(provider->host->notifier, "%s", message);
+    *told = provider;
+}
+
+#define ASK_LANGUAGE(name, NAME) name##_note_needs(probe->module, probe->notes.items[0], &needs);
+
+static bool meet_needs(struct usdt_provider *provider, struct usdt_probe *probe, struct sites *out,
+                       struct error *error)
+{
+    struct note_needs needs = {0};
+
+    FOR_EACH_LANGUAGE_WITH_NOTES(ASK_LANGUAGE)
+    if (needs.start_option)
+        tell_of_option(provider, probe, needs.start_option);
+    if (!needs.semaphore_of)
+        return true;
+    provider->silent = uprobe_firing();
+    provider->silent.guard = location_constant(&provider->arena, 0);
+    vector_for_each(other, probes_of(provider, probe->module, probe->probe.pid == 0))
+        if (string_equals((*other)->notes.items[0]->name, needs.semaphore_of))
+            return add_site(provider, probe, (*other)->notes.items[0], &provider->silent, out,
+                            error);
+    return true;
+}
+
 static bool usdt_sites(void *self, struct probe *shown, uint32_t used_arguments, struct sites *out,
                        struct error *error)
 {
     struct usdt_provider *provider = self;
     struct usdt_probe *probe = (struct usdt_probe *)shown;
 
-    vector_for_each(each, &probe->notes) {
-        const struct usdt_note *note = *each;
-        struct uprobe_site site = {
-            {elf_attach_path(probe->elf), shown->pid, .module = probe->module}};
+    vector_for_each(note, &probe->notes) {
         const struct firing *firing =
-            find_firing(provider, probe->elf, note, used_arguments, error);
+            find_firing(provider, probe->elf, *note, used_arguments, error);
 
-        if (!firing)
+        if (!firing || !add_site(provider, probe, *note, firing, out, error))
             return false;
-        if (!elf_address_to_offset(probe->elf, note->address, &site.offset) ||
-            (note->semaphore &&
-             !elf_address_to_offset(probe->elf, note->semaphore, &site.semaphore_offset)))
-            return error_set(error, "its semaphore at 0x%" PRIx64 " is not in the file",
-                             note->semaphore);
-        vector_push(out, {shown, firing, .cost_ns = uprobe_cost_ns(true),
-                          .detail = arena_copy(&provider->arena, &site, sizeof(site))});
     }
-    return true;
+    return meet_needs(provider, probe, out, error);
 }
 
 static bool usdt_attach(void *self, const struct sites *sites, int program_fd, struct links *out,
@@ -388,6 +431,7 @@ static void usdt_close(void *self)
 
     table_close(&provider->modules);
     table_close(&provider->firings);
+    table_close(&provider->told);
     arena_close(&provider->arena);
     free(provider);
 }

@@ -49,7 +49,7 @@ static uint64_t variable_address(const struct module *module, const char *name)
 }
 
 /* Py_Version came with 3.11. The two before it are known by functions that they added. */
-static bool find_minor(const struct module *module, unsigned *minor, struct error *error)
+bool python_runtime_minor(const struct module *module, unsigned *minor, struct error *error)
 {
     uint32_t version = (uint32_t)initial_word(module, "Py_Version", 0);
 
@@ -79,7 +79,7 @@ static bool choose_layout(const struct module *module, struct python_layout *out
 
     if (!elf_is_native(module->elf))
         return error_set(error, "it is built for another architecture");
-    if (!find_minor(module, &minor, error))
+    if (!python_runtime_minor(module, &minor, error))
         return false;
 
     bool has_offsets = minor >= PYTHON_FIRST_WITH_DEBUG_OFFSETS;
