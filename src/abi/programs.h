@@ -28,6 +28,11 @@ enum fault {
     FAULT_BAD_STACK = 9,
     FAULT_BAD_SIZE = 10,
     FAULT_BAD_INDEX = 11,
+
+    /* Of a runtime's value (values.h). The fault's value is the number of its path. */
+    FAULT_THROUGH_NULL = 12,
+    FAULT_NO_VALUE = 13,
+    FAULT_NOT_A_NUMBER = 14,
 };
 
 /* Everything that can be lost. Each has a counter for each CPU, in the map `drops`. */

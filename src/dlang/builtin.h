@@ -45,6 +45,8 @@ enum builtin_id {
     BUILTIN_COPYOUT,    /* void (void *from, uintptr_t, size_t) */
     BUILTIN_COPYOUTSTR, /* void (string, uintptr_t, size_t) */
     BUILTIN_DIRNAME,    /* string (string) */
+    BUILTIN_FOLDPATH,   /* string (string) */
+    BUILTIN_FOLDSQL,    /* string (string) */
     BUILTIN_GETMAJOR,   /* int (uint32_t) */
     BUILTIN_GETMINOR,
     BUILTIN_HTONL, /* uint32_t (uint32_t); ntohl and the like are the same rows */
@@ -68,6 +70,7 @@ enum builtin_id {
     BUILTIN_STRTOK,      /* string (string, string); the first may be a CONVERT_ZERO cast */
     BUILTIN_STRTOLL,     /* int64_t (string, [int base]) */
     BUILTIN_SUBSTR,      /* string (string, int, [int]) */
+    BUILTIN_TEXTOF,      /* has become a conversion, or another call */
     BUILTIN_TOLOWER,     /* string (string) */
     BUILTIN_TOUPPER,
     BUILTIN_EXTRA, /* uint64_t (integers or stacks): the environment's subroutine node->string */

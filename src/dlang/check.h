@@ -111,6 +111,7 @@ struct symbol *symbol_add_variable(struct checker *, enum variable_scope, const 
                                    const struct type *);
 struct node *check_name(struct checker *, const struct syntax *);
 bool check_is_bound(const struct checker *, const struct syntax *name);
+bool check_is_own_name(const struct checker *, const struct syntax *name);
 bool refuse_unknown(struct checker *, struct place, const char *name, bool is_call);
 
 /* check_type.c */
@@ -155,9 +156,20 @@ struct node *check_address(struct checker *, const struct syntax *);
 
 /* check_probe.c */
 struct node *check_typed_argument(struct checker *, const struct syntax *);
+struct node *check_result(struct checker *, struct place); /* args[1], or else arg1 */
 struct node *check_register(struct checker *, const struct syntax *);
 struct node *check_kernel_symbol(struct checker *, const char *name, const struct type *,
                                  struct place);
+
+/* check_runtime_value.c */
+int check_root_named(struct checker *, const struct syntax *); /* as by retval; else -1 */
+bool check_is_runtime_value(struct checker *, const struct syntax *);
+struct node *check_runtime_value(struct checker *, const struct syntax *);
+struct node *check_text_of(struct checker *, struct node *node);
+
+/* These leave alone whatever is not a runtime's value, and NULL. */
+struct node *check_value_as(struct checker *, struct node *node, enum value_use);
+void check_compared_values(struct checker *, enum operation, struct node *operands[2]);
 
 /* check_assignment.c */
 struct node *check_assignment(struct checker *, const struct syntax *);

@@ -156,6 +156,8 @@ struct node *check_assignment(struct checker *checker, const struct syntax *synt
     }
     if (!check_writable(checker, syntax, target))
         return NULL;
+    if (target->type->kind == TYPE_INTEGER)
+        value = check_value_as(checker, value, VALUE_AS_NUMBER);
     widen_for(checker, target, value);
     return node_with(checker, node_around(checker, NODE_ASSIGN, target->type, target),
                      convert(checker, value, target->type));
@@ -209,6 +211,9 @@ struct node *check_update(struct checker *checker, const struct syntax *syntax)
     struct node *value = syntax->kind == SYNTAX_UPDATE
                              ? check_value(checker, syntax_operand(syntax, 1))
                              : node_integer(checker, checker_type(checker, 'i'), 1, syntax->place);
+
+    value = check_value_as(checker, value, VALUE_AS_NUMBER);
+
     struct node *target = value ? update_target(checker, syntax, value) : NULL;
 
     if (!target || !check_update_operands(checker, syntax, target, value) ||

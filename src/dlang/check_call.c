@@ -136,6 +136,8 @@ static struct node *call_built_in(struct checker *checker, const struct signatur
     checker->script->uses_user_stacks |= call->builtin == BUILTIN_USTACK;
     if (call->builtin == BUILTIN_STACK || call->builtin == BUILTIN_USTACK)
         return check_stack(checker, call) ? call : NULL;
+    if (call->builtin == BUILTIN_TEXTOF)
+        return check_text_of(checker, node_operand(call, 0));
     if (call->builtin == BUILTIN_INET_NTOA6)
         return check_strictness(checker, call) ? call : NULL;
     return call;

@@ -74,6 +74,8 @@ static struct node *check_cast(struct checker *checker, const struct syntax *syn
     if (!convert_is_explicit(operand, type))
         return refuse(checker, syntax->place, "D_CAST_INVAL", "%s%s cannot be cast to %s",
                       operand->translator ? "a translated " : "", operand->type->name, type->name);
+    if (type->kind == TYPE_INTEGER)
+        operand = check_value_as(checker, operand, VALUE_AS_NUMBER);
     if (type_is_scalar(type))
         operand = convert_decay(checker, operand);
     if (type_is_bool(type))
@@ -219,7 +221,9 @@ struct node *check_expression(struct checker *checker, const struct syntax *synt
             LIMIT_NODES);
     checker->depth++;
 
-    struct node *node = checkers[syntax->kind](checker, syntax);
+    struct node *node = check_is_runtime_value(checker, syntax)
+                            ? check_runtime_value(checker, syntax)
+                            : checkers[syntax->kind](checker, syntax);
 
     checker->depth--;
     return node;
@@ -240,7 +244,7 @@ struct node *check_value(struct checker *checker, const struct syntax *syntax)
 struct node *check_condition(struct checker *checker, const struct syntax *syntax, const char *tag,
                              const char *what)
 {
-    struct node *node = check_value(checker, syntax);
+    struct node *node = check_value_as(checker, check_value(checker, syntax), VALUE_AS_TRUTH);
 
     if (!node || (type_is_scalar(node->type) && !node->translator))
         return node;

@@ -80,6 +80,11 @@ static struct node *adapt(struct checker *checker, const struct format_piece *pi
 {
     if (value->translator)
         return value;
+    if (!strchr("sS", piece->conversion))
+        value = check_value_as(checker, value,
+                               strchr("eEfgG", piece->conversion) ? VALUE_AS_REAL : VALUE_AS_NUMBER);
+    else if (value->kind == NODE_CALL && string_equals(value->string, "value_number"))
+        return check_text_of(checker, value);
     if (strchr("sS", piece->conversion) && !piece->is_wide && convert_is_text(value->type))
         return convert(checker, value, type_string(checker->types));
     if (piece->conversion == 'A' && type_is_scalar(value->type))
@@ -124,6 +129,8 @@ static bool take_value(struct checker *checker, struct supply *supply,
                     "conversion #%zu (%%%c) of %s() needs %s, and not %s%s", number,
                     piece->conversion, supply->call->string, row->wanted,
                     is_untranslated ? "a translated " : "", type->name);
+        if (type->is_runtime_value)
+            return advise(checker, "print it with %%s, or cast it to long where it is kept");
         if (piece->conversion == 's' && type_is_scalar(type))
             return advise(checker,
                           "read the string with copyinstr(), or the kernel's with stringof()");

@@ -32,6 +32,8 @@ static const struct type *first_type(struct checker *checker, const struct node 
 static const struct type *widened(struct checker *checker, const struct type *type,
                                   const struct node *key)
 {
+    if (key->type->is_runtime_value)
+        return checker_type(checker, 'l');
     if (type_size(type) == 8 ||
         (node_is_constant(key) &&
          node_integer(checker, type, key->value, key->place)->value == key->value))

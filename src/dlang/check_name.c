@@ -65,6 +65,13 @@ bool check_is_bound(const struct checker *checker, const struct syntax *name)
                                            signature_names_value(name->text));
 }
 
+/* Whether the script has given the name a meaning of its own. */
+bool check_is_own_name(const struct checker *checker, const struct syntax *name)
+{
+    return find_binding(checker, name) || is_claimed(checker, name->text) ||
+           table_get_string(&checker->scope->symbols, name->text);
+}
+
 bool refuse_unknown(struct checker *checker, struct place place, const char *name, bool is_call)
 {
     struct nearest *nearest = ARENA_NEW(checker->arena, struct nearest);
@@ -177,6 +184,8 @@ struct node *check_name(struct checker *checker, const struct syntax *syntax)
         copy->place = syntax->place;
         return copy;
     }
+    if (check_root_named(checker, syntax) == 1)
+        return check_result(checker, syntax->place);
     if (string_starts_with(label, "D`"))
         label += strlen("D`");
     else if (strchr(label, '`'))

@@ -91,6 +91,7 @@ struct node *check_unary(struct checker *checker, const struct syntax *syntax)
                                ? check_condition(checker, inner, "D_OP_SCALAR", "the operand of !")
                                : check_value(checker, inner);
 
+    operand = check_value_as(checker, operand, VALUE_AS_NUMBER);
     if (!operand || (!is_not && !check_integer_operands(checker, syntax, operand, operand)))
         return NULL;
     if (is_not)
@@ -187,6 +188,11 @@ static const struct type *shared_type(struct checker *checker, const struct node
 
     if (is_integer(left) && is_integer(right))
         return check_common_type(checker, left->type, right->type);
+    if ((is_integer(left) && right->type->is_runtime_value) ||
+        (is_integer(right) && left->type->is_runtime_value))
+        return checker_type(checker, 'l');
+    if (left->type->is_runtime_value && right->type->is_runtime_value)
+        return left->type;
     if (left->type->kind == TYPE_STRING || right->type->kind == TYPE_STRING ||
         (type_is_char_array(left->type) && type_is_char_array(right->type)))
         return convert_is_implicit(left, string) && convert_is_implicit(right, string) ? string
@@ -220,8 +226,12 @@ struct node *check_binary(struct checker *checker, const struct syntax *syntax)
             return NULL;
     }
     if (operation < OPERATION_EQUAL)
-        return check_arithmetic(checker, syntax, operands[0], operands[1]);
+        return check_arithmetic(checker, syntax,
+                                check_value_as(checker, operands[0], VALUE_AS_NUMBER),
+                                check_value_as(checker, operands[1], VALUE_AS_NUMBER));
     if (operation < OPERATION_LOGICAL_AND) {
+        check_compared_values(checker, operation, operands);
+
         const struct type *type = shared_type(checker, operands[0], operands[1]);
 
         if (!type) {

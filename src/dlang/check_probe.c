@@ -139,6 +139,16 @@ struct node *check_typed_argument(struct checker *checker, const struct syntax *
     return type_equal(node->type, type) ? node : expand_xlate(checker, node, type, node->place);
 }
 
+struct node *check_result(struct checker *checker, struct place place)
+{
+    struct typed_argument argument = {0};
+
+    if (!describe_argument(checker, node_integer(checker, checker_type(checker, 'i'), 1, place),
+                           &argument))
+        argument = (struct typed_argument){1, checker_type(checker, 'l')};
+    return typed_value(checker, &argument, place);
+}
+
 static const struct type *symbol_type(struct checker *checker, const char *name)
 {
     const struct symbol *declared = table_get_string(&checker->scope->symbols, name);

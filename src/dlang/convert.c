@@ -34,7 +34,7 @@ bool convert_is_implicit(const struct node *node, const struct type *type)
         return false;
     switch (type->kind) {
     case TYPE_INTEGER:
-        return from->kind == TYPE_INTEGER;
+        return from->kind == TYPE_INTEGER || from->is_runtime_value;
     case TYPE_POINTER:
         if (from->kind == TYPE_STRING)
             return type->target->kind == TYPE_VOID || is_byte(type->target);
@@ -121,6 +121,8 @@ struct node *convert(struct checker *checker, struct node *node, const struct ty
 {
     if (type->kind == TYPE_VOID)
         return cast(checker, CONVERT_DISCARD, node, type);
+    if (type->kind == TYPE_INTEGER)
+        node = check_value_as(checker, node, VALUE_AS_NUMBER);
     if (type_is_bool(type) && !type_is_bool(node->type))
         return to_bool(checker, node, type);
     if (type_equal(node->type, type) && node->type->is_userland == type->is_userland) {

@@ -12,6 +12,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "abi/values.h"
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/vector.h"
@@ -49,6 +50,13 @@ struct environment {
 
     const struct extra_subroutine *subroutines;
     size_t subroutine_count;
+
+    /* Whether the clause's args[] are a runtime's values (abi/values.h). The next goes with it. */
+    bool (*has_runtime_values)(void *context, const struct clause *);
+
+    /* False if none of its probes has what the path starts at. */
+    bool (*runtime_value)(void *context, const struct clause *, const struct value_path *,
+                          bool *is_integer, struct error *);
 };
 
 /* What the command line says. It is copied, but what it points to must outlive the script. */
@@ -95,6 +103,7 @@ struct clause {
     struct nodes statements;
     unsigned flags;
     uint32_t used_arguments; /* a bit for each NODE_ARGUMENT */
+    uint64_t used_values;    /* a bit for each of script->values */
     unsigned temporary_count;
     struct stability stability;     /* the lowest of what its predicate and statements use */
     struct place destructive_place; /* of the first destructive action */
@@ -107,6 +116,11 @@ struct script_option {
     struct place place;
 };
 
+struct script_value {
+    const char *name; /* as a script writes it */
+    const struct value_path *path;
+};
+
 struct script {
     struct arena arena; /* owns everything here */
     struct types *types;
@@ -116,6 +130,7 @@ struct script {
     /* Set by script_check. */
     VECTOR(struct variable *) variables;
     VECTOR(struct aggregation *) aggregations;
+    VECTOR(struct script_value) values;
     bool uses_user_stacks;
 
     struct front_end *front_end; /* private */

@@ -60,6 +60,7 @@ struct type {
     bool is_signed;   /* of an integer */
     bool is_char;     /* an integer of which an array can be a string */
     bool is_const;
+    bool is_runtime_value;     /* a string that can also stand for a number */
     bool is_userland;          /* a pointer into the traced process */
     const struct type *target; /* what a pointer points to, an array holds or a function returns */
     uint32_t count;            /* of an array; 0 if unknown */

@@ -128,6 +128,12 @@ struct enabling *matching_enabling(struct session *session, uint32_t probe_id);
 /* The typed_argument of struct environment. */
 bool matching_argument(void *context, const struct clause *clause, unsigned index,
                        struct typed_argument *out, struct error *error);
+bool matching_runs_clause(const struct enabling *enabling, uint32_t clause);
+
+/* runtime_values.c: for struct environment. */
+bool runtime_values_are_in(void *context, const struct clause *clause);
+bool runtime_values_check(void *context, const struct clause *clause, const struct value_path *path,
+                          bool *is_integer, struct error *error);
 
 /* Attaches the probes that have been enabled since the last call, and starts the providers. */
 bool attach_round(struct session *session, struct error *error);

@@ -27,6 +27,7 @@ static const struct {
 static const struct {
     const char *text;
     bool has_address;
+    bool has_path;
 } faults[] = {
     [FAULT_NONE] = {"unknown fault"},
     [FAULT_BAD_ADDRESS] = {"invalid address", true},
@@ -40,6 +41,9 @@ static const struct {
     [FAULT_BAD_STACK] = {"bad stack"},
     [FAULT_BAD_SIZE] = {"invalid size"},
     [FAULT_BAD_INDEX] = {"index out of bounds"},
+    [FAULT_THROUGH_NULL] = {"null on the way", .has_path = true},
+    [FAULT_NO_VALUE] = {"no such value", .has_path = true},
+    [FAULT_NOT_A_NUMBER] = {"not a number", .has_path = true},
 };
 
 static void report_kind(struct session *session, enum drop kind)
@@ -126,6 +130,13 @@ void losses_fault(struct session *session, const struct record_header *record)
     text_append_string(&message, faults[kind].text);
     if (faults[kind].has_address)
         text_printf(&message, " (0x%" PRIx64 ")", (uint64_t)fault->value);
+    if (faults[kind].has_path && fault->value < session->script->values.count)
+        text_printf(&message, " (%s)", session->script->values.items[fault->value].name);
+    if (session->hooks.fault) {
+        session->hooks.fault(session->hooks.context, faults[kind].has_address ? faults[kind].text : message.bytes);
+        text_close(&message);
+        return;
+    }
     if (fault->action == 0)
         text_append_string(&message, " in predicate");
     else

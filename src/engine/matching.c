@@ -15,7 +15,7 @@ struct enabling *matching_enabling(struct session *session, uint32_t probe_id)
     return &session->enablings.items[probe_id];
 }
 
-static bool runs_clause(const struct enabling *enabling, uint32_t clause)
+bool matching_runs_clause(const struct enabling *enabling, uint32_t clause)
 {
     for (size_t i = enabling->clauses.count; i-- > 0 && enabling->clauses.items[i] >= clause;)
         if (enabling->clauses.items[i] == clause)
@@ -44,7 +44,7 @@ static void enable(struct session *session, const struct clause *clause,
 {
     struct enabling *enabling = matching_enabling(session, probe->id);
 
-    if (runs_clause(enabling, clause->index))
+    if (matching_runs_clause(enabling, clause->index))
         return;
     if (enabling->is_handled) {
         if (!enabling->has_late_clause)
@@ -275,7 +275,7 @@ bool matching_argument(void *context, const struct clause *clause, unsigned inde
         const struct provider *provider = (*probe)->provider;
         struct typed_argument argument = {0};
 
-        if (!runs_clause(matching_enabling(session, (*probe)->id), clause->index))
+        if (!matching_runs_clause(matching_enabling(session, (*probe)->id), clause->index))
             continue;
 
         bool has_it = provider->typed_argument &&

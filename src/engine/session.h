@@ -91,6 +91,9 @@ struct session_hooks {
     /* Gets the records in time order. With it, the session prints no record. */
     bool (*record)(void *context, const struct session_record *, struct error *);
 
+    /* Hears of each fault, which the session then does not report. */
+    void (*fault)(void *context, const char *what);
+
     /* On every turn of the loop: at once when a watched descriptor is readable, else within 0.1 s.
      */
     bool (*turn)(void *context, struct error *);

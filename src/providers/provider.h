@@ -69,6 +69,13 @@ struct links {
     VECTOR_OF(int);
 };
 
+/* What is known of one of a runtime's values before its probe fires. */
+enum value_root {
+    ROOT_ABSENT,
+    ROOT_INTEGER,
+    ROOT_UNKNOWN,
+};
+
 /* `self` is what open returned. Only name, match, sites and attach are required. */
 struct provider {
     const char *name;
@@ -93,6 +100,13 @@ struct provider {
     /* False if the probe has no args[index]. */
     bool (*typed_argument)(void *self, const struct probe *, unsigned index,
                            struct typed_argument *out);
+
+    /*
+     * In place of typed_argument, where args[] and receiver are a runtime's values (abi/values.h).
+     * With ROOT_ABSENT it sets the error. In `sites`, the used_values of host->clause say which
+     * of host->script->values the agent is to prepare.
+     */
+    enum value_root (*value_root)(void *self, const struct probe *, unsigned root, struct error *);
 
     /*
      * Appends the probe's sites. `used_arguments` has a bit for each argument that its clauses

@@ -1,0 +1,129 @@
+/* The expressions of --by, --show and --if, which are D. Only as much is read here as must be. */
+#include <ctype.h>
+#include <string.h>
+
+#include "commands/latency/latency.h"
+
+enum {
+    MOST_TERMS = 16,
+};
+
+static bool is_word_character(char letter)
+{
+    return isalnum((unsigned char)letter) || letter == '_';
+}
+
+static const char *skip_blanks(const char *at)
+{
+    return at + strspn(at, " \t\n");
+}
+
+/* Passes a word, a quoted text, a member with its arrow, or one character. */
+static const char *skip_token(const char *at)
+{
+    if (*at == '"' || *at == '\'') {
+        for (char quote = *at++; *at && *at != quote; at++)
+            at += *at == '\\' && at[1];
+        return at + (*at != '\0');
+    }
+    if (string_starts_with(at, "->") || *at == '.')
+        at = skip_blanks(at + (*at == '.' ? 1 : 2));
+    else if (!is_word_character(*at))
+        return at + 1;
+    while (is_word_character(*at))
+        at++;
+    return at;
+}
+
+/* The same, but a bracket takes in all up to its partner. */
+static const char *skip_group(const char *at)
+{
+    int depth = 0;
+
+    do {
+        depth += (*at == '(' || *at == '[') - (*at == ')' || *at == ']');
+        at = skip_token(at);
+    } while (depth > 0 && *at);
+    return at;
+}
+
+static bool is_word(const char *at, const char *word)
+{
+    return string_starts_with(at, word) && !is_word_character(at[strlen(word)]);
+}
+
+static enum moment moment_of(const char *at)
+{
+    if (is_word(at, "retval"))
+        return MOMENT_RETURN;
+    if (is_word(at, "exception"))
+        return MOMENT_UNWIND;
+    if (is_word(at, "args") || is_word(at, "receiver") ||
+        (string_starts_with(at, "arg") && isdigit((unsigned char)at[strlen("arg")])))
+        return MOMENT_ENTRY;
+    return MOMENT_NONE;
+}
+
+enum moment terms_next_value(const char **start, const char **end)
+{
+    while (**start && moment_of(*start) == MOMENT_NONE)
+        *start = skip_token(*start);
+    if (!**start)
+        return MOMENT_NONE;
+    *end = skip_token(*start);
+    for (const char *next; *(next = skip_blanks(*end)) == '[' || *next == '.' ||
+                           string_starts_with(next, "->");)
+        *end = skip_group(next);
+    return moment_of(*start);
+}
+
+static bool needs_return(const char *text)
+{
+    const char *end;
+
+    for (enum moment moment; (moment = terms_next_value(&text, &end)) != MOMENT_NONE; text = end)
+        if (moment != MOMENT_ENTRY)
+            return true;
+    return false;
+}
+
+static bool add_terms(struct latency *latency, enum term_use use, const char *option,
+                      const struct strings *lists, struct error *error)
+{
+    vector_for_each(list, lists) {
+        for (const char *start = *list, *end;; start = end + 1) {
+            start = skip_blanks(start);
+            for (end = start; *end && *end != ',';)
+                end = skip_group(end);
+            if (end == start)
+                return error_set(error, "%s needs an expression, such as 'args[0]'", option);
+            if (latency->terms.count == MOST_TERMS)
+                return error_set(error, "--by, --show and --if take %d expressions in all",
+                                 MOST_TERMS);
+
+            const char *text = arena_substring(&latency->arena, start, end - start);
+
+            vector_push_in(&latency->arena, &latency->terms,
+                           (struct term){use, text, needs_return(text)});
+            if (!*end)
+                break;
+        }
+    }
+    return true;
+}
+
+bool terms_parse(struct latency *latency, struct error *error)
+{
+    const struct latency_settings *settings = latency->settings;
+    bool is_key_late = false;
+
+    if (!add_terms(latency, TERM_IF, "--if", &settings->conditions, error) ||
+        !add_terms(latency, TERM_BY, "--by", &settings->by, error) ||
+        !add_terms(latency, TERM_SHOW, "--show", &settings->show, error))
+        return false;
+    /* So that the parts of a key stay in their order. */
+    vector_for_each(term, &latency->terms)
+        if (term->use == TERM_BY)
+            term->is_late = is_key_late |= term->is_late;
+    return true;
+}

@@ -1,0 +1,18 @@
+/* Ready questions, such as "which requests are slow?", and the functions that answer them. */
+#pragma once
+
+enum question {
+    QUESTION_REQUESTS,
+    QUESTION_QUERIES,
+    QUESTIONS,
+};
+
+/*
+ * Each call of the functions is one request or query, unless it is inside another such call. Where
+ * several rows match a function, the last one counts.
+ */
+struct question_row {
+    enum question question;
+    const char *functions; /* PROVIDER:SCOPE:FUNCTION, as in a probe description with no process */
+    const char *text;      /* in D, at their entry: the path or the SQL */
+};
