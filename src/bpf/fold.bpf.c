@@ -89,8 +89,8 @@ static __always_inline enum sql_state take_token(struct workspace *space, __u64 
                                                  enum sql_state state)
 {
     struct string_work *work = work_of(space);
-    bool is_word = is_digit(next) || alphabet_place(next) < 26 || next == '_' || next == '$' ||
-                   next >= 0x80;
+    bool is_word =
+        is_digit(next) || alphabet_place(next) < 26 || next == '_' || next == '$' || next >= 0x80;
 
     if (state == SQL_NUMBER && (is_word || next == '.'))
         return SQL_NUMBER;

@@ -124,9 +124,9 @@ unsigned questions_write_request_entry(const struct questions *questions, struct
     vector_for_each(row, questions) {
         if (row->question != QUESTION_REQUESTS)
             continue;
-        text_printf(out,
-                    "\n%s:entry\n/self->request_depth == 1/\n{\n    self->request = textof(%s);\n}\n",
-                    question_description(row, arena), row->text);
+        text_printf(
+            out, "\n%s:entry\n/self->request_depth == 1/\n{\n    self->request = textof(%s);\n}\n",
+            question_description(row, arena), row->text);
         count++;
     }
     return count;

@@ -214,6 +214,9 @@ static struct node *check_function(struct checker *checker, const struct syntax 
         return refuse(checker, call->place, "D_AGG_FUNC",
                       "an aggregation takes an aggregating function, such as count() or sum()");
 
+    if (call->operands.count)
+        call->operands.items[0] = check_value_as(checker, node_operand(call, 0), VALUE_AS_NUMBER);
+
     const struct node *value = call->operands.count ? node_operand(call, 0) : NULL;
 
     if (value && (!type_is_scalar(value->type) || value->translator))

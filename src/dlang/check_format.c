@@ -81,8 +81,8 @@ static struct node *adapt(struct checker *checker, const struct format_piece *pi
     if (value->translator)
         return value;
     if (!strchr("sS", piece->conversion))
-        value = check_value_as(checker, value,
-                               strchr("eEfgG", piece->conversion) ? VALUE_AS_REAL : VALUE_AS_NUMBER);
+        value = check_value_as(
+            checker, value, strchr("eEfgG", piece->conversion) ? VALUE_AS_REAL : VALUE_AS_NUMBER);
     else if (value->kind == NODE_CALL && string_equals(value->string, "value_number"))
         return check_text_of(checker, value);
     if (strchr("sS", piece->conversion) && !piece->is_wide && convert_is_text(value->type))

@@ -60,7 +60,8 @@ static const struct node *constant_key(struct checker *checker, const struct syn
 {
     const struct node *key = check_value(checker, syntax_operand(syntax, 1));
 
-    if (!key || (syntax->operands.count == 2 && (node_is_constant(key) || key->kind == NODE_STRING)))
+    if (!key ||
+        (syntax->operands.count == 2 && (node_is_constant(key) || key->kind == NODE_STRING)))
         return key;
     return refuse(checker, key->place, "D_PROTO_ARG", "this index must be one constant");
 }
@@ -144,7 +145,8 @@ static int add_path(struct checker *checker, const struct value_path *path, cons
 static struct node *call_routine(struct checker *checker, const char *name, const struct type *type,
                                  struct node *operand)
 {
-    struct node *call = node_with(checker, node_call(checker, BUILTIN_EXTRA, operand->place), operand);
+    struct node *call =
+        node_with(checker, node_call(checker, BUILTIN_EXTRA, operand->place), operand);
 
     call->string = name;
     call->type = type;

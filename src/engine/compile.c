@@ -41,8 +41,8 @@ struct script *compile_open_script(struct session *session, const struct session
         pids[i] = targets->items[i].pid;
     return script_open(&(struct script_settings){
         .environment = {session, environment_btf, environment_symbol, matching_argument,
-                        request->subroutines, request->subroutine_count,
- runtime_values_are_in, runtime_values_check},
+                        request->subroutines, request->subroutine_count, runtime_values_are_in,
+                        runtime_values_check},
         .arguments = request->arguments,
         .targets = pids,
         .target_count = targets->count,

@@ -133,7 +133,8 @@ void losses_fault(struct session *session, const struct record_header *record)
     if (faults[kind].has_path && fault->value < session->script->values.count)
         text_printf(&message, " (%s)", session->script->values.items[fault->value].name);
     if (session->hooks.fault) {
-        session->hooks.fault(session->hooks.context, faults[kind].has_address ? faults[kind].text : message.bytes);
+        session->hooks.fault(session->hooks.context,
+                             faults[kind].has_address ? faults[kind].text : message.bytes);
         text_close(&message);
         return;
     }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "abi/languages.h"
+#include "languages/question.h"
 #include "providers/provider.h"
 #include "stacks/stacks.h"
 
@@ -49,6 +50,9 @@ struct language {
     const char *const *runtime_allocators;
 
     const char *request_uri; /* in D: the path of the request that is being served, or "" */
+
+    /* Ends with a zeroed row. Without a request_uri, those of requests say what is being served. */
+    const struct question_row *questions;
 };
 
 #define DECLARE_LANGUAGE(name, NAME) extern const struct language name##_language;

@@ -8,7 +8,8 @@ static const struct language *find_language(struct latency *latency)
     const struct language *language = NULL;
 
     vector_for_each(followed, &host->follower->all)
-        if (!language && (*followed)->process && (language = questions_language((*followed)->process)))
+        if (!language && (*followed)->process &&
+            (language = questions_language((*followed)->process)))
             latency->process = (*followed)->process;
     if (language || host->follower->targets.count == 0)
         return language;

@@ -16,8 +16,11 @@ struct open_state {
 
 static struct row *row_of(struct latency *latency, const struct total *total)
 {
+    bool has_uri = latency_wants_uri(latency->settings);
+
     return rows_find(latency, total->keys[0].bytes, total->keys[1].bytes,
-                     latency_wants_uri(latency->settings) ? total->keys[2].bytes : "");
+                     has_uri ? total->keys[2].bytes : "",
+                     latency_has_keys(latency) ? total->keys[2 + has_uri].bytes : "");
 }
 
 static void add_running(struct row *row, const struct totals *all, const struct total *total)

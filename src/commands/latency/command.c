@@ -7,6 +7,10 @@
 
 #define SETTING(member) offsetof(struct latency_settings, member)
 
+enum {
+    MOST_ROWS = 10000,
+};
+
 static const struct command_option options[] = {
     {"interval", 0, OPTION_DURATION, SETTING(interval_ns), "TIME", "also report this often"},
     {"events", 0, OPTION_FLAG, SETTING(events), NULL,
@@ -17,8 +21,18 @@ static const struct command_option options[] = {
     {"breakdown", 0, OPTION_FLAG, SETTING(breakdown), NULL,
      "split time into on CPU, waiting for one, and system calls"},
     {"callees", 0, OPTION_FLAG, SETTING(callees), NULL, "show in which functions the time went"},
-    {"uri", 0, OPTION_STRING, SETTING(uri), "GLOB", "PHP: only requests with such a path"},
-    {"by-uri", 0, OPTION_FLAG, SETTING(by_uri), NULL, "PHP: a row for each request path"},
+    {"by", 0, OPTION_STRINGS, SETTING(by), "EXPR", "a row for each value, such as of 'args[0]'"},
+    {"show", 0, OPTION_STRINGS, SETTING(show), "EXPR", "list each call, with these values"},
+    {"if", 0, OPTION_STRINGS, SETTING(conditions), "EXPR", "only calls for which this holds"},
+    {"rows", 0, OPTION_NUMBER, SETTING(most_rows), "N",
+     "sum up the values after the first N (500)"},
+    {"requests", 0, OPTION_FLAG, SETTING(asks[QUESTION_REQUESTS]), NULL,
+     "time a server's requests, by path"},
+    {"queries", 0, OPTION_FLAG, SETTING(asks[QUESTION_QUERIES]), NULL, "time SQL, by its text"},
+    {"questions", 0, OPTION_STRING, SETTING(questions_path), "FILE",
+     "more functions that serve requests or run queries"},
+    {"uri", 0, OPTION_STRING, SETTING(uri), "GLOB", "only in requests with such a path"},
+    {"by-uri", 0, OPTION_FLAG, SETTING(by_uri), NULL, "a row for each request path"},
     {"fast", 0, OPTION_FLAG, SETTING(fast), NULL, "patch native functions, which costs far less"},
     {"json", 0, OPTION_FLAG, SETTING(json), NULL, "write JSON, one object on a line"},
     {"print-script", 0, OPTION_FLAG, SETTING(print_script), NULL,
@@ -51,8 +65,17 @@ static void name_callers(struct latency *latency, uint64_t stack, struct arena *
 static void show_call(struct latency *latency, const struct session_record *record)
 {
     const struct value *values = record->values;
+    bool has_own = latency_has_values(latency) || questions_follow_requests(&latency->questions);
+    const struct value *own = values + record->value_count - 3; /* see script_values_record */
+
+    vector_for_each(term, &latency->terms)
+        own -= term->use == TERM_SHOW;
+
     struct call call = {
-        .row = rows_find(latency, record->probe->module, record->probe->function, values[4].bytes),
+        .row = rows_find(latency, record->probe->module, record->probe->function,
+                         has_own ? own[0].bytes : values[4].bytes, has_own ? own[1].bytes : ""),
+        .asked = has_own ? own[2].bytes : "",
+        .shown = own + 3,
         .process_name = values[0].bytes,
         .uri = values[4].bytes,
         .pid = values[1].number,
@@ -68,9 +91,9 @@ static void show_call(struct latency *latency, const struct session_record *reco
     if (latency->settings->stack)
         name_callers(latency, values[5].number, &arena, &call.stack);
     if (latency->settings->json)
-        latency_json_call(&call, &text);
+        latency_json_call(latency, &call, &text);
     else
-        latency_text_call(latency->settings, &call, &text);
+        latency_text_call(latency, &call, &text);
     latency->calls_shown++;
     flush(latency, &text);
     arena_close(&arena);
@@ -87,6 +110,14 @@ static bool on_record(void *context, const struct session_record *record, struct
     else if (role != ROLE_SILENT)
         periods_record(latency, role, record);
     return true;
+}
+
+/* A null on the way to a value may be in every call, so faults are only counted. */
+static void on_fault(void *context, const char *what)
+{
+    void **count = table_put_string(&((struct latency *)context)->faults, what);
+
+    *count = (void *)((uintptr_t)*count + 1);
 }
 
 static bool on_probes_changed(void *context, struct error *error)
@@ -132,6 +163,9 @@ static bool on_ending(void *context, struct error *error)
 
 static bool finish(struct latency *latency, struct error *error)
 {
+    table_for_each(fault, &latency->faults)
+        notice(latency->notifier, "%" PRIuPTR " value%s could not be read: %s",
+               (uintptr_t)fault->value, plural((uintptr_t)fault->value), fault->key);
     if (latency->lost_periods)
         notice(latency->notifier, "%" PRIu64 " periods of very long calls were counted as on CPU",
                latency->lost_periods);
@@ -147,7 +181,9 @@ static void announce(const struct latency *latency)
 {
     size_t count = latency->rows.count;
 
-    if (count == 0)
+    if (count > 0 && latency->question != QUESTIONS)
+        notice(latency->notifier, "timing %s; Ctrl-C ends", question_kinds[latency->question].name);
+    else if (count == 0)
         notice(latency->notifier, "timing begins when the code is loaded; Ctrl-C ends");
     else
         notice(latency->notifier, "timing %zu function%s; Ctrl-C ends", count, plural(count));
@@ -157,6 +193,7 @@ static bool trace(struct latency *latency, struct error *error)
 {
     const struct session_hooks hooks = {latency,
                                         on_record,
+                                        .fault = latency_has_values(latency) ? on_fault : NULL,
                                         .probes_changed = on_probes_changed,
                                         .interval_ns = latency->settings->interval_ns,
                                         .interval = on_interval,
@@ -180,11 +217,33 @@ static bool trace(struct latency *latency, struct error *error)
     return finish(latency, has_run ? error : &later) && has_run;
 }
 
-static bool check_usage(struct invocation *invocation, bool has_target, struct error *error)
+static bool check_values(struct latency *latency, struct invocation *invocation, bool has_target,
+                         struct error *error)
+{
+    latency->question = QUESTIONS;
+    for (enum question question = 0; question < QUESTIONS; question++) {
+        if (!latency->settings->asks[question])
+            continue;
+        if (latency->question != QUESTIONS || invocation->operands.count > 0 || !has_target)
+            return command_misused(invocation, error,
+                                   "--%s takes a process, and no function or other question",
+                                   question_kinds[question].name);
+        latency->question = question;
+    }
+    if (latency->settings->most_rows < 1 || latency->settings->most_rows > MOST_ROWS)
+        return command_misused(invocation, error, "--rows must be from 1 to %d", MOST_ROWS);
+    if (terms_parse(latency, error))
+        return true;
+    invocation->status = STATUS_USAGE;
+    return false;
+}
+
+static bool check_usage(const struct latency *latency, struct invocation *invocation,
+                        bool has_target, struct error *error)
 {
     const struct latency_settings *settings = invocation->settings;
 
-    if (invocation->operands.count == 0)
+    if (invocation->operands.count == 0 && latency->question == QUESTIONS)
         return command_misused(invocation, error,
                                "name a function, such as com.example.MyClass.myMethod, "
                                "'App\\Repo::find' or libc:malloc");
@@ -201,17 +260,21 @@ static bool run_with(struct latency *latency, struct invocation *invocation, str
 {
     bool has_target = invocation->session.commands.count + invocation->session.pids.count > 0;
 
-    if (!check_usage(invocation, has_target, error))
+    if (!check_values(latency, invocation, has_target, error) ||
+        !check_usage(latency, invocation, has_target, error))
         return false;
     invocation->session.is_listing = latency->settings->print_script;
     invocation->session.following = FOLLOWING_WORKERS;
     if (has_target && !(latency->session = session_open(&invocation->session, error)))
         return false;
-    if (has_target)
+    if (has_target && latency->question == QUESTIONS)
         subject_find_program(latency, &invocation->operands);
     vector_for_each(name, &invocation->operands)
         if (!subject_resolve(latency, *name, error))
             return false;
+    if ((latency->question != QUESTIONS || latency_wants_uri(latency->settings)) &&
+        !asking_prepare(latency, error))
+        return false;
     if (latency->settings->fast && !latency->settings->print_script &&
         !(session_set_option(latency->session, "fastprobes", NULL, error) &&
           subject_find_probes(latency, error)))
@@ -233,6 +296,7 @@ static bool run(struct invocation *invocation, struct error *error)
     periods_close(&latency);
     collect_close(&latency);
     rows_close(&latency);
+    table_close(&latency.faults);
     table_close(&latency.known_probes);
     table_close(&latency.known_timers);
     text_close(&latency.script);
@@ -250,9 +314,12 @@ const struct command latency_command = {
                "Examples:\n"
                "  sonde latency -p PID com.example.MyClass.myMethod\n"
                "  sonde latency -p PID --slower-than 50ms --callees 'App\\Repo::find'\n"
+               "  sonde latency -p PID --by 'args[0]->customer' Shop.checkout\n"
+               "  sonde latency -p PID --queries --slower-than 50ms\n"
                "  sonde latency -c 'php test.php' php:compile_file libc:malloc\n",
     .traces = true,
     .options = options,
     .settings_size = sizeof(struct latency_settings),
+    .defaults = &(const struct latency_settings){.most_rows = 500},
     .run = run,
 };

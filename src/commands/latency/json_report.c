@@ -50,9 +50,10 @@ static void write_callee(struct json *json, const char *name, const struct calle
     json_end_object(json);
 }
 
-static void write_function(struct json *json, const struct latency_settings *settings,
+static void write_function(struct json *json, const struct latency *latency,
                            const struct summary *summary)
 {
+    const struct latency_settings *settings = latency->settings;
     const struct {
         const char *name;
         uint64_t value;
@@ -76,6 +77,8 @@ static void write_function(struct json *json, const struct latency_settings *set
     json_text(json, "function", summary->row->label);
     if (summary->row->uri)
         json_text(json, "uri", summary->row->uri);
+    if (summary->row->key)
+        json_text(json, "key", summary->row->key);
     for (size_t i = 0; i < COUNT_OF(figures); i++)
         json_unsigned(json, figures[i].name, figures[i].value);
     write_histogram(json, summary);
@@ -95,14 +98,31 @@ void latency_json_report(const struct report *report, struct text *out)
     json_unsigned(&json, "duration_ns", report->duration_ns);
     json_begin_array(&json, "functions");
     vector_for_each(summary, &report->called)
-        write_function(&json, report->latency->settings, summary);
+        write_function(&json, report->latency, summary);
     json_end_array(&json);
     write_strings(&json, "not_called", &report->idle);
     write_strings(&json, "not_loaded", &report->missing);
     json_end_object(&json);
 }
 
-void latency_json_call(const struct call *call, struct text *out)
+static void write_values(struct json *json, const struct latency *latency, const struct call *call)
+{
+    const struct value *shown = call->shown;
+
+    if (call->row->key)
+        json_text(json, "key", call->row->key);
+    if (latency->question != QUESTIONS)
+        json_text(json, question_kinds[latency->question].noun, call->asked);
+    if (latency->settings->show.count == 0)
+        return;
+    json_begin_object(json, "values");
+    vector_for_each(term, &latency->terms)
+        if (term->use == TERM_SHOW)
+            json_text(json, term->text, shown++->bytes);
+    json_end_object(json);
+}
+
+void latency_json_call(const struct latency *latency, const struct call *call, struct text *out)
 {
     struct json json = {.out = out};
 
@@ -116,6 +136,7 @@ void latency_json_call(const struct call *call, struct text *out)
     json_unsigned(&json, "end_time_ns", call->wall_ns);
     if (call->uri[0])
         json_text(&json, "uri", call->uri);
+    write_values(&json, latency, call);
     if (call->stack.count > 0)
         write_strings(&json, "stack", &call->stack);
     json_end_object(&json);

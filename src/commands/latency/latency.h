@@ -9,7 +9,10 @@
 #include "abi/timing.h"
 #include "base/table.h"
 #include "commands/command.h"
+#include "commands/questions.h"
 #include "languages/language.h"
+
+#define LATENCY_OTHER_ROW "(other)" /* the key of the calls whose own came past --rows */
 
 enum {
     LATENCY_SAMPLES_PER_SECOND = 997, /* for --callees; a prime, to stay out of step with timers */
@@ -19,6 +22,10 @@ struct latency_settings {
     uint64_t interval_ns;
     uint64_t slower_than_ns;
     const char *uri;
+    struct strings by, show, conditions;
+    uint64_t most_rows;
+    bool asks[QUESTIONS];
+    const char *questions_path;
     bool by_uri;
     bool events;
     bool stack;
@@ -36,11 +43,33 @@ struct subject {
     const char *description; /* all but the probe's name: "pid$target:libc:malloc" */
     bool is_timed_by_agent;
     bool has_matched;
-    bool is_fallback; /* one function of another subject, which no agent could take */
+    bool is_fallback;  /* one function of another subject, which no agent could take */
+    const char *asked; /* the text of the question's row that it stands for, or NULL */
 };
 
 struct subjects {
     VECTOR_OF(struct subject);
+};
+
+enum term_use {
+    TERM_IF,
+    TERM_BY,
+    TERM_SHOW,
+};
+
+/* One expression of --if, --by or --show. */
+struct term {
+    enum term_use use;
+    const char *text;
+    bool is_late; /* it is evaluated when the call returns, and not at its entry */
+};
+
+/* When a call's value can be read. */
+enum moment {
+    MOMENT_NONE,
+    MOMENT_ENTRY,
+    MOMENT_UNWIND,
+    MOMENT_RETURN,
 };
 
 /* Times are in the row's own unit. */
@@ -70,6 +99,7 @@ struct row {
     const char *uri; /* NULL unless grouped by it */
     const struct language *language;
     const struct probe *entry; /* NULL if only its name is known */
+    const char *key;           /* of --by or of the question; NULL without them */
     bool is_skipped;
     double ns_per_unit;
     uint64_t floor_ns;
@@ -105,6 +135,10 @@ struct latency {
     struct session *session;
     struct process *process; /* in which names are looked up first; NULL without a target */
     struct subjects subjects;
+    VECTOR(struct term) terms;
+    enum question question; /* QUESTIONS if none is asked */
+    struct questions questions;
+    struct table faults;  /* how often the script has had each, by its text */
     const char *parks_in; /* of the target's language, or NULL */
     bool watches_catches; /* the target has C++'s runtime */
     bool has_script;      /* it has been written, and can take no more subjects */
@@ -137,9 +171,36 @@ static inline bool latency_wants_uri(const struct latency_settings *settings)
 
 static inline bool latency_lists_calls(const struct latency_settings *settings)
 {
-    return settings->events || settings->stack ||
+    return settings->events || settings->stack || settings->show.count > 0 ||
            (settings->slower_than_ns && !latency_wants_periods(settings));
 }
+
+static inline bool latency_has_values(const struct latency *latency)
+{
+    return latency->terms.count > 0 || latency->question != QUESTIONS;
+}
+
+static inline bool latency_has_keys(const struct latency *latency)
+{
+    return latency->settings->by.count > 0 || latency->question != QUESTIONS;
+}
+
+static inline bool latency_has_late_key(const struct latency *latency)
+{
+    vector_for_each(term, &latency->terms)
+        if (term->use == TERM_BY && term->is_late)
+            return true;
+    return false;
+}
+
+/* terms.c */
+bool terms_parse(struct latency *latency, struct error *error);
+
+/* Moves *start on to the next of a call's values, such as args[0]->name, and finds its end. */
+enum moment terms_next_value(const char **start, const char **end);
+
+/* asking.c. Comes after the names, and adds the subjects of a question. */
+bool asking_prepare(struct latency *latency, struct error *error);
 
 /* subject.c. Sets `process`, for which a launcher may have to run until it starts the program. */
 void subject_find_program(struct latency *latency, const struct strings *names);
@@ -157,7 +218,7 @@ void latency_script(struct latency *latency, struct text *out);
 /* rows.c. rows_find gives NULL for a URI that --uri leaves out. */
 struct row *rows_find_function(struct latency *latency, const char *module, const char *function);
 struct row *rows_find(struct latency *latency, const char *module, const char *function,
-                      const char *uri);
+                      const char *uri, const char *key);
 void rows_end_interval(struct latency *latency);
 void rows_close(struct latency *latency);
 struct amount *rows_amount(struct table *amounts, const void *key, size_t key_size);

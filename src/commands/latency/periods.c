@@ -52,8 +52,8 @@ static void charge(struct account *account, const struct period *period)
 static void claim(struct latency *latency, uint64_t owner, const struct session_record *record)
 {
     const struct period_list *list = table_get(&latency->periods, &owner, sizeof(owner));
-    struct row *row =
-        rows_find(latency, record->probe->module, record->probe->function, record->values[2].bytes);
+    struct row *row = rows_find(latency, record->probe->module, record->probe->function,
+                                record->values[2].bytes, record->values[3].bytes);
     uint64_t start_ns = record->values[1].number;
 
     for (size_t i = list && row ? list->count : 0; i > 0 && list->items[i - 1].end_ns > start_ns;

@@ -50,7 +50,7 @@ struct amount *rows_amount(struct table *amounts, const void *key, size_t key_si
 }
 
 static struct row *find_row(struct latency *latency, const char *module, const char *function,
-                            const char *uri, bool *is_new)
+                            const char *uri, const char *by, bool *is_new)
 {
     struct text key = {0};
 
@@ -58,6 +58,8 @@ static struct row *find_row(struct latency *latency, const char *module, const c
     text_append(&key, function, strlen(function) + 1);
     if (uri)
         text_append(&key, uri, strlen(uri) + 1);
+    if (by)
+        text_append(&key, by, strlen(by) + 1);
 
     void **slot = table_put(&latency->rows_by_name, key.bytes, key.length);
 
@@ -73,7 +75,7 @@ static struct row *find_row(struct latency *latency, const char *module, const c
 struct row *rows_find_function(struct latency *latency, const char *module, const char *function)
 {
     bool is_new;
-    struct row *row = find_row(latency, module, function, NULL, &is_new);
+    struct row *row = find_row(latency, module, function, NULL, NULL, &is_new);
 
     if (is_new)
         *row = (struct row){string_escaped(&latency->arena, function), .language = &native_language,
@@ -82,7 +84,7 @@ struct row *rows_find_function(struct latency *latency, const char *module, cons
 }
 
 struct row *rows_find(struct latency *latency, const char *module, const char *function,
-                      const char *uri)
+                      const char *uri, const char *key)
 {
     const struct latency_settings *settings = latency->settings;
     struct row *whole = rows_find_function(latency, module, function);
@@ -90,15 +92,21 @@ struct row *rows_find(struct latency *latency, const char *module, const char *f
 
     if (settings->uri && !glob_matches(settings->uri, uri))
         return NULL;
-    if (!settings->by_uri)
+    uri = settings->by_uri ? uri : NULL;
+    key = latency_has_keys(latency) ? key : NULL;
+    if (!uri && !key)
         return whole;
 
-    struct row *row = find_row(latency, module, function, uri, &is_new);
+    /* A query is the same, whichever function runs it. */
+    bool asks = latency->question != QUESTIONS;
+    struct row *row =
+        find_row(latency, asks ? "" : module, asks ? "" : function, uri, key, &is_new);
 
     if (is_new)
-        *row = (struct row){whole->label, string_escaped(&latency->arena, uri), whole->language,
-                            whole->entry, .ns_per_unit = 1};
-    whole->is_skipped = true; /* its calls are in the rows of the URIs */
+        *row = (struct row){
+            whole->label, uri ? string_escaped(&latency->arena, uri) : NULL, whole->language,
+            whole->entry, key ? string_escaped(&latency->arena, key) : NULL, .ns_per_unit = 1};
+    whole->is_skipped = true; /* its calls are in the rows of the URIs and keys */
     return row;
 }
 

@@ -13,7 +13,8 @@ struct writer {
     struct latency *latency;
     struct text *out;
     const char *key;       /* of a call's row */
-    const char *whole_key; /* of the row that a native call is in until it returns */
+    const char *first_key; /* of the row that it is in while it runs */
+    const char *whole_key; /* the same for a native call, which may never return */
     const char *is_slow;   /* a condition */
     const char *uri;       /* an expression */
     const char *row_uri;   /* the same, as rows have it */

@@ -17,8 +17,10 @@ static enum group group_of(const struct subject *subject)
 /* Where an open call keeps the this-> variable of that name. */
 static const char *kept(struct writer *w, enum group group, const char *name)
 {
-    return FORMAT(w, group == NATIVE ? "self->native_%s[probemod, probefunc, arg15]"
-                                     : "self->kept_%s[this->depth]", name);
+    return FORMAT(w,
+                  group == NATIVE ? "self->native_%s[probemod, probefunc, arg15]"
+                                  : "self->kept_%s[this->depth]",
+                  name);
 }
 
 static void write_alone(struct writer *w, const struct subject *subject, const char *probe,
@@ -97,7 +99,8 @@ static void write_term(struct writer *w, const struct term *term)
         const char *text = term->is_late ? carry_values(w, subject, term, true) : term->text;
 
         write_alone(w, subject, probe, "this->is_wanted",
-                    FORMAT(w, term->use == TERM_IF ? "this->%s = !!(%s);" : "this->%s = textof(%s);",
+                    FORMAT(w,
+                           term->use == TERM_IF ? "this->%s = !!(%s);" : "this->%s = textof(%s);",
                            name, text));
     }
     if (term->use == TERM_IF) {
@@ -125,8 +128,10 @@ static void write_terms(struct writer *w, bool is_late)
         script_line(w, "this->key = %s(this->asked);", question_kinds[latency->question].fold);
     vector_for_each(term, &latency->terms) {
         if (term->use == TERM_BY && term->is_late == is_late)
-            script_line(w, has_key ? "this->key = strjoin(strjoin(this->key, \", \"), this->%s);"
-                                   : "this->key = this->%s;", term_name(w, term));
+            script_line(w,
+                        has_key ? "this->key = strjoin(strjoin(this->key, \", \"), this->%s);"
+                                : "this->key = this->%s;",
+                        term_name(w, term));
         has_key |= term->use == TERM_BY;
     }
     /* The rest of the key is yet to come, so a call that is running has no row of its own. */
@@ -142,7 +147,8 @@ static void write_terms(struct writer *w, bool is_late)
     script_end(w);
 }
 
-/* Calls `visit` with the name of each variable that is set at the entry, and needed at the return. */
+/* Calls `visit` with the name of each variable that is set at the entry, and needed at the return.
+ */
 static void for_each_kept(struct writer *w, enum group group,
                           void (*visit)(struct writer *, enum group, const char *))
 {

@@ -206,7 +206,8 @@ bool subject_resolve(struct latency *latency, const char *name, struct error *er
 
     struct subject subject = *chosen;
     bool needs_each_call = latency_lists_calls(settings) || latency_wants_periods(settings) ||
-                           latency_wants_uri(settings) || settings->print_script;
+                           latency_wants_uri(settings) || settings->print_script ||
+                           latency_has_values(latency);
     struct process *process = latency->process;
 
     if (latency_wants_uri(settings) && process && !subject.language->request_uri &&

@@ -98,7 +98,7 @@ void summary_make(struct latency *latency, bool is_final, struct arena *arena, s
             split_time(arena, &summary);
             summary_make_callees(latency, arena, &summary);
             vector_push_in(arena, &out->called, summary);
-        } else if (!row->is_skipped && !row->uri) {
+        } else if (!row->is_skipped && !row->uri && !row->key && latency->question == QUESTIONS) {
             vector_push_in(arena, &out->idle, row->label);
         }
     }

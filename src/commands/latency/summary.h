@@ -50,13 +50,14 @@ struct call {
     const char *uri;
     uint64_t pid, tid, duration_ns, wall_ns;
     struct strings stack;
+    const char *asked;         /* the question's text, which is untrusted too */
+    const struct value *shown; /* for each expression of --show */
 };
 
 void summary_make(struct latency *latency, bool is_final, struct arena *arena, struct report *out);
 void summary_make_callees(struct latency *latency, struct arena *arena, struct summary *summary);
 
 void latency_text_report(const struct report *report, struct text *out);
-void latency_text_call(const struct latency_settings *settings, const struct call *call,
-                       struct text *out);
+void latency_text_call(const struct latency *latency, const struct call *call, struct text *out);
 void latency_json_report(const struct report *report, struct text *out);
-void latency_json_call(const struct call *call, struct text *out);
+void latency_json_call(const struct latency *latency, const struct call *call, struct text *out);

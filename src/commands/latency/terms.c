@@ -71,8 +71,8 @@ enum moment terms_next_value(const char **start, const char **end)
     if (!**start)
         return MOMENT_NONE;
     *end = skip_token(*start);
-    for (const char *next; *(next = skip_blanks(*end)) == '[' || *next == '.' ||
-                           string_starts_with(next, "->");)
+    for (const char *next;
+         *(next = skip_blanks(*end)) == '[' || *next == '.' || string_starts_with(next, "->");)
         *end = skip_group(next);
     return moment_of(*start);
 }

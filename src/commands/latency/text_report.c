@@ -1,5 +1,7 @@
 /* sonde latency's output for people. */
+#include <ctype.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -11,12 +13,18 @@
 enum {
     BAR_WIDTH = 40,
     MOST_IDLE_NAMED = 10,
+    MOST_KEYS_DETAILED = 10,
     SMALLEST_CALLEE_PERCENT = 1,
 };
 
-static void write_name(const struct row *row, struct text *out)
+static void write_name(const struct latency *latency, const struct row *row, struct text *out)
 {
-    text_append_string(out, row->label);
+    if (latency->question != QUESTIONS)
+        text_append_string(out, row->key[0] ? row->key : "(any)");
+    else if (row->key && row->key[0])
+        text_printf(out, "%s  %s", row->label, row->key);
+    else
+        text_append_string(out, row->label);
     if (row->uri)
         text_printf(out, "  %s", row->uri[0] ? row->uri : "(no request)");
     text_append_char(out, '\n');
@@ -24,8 +32,15 @@ static void write_name(const struct row *row, struct text *out)
 
 static void write_table(const struct report *report, struct text *out)
 {
+    enum question question = report->latency->question;
+    char title[32];
+
+    snprintf(title, sizeof(title), "%s",
+             question == QUESTIONS ? "function" : question_kinds[question].noun);
+    for (char *letter = title; *letter; letter++)
+        *letter = (char)toupper(*letter);
     text_printf(out, "%10s %9s %9s %9s %9s %9s %9s  %s\n", "CALLS", "TOTAL", "MIN", "P50", "P90",
-                "P99", "MAX", "FUNCTION");
+                "P99", "MAX", title);
     vector_for_each(summary, &report->called) {
         const uint64_t times_ns[] = {summary->total_ns, summary->min_ns, summary->p50_ns,
                                      summary->p90_ns,   summary->p99_ns, summary->max_ns};
@@ -34,7 +49,7 @@ static void write_table(const struct report *report, struct text *out)
         for (size_t i = 0; i < COUNT_OF(times_ns); i++)
             text_printf(out, " %9s", summary->calls ? TIME(times_ns[i]) : "-");
         text_append_string(out, "  ");
-        write_name(summary->row, out);
+        write_name(report->latency, summary->row, out);
     }
 }
 
@@ -172,8 +187,15 @@ void latency_text_report(const struct report *report, struct text *out)
     if (report->called.count > 0)
         write_table(report, out);
     vector_for_each(summary, &report->called) {
+        size_t place = summary - report->called.items;
+
         text_append_char(out, '\n');
-        write_name(summary->row, out);
+        if (summary->row->key && place == MOST_KEYS_DETAILED) {
+            text_printf(out, "--json has the details of the %zu other row%s\n",
+                        report->called.count - place, plural(report->called.count - place));
+            break;
+        }
+        write_name(report->latency, summary->row, out);
         write_histogram(summary, out);
         write_caveats(report, summary, out);
         if (settings->breakdown && summary->calls)
@@ -181,15 +203,43 @@ void latency_text_report(const struct report *report, struct text *out)
         if (settings->callees && summary->calls)
             write_callees(summary, out);
     }
+    if (report->called.count == 0 && report->latency->question != QUESTIONS)
+        text_printf(out, "no %s was seen\n", question_kinds[report->latency->question].noun);
     write_absent(report, out);
 }
 
-void latency_text_call(const struct latency_settings *settings, const struct call *call,
-                       struct text *out)
+static void write_values(const struct latency *latency, const struct call *call, struct text *out)
 {
+    const char *gap = latency->settings->events ? "\t" : "  ";
+    const struct value *shown = call->shown;
+
+    if (latency->settings->events && call->asked[0]) {
+        text_append_string(out, gap);
+        text_append_escaped(out, call->asked, strlen(call->asked));
+    }
+    if (latency->settings->by.count > 0)
+        text_printf(out, "%s%s", gap, call->row->key);
+    vector_for_each(term, &latency->terms) {
+        if (term->use != TERM_SHOW)
+            continue;
+        text_append_string(out, gap);
+        if (!latency->settings->events)
+            text_printf(out, "%s=", term->text);
+        text_append_escaped(out, shown->bytes, strlen(shown->bytes));
+        shown++;
+    }
+}
+
+void latency_text_call(const struct latency *latency, const struct call *call, struct text *out)
+{
+    const struct latency_settings *settings = latency->settings;
+
     if (!settings->events) {
         write_clock_time(call->wall_ns, out);
-        text_printf(out, " %9s  %s  ", TIME(call->duration_ns), call->row->label);
+        text_printf(out, " %9s  %s", TIME(call->duration_ns),
+                    call->asked[0] ? "" : call->row->label);
+        text_append_escaped(out, call->asked, strlen(call->asked));
+        text_append_string(out, "  ");
     }
     text_append_escaped(out, call->process_name, strlen(call->process_name));
     if (settings->events) {
@@ -199,6 +249,7 @@ void latency_text_call(const struct latency_settings *settings, const struct cal
                     call->uri[0] ? "  " : "");
         text_append_escaped(out, call->uri, strlen(call->uri));
     }
+    write_values(latency, call, out);
     text_append_char(out, '\n');
     vector_for_each(frame, &call->stack)
         text_printf(out, "        %s\n", *frame);

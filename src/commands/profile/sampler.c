@@ -7,7 +7,7 @@
 #include <bpf/bpf.h>
 
 #include "base/clock.h"
-#include "languages/language.h"
+#include "commands/questions.h"
 #include "process/follower.h"
 #include "report/stack_report.h"
 #include "stacks/blocked_threads.h"
@@ -68,14 +68,30 @@ static bool wants_uri(const struct sampling *sampling)
 static void write_script(const struct sampler *sampler, struct text *script)
 {
     const struct sampling *sampling = sampler->sampling;
+    struct host *host = sampler->host;
+    const struct language *language = NULL;
+    struct questions questions = {0};
+    struct error impossible;
 
+    if (wants_uri(sampling) && host->follower->targets.count > 0 &&
+        host->follower->targets.items[0]->process)
+        language = questions_language(host->follower->targets.items[0]->process);
+    questions_load(&questions, language, NULL, host->arena, &impossible);
+    if (questions_follow_requests(&questions))
+        text_append_string(script, "#pragma D option zdefs\n");
+    questions_write_request_entry(&questions, host->arena, script);
+    questions_write_request_return(&questions, host->arena, script);
+
+    const char *request = questions_request(&questions);
+
+    if (questions_follow_requests(&questions) && !sampling->uri)
+        request = arena_format(host->arena, "foldpath(%s)", request);
     if (sampling->is_off_cpu)
         text_append_string(script, "sched:::off-cpu\n");
     else
         text_printf(script, "profile:::profile-%" PRIu64 "\n", sampling->hz);
     write_predicate(sampler->host, script);
-    text_printf(script, wants_uri(sampling) ? URI_STATEMENTS : "{ this->uri = 0;\n",
-                languages_request_uri());
+    text_printf(script, wants_uri(sampling) ? URI_STATEMENTS : "{ this->uri = 0;\n", request);
     text_printf(script, sampling->is_off_cpu ? OFF_CPU_ENDING : ON_CPU_ENDING, STACK_MAX_DEPTH,
                 STACK_MAX_DEPTH);
 }
