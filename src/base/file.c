@@ -3,34 +3,54 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-bool file_read_descriptor(int fd, struct text *out)
+/* A pipe is waited for in poll(), which a signal ends, as it does not end read(). */
+static bool read_up_to(int fd, size_t limit, struct text *out)
 {
     char chunk[16384];
 
-    for (;;) {
+    for (size_t done = 0; done <= limit;) {
         ssize_t got = read(fd, chunk, sizeof(chunk));
 
-        if (got < 0 && errno != EINTR)
+        if (got < 0 && errno != EINTR &&
+            (errno != EAGAIN || poll(&(struct pollfd){fd, POLLIN}, 1, -1) < 0))
             return false;
-        if (got >= 0)
+        if (got >= 0) {
             text_append(out, chunk, (size_t)got);
+            done += (size_t)got;
+        }
         if (got == 0)
-            return true;
+            break;
     }
+    return true;
+}
+
+bool file_read_descriptor(int fd, struct text *out)
+{
+    return read_up_to(fd, SIZE_MAX, out);
 }
 
 bool file_read(const char *path, struct text *out, struct error *error)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return file_read_up_to(path, SIZE_MAX, out, error);
+}
+
+bool file_read_up_to(const char *path, size_t limit, struct text *out, struct error *error)
+{
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 
     if (fd < 0)
         return error_set_errno(error, "failed to open %s", path);
 
-    bool ok = file_read_descriptor(fd, out) || error_set_errno(error, "failed to read %s", path);
+    /* A FIFO reads as empty until its writer has come. */
+    bool ok = ((limit == SIZE_MAX || poll(&(struct pollfd){fd, POLLIN}, 1, -1) > 0) &&
+               read_up_to(fd, limit, out)) ||
+              error_set_errno(error, "failed to read %s", path);
 
     close(fd);
     return ok;

@@ -11,6 +11,9 @@
 bool file_read(const char *path, struct text *out, struct error *error);
 bool file_read_descriptor(int fd, struct text *out); /* false with errno set */
 
+/* For what a user names, which may have no end: it stops soon after `out` has more than `limit`. */
+bool file_read_up_to(const char *path, size_t limit, struct text *out, struct error *error);
+
 bool file_write_all(int fd, const void *bytes, size_t size); /* false with errno set */
 
 enum {

@@ -1,7 +1,6 @@
 /* Folded stacks, the plain text that flame graph tools share: "outer;inner weight". */
 #include "report/saved_stacks.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -56,82 +55,4 @@ void folded_write(const struct weighted_stacks *stacks, struct text *out)
     text_close(&frames);
     vector_close(&lines);
     arena_close(&arena);
-}
-
-/* Takes the digits off the end of a string. */
-static bool take_number(struct saved_string *string, uint64_t *number)
-{
-    size_t end = string->length;
-
-    while (string->length > 0 && isdigit((unsigned char)string->bytes[string->length - 1]))
-        string->length--;
-    *number = 0;
-    for (size_t i = string->length; i < end && *number <= SAVED_MAX_TOTAL; i++)
-        *number = *number * 10 + (uint64_t)(string->bytes[i] - '0');
-    return string->length < end;
-}
-
-static bool take_character(struct saved_string *string, char wanted)
-{
-    bool is_there = string->length > 0 && string->bytes[string->length - 1] == wanted;
-
-    string->length -= is_there;
-    return is_there;
-}
-
-/* Undoes weighted_stacks_label. */
-static uint32_t read_frame(struct weighted_stacks *out, struct saved_string label)
-{
-    struct saved_string rest = label;
-    uint64_t line;
-
-    if (take_character(&rest, ')') && take_number(&rest, &line) && take_character(&rest, ':')) {
-        const char *open = memrchr(rest.bytes, '(', rest.length);
-        size_t at = open ? (size_t)(open - rest.bytes) : 0;
-
-        if (at > 1 && open[-1] == ' ')
-            return saved_stacks_frame(out, (struct saved_string){rest.bytes, at - 1},
-                                      (struct saved_string){open + 1, rest.length - at - 1}, line,
-                                      STACK_NATIVE);
-    }
-    return saved_stacks_frame(out, label, (struct saved_string){"", 0}, 0, STACK_NATIVE);
-}
-
-static void read_frames(struct weighted_stacks *out, struct saved_string line,
-                        struct frame_indexes *frames)
-{
-    for (frames->count = 0; line.length > 0; take_character(&line, ';')) {
-        const char *separator = memrchr(line.bytes, ';', line.length);
-        size_t start = separator ? (size_t)(separator - line.bytes) + 1 : 0;
-
-        vector_push(frames, read_frame(out, (struct saved_string){line.bytes + start,
-                                                                  line.length - start}));
-        line.length = start;
-    }
-}
-
-bool folded_read(const char *bytes, size_t size, struct weighted_stacks *out, struct error *error)
-{
-    struct frame_indexes frames = {0};
-    bool is_sound = true;
-
-    for (size_t at = 0, number = 1; is_sound && at < size; number++) {
-        const char *newline = memchr(bytes + at, '\n', size - at);
-        struct saved_string line = {bytes + at,
-                                    newline ? (size_t)(newline - bytes) - at : size - at};
-        uint64_t weight;
-
-        at += line.length + 1;
-        take_character(&line, '\r');
-        if (line.length == 0)
-            continue;
-        if (take_number(&line, &weight) && take_character(&line, ' ')) {
-            read_frames(out, line, &frames);
-            is_sound = saved_stacks_add(out, &frames, weight, error);
-        } else {
-            is_sound = error_set(error, "line %zu is not a folded stack and its weight", number);
-        }
-    }
-    vector_close(&frames);
-    return is_sound;
 }

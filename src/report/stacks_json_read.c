@@ -11,6 +11,7 @@
 struct reader {
     struct text text;
     size_t at;
+    uint64_t stated_bytes; /* a leak report's total */
     struct weighted_stacks *out;
     struct error *error;
 };
@@ -128,6 +129,11 @@ static bool read_stack(struct reader *reader)
     for (enum weight_unit unit = WEIGHT_BYTES; !weight && unit > WEIGHT_UNKNOWN; unit--)
         if ((weight = json_object_get(stack, weight_unit_name(unit))))
             reader->out->unit = unit;
+    if (!json_is_number(weight) || json_number_value(weight) < 0)
+        return error_set(
+            reader->error,
+            "the stack that ends at byte %zu has no number of bytes, samples or microseconds",
+            reader->at);
     for (size_t i = 0; i < json_array_size(listed); i++)
         vector_push(&frames, read_frame(reader->out, json_array_get(listed, i)));
 
@@ -155,6 +161,8 @@ static bool read_member(struct reader *reader, bool *has_stacks)
 
     if (string_equals(json_string_value(name), "period_ns"))
         reader->out->period_ns = number_of(value);
+    if (string_equals(json_string_value(name), "bytes"))
+        reader->stated_bytes = number_of(value);
     return value != NULL;
 }
 
@@ -165,6 +173,9 @@ static bool read_report(struct reader *reader)
     for (size_t i = 0; i == 0 || !accept(reader, '}'); i++)
         if (!expect(reader, i == 0 ? '{' : ',') || !read_member(reader, &has_stacks))
             return false;
+    /* Each stack's estimate is rounded. */
+    if (reader->stated_bytes > reader->out->total + reader->out->stacks.count)
+        reader->out->caveat = "it was saved with --top, so some of its stacks are missing";
     return has_stacks || error_set(reader->error, "its JSON has no \"stacks\"");
 }
 

@@ -2,6 +2,7 @@
 #include "report/weighted_stacks.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -34,13 +35,10 @@ uint32_t weighted_stacks_frame(struct weighted_stacks *stacks, const struct weig
     return (uint32_t)((uintptr_t)*index - 1);
 }
 
-void weighted_stacks_add(struct weighted_stacks *stacks, const uint32_t *frames, size_t count,
-                         uint64_t weight)
+size_t weighted_stacks_find(struct weighted_stacks *stacks, const uint32_t *frames, size_t count)
 {
     uint32_t nothing;
 
-    if (weight == 0)
-        return;
     if (count == 0) {
         nothing = weighted_stacks_frame(stacks, &(struct weighted_frame){"[no stack]"});
         frames = &nothing;
@@ -55,8 +53,32 @@ void weighted_stacks_add(struct weighted_stacks *stacks, const uint32_t *frames,
                     (struct weighted_stack){arena_copy(&stacks->arena, frames, size), count});
         *index = (void *)stacks->stacks.count;
     }
-    stacks->stacks.items[(uintptr_t)*index - 1].weight += weight;
+    return (uintptr_t)*index - 1;
+}
+
+void weighted_stacks_add(struct weighted_stacks *stacks, const uint32_t *frames, size_t count,
+                         uint64_t weight)
+{
+    if (weight == 0)
+        return;
+
+    size_t index = weighted_stacks_find(stacks, frames, count);
+
+    stacks->stacks.items[index].weight += weight;
     stacks->total += weight;
+}
+
+void weighted_stacks_scale(struct weighted_stacks *stacks, long double factor)
+{
+    long double exact = 0;
+
+    /* Rounding the running sum keeps many light stacks from all rounding the same way. */
+    stacks->total = 0;
+    vector_for_each(stack, &stacks->stacks) {
+        exact += stack->weight * factor;
+        stack->weight = (uint64_t)llroundl(exact) - stacks->total;
+        stacks->total += stack->weight;
+    }
 }
 
 void weighted_stacks_close(struct weighted_stacks *stacks)
@@ -85,7 +107,10 @@ struct units_label weight_format(enum weight_unit unit, uint64_t weight)
         return units_format_size(weight);
     if (unit == WEIGHT_MICROSECONDS && weight > 0)
         return units_format_duration(weight * NS_PER_US);
-    snprintf(label.string, sizeof(label.string), "%" PRIu64, weight);
+    if (unit == WEIGHT_MILLIONTHS)
+        snprintf(label.string, sizeof(label.string), "%.15g", (double)weight / WEIGHT_ONE);
+    else
+        snprintf(label.string, sizeof(label.string), "%" PRIu64, weight);
     return label;
 }
 
@@ -96,6 +121,7 @@ const char *weight_unit_name(enum weight_unit unit)
         [WEIGHT_SAMPLES] = "samples",
         [WEIGHT_MICROSECONDS] = "microseconds",
         [WEIGHT_BYTES] = "bytes",
+        [WEIGHT_MILLIONTHS] = "millionths",
     };
 
     return names[unit];

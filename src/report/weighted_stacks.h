@@ -16,6 +16,11 @@ enum weight_unit {
     WEIGHT_SAMPLES,
     WEIGHT_MICROSECONDS,
     WEIGHT_BYTES,
+    WEIGHT_MILLIONTHS, /* of an unknown unit, where folded stacks have fractions */
+};
+
+enum {
+    WEIGHT_ONE = 1000000, /* in millionths */
 };
 
 /* Its strings hold no control characters. */
@@ -41,6 +46,13 @@ struct weighted_stacks {
     uint64_t duration_ns;
     bool shows_lines; /* folded stacks and flame graphs tell the lines of a function apart */
 
+    /* Of a pprof profile that is read. */
+    const char *wanted_type; /* which of each sample's values to take; NULL for the usual one */
+    const char *sample_type; /* which was taken */
+    bool has_other_types;
+
+    const char *caveat; /* what a saved file lacks, or NULL */
+
     VECTOR(struct weighted_frame) frames;
     VECTOR(struct weighted_stack) stacks;
     uint64_t total;
@@ -55,6 +67,10 @@ uint32_t weighted_stacks_frame(struct weighted_stacks *stacks, const struct weig
 /* Adds to the weight of an equal stack, if there is one. */
 void weighted_stacks_add(struct weighted_stacks *stacks, const uint32_t *frames, size_t count,
                          uint64_t weight);
+
+/* The index of an equal stack, which is added without weight if there is none. */
+size_t weighted_stacks_find(struct weighted_stacks *stacks, const uint32_t *frames, size_t count);
+void weighted_stacks_scale(struct weighted_stacks *stacks, long double factor);
 void weighted_stacks_close(struct weighted_stacks *stacks);
 
 /* "function", or "function (file:line)" if lines are shown and known. */

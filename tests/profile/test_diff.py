@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -138,3 +139,109 @@ def test_pprof_of_another_program(diff):
 def test_pprof_that_decodes_to_too_much(diff):
     profile = gzip.compress(field(1) + field(2) * 30_000_000, 1)
     assert "more than 2 GiB" in diff("", profile, status=1).stderr
+
+
+PLAIN = "main;parse 20\nmain;emit 30\n"
+FOLDED_FORMS = {
+    "comments": "# interval: 100\n#rate: 5\n\n" + PLAIN + "  \n# end",
+    "fractions": "main;parse 19.25\nmain;emit 3e+01\nmain;parse .75\n",
+    "spaces": "  main;parse \t20 \nmain;emit   30\t\n",
+    "crlf": PLAIN.replace("\n", "\r\n"),
+    "cr": PLAIN.replace("\n", "\r"),
+    "bom": PLAIN.encode("utf-8-sig"),
+    "utf-16": PLAIN.encode("utf-16"),
+    "async-profiler": "main_[0];parse_[j] 15\nmain_[1];parse_[i] 5\nmain_[j];emit_[j] 30\n",
+    "py-spy": "main (a.py:3);parse (b c.py:10) 20\nmain (a.py:4);emit (a.py:9) 30\n",
+    "offsets": "main+12;parse+7 15\nmain+12;parse+90 5\nmain+40;emit+0 30\n",
+    "bpftrace": "Attaching 1 probe...\n\n@[\n    parse+7\n    main+12\n]: 20\n@cpu[\n    emit+1\n, main]: 30\n",
+}
+
+
+@pytest.mark.parametrize("form", FOLDED_FORMS)
+def test_folded_stacks_as_others_write_them(diff, form):
+    assert diff(BEFORE, FOLDED_FORMS[form]).stdout == diff(BEFORE, PLAIN).stdout
+
+
+def test_small_fractions_are_kept(diff):
+    result = diff("main;f 1\n", "main;f 1.25\n#g;operator+ 0.004\n")
+    assert result.stdout.startswith("1 before, 1.254 after: +0.254")
+    assert changes(result)[:2] == [("f", "+0.25", "+0.25"), ("operator+", "+0.004", "+0.004")]
+
+
+def test_json_from_windows(diff):
+    pretty = json.dumps(json.loads(report("bytes", 5)), indent=1).replace("\n", "\r\n")
+    assert "5 B after" in diff("", pretty.encode("utf-8-sig")).stdout
+
+
+@pytest.mark.parametrize(
+    "contents, message",
+    [
+        ("main;f 10 20\nmain;g 5 0\n", "two weights"),
+        ("main;f 1,200\n", "line 1 is not"),
+        (report("bytes", "12"), "has no number of bytes"),
+        ("main;f -5\n", "negative"),
+        ("@[\n  f+1\n", "middle of a stack"),
+        (bytes(8) + b"\3" + bytes(31), "go tool pprof -proto"),
+        ("heap profile: 1: 8 [1: 8] @ heapprofile\n", "go tool pprof -proto"),
+    ],
+)
+def test_what_cannot_be_compared_says_why(diff, contents, message):
+    assert message in diff("", contents, status=1).stderr
+
+
+def test_a_file_that_lacks_stacks_is_pointed_out(diff):
+    stderr = diff("", report("bytes", 10, bytes=500)).stderr
+    assert "a holds no stacks" in stderr and "b: it was saved with --top" in stderr
+
+
+def number(tag, value):
+    encoded = bytearray([tag << 3])
+    while value >= 0x80:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    return bytes(encoded + bytes([value]))
+
+
+def pprof(types, samples, default="", drop=""):
+    """Stacks are outermost first, and the frame "?" has no name."""
+    names = sorted({name for stack, _ in samples for name in stack})
+    strings = ["", "/lib/libz.so", default, drop, *names, *(word for pair in types for word in pair)]
+    at = strings.index
+    parts = [field(1, number(1, at(name)), number(2, at(unit))) for name, unit in types]
+    for stack, values in samples:
+        parts.append(field(2, *(number(1, at(name)) for name in stack[::-1]), *(number(2, v) for v in values)))
+    parts.append(field(3, number(1, 1), number(5, 1)))
+    for name in names:
+        line = b"" if name == "?" else field(4, number(1, at(name)))
+        parts.append(field(4, number(1, at(name)), number(2, 1), line))
+        parts.append(field(5, number(1, at(name)), number(2, at(name))))
+    parts += [field(6, string.encode()) for string in strings]
+    return b"".join(parts) + number(7, at(drop)) + number(14, at(default))
+
+
+HEAP = [("alloc_space", "bytes"), ("inuse_space", "bytes")]
+STACKS = [(["main", "f", "malloc", "grow"], [500, 20]), (["main", "?"], [70, 3]), (["main", "g"], [9, 0])]
+PPROF_FORMS = {
+    "last": (pprof(HEAP, STACKS), "B"),
+    "default": (pprof(HEAP, STACKS, default="alloc_space"), "B"),
+    "dropped": (pprof(HEAP, STACKS, drop="malloc|calloc"), "B"),
+    "members": (gzip.compress(pprof(HEAP, STACKS)[:40]) + gzip.compress(pprof(HEAP, STACKS)[40:]), "B"),
+    "milliseconds": (pprof([("samples", "count"), ("wall", "milliseconds")], STACKS), "ms"),
+    "nanoseconds": (pprof([("delay", "nanoseconds")], [(["main", "f"], [400])] * 50), "us"),
+}
+
+
+@pytest.mark.parametrize("form", PPROF_FORMS)
+def test_pprof_is_read_as_go_reads_it(diff, tmp_path, form):
+    profile, unit = PPROF_FORMS[form]
+    ours = re.findall(rf"^ *\+([\d.]+) {unit} .*% +(\S+)$", diff("", profile).stdout, re.M)
+    top = run("go", "tool", "pprof", "-top", "-symbolize=none", f"-unit={unit}", tmp_path / "b").stdout
+    theirs = re.findall(rf"^ *([\d.]+){unit} .*% +(\S+)$", top, re.M)
+    assert theirs and {name: float(own) for own, name in ours} == {name: float(own) for own, name in theirs}
+
+
+def test_sample_types_are_chosen_and_never_mixed(diff):
+    held, allocated = PPROF_FORMS["last"][0], PPROF_FORMS["default"][0]
+    assert "a counts inuse_space, but b counts alloc_space" in diff(held, allocated, status=1).stderr
+    assert diff(held, allocated, "--sample-type", "alloc_space").stdout.startswith("579 B before, 579 B")
+    assert "alloc_space, inuse_space" in diff(held, held, "--sample-type", "cpu", status=1).stderr
