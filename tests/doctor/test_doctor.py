@@ -1,12 +1,14 @@
 """sonde doctor, and sonde without root."""
 
 import json
+import re
 import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
-from support.harness import SONDE, Process, program, run, sonde
+from support.harness import ROOT, SONDE, Process, program, run, sonde
+from support.jvm import Jvm, classes
 
 
 def findings(result):
@@ -72,3 +74,50 @@ def test_kernel_probes_take_only_two_capabilities(public_sonde):
     script = "syscall::exit_group:entry /pid == $target/ { trace(arg0); }"
     result = run(*as_nobody("bpf", "perfmon"), public_sonde, "-qn", script, "-c", "false")
     assert result.stdout.strip() == "1"
+
+
+def documented_capabilities():
+    table = (ROOT / "docs/install.md").read_text().split("## Without root")[1].split("\n## ")[0]
+    return [name for row in re.findall(r"^\|(.*?)\|", table, re.M) for name in re.findall(r"`cap_(\w+)`", row)]
+
+
+STRANGER = ("setpriv", "--reuid=4321", "--regid=4321", "--clear-groups")
+
+
+def test_doctor_checks_the_documented_capabilities(public_sonde):
+    found = findings(run(*as_nobody(*documented_capabilities()), public_sonde, "doctor", "--json"))
+    of_privileges = [each for each in found.values() if each["subject"].startswith("cap_")]
+    checked = re.findall(r"cap_(\w+)", " ".join(each["subject"] for each in of_privileges))
+    assert sorted(checked) == sorted(documented_capabilities())
+    assert {each["verdict"] for each in of_privileges} == {"ok"}
+
+
+@pytest.mark.parametrize("missing", [None, "dac_override"])
+def test_doctor_and_leaks_agree_on_another_users_process(public_sonde, missing):
+    user = as_nobody(*(name for name in documented_capabilities() if name != missing))
+    with Process(*STRANGER, "sh", "-c", "echo up; read line") as target:
+        target.wait_for("up")
+        found = findings(run(*user, public_sonde, "doctor", "--json", "-p", target.pid))
+        leaks = run(*user, public_sonde, "leaks", "--json", "-p", target.pid, "--duration", "50ms")
+    outcome = found["agents and fastprobes"]["verdict"], json.loads(leaks.stdout)["tracker"]
+    assert outcome == (("limited", "ebpf") if missing else ("ok", "agent"))
+
+
+def test_the_documented_capabilities_reach_another_users_jvm(public_sonde):
+    folder = shutil.copytree(classes(), Path(public_sonde).parent / "classes")
+    script = "java$target:Driver:main:entry {} BEGIN { exit(0); }"
+    with Jvm(17, "-cp", folder, prefix=STRANGER, cwd="/") as jvm:
+        command = (public_sonde, "-n", script, "-p", jvm.pid)
+        lacking = as_nobody(*(name for name in documented_capabilities() if name != "setuid"))
+        assert "CAP_SETUID" in run(*lacking, *command, status=1).stderr
+        assert "matched 2 probes" in run(*as_nobody(*documented_capabilities()), *command).stderr
+
+
+def test_a_32_bit_process_gets_true_reasons():
+    with Process(program("process/idle32.S", "-m32", "-nostdlib", "-static")) as target:
+        target.wait_for("up")
+        found = findings(sonde("doctor", "--json", "-p", target.pid))
+        refusal = sonde("leaks", "-p", target.pid, status=1).stderr
+    for subject in ("stacks", "agents and fastprobes", "leaks"):
+        assert found[subject]["verdict"] == "limited" and "64-bit" in found[subject]["detail"]
+    assert found["leaks"]["detail"] in refusal

@@ -18,7 +18,10 @@ static const struct {
     {"cap_sys_admin", CAP_SYS_ADMIN,
      "no deleted binaries, containers or pinning, and on some kernels no uprobes"},
     {"cap_syslog", CAP_SYSLOG, "kernel stacks have no names"},
+    {"cap_dac_override", CAP_DAC_OVERRIDE, "no agents or fastprobes in other users' processes"},
     {"cap_kill", CAP_KILL, "another user's JVM can't be asked to attach"},
+    {"cap_setuid", CAP_SETUID, "no java probes in another user's JVM"},
+    {"cap_setgid", CAP_SETGID, "no java probes in another group's JVM"},
 };
 
 static const struct {

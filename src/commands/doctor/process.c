@@ -1,13 +1,21 @@
 /* What can be seen of one process. */
+#include <fcntl.h>
 #include <linux/capability.h>
+#include <linux/seccomp.h>
+#include <stdio.h>
 
+#include "base/file.h"
 #include "base/kernel_features.h"
 #include "base/procfs.h"
 #include "commands/doctor/doctor.h"
 #include "elf/debug_info.h"
 #include "elf/runtime_tables.h"
+#include "heap/trackers/native/allocators.h"
 #include "languages/language.h"
 #include "process/process.h"
+
+static const char not_native[] = "it is not a 64-bit program for this processor";
+static const char native_fix[] = "Try a 64-bit build of it.";
 
 static void check_symbols(struct checkup *checkup, const struct module *program)
 {
@@ -33,7 +41,9 @@ static void check_symbols(struct checkup *checkup, const struct module *program)
         checkup_add(checkup, "lines and types", VERDICT_LIMITED, has_own_tables ? NULL : fix, "%s",
                     has_own_tables ? "source lines from its runtime's tables, but no typed args[]"
                                    : "no source lines in stacks, and no typed args[]");
-    if (has_own_tables)
+    if (!elf_is_native(program->elf))
+        checkup_add(checkup, "stacks", VERDICT_LIMITED, native_fix, "cut short, as %s", not_native);
+    else if (has_own_tables)
         checkup_add(checkup, "stacks", VERDICT_OK, NULL, "unwind rules from its runtime's tables");
     else if (described > 0)
         checkup_add(checkup, "stacks", VERDICT_OK, NULL, "unwind rules for %zu functions",
@@ -43,13 +53,29 @@ static void check_symbols(struct checkup *checkup, const struct module *program)
                     "no .eh_frame, so they are whole only with frame pointers");
 }
 
+static bool can_write_memory(const struct process *process)
+{
+    char path[64];
+
+    snprintf(path, sizeof(path), "%s/mem", process->memory_directory);
+
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    bool is_open = fd >= 0;
+
+    file_close(&fd);
+    return is_open;
+}
+
 static void check_agents(struct checkup *checkup, const struct process *process)
 {
     const char *subject = "agents and fastprobes";
     long tracer = (long)procfs_number("\nTracerPid:", 0, "%s/status", process->directory);
     long scope = (long)procfs_number("", 0, "/proc/sys/kernel/yama/ptrace_scope");
+    uint64_t seccomp = procfs_number("\nSeccomp:", 0, "%s/status", process->memory_directory);
 
-    if (tracer)
+    if (!elf_is_native(process->executable->elf))
+        checkup_add(checkup, subject, VERDICT_LIMITED, native_fix, "%s", not_native);
+    else if (tracer)
         checkup_add(checkup, subject, VERDICT_LIMITED, "Detach that debugger first.",
                     "pid %ld is already tracing it with ptrace", tracer);
     else if (scope >= 3)
@@ -58,11 +84,32 @@ static void check_agents(struct checkup *checkup, const struct process *process)
     else if (scope > 0 && !kernel_has_capability(CAP_SYS_PTRACE))
         checkup_add(checkup, subject, VERDICT_LIMITED, "Run as root, or add cap_sys_ptrace.",
                     "kernel.yama.ptrace_scope is %ld", scope);
+    else if (!can_write_memory(process))
+        checkup_add(checkup, subject, VERDICT_LIMITED,
+                    "Run as root, or add cap_sys_ptrace and cap_dac_override.",
+                    "its memory can't be written");
+    else if (seccomp == SECCOMP_MODE_STRICT)
+        checkup_add(checkup, subject, VERDICT_LIMITED, NULL, "it is in seccomp's strict mode");
+    else if (seccomp && !kernel_has_capability(CAP_SYS_ADMIN))
+        checkup_add(checkup, subject, VERDICT_LIMITED, "Run as root, or add cap_sys_admin.",
+                    "its seccomp filter can't be read");
     else
         checkup_add(checkup, subject, VERDICT_OK, NULL, "%s",
                     process_has_seccomp(process)
                         ? "if its seccomp filter allows: sonde asks before each system call"
                         : "");
+}
+
+static void check_allocator(struct checkup *checkup, const struct process *process)
+{
+    struct allocators allocators = {0};
+    struct error error;
+
+    if (allocators_check(&allocators, process, &error))
+        checkup_add(checkup, "leaks", VERDICT_OK, NULL, "%s", "");
+    else
+        checkup_add_error(checkup, "leaks", VERDICT_LIMITED, &error);
+    allocators_close(&allocators);
 }
 
 static void check_probes(struct checkup *checkup, struct session *session,
@@ -96,6 +143,7 @@ void checkup_process(struct checkup *checkup, pid_t pid)
                     process->namespace_pid == pid ? "" : ", in a pid namespace");
         check_symbols(checkup, process->executable);
         check_agents(checkup, process);
+        check_allocator(checkup, process);
         check_probes(checkup, session, process);
     }
     session_close(session);

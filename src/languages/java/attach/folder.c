@@ -36,7 +36,7 @@ bool jvm_assume_user(const struct process *process, struct user_identity *own, s
     error_set_errno(error, "cannot act as user %u, who runs process %d", process->uid,
                     process->pid);
     jvm_resume_identity(own);
-    return error_fix(error, "Run sonde as root.");
+    return error_fix(error, "Run sonde as root, or give it CAP_SETUID and CAP_SETGID.");
 }
 
 void jvm_resume_identity(const struct user_identity *own)
@@ -129,7 +129,13 @@ bool jvm_folder_open(struct jvm_folder *folder, const struct process *process, b
                      struct error *error)
 {
     struct text reasons = {0};
+    struct user_identity own;
 
+    /* Without that right every folder would fail, and be blamed. */
+    *folder = (struct jvm_folder){.parent_fd = -1, .fd = -1, .listener = -1};
+    if (!jvm_assume_user(process, &own, error))
+        return false;
+    jvm_resume_identity(&own);
     for (size_t i = 0; i < COUNT_OF(parents); i++) {
         *folder = (struct jvm_folder){process, .parent_fd = -1, .fd = -1, .listener = -1};
         if (open_under(folder, parents[i], holds_agent, error))
