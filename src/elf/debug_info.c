@@ -234,6 +234,7 @@ static void set_call_site(struct source_place *place, Dwarf_Die *unit, Dwarf_Die
     size_t count;
 
     place->line = (unsigned)number_attribute(call, DW_AT_call_line);
+    place->column = (unsigned)number_attribute(call, DW_AT_call_column);
     place->file = dwarf_getsrcfiles(unit, &files, &count) == 0
                       ? dwarf_filesrc(files, number_attribute(call, DW_AT_call_file), NULL, NULL)
                       : NULL;
@@ -265,6 +266,7 @@ size_t debug_info_places(struct elf_file *elf, uint64_t address, struct source_p
     if (line && dwarf_lineno(line, &number) == 0) {
         inward[count - 1].file = dwarf_linesrc(line, NULL, NULL);
         inward[count - 1].line = (unsigned)number;
+        inward[count - 1].column = dwarf_linecol(line, &number) == 0 ? (unsigned)number : 0;
     }
 
     /* If they don't all fit, the real function and the innermost ones are kept. */

@@ -14,6 +14,7 @@ struct source_place {
     const char *function; /* mangled, or NULL */
     const char *file;     /* or NULL */
     unsigned line;
+    unsigned column; /* or 0 */
 };
 
 Dwarf *debug_info_handle(struct elf_file *elf); /* NULL without debug information */

@@ -73,6 +73,7 @@ static void add_source(struct stacks *stacks, struct elf_file *elf, uint64_t add
             set_function(stacks, &placed, places[i].function);
         placed.file = stack_names_keep(stacks, places[i].file);
         placed.line = places[i].line;
+        placed.column = places[i].column;
         vector_push(out, placed);
     }
 }
@@ -166,7 +167,7 @@ static void name_generated(struct stacks *stacks, struct walked_process *owner,
     struct stack_frame frame = {STACK_JIT, .address = entry->address};
 
     if (owner && owner->process && !symbol) {
-        perf_map_update(&owner->perf_map, owner->process);
+        perf_map_update(&owner->perf_map, owner->process, stacks->notifier);
         symbol = perf_map_find(&owner->perf_map, within);
     }
     if (symbol) {

@@ -13,8 +13,32 @@
 enum {
     MAX_LINE_BYTES = 2048,
     MAX_FILE_BYTES = 256 << 20,
+    MAX_SYMBOLS = 2000000,
+    MAX_NAME_BYTES = 128 << 20,
     MAX_OVERLAPS = 4096,
 };
+
+/* A later line overrides an earlier one, so the loss of old ones leaves no name wrong. */
+static void drop_older_half(struct perf_map *map)
+{
+    size_t first_kept = map->line_count - map->count / 2;
+    struct arena names = {0};
+    size_t kept = 0;
+
+    map->name_bytes = 0;
+    vector_for_each(symbol, map) {
+        if (symbol->order >= first_kept) {
+            symbol->name = arena_string(&names, symbol->name);
+            map->name_bytes += strlen(symbol->name);
+            map->items[kept++] = *symbol;
+        }
+    }
+    arena_close(&map->names);
+    map->names = names;
+    map->count = kept;
+    map->sorted_count = 0;
+    map->has_lost_lines = true;
+}
 
 static void add_line(struct perf_map *map, const char *line)
 {
@@ -26,10 +50,13 @@ static void add_line(struct perf_map *map, const char *line)
 
     if (after_size == after_start || name == after_size || start + size <= start || !name[0])
         return;
+    if (map->count == MAX_SYMBOLS || map->name_bytes > MAX_NAME_BYTES)
+        drop_older_half(map);
+    map->name_bytes += strlen(name);
     vector_push(map, (struct perf_symbol){
                          .start = start,
                          .end = start + size,
-                         .order = map->count,
+                         .order = map->line_count++,
                          .name = arena_substring(&map->names, name, strcspn(name, "\r")),
                      });
 }
@@ -53,8 +80,18 @@ void perf_map_add(struct perf_map *map, const char *bytes, size_t size)
     }
 }
 
-void perf_map_update(struct perf_map *map, const struct process *process)
+/* What was known may be overridden by the lines that are skipped. */
+static void skip_to(struct perf_map *map, uint64_t offset)
 {
+    perf_map_close(map);
+    *map = (struct perf_map){.consumed_bytes = offset, .has_lost_lines = true};
+    text_append_char(&map->partial_line, '#'); /* spoils the line whose start is skipped */
+}
+
+void perf_map_update(struct perf_map *map, const struct process *process,
+                     const struct notifier *notifier)
+{
+    bool had_lost_lines = map->has_lost_lines;
     char path[32];
     char buffer[1 << 16];
     struct stat status = {0};
@@ -77,7 +114,9 @@ void perf_map_update(struct perf_map *map, const struct process *process)
         map->consumed_bytes = 0;
         text_truncate(&map->partial_line, 0);
     }
-    while (fd >= 0 && map->consumed_bytes < MAX_FILE_BYTES) {
+    if (fd >= 0 && status.st_size - map->consumed_bytes > MAX_FILE_BYTES)
+        skip_to(map, status.st_size - MAX_FILE_BYTES);
+    while (fd >= 0 && map->consumed_bytes < (uint64_t)status.st_size) {
         ssize_t size = pread(fd, buffer, sizeof(buffer), (off_t)map->consumed_bytes);
 
         if (size <= 0)
@@ -85,6 +124,11 @@ void perf_map_update(struct perf_map *map, const struct process *process)
         perf_map_add(map, buffer, (size_t)size);
     }
     file_close(&fd);
+    if (map->has_lost_lines && !had_lost_lines)
+        notice(notifier,
+               "the perf map %s is past the limit of %d lines or %d MiB of names, so code that "
+               "only its older lines describe has no name",
+               path, MAX_SYMBOLS, MAX_NAME_BYTES >> 20);
 }
 
 static int compare_symbols(const void *left, const void *right)

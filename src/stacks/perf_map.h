@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "base/notice.h"
 #include "base/text.h"
 #include "process/process.h"
 
@@ -17,13 +18,17 @@ struct perf_symbol {
 struct perf_map {
     VECTOR_OF(struct perf_symbol);
     size_t sorted_count;
+    size_t line_count;
+    size_t name_bytes;
+    bool has_lost_lines; /* the oldest, to the limits */
     uint64_t consumed_bytes;
     struct text partial_line;
     struct arena names;
 };
 
 /* Reads what has been appended since. A file that belongs to a third user is ignored. */
-void perf_map_update(struct perf_map *map, const struct process *process);
+void perf_map_update(struct perf_map *map, const struct process *process,
+                     const struct notifier *notifier);
 
 /* Takes the next bytes of the file, which may end in the middle of a line. */
 void perf_map_add(struct perf_map *map, const char *bytes, size_t size);

@@ -243,7 +243,7 @@ static void name_what_may_change(struct stacks *stacks, struct walked_process *s
                 stack_names_learn(stacks, process, entry);
         } else if (entry->kind == STACK_JIT && sender &&
                    clock_now_ns() - sender->perf_map_read_at_ns > REFRESH_INTERVAL_NS) {
-            perf_map_update(&sender->perf_map, process);
+            perf_map_update(&sender->perf_map, process, stacks->notifier);
             sender->perf_map_read_at_ns = clock_now_ns();
         }
     }

@@ -42,6 +42,7 @@ struct stack_frame {
 
     /* Native code without a name: where its function starts, as linked; or 0. */
     uint64_t function_address;
+    unsigned column; /* 0 if unknown */
 };
 
 /* Innermost first. Functions below append to one; its owner ends it with vector_close. */

@@ -117,6 +117,10 @@ def test_a_programs_own_operators_are_pointed_out():
     assert planted(report_of(program, *advice), "own_new.cc") == {"own": (8, 1)}
 
 
+def test_allocations_on_one_line_are_told_apart():
+    assert [figures(stack) for stack in report_of(built("one_line.c"))["stacks"]] == [(400, 4), (28, 4)]
+
+
 def test_inlined_frames_are_shown(tracker):
     stack = by_mark(report_of(built("functions.c"), *tracker), "functions.c")["inlined"]
     shown = [(frame["function"], frame["inlined"]) for frame in stack["frames"][:3]]

@@ -258,6 +258,21 @@ def test_a_perf_map_names_generated_code(owner):
     assert own_names(stack) == ["checkpoint", "through_generated_code", "main", "_start"]
 
 
+@pytest.mark.parametrize("excess", ["lines", "bytes"])
+def test_a_perf_map_past_its_limit_keeps_the_newest_lines(excess):
+    with traced(program("stacks/commands.c", "-fno-omit-frame-pointer")) as session:
+        path = Path(f"/tmp/perf-{session.target.pid}.map")
+        try:
+            with path.open("w") as file:
+                file.write("1 1 f\n" * 2_100_000 if excess == "lines" else "")
+                file.seek(1 << 36 if excess == "bytes" else file.tell())
+                file.write("\n70000000 8 newest\n")
+            assert session.stack("generated")[2] == "newest+0x6"
+            session.tracer.wait_for("past the limit", "stderr")
+        finally:
+            path.unlink()
+
+
 def test_whole_on_debians_php():
     script = r"""pid$target:php:php_module_startup:entry { self->started = 1; }
                  pid$target:libc:malloc:entry /self->started/ { @[ustack()] = count(); }

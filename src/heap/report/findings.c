@@ -82,10 +82,13 @@ static const char *keep_string(struct history *history, const char *string)
     return string ? arena_string(&history->arena, string) : NULL;
 }
 
-/* The compiler makes several calls out of one in the source, so a line is what tells frames apart.
+/*
+ * The compiler makes several calls out of one in the source, so a line is what tells frames apart,
+ * and a column the allocations on one line.
  */
 static const struct stack_frame *keep_frame(struct history *history,
-                                            const struct stack_frame *frame, struct text *key)
+                                            const struct stack_frame *frame, bool is_innermost,
+                                            struct text *key)
 {
     struct stack_frame described = *frame;
 
@@ -94,11 +97,14 @@ static const struct stack_frame *keep_frame(struct history *history,
     text_truncate(key, 0);
     stack_frame_describe(&described, key);
     text_append_char(key, frame->is_inlined);
+    if (is_innermost)
+        text_append(key, &frame->column, sizeof(frame->column));
 
     void **slot = table_put(&history->frames, key->bytes, key->length);
 
     if (!*slot) {
         described = *frame;
+        described.column = is_innermost ? frame->column : 0;
         described.module = keep_string(history, frame->module);
         described.function = keep_string(history, frame->function);
         described.file = keep_string(history, frame->file);
@@ -114,8 +120,12 @@ static const struct origin *name_stack(struct history *history, uint64_t stack)
     struct text key = {0};
 
     history->tracker->name_stack(history->tracking, stack, &frames);
-    for (size_t i = frames_of_allocator(&frames); i < frames.count; i++)
-        vector_push(&kept, keep_frame(history, &frames.items[i], &key));
+    for (size_t i = frames_of_allocator(&frames); i < frames.count; i++) {
+        const struct stack_frame *frame =
+            keep_frame(history, &frames.items[i], kept.count == 0, &key);
+
+        vector_push(&kept, frame);
+    }
     vector_push(&kept, NULL); /* so that the key is never empty */
 
     size_t size = kept.count * sizeof(*kept.items);

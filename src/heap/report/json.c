@@ -42,6 +42,8 @@ static void write_frame(struct json *json, const struct stack_frame *frame, stru
     json_text(json, "function", frame->function);
     json_text(json, "file", frame->file);
     json_unsigned(json, "line", frame->line);
+    if (frame->column)
+        json_unsigned(json, "column", frame->column);
     json_text(json, "module", frame->module);
     json_unsigned(json, "address", frame->address);
     json_bool(json, "inlined", frame->is_inlined);
