@@ -49,7 +49,7 @@ bool units_parse_duration(const char *string, const char *default_unit, uint64_t
 
     if (ns < 0 || ns > INT64_MAX)
         return false;
-    *duration_ns = (uint64_t)(ns + 0.5L);
+    *duration_ns = ns > 0 && ns < 1 ? 1 : (uint64_t)(ns + 0.5L); /* 0 tends to mean no limit */
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/nearest.h"
 #include "base/units.h"
 
@@ -76,6 +77,12 @@ static bool parse_percent(const char *word, double *percent)
     return (!*end || string_equals(end, "%")) && *percent > 0 && *percent <= 100;
 }
 
+static bool parse_interval(const char *word, uint64_t *interval_ns)
+{
+    return units_parse_duration(word, "s", interval_ns) &&
+           (*interval_ns >= NS_PER_MS || *interval_ns == 0);
+}
+
 /* Several at once, as pgrep and pidof print them. */
 static bool parse_pids(struct arena *arena, const char *word, struct pids *pids)
 {
@@ -113,6 +120,8 @@ static const char *store(struct arena *arena, enum option_kind kind, void *field
         return units_parse_size(value, field) ? NULL : "a size, such as 4096 or 64k";
     case OPTION_DURATION:
         return units_parse_duration(value, "s", field) ? NULL : "a time, such as 10ms or 5s";
+    case OPTION_INTERVAL:
+        return parse_interval(value, field) ? NULL : "a time of 1ms or more, such as 5s";
     case OPTION_PERCENT:
         return parse_percent(value, field) ? NULL : "a percentage above 0, up to 100";
     default:

@@ -31,6 +31,7 @@ enum option_kind {
     OPTION_NUMBER,   /* uint64_t */
     OPTION_SIZE,     /* uint64_t bytes: 64k */
     OPTION_DURATION, /* uint64_t nanoseconds: 10ms; a bare number is seconds */
+    OPTION_INTERVAL, /* the same, of something that repeats: 1ms or more, or 0 for never */
     OPTION_PERCENT,  /* double */
     OPTION_PIDS,     /* struct pids; may be repeated */
 };

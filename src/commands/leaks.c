@@ -16,6 +16,7 @@
 
 #define USUAL_SAMPLE_BYTES (UINT64_C(512) << 10)
 #define LARGEST_SAMPLE_BYTES (UINT64_C(1) << 32)
+#define LARGEST_BUFFER_BYTES (UINT64_C(1) << 32)
 #define OPTION(field) offsetof(struct settings, options.field)
 
 enum {
@@ -43,7 +44,7 @@ struct run {
 };
 
 static const struct command_option command_options[] = {
-    {"interval", 0, OPTION_DURATION, OPTION(interval_ns), "TIME",
+    {"interval", 0, OPTION_INTERVAL, OPTION(interval_ns), "TIME",
      "report this often, as well as at the end"},
     {"older-than", 0, OPTION_DURATION, OPTION(older_than_ns), "TIME",
      "count only blocks that have lived this long"},
@@ -96,6 +97,8 @@ static const char *find_misuse(const struct leaks_options *options,
         return "--sample needs the agent: a uprobe costs as much whether it samples or not";
     if (options->sample_bytes > LARGEST_SAMPLE_BYTES)
         return "--sample-bytes can be at most 4g";
+    if (options->buffer_bytes > LARGEST_BUFFER_BYTES)
+        return "--buffer-size can be at most 4g";
     if (options->error_exitcode > LARGEST_STATUS)
         return "--error-exitcode must be from 0 to 255";
     if (session->max_overhead_percent > 0)
@@ -129,6 +132,8 @@ static bool complete_options(struct invocation *invocation, struct error *error)
     }
     if (options->pid && !options->unpins && kill(options->pid, 0) != 0 && errno == ESRCH)
         return error_set(error, "there is no process %d", options->pid);
+    if (options->in_kernel)
+        session->pids.count = 0;
     return true;
 }
 
@@ -207,6 +212,8 @@ static bool on_turn(void *context, struct error *error)
 
     if (run->tracker->turn)
         run->tracker->turn(run->tracking);
+    if (run->tracker->has_ended && run->tracker->has_ended(run->tracking))
+        session_stop(run->session);
     return clock_now_ns() < MAX(history_next_sample_ns(&run->history), run->rest_until_ns) ||
            extend_history(run, error);
 }

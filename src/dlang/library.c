@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "dlang/front_end.h"
+#include "dlang/limit.h"
 #include "dlang/parser.h"
 
 static int is_d_file(const struct dirent *entry)
@@ -16,7 +17,7 @@ static bool add_file(struct script *script, const char *path, struct error *erro
     struct text text = {0};
     const struct source *source = NULL;
 
-    if (file_read(path, &text, error))
+    if (file_read_up_to(path, LIMIT_SOURCE_BYTES, &text, error))
         source = source_clean(&script->arena, path, text_string(&text), text.length, error);
     text_close(&text);
     if (source)

@@ -1,5 +1,6 @@
 /* The front end's entry points. front_end.h has a map of the passes. */
 #include "dlang/script.h"
+#include "dlang/limit.h"
 
 #include <stdlib.h>
 
@@ -67,7 +68,7 @@ bool script_parse_file(struct script *script, const char *path, struct error *er
     struct source *source = NULL;
     struct text text = {0};
 
-    if (file_read(path, &text, error))
+    if (file_read_up_to(path, LIMIT_SOURCE_BYTES, &text, error))
         source = source_clean(&script->arena, path, text_string(&text), text.length, error);
     text_close(&text);
     if (source && script->front_end->uses_cpp)

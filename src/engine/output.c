@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/output_file.h"
 #include "engine/interrupts.h"
 
 static const uint64_t patience_ns = 2 * NS_PER_SECOND;
@@ -40,9 +41,9 @@ static int open_standard_output(void)
     return fd >= 0 ? fd : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
 }
 
-static int open_file(const char *path, bool appends)
+static int open_file(const char *path, bool appends, struct error *error)
 {
-    int fd = open(path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC | (appends ? 0 : O_TRUNC), 0666);
+    int fd = output_file_open(path, appends ? O_APPEND : O_TRUNC, error);
 
     if (fd >= 0)
         fcntl(fd, F_SETFL, O_APPEND | O_NONBLOCK);
@@ -51,9 +52,10 @@ static int open_file(const char *path, bool appends)
 
 bool output_open(struct output *output, const char *path, bool appends, struct error *error)
 {
-    output->fd = output->first_fd = path ? open_file(path, appends) : open_standard_output();
+    output->fd = output->first_fd = path ? open_file(path, appends, error) : open_standard_output();
     if (output->fd < 0)
-        return error_set_errno(error, "failed to open output file '%s'", path ? path : "stdout");
+        return path ? error_prefix(error, "failed to open output file '%s'", path)
+                    : error_set_errno(error, "failed to open output file 'stdout'");
     use(output, output->fd);
     return true;
 }
@@ -111,10 +113,10 @@ void output_flush(struct output *output)
 
 bool output_reopen(struct output *output, const char *path, struct error *error)
 {
-    int fd = path[0] ? open_file(path, true) : output->first_fd;
+    int fd = path[0] ? open_file(path, true, error) : output->first_fd;
 
     if (fd < 0)
-        return error_set_errno(error, "couldn't freopen() \"%s\"", path);
+        return error_prefix(error, "couldn't freopen() \"%s\"", path);
     output_flush(output);
     if (output->fd != output->first_fd)
         close(output->fd);

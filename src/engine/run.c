@@ -326,6 +326,11 @@ static bool finish(struct session *session, struct error *error)
     return output_check(&session->output, error);
 }
 
+void session_stop(struct session *session)
+{
+    session->is_stopping = true;
+}
+
 bool session_run(struct session *session, struct error *error)
 {
     const struct session_hooks *hooks = &session->hooks;

@@ -126,6 +126,7 @@ bool session_start(struct session *session, const struct session_hooks *hooks, s
 
 /* Ends on exit(), a signal, the duration, or when every target has exited. */
 bool session_run(struct session *session, struct error *error);
+void session_stop(struct session *session); /* from a hook: this turn is the last */
 
 /* For a session without a script, once no target depends on sonde: see elf/debuginfod.h. */
 void session_await_debug_files(struct session *session);

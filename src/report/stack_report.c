@@ -1,12 +1,13 @@
 /* See stack_report.h. */
 #include "report/stack_report.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/output_file.h"
 
 static uint32_t group_frame(struct weighted_stacks *report, const char *name)
 {
@@ -64,20 +65,31 @@ void stack_report_fold_interpreter(struct stack_frames *frames)
 
 bool stack_report_check_path(const char *path, struct error *error)
 {
-    int fd = path ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666) : -1;
+    struct stat status;
+    bool existed = path && stat(path, &status) == 0;
 
-    if (fd >= 0) {
+    /* A FIFO's reader would take the closing for the end. */
+    if (!path || (existed && S_ISFIFO(status.st_mode)))
+        return true;
+
+    int fd = output_file_open(path, 0, error);
+
+    if (fd < 0)
+        return error_prefix(error, "cannot write %s", path);
+    if (!existed && lstat(path, &status) == 0 && S_ISREG(status.st_mode))
         unlink(path);
-        close(fd);
-    }
-    return !path || fd >= 0 || (errno == EEXIST && access(path, W_OK) == 0) ||
-           error_set_errno(error, "cannot write %s", path);
+    close(fd);
+    return true;
 }
 
 bool stack_report_save(const char *path, const struct text *contents, struct error *error)
 {
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    bool was_saved = (fd >= 0 && file_write_all(fd, text_string(contents), contents->length)) ||
+    int fd = output_file_open(path, O_TRUNC, error);
+
+    if (fd < 0)
+        return error_prefix(error, "cannot write %s", path);
+
+    bool was_saved = file_write_all(fd, text_string(contents), contents->length) ||
                      error_set_errno(error, "cannot write %s", path);
 
     file_close(&fd);

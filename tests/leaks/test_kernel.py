@@ -34,6 +34,16 @@ def next_report(leaks):
     return json.loads(leaks.popen.stdout.readline())
 
 
+def test_a_process_that_sonde_may_not_read():
+    without = ("setpriv", "--bounding-set=-sys_ptrace,-dac_override,-dac_read_search")
+    with Process("setpriv", "--reuid=65534", "sh", "-c", "echo up; read line") as target:
+        target.wait_for("up")
+        with Process(*without, SONDE, "leaks", "--kernel", "--json", "-p", target.pid) as leaks:
+            leaks.wait_for("tracking", "stderr")
+            target.send()
+            assert json.loads(leaks.finish().stdout)["final"]
+
+
 def test_descriptors_are_charged_until_they_are_closed():
     with Actor() as actor, tracker("-p", actor.pid, "--interval", "200ms") as leaks:
         actor.perform("hold 500")

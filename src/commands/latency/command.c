@@ -12,7 +12,7 @@ enum {
 };
 
 static const struct command_option options[] = {
-    {"interval", 0, OPTION_DURATION, SETTING(interval_ns), "TIME", "also report this often"},
+    {"interval", 0, OPTION_INTERVAL, SETTING(interval_ns), "TIME", "also report this often"},
     {"events", 0, OPTION_FLAG, SETTING(events), NULL,
      "print only a line for each call: comm, pid and nanoseconds"},
     {"slower-than", 0, OPTION_DURATION, SETTING(slower_than_ns), "TIME",

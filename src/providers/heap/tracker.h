@@ -29,6 +29,10 @@ struct tracker {
     /* Optional. On every turn of the session's loop. */
     void (*turn)(void *self);
 
+    /* Optional: whether the run is over, for a tracker whose process is no target of the session.
+     */
+    bool (*has_ended)(void *self);
+
     /* Ends tracking, before the last count. */
     void (*stop)(void *self);
 

@@ -2,11 +2,15 @@
 #include "heap/trackers/trackers.h"
 
 #include <errno.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <bpf/bpf.h>
 
 #include "abi/heap/kernel_tables.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "heap/trackers/kernel/programs.h"
 
@@ -21,6 +25,7 @@ struct kernel_leaks {
     const struct leaks_options *options;
     struct kernel_programs programs;
     struct host *host;
+    int pidfd; /* of -p, which takes no right to read the process */
 };
 
 /* What one count learns along the way. */
@@ -42,30 +47,36 @@ static void *open_tracker(struct host *host, const struct leaks_options *options
 {
     struct kernel_leaks *leaks = memory_alloc(sizeof(*leaks));
 
-    *leaks = (struct kernel_leaks){options, .host = host};
+    *leaks = (struct kernel_leaks){options, .host = host, .pidfd = -1};
     return leaks;
 }
 
 static void close_tracker(void *self)
 {
     kernel_programs_close(&((struct kernel_leaks *)self)->programs);
+    file_close(&((struct kernel_leaks *)self)->pidfd);
     free(self);
 }
 
 static bool start_tracker(void *self, struct error *error)
 {
     struct kernel_leaks *leaks = self;
+    pid_t pid = leaks->options->pid;
 
+    if (pid && (leaks->pidfd = (int)syscall(SYS_pidfd_open, pid, 0)) < 0)
+        return error_set_errno(error, "failed to grab pid %d", pid);
     return kernel_programs_open(&leaks->programs, leaks->options, leaks->host->kernel_symbols,
                                 error);
 }
 
+static bool has_exited(void *self)
+{
+    return poll(&(struct pollfd){((struct kernel_leaks *)self)->pidfd, POLLIN}, 1, 0) > 0;
+}
+
 static void stop_tracker(void *self)
 {
-    struct kernel_leaks *leaks = self;
-    const struct host_target *target = host_find_target(leaks->host, leaks->options->pid);
-
-    if (target && target->has_exited)
+    if (has_exited(self))
         clock_sleep_ns(SETTLING_NS);
 }
 
@@ -194,6 +205,7 @@ const struct tracker kernel_tracker = {
     .name = "kernel",
     .open = open_tracker,
     .start = start_tracker,
+    .has_ended = has_exited,
     .stop = stop_tracker,
     .count = count_outstanding,
     .name_stack = name_stack,
