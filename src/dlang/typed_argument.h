@@ -12,4 +12,5 @@ struct typed_argument {
     const char *type_name;
     const char *translated_type_name; /* such as "psinfo_t *"; NULL for no translation */
     bool in_user_memory;              /* pointers in it point into the traced process */
+    bool is_moot;                     /* the probe won't be enabled if its arguments are used */
 };

@@ -287,40 +287,107 @@ static void identify(Dwarf_Die *die, struct text *identity)
     text_printf(identity, "%s:%d", name ? name : "", line);
 }
 
+static void count_under(struct table *counts, const char *key)
+{
+    void **count = table_put_string(counts, key);
+
+    *count = (void *)((uintptr_t)*count + 1);
+}
+
+/* GCC has the part that it split off a function called from the very place of its declaration. */
+static bool is_own_part(Dwarf_Die *call)
+{
+    int line, column;
+
+    return dwarf_decl_line(call, &line) == 0 && dwarf_decl_column(call, &column) == 0 &&
+           number_attribute(call, DW_AT_call_line) == (Dwarf_Word)line &&
+           number_attribute(call, DW_AT_call_column) == (Dwarf_Word)column;
+}
+
 static void count_inlined_copy(void *counts, Dwarf_Die *die)
 {
     struct text identity = {0};
 
+    if (is_own_part(die))
+        return;
     identify(die, &identity);
-
-    void **count = table_put_string(counts, text_string(&identity));
-
-    *count = (void *)((uintptr_t)*count + 1);
+    count_under(counts, text_string(&identity));
+    count_under(counts, string_attribute(die, DW_AT_name) ?: "");
     text_close(&identity);
 }
 
-size_t debug_info_inlined_copies(struct elf_file *elf, uint64_t address)
+size_t debug_info_inlined_by_name(struct elf_file *elf, const char *name)
 {
-    Dwarf_Die die;
+    struct debug_info *info = debug_info_handle(elf) ? elf->debug_info : NULL;
     Dwarf_Die unit;
 
-    if (elf_runtime_tables(elf).reader && !elf_function_at(elf, address))
-        return elf->tables.reader->inlined_copies(elf->tables.self, address);
-    if (!debug_info_function_at(elf, address, &die))
+    if (!info)
         return 0;
-
-    struct debug_info *info = elf->debug_info;
-    struct text identity = {0};
-
     if (!info->has_inlined)
         for (Dwarf_CU *at = NULL; dwarf_get_units(info->dwarf, at, &at, 0, 0, &unit, 0) == 0;)
             if (unit.addr)
                 visit_tree(&unit, DW_TAG_inlined_subroutine, 0, count_inlined_copy, &info->inlined);
     info->has_inlined = true;
+    return (uintptr_t)table_get_string(&info->inlined, name);
+}
+
+/* Spares reading every unit: no other has the source of a function that is in this one's file. */
+static bool may_be_inlined(Dwarf_Die *function)
+{
+    Dwarf_Die unit;
+    const char *file = dwarf_decl_file(function);
+    const char *main_file = dwarf_diecu(function, &unit, NULL, NULL) ? dwarf_diename(&unit) : NULL;
+
+    return dwarf_hasattr(function, DW_AT_abstract_origin) || !file || !main_file ||
+           !string_equals(string_basename(file), string_basename(main_file));
+}
+
+size_t debug_info_inlined_copies(struct elf_file *elf, uint64_t address)
+{
+    Dwarf_Die die;
+    struct text identity = {0};
+
+    if (elf_runtime_tables(elf).reader && !elf_function_at(elf, address))
+        return elf->tables.reader->inlined_copies(elf->tables.self, address);
+    if (!debug_info_function_at(elf, address, &die) || !may_be_inlined(&die))
+        return 0;
     identify(&die, &identity);
 
-    size_t count = (uintptr_t)table_get_string(&info->inlined, text_string(&identity));
+    size_t count = debug_info_inlined_by_name(elf, text_string(&identity));
 
     text_close(&identity);
     return count;
+}
+
+struct variable_search {
+    uint64_t address;
+    bool is_found;
+};
+
+static void compare_variable(void *context, Dwarf_Die *die)
+{
+    struct variable_search *search = context;
+    Dwarf_Attribute location, indexed;
+    Dwarf_Op *operations;
+    Dwarf_Addr address;
+    size_t count;
+
+    if (dwarf_getlocation(dwarf_attr(die, DW_AT_location, &location), &operations, &count) != 0 ||
+        count != 1)
+        return;
+    address = operations->atom == DW_OP_addr ? operations->number : 0;
+    if (operations->atom == DW_OP_addrx &&
+        dwarf_getlocation_attr(&location, operations, &indexed) == 0)
+        dwarf_formaddr(&indexed, &address);
+    search->is_found |= address == search->address;
+}
+
+bool debug_info_share_unit(struct elf_file *elf, uint64_t code, uint64_t variable)
+{
+    struct variable_search search = {variable};
+    Dwarf_Die unit;
+
+    if (find_unit(elf, code, &unit))
+        visit_tree(&unit, DW_TAG_variable, 0, compare_variable, &search);
+    return search.is_found;
 }

@@ -28,3 +28,9 @@ size_t debug_info_places(struct elf_file *elf, uint64_t address, struct source_p
 
 /* In how many places the function at this address was also inlined. */
 size_t debug_info_inlined_copies(struct elf_file *elf, uint64_t address);
+
+/* The same for all functions of this name, which has no scopes. */
+size_t debug_info_inlined_by_name(struct elf_file *elf, const char *name);
+
+/* Whether the variable at one address is defined in the compilation unit of the code at another. */
+bool debug_info_share_unit(struct elf_file *elf, uint64_t code, uint64_t variable);

@@ -2,6 +2,7 @@
 #include "elf/demangle.h"
 
 #include <setjmp.h>
+#include <string.h>
 
 #define HAVE_DECL_BASENAME 1 /* or libiberty.h declares its own */
 #include <libiberty/demangle.h>
@@ -55,4 +56,27 @@ bool demangle(const char *symbol, enum demangle_style style, struct text *out)
         return true;
     return run_demanglers(
         symbol, style == DEMANGLE_SIGNATURE ? DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP : 0, &output);
+}
+
+bool demangle_has_variants(const char *symbol)
+{
+    return strnlen(symbol, MAX_DEMANGLED_BYTES) < MAX_DEMANGLED_BYTES &&
+           (is_gnu_v3_mangled_ctor(symbol) || is_gnu_v3_mangled_dtor(symbol));
+}
+
+/* They differ in one digit: C1 and C2, or D0, D1 and D2. */
+bool demangle_are_variants(const char *a, const char *b)
+{
+    size_t same = 0;
+
+    while (a[same] && a[same] == b[same])
+        same++;
+    return same > 0 && a[same] && b[same] && strchr("CD", a[same - 1]) &&
+           string_equals(a + same + 1, b + same + 1);
+}
+
+/* A thunk has its offsets between the "_Z" and the rest of its function's symbol. */
+bool demangle_is_thunk_of(const char *thunk, const char *function)
+{
+    return demangle_applies(function) && string_ends_with(thunk, function + strlen("_Z"));
 }

@@ -14,3 +14,9 @@ bool demangle_applies(const char *symbol); /* a quick look at its prefix */
 
 /* Appends the readable name. False, with nothing appended, if the symbol is not mangled. */
 bool demangle(const char *symbol, enum demangle_style style, struct text *out);
+
+/* A constructor or a destructor has a symbol for each way in which it is used. */
+bool demangle_has_variants(const char *symbol);
+bool demangle_are_variants(const char *a, const char *b);
+
+bool demangle_is_thunk_of(const char *thunk, const char *function);

@@ -282,6 +282,8 @@ bool matching_argument(void *context, const struct clause *clause, unsigned inde
                       provider->typed_argument(catalog_self(&session->catalog, provider), *probe,
                                                index, &argument);
 
+        if (argument.is_moot)
+            continue;
         if (!first) {
             first = *probe;
             first_has_it = has_it;

@@ -9,12 +9,17 @@
 #include "providers/provider.h"
 #include "stacks/stacks.h"
 
-/* A name as typed, in the two parts that a probe description has for it. Both point into it. */
+/* One reading of a name as typed, in the two parts that a probe description has for it. */
 struct function_name {
-    const char *scope; /* a class or a module; not terminated */
-    size_t scope_length;
+    const char *scope; /* a class or a module */
     const char *function;
-    bool is_certain; /* no other language spells a name like this */
+    bool is_certain;   /* no other language spells a name like this */
+    bool is_guess;     /* it is not waited for */
+    const char *label; /* if a function is shown just so, the reading means no other; or NULL */
+};
+
+struct function_names {
+    VECTOR_OF(struct function_name);
 };
 
 /* Only name, kind and recognize are required. */
@@ -32,13 +37,13 @@ struct language {
     const struct provider *provider;
 
     /*
-     * Whether `typed` could be one of its functions in this process, which is NULL if there is
-     * none to look at. Needed with a provider, as are the next two.
+     * Appends what `typed` could mean in this process, the likeliest first. The process is NULL if
+     * there is none to look at. Needed with a provider, as are the next two.
      */
-    bool (*parse_name)(const char *typed, const struct process *, struct function_name *out);
+    void (*parse_name)(const char *typed, const struct process *, struct arena *,
+                       struct function_names *out);
     const char *separator;     /* between a scope and a function */
     const char *sample_probes; /* a description that `doctor` expects to match */
-    bool matches_parameters;   /* the provider takes a list of them after a function's name */
 
     /*
      * The functions in which a logical thread waits without its thread: a description's start.
@@ -77,5 +82,5 @@ bool languages_expect_requests(const struct process *process, const char *option
 /* For parse_name: the last of these characters before any argument list, or NULL. */
 const char *function_name_separator(const char *typed, const char *characters);
 
-/* Whether it is "module:function", which only native code is named by. */
+/* Whether it is "module:function" or "module`function", which only native code is named by. */
 bool function_name_has_module(const char *typed);

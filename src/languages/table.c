@@ -1,6 +1,7 @@
 /* The languages, and native code as the last of them. */
 #include "languages/language.h"
 
+#include <ctype.h>
 #include <string.h>
 
 extern const struct provider pid_provider;
@@ -41,9 +42,9 @@ const char *function_name_separator(const char *typed, const char *characters)
 
 bool function_name_has_module(const char *typed)
 {
-    const char *colon = strchr(typed, ':');
+    const char *end = typed + strcspn(typed, ":`({");
 
-    return colon && colon[1] != ':';
+    return *end == '`' || (*end == ':' && end[1] != ':' && !memmem(typed, end - typed, "[abi", 4));
 }
 
 static bool has_program(const struct process *process)
@@ -51,14 +52,22 @@ static bool has_program(const struct process *process)
     return process->executable != NULL;
 }
 
-static bool parse_native_name(const char *typed, const struct process *process,
-                              struct function_name *out)
+/* A frame of a stack has an offset. A class or a namespace stands for all that is in it. */
+static void parse_native_name(const char *typed, const struct process *process, struct arena *arena,
+                              struct function_names *out)
 {
-    size_t length = function_name_has_module(typed) ? strcspn(typed, ":") : 0;
+    size_t length = function_name_has_module(typed) ? strcspn(typed, ":`") : 0;
+    const char *module = arena_substring(arena, typed, length);
+    char *function = arena_string(arena, typed + length + function_name_has_module(typed));
+    char *offset = strrchr(function, '+');
 
-    (void)process;
-    *out = (struct function_name){typed, length, typed + length + function_name_has_module(typed)};
-    return true;
+    if (offset && string_starts_with(offset, "+0x"))
+        *offset = '\0';
+    vector_push_in(arena, out, {module, function});
+    if (process && !strpbrk(function, "(*") &&
+        (strstr(function, "::") || isupper((unsigned char)*function)))
+        vector_push_in(arena, out,
+                       {module, arena_format(arena, "%s::*", function), .is_guess = true});
 }
 
 const struct language native_language = {

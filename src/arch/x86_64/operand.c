@@ -1,4 +1,4 @@
-/* Turns the AT&T operands of USDT notes into locations. */
+/* Turns the operands of USDT notes into locations. Those in Intel's syntax go by way of AT&T's. */
 #include <ctype.h>
 #include <linux/bpf.h>
 #include <stdlib.h>
@@ -6,6 +6,7 @@
 
 #include "arch/registers.h"
 #include "arch/x86_64/register_numbers.h"
+#include "base/text.h"
 
 /* In DWARF's order. A register's columns are its 8, 4, 2 and 1 low bytes, and its second byte. */
 static const char *const register_names[][5] = {
@@ -156,11 +157,57 @@ static const struct location *read_address(struct reader *reader)
     return address && accept(reader, ')') ? address : NULL;
 }
 
+static bool is_register(struct arena *arena, const char *name)
+{
+    struct reader reader = {arena, name};
+
+    return read_register(&reader) && *reader.at == '\0';
+}
+
+/* "DWORD PTR table[rdx+rax*4+8]" is "+table+8(%rdx,%rax,4)". What is not understood stays wrong. */
+static const char *from_intel(struct arena *arena, const char *operand)
+{
+    const char *size_end = strstr(operand, "PTR ") ?: strstr(operand, "ptr ");
+    const char *sum = "", *base = "", *index = "";
+    char sign = '+';
+
+    if (is_register(arena, operand))
+        return arena_format(arena, "%%%s", operand);
+    if (string_starts_with(operand, "OFFSET FLAT:"))
+        return arena_format(arena, "$%s", operand + strlen("OFFSET FLAT:"));
+    if (*operand && !operand[strspn(operand, "-0123456789")])
+        return arena_format(arena, "$%s", operand);
+    if (!size_end && !strchr(operand, '['))
+        return operand;
+    for (const char *at = size_end ? size_end + strlen("PTR ") : operand; *at;) {
+        size_t length = strcspn(at, "+-[] ");
+        char *term = arena_substring(arena, at, length);
+        char *star = strchr(term, '*');
+
+        if (star)
+            *star = '\0';
+        if (length == 0)
+            sign = *at == ' ' ? sign : *at == '-' ? '-' : '+';
+        else if (star)
+            index = arena_format(arena, ",%%%s,%s", isdigit((unsigned char)*term) ? star + 1 : term,
+                                 isdigit((unsigned char)*term) ? term : star + 1);
+        else if (!is_register(arena, term))
+            sum = arena_format(arena, "%s%c%s", sum, sign, term);
+        else if (*base)
+            index = arena_format(arena, ",%%%s", term);
+        else
+            base = arena_format(arena, "%%%s", term);
+        at += MAX(length, 1);
+    }
+    return *base || *index ? arena_format(arena, "%s(%s%s)", sum, base, index) : sum;
+}
+
 const struct location *register_operand_location(struct arena *arena, const char *operand,
                                                  unsigned size, bool is_signed,
                                                  const struct operand_symbols *symbols)
 {
-    struct reader reader = {arena, operand, symbols};
+    struct reader reader = {arena, strpbrk(operand, "%$") ? operand : from_intel(arena, operand),
+                            symbols};
     const struct location *value;
     bool is_in_memory = false;
 

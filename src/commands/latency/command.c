@@ -179,8 +179,10 @@ static bool finish(struct latency *latency, struct error *error)
 
 static void announce(const struct latency *latency)
 {
-    size_t count = latency->rows.count;
+    size_t count = 0;
 
+    vector_for_each(row, &latency->rows)
+        count += !(*row)->is_unwanted;
     if (count > 0 && latency->question != QUESTIONS)
         notice(latency->notifier, "timing %s; Ctrl-C ends", question_kinds[latency->question].name);
     else if (count == 0)

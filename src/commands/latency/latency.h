@@ -41,6 +41,9 @@ struct subject {
     const char *name;
     const struct language *language;
     const char *description; /* all but the probe's name: "pid$target:libc:malloc" */
+    const char *label;       /* see struct function_name */
+    bool is_guess;
+    bool is_alternative; /* another reading of the name before it */
     bool is_timed_by_agent;
     bool has_matched;
     bool is_fallback;  /* one function of another subject, which no agent could take */
@@ -101,6 +104,8 @@ struct row {
     const struct probe *entry; /* NULL if only its name is known */
     const char *key;           /* of --by or of the question; NULL without them */
     bool is_skipped;
+    bool is_unwanted;     /* a description matches it, but the name meant another */
+    bool has_fallen_back; /* from an agent to probes */
     double ns_per_unit;
     uint64_t floor_ns;
     int64_t running;
@@ -154,7 +159,7 @@ struct latency {
     struct table open_calls; /* see collect.c */
     uint64_t lost_periods;
     uint64_t calls_shown;
-    uint64_t uprobe_floors_ns[2]; /* stepped and emulated; 0 until measured */
+    uint64_t uprobe_floors_ns[3]; /* stepped, emulated and at a nop; 0 until measured */
 
     uint64_t start_ns, start_ticks, last_report_ns;
 };
@@ -230,6 +235,7 @@ uint64_t distribution_bucket_middle(const struct distribution *times, unsigned b
 /* timers.c */
 bool timers_are_usable(void);
 bool timers_add(struct latency *latency, struct probe *entry, struct row *row, struct error *error);
+void timers_drop(struct latency *latency, const struct row *row);
 void timers_collect(struct latency *latency);
 
 /* collect.c */

@@ -90,7 +90,7 @@ struct row *rows_find(struct latency *latency, const char *module, const char *f
     struct row *whole = rows_find_function(latency, module, function);
     bool is_new;
 
-    if (settings->uri && !glob_matches(settings->uri, uri))
+    if (whole->is_unwanted || (settings->uri && !glob_matches(settings->uri, uri)))
         return NULL;
     uri = settings->by_uri ? uri : NULL;
     key = latency_has_keys(latency) ? key : NULL;

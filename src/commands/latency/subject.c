@@ -2,62 +2,37 @@
 #include <ctype.h>
 #include <errno.h>
 #include <string.h>
+#include <strings.h>
 
 #include "commands/latency/latency.h"
 #include "elf/debug_info.h"
 #include "process/follower.h"
+#include "providers/uprobe/naming.h"
+#include "providers/uprobe/spelling.h"
 
 enum {
     FALLBACKS_NAMED = 5,
 };
 
-struct candidates {
-    struct subject items[STACK_KINDS];
-    size_t count;
-};
-
-/* That of main.(*Cart).Add is no glob. */
-static bool is_receivers_star(const char *name, const char *at)
-{
-    return *at == '*' && at - name >= 2 && at[-2] == '.' && at[-1] == '(' &&
-           isalpha((unsigned char)at[1]);
-}
-
-/* What a description can't spell, such as :: or a C++ argument list, matches as any character. */
-static const char *spell(struct arena *arena, const struct language *language, const char *start,
-                         size_t length)
-{
-    char *part = arena_substring(arena, start, length);
-    char *list = language->matches_parameters ? strchr(part, '(') : NULL;
-    /* Brackets can be part of a native name, as in operator[]. Elsewhere they are a glob's. */
-    const char *spellable = language == &native_language ? "_.*?-+\\" : "_.*?-+\\[]!";
-
-    if (list && !string_equals(list + strcspn(list, ")\n:\""), ")"))
-        list = NULL;
-    for (char *next = part; *next && next != list; next++)
-        if ((!isalnum((unsigned char)*next) && !strchr(spellable, *next)) ||
-            (language == &native_language && is_receivers_star(start, start + (next - part))))
-            *next = '?';
-    return part;
-}
-
 /* What the name may mean in this process, the likeliest first. */
-static struct candidates interpret(struct latency *latency, const char *name)
+static struct subjects interpret(struct latency *latency, const char *name)
 {
-    struct process *process = latency->process;
     struct arena *arena = &latency->arena;
-    struct candidates out = {0};
-    struct function_name parts;
+    struct subjects out = {0};
 
     for_each_language(language) {
-        if (!language->parse_name || !language->parse_name(name, process, &parts))
-            continue;
-        out.items[out.count++] = (struct subject){
-            name, language,
-            arena_format(arena, "%s$target:%s:%s", language->provider->name,
-                         spell(arena, language, parts.scope, parts.scope_length),
-                         spell(arena, language, parts.function, strlen(parts.function)))};
-        if (parts.is_certain)
+        struct function_names readings = {0};
+
+        if (language->parse_name)
+            language->parse_name(name, latency->process, arena, &readings);
+        vector_for_each(reading, &readings)
+            vector_push_in(arena, &out,
+                           {name, language,
+                            arena_format(arena, "%s$target:%s:%s", language->provider->name,
+                                         naming_quote(arena, reading->scope),
+                                         naming_quote(arena, reading->function)),
+                            reading->label, reading->is_guess});
+        if (readings.count > 0 && readings.items[0].is_certain)
             break;
     }
     return out;
@@ -133,52 +108,100 @@ static void append_as_name(const char *probe, size_t length, struct text *out)
     const char *function = module ? memchr(module + 1, ':', probe + length - module - 1) : NULL;
     const char *name = memrchr(probe, ':', length);
 
-    for_each_language(language)
-        if (function && name > function && language->provider &&
-            string_starts_with(probe, language->provider->name))
-            text_printf(out, "%s%.*s%s%.*s", out->length ? ", " : "", (int)(function - module - 1),
-                        module + 1, function == module + 1 ? "" : language->separator,
-                        (int)(name - function - 1), function + 1);
+    for_each_language(language) {
+        if (!function || name <= function || !language->provider ||
+            !string_starts_with(probe, language->provider->name))
+            continue;
+        text_printf(out, "%s%.*s%s", out->length ? ", " : "", (int)(function - module - 1),
+                    module + 1,
+                    function == module + 1 || name == function + 1 ? "" : language->separator);
+        for (const char *at = function + 1; at < name; at++)
+            if (*at != '"' && !string_starts_with(at, "\\$"))
+                text_append_char(out, *at);
+    }
+}
+
+/* In the program, or in the module that is named. */
+static size_t count_inlined(struct latency *latency, const char *name)
+{
+    struct function_names readings = {0};
+    struct text outline = {0};
+
+    native_language.parse_name(name, NULL, &latency->arena, &readings);
+    spelling_outline(readings.items[0].function, &outline);
+
+    const char *dot = strrchr(text_string(&outline), '.');
+    const struct module *module = process_find_module(latency->process, readings.items[0].scope);
+    size_t count = module && outline.length > 0
+                       ? debug_info_inlined_by_name(module->elf, dot ? dot + 1 : outline.bytes)
+                       : 0;
+
+    text_close(&outline);
+    return count;
 }
 
 /* The engine speaks of probe descriptions, which the user has not written. */
-static void reword(const char *name, struct error *error)
+static void explain_miss(struct latency *latency, const struct subjects *readings,
+                         struct error *error)
 {
+    const char *name = readings->items[0].name;
     struct text nearest = {0};
+    struct error other;
 
-    for (const char *line = error->fix; (line = strstr(line, "\n  ")); line += 3)
-        append_as_name(line + 3, strcspn(line + 3, "\n"), &nearest);
+    vector_for_each(reading, readings) {
+        struct error *miss = reading == readings->items ? error : &other;
+
+        if (reading->is_guess ||
+            (nearest.length > 0 && reading->language != readings->items[0].language) ||
+            matches(latency, reading, false, miss))
+            continue;
+        for (const char *line = miss->fix; (line = strstr(line, "\n  ")); line += 3)
+            append_as_name(line + 3, strcspn(line + 3, "\n"), &nearest);
+    }
     error->line = 0;
-    if (error_has_tag(error, "D_PDESC_ZERO"))
-        error_set(error, "no function matches %s", name);
-    else
+    if (!error_has_tag(error, "D_PDESC_ZERO")) {
         error_prefix(error, "can't time %s", name);
+    } else {
+        size_t copies = nearest.length > 0 && readings->items[0].language != &native_language
+                            ? 0
+                            : count_inlined(latency, name);
+
+        error_set(error, "no function matches %s", name);
+        if (copies > 0)
+            error_set(error,
+                      "no function matches %s: one of that name is inlined in %zu place%s, where "
+                      "no probe sees its calls",
+                      name, copies, plural(copies));
+    }
     if (nearest.length > 0)
         error_fix(error, "The nearest are: %s", nearest.bytes);
     text_close(&nearest);
 }
 
-static struct subject *choose(struct latency *latency, struct candidates *candidates,
-                              struct error *error)
+/* Leaves the first reading that matches, or else those of the likeliest language, to wait for. */
+static bool choose(struct latency *latency, struct subjects *readings, struct error *error)
 {
-    struct subject *likeliest = &candidates->items[0];
+    const struct subject likeliest = readings->items[0];
     struct host *host = session_host(latency->session);
     struct error ignored;
+    size_t kept = 0;
 
-    for (size_t i = 0; i < candidates->count; i++) {
-        struct subject *candidate = &candidates->items[i];
-
-        candidate->has_matched = matches(latency, candidate, false, i == 0 ? error : &ignored);
-        if (candidate->has_matched)
-            return candidate;
+    vector_for_each(reading, readings) {
+        if ((reading->has_matched = matches(latency, reading, false, &ignored))) {
+            *readings = (struct subjects){reading, 1};
+            return true;
+        }
     }
-    reword(likeliest->name, error);
-    if (!matches(latency, likeliest, true, &ignored))
-        return NULL;
-    if (!host->targets.items[0].is_command)
-        notice(latency->notifier, "%s is not loaded; waiting for it%s%s", likeliest->name,
-               error->fix[0] ? ". " : "", error->fix);
-    return likeliest;
+    explain_miss(latency, readings, error);
+    vector_for_each(reading, readings)
+        if (reading->language == likeliest.language && !reading->is_guess &&
+            matches(latency, reading, true, &ignored))
+            readings->items[kept++] = *reading;
+    readings->count = kept;
+    if (kept > 0 && !host->targets.items[0].is_command)
+        notice(latency->notifier, "nothing matches %s yet; waiting for more code to load%s%s",
+               likeliest.name, error->fix[0] ? ". " : "", error->fix);
+    return kept > 0;
 }
 
 void subject_explain_missing(struct latency *latency)
@@ -186,9 +209,15 @@ void subject_explain_missing(struct latency *latency)
     struct error error;
 
     vector_for_each(subject, &latency->subjects) {
-        if (subject->has_matched || matches(latency, subject, false, &error))
+        struct subjects readings = {subject, 1};
+
+        if (subject->has_matched || subject->is_alternative ||
+            matches(latency, subject, false, &error))
             continue;
-        reword(subject->name, &error);
+        while (subject + readings.count <= &vector_last(&latency->subjects) &&
+               subject[readings.count].is_alternative)
+            readings.count++;
+        explain_miss(latency, &readings, &error);
         if (error.fix[0])
             notice(latency->notifier, "%s. %s", error.message, error.fix);
     }
@@ -197,14 +226,14 @@ void subject_explain_missing(struct latency *latency)
 bool subject_resolve(struct latency *latency, const char *name, struct error *error)
 {
     const struct latency_settings *settings = latency->settings;
-    struct candidates candidates = interpret(latency, name);
-    const struct subject *chosen =
-        latency->session ? choose(latency, &candidates, error) : &candidates.items[0];
+    struct subjects readings = interpret(latency, name);
 
-    if (!chosen)
+    if (!latency->session)
+        readings.count = 1;
+    else if (!choose(latency, &readings, error))
         return false;
 
-    struct subject subject = *chosen;
+    struct subject subject = readings.items[0];
     bool needs_each_call = latency_lists_calls(settings) || latency_wants_periods(settings) ||
                            latency_wants_uri(settings) || settings->print_script ||
                            latency_has_values(latency);
@@ -228,36 +257,30 @@ bool subject_resolve(struct latency *latency, const char *name, struct error *er
         if (language->parks_in && process && language->recognize(process) &&
             (!language->provider || language == subject.language))
             latency->parks_in = language->parks_in(process);
-    vector_push_in(&latency->arena, &latency->subjects, subject);
+    vector_for_each(reading, &readings) {
+        reading->is_timed_by_agent = subject.is_timed_by_agent;
+        reading->is_alternative = reading > readings.items;
+        vector_push_in(&latency->arena, &latency->subjects, *reading);
+    }
     return true;
 }
 
-static void warn_of_inlined_copies(struct latency *latency, const struct row *row)
+static const char *label_of(struct latency *latency, const struct language *language,
+                            const struct probe *entry)
 {
-    struct process *process =
-        processes_find(session_host(latency->session)->processes, row->entry->pid);
-    struct module *module = process ? process_find_module(process, row->entry->module) : NULL;
-    uint64_t address = module ? module_find_symbol(module, row->entry->function) : 0;
-    size_t copies = address ? debug_info_inlined_copies(module->elf, address - module->bias) : 0;
-
-    if (copies > 0)
-        notice(latency->notifier, "%s is also inlined in %zu place%s, where its calls are not seen",
-               row->label, copies, plural(copies));
+    return string_escaped(&latency->arena, arena_format(&latency->arena, "%s%s%s", entry->module,
+                                                        entry->module[0] ? language->separator : "",
+                                                        entry->function));
 }
 
 static void introduce(struct latency *latency, const struct subject *subject,
                       const struct probe *entry, struct row *row)
 {
-    struct text label = {0};
-
-    text_append_escaped(&label, entry->module, strlen(entry->module));
-    if (entry->module[0])
-        text_append_string(&label, subject->language->separator);
-    text_append_escaped(&label, entry->function, strlen(entry->function));
-    row->label = arena_string(&latency->arena, text_string(&label));
+    row->label = label_of(latency, subject->language, entry);
     row->language = subject->language;
     row->entry = entry;
-    text_close(&label);
+    row->is_skipped &= !row->is_unwanted;
+    row->is_unwanted = false;
 }
 
 /* A glob for just this name. sonde skips a probe that it can't make only if a glob has named it. */
@@ -265,34 +288,42 @@ static const char *as_glob(struct arena *arena, const char *name)
 {
     int rest = (int)strlen(name) - 1;
 
-    return rest >= 0 && (isalnum((unsigned char)name[rest]) || name[rest] == '_')
+    return rest >= 0 && !glob_is_pattern(name) &&
+                   (isalnum((unsigned char)name[rest]) || name[rest] == '_')
                ? arena_format(arena, "%.*s[%c]", rest, name, name[rest])
                : name;
 }
 
-/* For a function that --fast can't time in the process. */
-static void time_by_script(struct latency *latency, const struct row *row, bool may_be_skipped)
-{
-    struct arena *arena = &latency->arena;
-    const struct probe *entry = row->entry;
-    const char *description =
-        arena_format(arena, "%s:%s:%s", entry->provider_name,
-                     spell(arena, &native_language, entry->module, strlen(entry->module)),
-                     spell(arena, &native_language, entry->function, strlen(entry->function)));
-
-    if (may_be_skipped)
-        description = as_glob(arena, description);
-    vector_push_in(arena, &latency->subjects,
-                   (struct subject){row->label, &native_language, description, .has_matched = true,
-                                    .is_fallback = true});
-}
-
+/* Not by the star of a pointer type, of a receiver or of an operator. */
 static bool names_many(const struct subject *subject)
 {
     for (const char *at = subject->name; *at; at++)
-        if (*at == '?' || (*at == '*' && !is_receivers_star(subject->name, at)))
+        if (*at == '?' || (*at == '*' && !strstr(subject->name, "operator") &&
+                           !(at > subject->name && at[-1] == '(') && at[1] != ')' && at[1] != ',' &&
+                           at[1] != '>'))
             return true;
-    return false;
+    return string_ends_with(subject->description, ":") ||
+           string_ends_with(subject->description, "::*\"");
+}
+
+/* For a function that --fast can't time in the process. Its overloads and clones go with it. */
+static void time_by_script(struct latency *latency, const struct subject *subject, struct row *row,
+                           bool may_be_skipped)
+{
+    struct arena *arena = &latency->arena;
+    const struct probe *entry = row->entry;
+    const char *function = may_be_skipped ? as_glob(arena, entry->function) : entry->function;
+    const char *description =
+        names_many(subject)
+            ? arena_format(arena, "%s:%s:%s", entry->provider_name,
+                           naming_quote(arena, entry->module), naming_quote(arena, function))
+            : subject->description;
+
+    row->has_fallen_back = true;
+    timers_drop(latency, row);
+    vector_push_in(arena, &latency->subjects,
+                   (struct subject){row->label, &native_language, description, .has_matched = true,
+                                    .is_fallback = true});
 }
 
 /* The subjects from `first` on are those functions of a glob that time_by_script has taken. */
@@ -321,18 +352,16 @@ static bool adopt(struct latency *latency, const struct subject *subject, struct
     bool is_glob = names_many(subject);
     struct row *row = rows_find_function(latency, entry->module, entry->function);
 
-    if (!row->entry) {
+    if (!row->entry)
         introduce(latency, subject, entry, row);
-        if (subject->language == &native_language && !is_glob)
-            warn_of_inlined_copies(latency, row);
-    }
-    if (!subject->is_timed_by_agent || timers_add(latency, entry, row, error))
+    if (!subject->is_timed_by_agent || row->has_fallen_back ||
+        timers_add(latency, entry, row, error))
         return true;
     if (subject->language == &native_language && !latency->has_script) {
         if (!is_glob)
             notice(latency->notifier, "%s can't be timed inside the process, so it gets probes: %s",
                    row->label, error->message);
-        time_by_script(latency, row, is_glob && error->number == ENOTSUP);
+        time_by_script(latency, subject, row, error->number == ENOTSUP);
         return true;
     }
     row->is_skipped = true;
@@ -340,6 +369,40 @@ static bool adopt(struct latency *latency, const struct subject *subject, struct
     if (is_glob)
         notice(latency->notifier, "%s", error->message);
     return is_glob;
+}
+
+/* Leaves only the function that is shown as the subject is written, if there is one. */
+static void keep_exact(struct latency *latency, const struct subject *subject,
+                       struct probes *probes)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; subject->label && i < probes->count; i++) {
+        struct probe *probe = probes->items[i];
+
+        if (strcasecmp(label_of(latency, subject->language, probe), subject->label) == 0) {
+            probes->items[i] = probes->items[kept];
+            probes->items[kept++] = probe;
+        }
+    }
+    for (; kept > 0 && probes->count > kept; probes->count--) {
+        struct row *row =
+            rows_find_function(latency, vector_last(probes)->module, vector_last(probes)->function);
+
+        if (!row->entry)
+            row->is_unwanted = row->is_skipped = true;
+    }
+}
+
+/* The script will time all that the subject matches. */
+static void leave_to_script(struct latency *latency, const struct probes *probes)
+{
+    vector_for_each(probe, probes) {
+        struct row *row = rows_find_function(latency, (*probe)->module, (*probe)->function);
+
+        row->has_fallen_back = true;
+        timers_drop(latency, row);
+    }
 }
 
 bool subject_find_probes(struct latency *latency, struct error *error)
@@ -355,13 +418,17 @@ bool subject_find_probes(struct latency *latency, struct error *error)
         if (subject.is_fallback || (subject.language != &native_language && !latency->has_script))
             continue;
         match(latency, &subject, true, &probes, &gone);
-        latency->subjects.items[at].has_matched |= probes.count > 0;
+        keep_exact(latency, &subject, &probes);
+        vector_for_each(reading, &latency->subjects)
+            reading->has_matched |= reading->name == subject.name && probes.count > 0;
         for (size_t i = 0; ok && i < probes.count; i++) {
             void **is_known = table_put(&latency->known_probes, &probes.items[i], sizeof(void *));
 
             if (!*is_known)
                 ok = adopt(latency, &subject, probes.items[i], error);
             *is_known = latency;
+            if (latency->subjects.count > first_fallback && !names_many(&subject))
+                leave_to_script(latency, &probes);
         }
         report_fallbacks(latency, &subject, first_fallback, probes.count);
         vector_close(&probes);

@@ -4,8 +4,11 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "process/children.h"
+#include "process/follower.h"
 #include "providers/uprobe/measure.h"
 #include "providers/uprobe/uprobe.h"
+#include "stacks/blocked_threads.h"
 
 static uint64_t in_ns(const struct row *row, uint64_t time)
 {
@@ -67,43 +70,119 @@ static int compare_summaries(const void *left, const void *right)
     return ORDER(b->total_ns, a->total_ns) ?: strcmp(a->row->label, b->row->label);
 }
 
-/* Between the two readings of the clock lie the end of one hit and the start of another. */
-static uint64_t uprobe_floor_ns(struct latency *latency, const struct probe *entry)
+/*
+ * Between the two readings of the clock lie the end of one hit and the start of another. There is
+ * less if one instruction has both probes, or if hits run in batches; and no call shows under it.
+ */
+static uint64_t uprobe_floor_ns(struct latency *latency, const struct summary *summary)
 {
-    bool is_emulated = entry->cost_ns <= uprobe_cost_ns(true);
-    uint64_t *floor_ns = &latency->uprobe_floors_ns[is_emulated];
+    struct host *host = session_host(latency->session);
+    const struct row *row = summary->row;
+    bool is_at_nop = row->language != &native_language;
+    bool is_emulated = row->entry->cost_ns <= uprobe_cost_ns(true);
+    uint64_t *floor_ns = &latency->uprobe_floors_ns[is_at_nop ? 2 : is_emulated];
 
     if (!*floor_ns)
-        *floor_ns = uprobe_measure_ns(session_host(latency->session), is_emulated);
-    return *floor_ns;
+        *floor_ns = is_at_nop ? uprobe_measure_nop_ns(host) : uprobe_measure_ns(host, is_emulated);
+    return summary->calls ? MIN(*floor_ns, summary->min_ns) : *floor_ns;
+}
+
+/* The stacks of a process that was running before sonde. */
+struct sleepers {
+    struct stack_frames frames;
+    bool is_read;
+    bool is_everything; /* every thread is asleep, and its stack is whole */
+};
+
+static void read_sleepers(struct host *host, struct sleepers *sleepers)
+{
+    sleepers->is_read = sleepers->is_everything = true;
+    vector_for_each(followed, &host->follower->all) {
+        struct process *process = (*followed)->process;
+        struct blocked_threads blocked = {0};
+        struct process_ids all = {0};
+
+        if (!process || !process_is_alive(process))
+            continue;
+        process_list_threads(process, &all);
+        blocked_threads_list(host->stacks, process, &blocked);
+        sleepers->is_everything &= blocked.count == all.count;
+        vector_for_each(thread, &blocked) {
+            stacks_name(host->stacks, thread->stack, STACK_SYMBOLS, &sleepers->frames);
+            sleepers->is_everything &= !sleepers->frames.is_cut_short;
+        }
+        vector_close(&blocked);
+        vector_close(&all);
+    }
+}
+
+static uint64_t count_earlier_calls(struct host *host, const struct row *row,
+                                    struct sleepers *sleepers)
+{
+    uint64_t count = 0;
+
+    if (!row->entry || row->is_skipped || row->language != &native_language)
+        return 0;
+    if (!sleepers->is_read)
+        read_sleepers(host, sleepers);
+
+    const struct process *process = processes_find(host->processes, row->entry->pid);
+    const struct module *module = process ? process_find_module(process, row->entry->module) : NULL;
+    const struct symbol *own = module ? elf_find_symbol(module->elf, row->entry->function) : NULL;
+    size_t length = strlen(row->entry->function);
+
+    /* A frame may have the name of an alias, or of a clone. */
+    vector_for_each(frame, &sleepers->frames) {
+        const char *name = frame->short_name ?: frame->function;
+
+        count += name && frame->module && string_equals(frame->module, row->entry->module) &&
+                 ((own && own->address == frame->address - frame->offset) ||
+                  (strncmp(name, row->entry->function, length) == 0 && strchr(".", name[length])));
+    }
+    return count;
 }
 
 void summary_make(struct latency *latency, bool is_final, struct arena *arena, struct report *out)
 {
+    struct host *host = session_host(latency->session);
+    struct sleepers sleepers = {0};
+    bool came_late = false;
     uint64_t since_ns = is_final ? latency->start_ns : latency->last_report_ns;
 
     *out = (struct report){latency, is_final, true, clock_now_ns() - since_ns};
-    vector_for_each(target, &session_host(latency->session)->targets)
+    vector_for_each(target, &host->targets) {
         out->targets_have_exited &= target->has_exited;
+        came_late |= !target->is_command;
+    }
     vector_for_each(each, &latency->rows) {
         const struct row *row = *each;
         const struct account *account = is_final ? &row->overall : &row->recent;
 
-        if (account->times.calls || account->faster || account->abandoned || account->untimed ||
-            row->running > 0) {
+        bool is_seen = account->times.calls || account->faster || account->abandoned ||
+                       account->untimed || row->running > 0;
+        uint64_t earlier =
+            came_late && is_final && !is_seen ? count_earlier_calls(host, row, &sleepers) : 0;
+
+        if (is_seen || earlier) {
             struct summary summary = summarize(row, account);
 
+            summary.running += earlier;
+            summary.began_earlier = earlier > 0;
             if (!summary.floor_ns && row->entry)
-                summary.floor_ns = uprobe_floor_ns(latency, row->entry);
+                summary.floor_ns = uprobe_floor_ns(latency, &summary);
             split_time(arena, &summary);
             summary_make_callees(latency, arena, &summary);
             vector_push_in(arena, &out->called, summary);
         } else if (!row->is_skipped && !row->uri && !row->key && latency->question == QUESTIONS) {
             vector_push_in(arena, &out->idle, row->label);
+            out->may_miss_earlier |= came_late && is_final &&
+                                     (row->language != &native_language ||
+                                      !sleepers.is_everything || out->targets_have_exited);
         }
     }
+    vector_close(&sleepers.frames);
     vector_sort(&out->called, compare_summaries);
     vector_for_each(subject, &latency->subjects)
-        if (!subject->has_matched)
+        if (!subject->has_matched && !subject->is_alternative)
             vector_push_in(arena, &out->missing, subject->name);
 }

@@ -25,6 +25,7 @@ struct summary {
     const struct account *account;
     uint64_t calls, total_ns, min_ns, p50_ns, p90_ns, p99_ns, max_ns;
     uint64_t running;
+    bool began_earlier; /* those calls, than sonde */
     uint64_t floor_ns;
     uint64_t powers[SUMMARY_POWERS]; /* the calls that took from 2^n up to 2^(n+1) ns */
 
@@ -37,6 +38,7 @@ struct report {
     const struct latency *latency;
     bool is_final; /* it covers the whole run, and not the last interval */
     bool targets_have_exited;
+    bool may_miss_earlier; /* an idle function may have a call that began before sonde */
     uint64_t duration_ns;
     VECTOR(struct summary) called; /* by falling total */
     struct strings idle;           /* functions that were not called */

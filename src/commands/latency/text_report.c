@@ -90,8 +90,10 @@ static void write_caveats(const struct report *report, const struct summary *sum
 
     write_count(account->faster, "took less than --slower-than (not counted above)", out);
     write_count(summary->running,
-                report->targets_have_exited ? "never returned (not counted above)"
-                                            : "still running (not counted above)",
+                summary->began_earlier
+                    ? "still running since before sonde began (not counted above)"
+                : report->targets_have_exited ? "never returned (not counted above)"
+                                              : "still running (not counted above)",
                 out);
     write_count(account->unwound, "ended in an exception (counted above)", out);
     write_count(account->abandoned, "ended in an exception or a jump (not counted above)", out);
@@ -152,14 +154,18 @@ static void write_callees(const struct summary *summary, struct text *out)
 static void write_absent(const struct report *report, struct text *out)
 {
     const char *verdict = report->is_final ? "never called" : "not called";
+    const char *idleness =
+        report->may_miss_earlier
+            ? "not entered while sonde watched; a call that began earlier may still be running"
+            : verdict;
 
     if (report->called.count > 0 && report->idle.count + report->missing.count > 0)
         text_append_char(out, '\n');
     for (size_t i = 0; i < MIN(report->idle.count, MOST_IDLE_NAMED); i++)
-        text_printf(out, "%s was %s\n", report->idle.items[i], verdict);
+        text_printf(out, "%s was %s\n", report->idle.items[i], idleness);
     if (report->idle.count > MOST_IDLE_NAMED)
         text_printf(out, "%zu more functions were %s\n", report->idle.count - MOST_IDLE_NAMED,
-                    verdict);
+                    idleness);
     vector_for_each(name, &report->missing)
         text_printf(out, "%s was %s: nothing of that name has been loaded\n", *name, verdict);
 }

@@ -39,6 +39,13 @@ bool timers_add(struct latency *latency, struct probe *entry, struct row *row, s
     return true;
 }
 
+void timers_drop(struct latency *latency, const struct row *row)
+{
+    for (size_t i = latency->timers.count; i-- > 0;)
+        if (latency->timers.items[i].row == row)
+            latency->timers.items[i] = latency->timers.items[--latency->timers.count];
+}
+
 /* Reads a counter and resets it. A clean page stays clean. */
 static uint64_t take(uint64_t *counter)
 {

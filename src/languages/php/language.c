@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "languages/php/abi/glob.h"
 #include "languages/php/frames/frames.h"
 #include "languages/php/zend/runtime.h"
 
@@ -13,20 +14,32 @@ static bool recognize(const struct process *process)
     return php_runtime_module(process) != NULL;
 }
 
-/* A function, or Class::method. Either may have a namespace, and a backslash in front. */
-static bool parse_name(const char *typed, const struct process *process, struct function_name *out)
+/* "Class::method", "Class->method" or a function, with or without "()" and namespaces. */
+static void parse_name(const char *typed, const struct process *process, struct arena *arena,
+                       struct function_names *out)
 {
-    const char *colon = function_name_separator(typed, ":");
     const char *start = typed + (typed[0] == '\\');
+    const char *name = arena_substring(arena, start, strcspn(start, "("));
+    const char *end = strstr(name, "::") ?: strstr(name, "->");
     bool has_namespace = strchr(typed, '\\') != NULL;
-    bool is_likely = process ? recognize(process) : colon != NULL;
+    bool is_likely = process ? recognize(process) : end != NULL;
+    const char *lead = process && !has_namespace && !glob_is_pattern(name) ? PHP_ANY_NAMESPACE : "";
+    struct function_name reading = {.is_certain = has_namespace};
 
     if (function_name_has_module(typed) ||
-        !(has_namespace || (is_likely && !function_name_separator(typed, ".#"))))
-        return false;
-    *out = (struct function_name){start, colon ? colon - 1 - start : 0, colon ? colon + 1 : start,
-                                  has_namespace};
-    return true;
+        !(has_namespace || string_starts_with(name, "closure-") ||
+          (is_likely && !function_name_separator(typed, ".#"))))
+        return;
+    if (end) {
+        reading.scope = arena_format(arena, "%s%.*s", lead, (int)(end - name), name);
+        reading.function = end + strlen("::");
+        reading.label = arena_format(arena, "%.*s::%s", (int)(end - name), name, reading.function);
+    } else {
+        reading.scope = start > typed ? PHP_NO_CLASS : "";
+        reading.function = arena_format(arena, "%s%s", lead, name);
+        reading.label = name;
+    }
+    vector_push_in(arena, out, reading);
 }
 
 /* Fiber's resume, start, suspend and throw. */

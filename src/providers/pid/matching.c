@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "elf/demangle.h"
 #include "providers/pid/pid.h"
 #include "providers/uprobe/hazards.h"
 #include "providers/uprobe/naming.h"
@@ -21,6 +22,10 @@ struct search {
     struct table seen; /* addresses, so that a function with many names is matched once */
     struct probes *out;
     struct error *error;
+
+    struct spelling spelling;
+    struct candidates candidates; /* those that fit best so far, in all modules */
+    struct candidate current;
 };
 
 static bool tag_error(struct error *error, const char *tag)
@@ -75,11 +80,31 @@ static bool is_function(const struct module *module, const struct symbol *symbol
            !strstr(symbol->name, ".cold.");
 }
 
+/* A copy goes by the name of the function that was asked for. */
+static const char *name_probe(struct search *search, const struct symbol *symbol)
+{
+    struct arena *arena = &search->provider->arena;
+    struct symbol stem = *symbol;
+    size_t length;
+
+    if (search->current.kinship == KIN_THUNK) {
+        vector_for_each(other, &search->candidates)
+            if (other->kinship == KIN_ITSELF &&
+                demangle_is_thunk_of(symbol->name, other->symbol->name))
+                return naming_function(arena, other->symbol);
+    } else if (search->current.kinship != KIN_ITSELF) {
+        spelling_stem(symbol->name, &length);
+        stem.name = arena_substring(arena, symbol->name, length);
+    }
+    return naming_function(arena, &stem);
+}
+
 static struct pid_probe *add_probe(struct search *search, const struct symbol *symbol,
                                    struct function *function, enum probe_kind kind, uint64_t offset)
 {
     struct arena *arena = &search->provider->arena;
-    const uint64_t key[] = {(uintptr_t)search->tracee, (uintptr_t)symbol, kind, offset};
+    const uint64_t key[] = {(uintptr_t)search->tracee, (uintptr_t)symbol, kind, offset,
+                            search->current.kinship};
     struct pid_probe **probe =
         (struct pid_probe **)table_put(&search->provider->probes, key, sizeof(key));
 
@@ -93,14 +118,17 @@ static struct pid_probe *add_probe(struct search *search, const struct symbol *s
         *probe = ARENA_NEW(arena, struct pid_probe);
         **probe = (struct pid_probe){
             {search->tracee->provider_name, string_escaped(arena, search->module->name),
-             naming_function(arena, symbol), name, search->tracee->process->pid},
+             name_probe(search, symbol), name, search->tracee->process->pid},
             kind,
             offset,
             search->tracee,
             search->module->elf,
             symbol,
-            function};
+            function,
+            .kinship = search->current.kinship,
+            .has_original = search->current.has_original};
     }
+    (*probe)->is_named |= search->current.fit != FIT_NONE && search->current.fit != FIT_GLOB;
     vector_push(search->out, &(*probe)->probe);
     return *probe;
 }
@@ -175,12 +203,14 @@ static bool add_probes(struct search *search, const struct symbol *symbol,
         add_probe(search, symbol, function, PROBE_RETURN, 0);
     if (glob_matches(search->pattern->name, "entry"))
         add_probe(search, symbol, function, PROBE_ENTRY, 0);
-    return !function || !may_name_offsets(search->pattern) || add_offsets(search, symbol, function);
+    return !function || search->current.has_original || !may_name_offsets(search->pattern) ||
+           add_offsets(search, symbol, function);
 }
 
 static bool is_new(struct search *search, uint64_t address)
 {
-    void **seen = table_put(&search->seen, &address, sizeof(address));
+    const uint64_t key[] = {(uintptr_t)search->module, address};
+    void **seen = table_put(&search->seen, key, sizeof(key));
     bool was_seen = *seen != NULL;
 
     *seen = search;
@@ -204,19 +234,61 @@ static bool add_function(struct search *search, const struct symbol *symbol)
                 : NULL);
 }
 
+/* A thunk never has just the name of its function. */
+static bool is_as_good(const struct candidate *candidate, enum fit best)
+{
+    return candidate->fit == best ||
+           (best == FIT_EXACT && candidate->kinship == KIN_THUNK && candidate->fit == FIT_SOURCE);
+}
+
 /* IFUNCs come first, as people know memcpy and not __memmove_avx_unaligned_erms. */
-static bool search_functions(struct search *search)
+static bool gather_candidates(struct search *search)
 {
     static const enum symbol_kind kinds[] = {SYMBOL_INDIRECT_FUNCTION, SYMBOL_FUNCTION};
     struct symbols symbols = elf_symbols(search->module->elf);
 
-    for (size_t k = 0; k < COUNT_OF(kinds); k++)
-        for (const struct symbol *symbol = symbols.items; symbol < symbols.items + symbols.count;
-             symbol++)
-            if (symbol->kind == kinds[k] && naming_matches(search->pattern->function, symbol) &&
-                is_function(search->module, symbol) && !add_function(search, symbol))
-                return false;
+    for (size_t k = 0; k < COUNT_OF(kinds); k++) {
+        vector_for_each(symbol, &symbols) {
+            struct candidate candidate = {search->module, symbol};
+
+            if (symbol->kind == kinds[k] &&
+                (candidate.fit = spelling_fit(&search->spelling, symbol, &candidate.kinship)) &&
+                is_function(search->module, symbol))
+                vector_push(&search->candidates, candidate);
+        }
+    }
     return true;
+}
+
+/* Only those that fit at least this well. */
+static bool add_candidates(struct search *search, enum fit least)
+{
+    struct candidates *all = &search->candidates;
+    enum fit best = least;
+    size_t kept = 0;
+    bool ok = true;
+
+    vector_for_each(candidate, all)
+        best = MAX(best, candidate->fit);
+    vector_for_each(candidate, all)
+        kept += candidate->fit == best;
+    if (kept == 0)
+        return true;
+    kept = 0;
+    vector_for_each(candidate, all)
+        if (is_as_good(candidate, best))
+            all->items[kept++] = *candidate;
+    all->count = kept;
+    if (best != FIT_GLOB)
+        copies_sort_out(search->provider, search->tracee, all);
+    for (size_t i = 0; ok && i < all->count; i++) {
+        search->current = all->items[i];
+        search->module = search->current.module;
+        ok = search->current.is_left_out || add_function(search, search->current.symbol);
+    }
+    all->count = 0;
+    table_close(&search->seen);
+    return ok;
 }
 
 static bool search_pointers(struct search *search)
@@ -238,7 +310,6 @@ static bool search_modules(struct search *search, bool (*look)(struct search *))
         if (can_have_probes(search->module) &&
             module_matches(search->module, search->pattern->module))
             ok = look(search);
-        table_close(&search->seen);
     }
     return ok;
 }
@@ -260,8 +331,18 @@ bool pid_match(void *self, const struct pattern *pattern, struct probes *out, st
     search.tracee = find_tracee(self, pid, error);
     if (!search.tracee)
         return tag_error(error, "D_PROC_GRAB");
-    if (!search_modules(&search, search_functions) ||
-        (out->count == count_before && !search_modules(&search, search_pointers)))
+
+    struct arena arena = {0};
+
+    search.spelling = spelling_read(&arena, pattern->function);
+
+    bool ok = search_modules(&search, gather_candidates) && add_candidates(&search, FIT_GLOB) &&
+              (out->count > count_before || search_modules(&search, search_pointers)) &&
+              (out->count > count_before || add_candidates(&search, FIT_ANY_OVERLOAD));
+
+    vector_close(&search.candidates);
+    arena_close(&arena);
+    if (!ok)
         return false;
     watch_process(search.provider->watch, search.tracee->process,
                   out->count > count_before ? pattern->module : "");
@@ -283,19 +364,54 @@ static void offer(struct suggestion *suggestion, const char *wanted, const char 
                                module->name, function, suggestion->probe_name));
 }
 
+static const char *last_scope(const char *outline)
+{
+    return strrchr(outline, '.') ? strrchr(outline, '.') + 1 : outline;
+}
+
+/* Names are compared without their arguments, and without scopes if the user has given none. */
 static void suggest_functions(struct suggestion *suggestion, const struct module *module)
 {
     struct symbols symbols = elf_symbols(module->elf);
+    struct arena *arena = &suggestion->arena;
+    bool has_parameters = strchr(suggestion->pattern->function, '(') != NULL;
+    struct text wanted = {0};
+    struct text outline = {0};
+    struct text signature = {0};
 
-    for (const struct symbol *symbol = symbols.items; symbol < symbols.items + symbols.count;
-         symbol++) {
-        const char *name;
+    spelling_outline(suggestion->pattern->function, &wanted);
 
+    const char *whole = text_string(&wanted);
+
+    vector_for_each(symbol, &symbols) {
         if (!is_function(module, symbol))
             continue;
-        name = naming_for_description(&suggestion->arena, symbol);
-        offer(suggestion, suggestion->pattern->function, name, module, name);
+
+        const char *name = naming_function(arena, symbol);
+
+        text_truncate(&outline, 0);
+        text_truncate(&signature, 0);
+        spelling_outline(name, &outline);
+        if (has_parameters && demangle(symbol->name, DEMANGLE_SIGNATURE, &signature))
+            name = text_string(&signature);
+        name = naming_quote(arena, name);
+
+        const char *own = text_string(&outline);
+        const char *tail = own + outline.length;
+
+        /* As many of its scopes as the user has given. */
+        for (const char *dot = whole; dot && tail > own; dot = strchr(dot + 1, '.'))
+            for (tail--; tail > own && tail[-1] != '.';)
+                tail--;
+        offer(suggestion, whole, tail, module, name);
+        if (tail != own)
+            offer(suggestion, whole, own, module, name);
+        if (string_equals(last_scope(whole), last_scope(own))) /* in another scope */
+            offer(suggestion, whole, arena_format(arena, "%s...", whole), module, name);
     }
+    text_close(&wanted);
+    text_close(&outline);
+    text_close(&signature);
 }
 
 static const char *stem_of(struct arena *arena, const struct module *module)

@@ -4,43 +4,14 @@
  * take other registers, several, or none.
  */
 #include <dwarf.h>
-#include <string.h>
 
-#include "arch/calling.h"
 #include "arch/registers.h"
+#include "base/text.h"
 #include "dlang/type.h"
 #include "elf/debug_info.h"
+#include "providers/pid/passing.h"
 #include "providers/pid/user_types.h"
-
-enum {
-    MAX_NESTING = 8,
-};
-
-static void classify(const struct type *type, uint64_t offset, unsigned depth,
-                     struct call_value *out)
-{
-    if (depth > MAX_NESTING || offset >= CALL_SMALL_VALUE_BYTES)
-        return;
-    if (type_is_record(type)) {
-        vector_for_each(member, type_members(type))
-            classify(member->type, offset + member->offset, depth + 1, out);
-    } else if (type->kind == TYPE_ARRAY) {
-        for (uint32_t i = 0; i < MIN(type->count, (uint32_t)CALL_SMALL_VALUE_BYTES); i++)
-            classify(type->target, offset + (uint64_t)i * type_size(type->target), depth + 1, out);
-    } else if (type->kind == TYPE_FLOAT) {
-        out->has_long_double |= type_size(type) > sizeof(double);
-    } else {
-        out->integer_words |= 1U << offset / sizeof(uint64_t);
-    }
-}
-
-static struct call_value describe_value(const struct type *type)
-{
-    struct call_value value = {type_size(type)};
-
-    classify(type, 0, 0, &value);
-    return value;
-}
+#include "providers/uprobe/spelling.h"
 
 /* The index of the argument register that the parameter is said to be in, or -1. */
 static int stated_source(Dwarf_Die *parameter, uint64_t function)
@@ -73,47 +44,88 @@ static bool find_concrete(Dwarf_Die *function, Dwarf_Die *declared, Dwarf_Die *o
     return false;
 }
 
-static bool is_clone(struct elf_file *elf, uint64_t function)
+/* Clang marks a function whose parameters it has changed, and GCC renames it. */
+static bool is_clone(struct elf_file *elf, uint64_t function, Dwarf_Die *die)
 {
     const struct symbol *symbol = elf_symbol_at(elf, function);
+    Dwarf_Attribute attribute;
+    Dwarf_Word convention = DW_CC_normal;
+    size_t length;
 
-    return symbol && (strstr(symbol->name, ".isra") || strstr(symbol->name, ".constprop") ||
-                      strstr(symbol->name, ".part"));
+    dwarf_formudata(dwarf_attr_integrate(die, DW_AT_calling_convention, &attribute), &convention);
+    return convention != DW_CC_normal ||
+           (symbol && spelling_stem(symbol->name, &length) >= KIN_CLONE);
+}
+
+struct parameters {
+    VECTOR_OF(Dwarf_Die);
+};
+
+/* GCC declares parameters that only some of a constructor's or a destructor's symbols have. */
+static bool is_absent(Dwarf_Die *concrete, Dwarf_Die *parameter)
+{
+    const char *name = dwarf_diename(parameter) ?: "";
+    Dwarf_Die located;
+
+    return (string_equals(name, "__in_chrg") || string_equals(name, "__vtt_parm")) &&
+           !find_concrete(concrete, parameter, &located);
+}
+
+static void list_parameters(Dwarf_Die *concrete, Dwarf_Die *parent, bool is_pack,
+                            struct parameters *out)
+{
+    Dwarf_Die child;
+
+    for (int end = dwarf_child(parent, &child); !end; end = dwarf_siblingof(&child, &child)) {
+        if (dwarf_tag(&child) == DW_TAG_GNU_formal_parameter_pack && !is_pack)
+            list_parameters(concrete, &child, true, out);
+        else if (dwarf_tag(&child) == DW_TAG_formal_parameter && !is_absent(concrete, &child))
+            vector_push(out, child);
+    }
+}
+
+/* Where the convention puts the last of them, or -1. */
+static int conventional_source(Dwarf_Die *function, Dwarf_Die *parameters, size_t count)
+{
+    struct call_layout layout = {0};
+    struct call_value value;
+    int source = -1;
+
+    if (!passing_describe(function, &value))
+        return -1;
+    call_layout_result(&layout, value);
+    for (size_t i = 0; i < count; i++) {
+        if (!passing_describe(&parameters[i], &value))
+            return -1;
+        source = call_layout_next(&layout, value);
+    }
+    return source;
 }
 
 bool user_types_parameter(struct user_types *user, struct elf_file *elf, uint64_t function,
                           unsigned index, struct typed_argument *out)
 {
-    Dwarf_Die concrete, declared, parameter, located;
+    Dwarf_Die concrete, declared, located;
     Dwarf_Attribute attribute;
-    const struct type *type;
-    struct call_layout layout = {0};
-    bool follows_convention = !is_clone(elf, function);
+    struct parameters all = {0};
+    const struct type *type = NULL;
+    int source = -1;
 
     if (!debug_info_function_at(elf, function, &concrete))
         return false;
     if (!dwarf_formref_die(dwarf_attr(&concrete, DW_AT_abstract_origin, &attribute), &declared))
         declared = concrete;
-    if ((type = user_types_of(user, &declared)))
-        call_layout_result(&layout, describe_value(type));
-    for (int end = dwarf_child(&declared, &parameter); !end;
-         end = dwarf_siblingof(&parameter, &parameter)) {
-        int source;
-
-        if (dwarf_tag(&parameter) != DW_TAG_formal_parameter)
-            continue;
-        type = user_types_of(user, &parameter);
-        follows_convention &= type != NULL;
-        source = follows_convention ? call_layout_next(&layout, describe_value(type)) : -1;
-        if (index-- > 0)
-            continue;
-        if (find_concrete(&concrete, &parameter, &located) &&
-            stated_source(&located, function) >= 0)
+    list_parameters(&concrete, &declared, false, &all);
+    if (index < all.count) {
+        type = user_types_of(user, &all.items[index]);
+        if (find_concrete(&concrete, &all.items[index], &located))
             source = stated_source(&located, function);
-        *out = (struct typed_argument){source, type, .in_user_memory = true};
-        return source >= 0 && type && type_is_scalar(type);
+        if (source < 0 && !is_clone(elf, function, &concrete))
+            source = conventional_source(&declared, all.items, index + 1);
     }
-    return false;
+    vector_close(&all);
+    *out = (struct typed_argument){source, type, .in_user_memory = true};
+    return source >= 0 && type && type_is_scalar(type);
 }
 
 bool user_types_result(struct user_types *user, struct elf_file *elf, uint64_t function,

@@ -2,6 +2,7 @@
  * The pid provider's own state.
  *
  *     matching.c   descriptions to probes, and pointers.c for variables that point to functions
+ *     copies.c     says which of a function's clones count, and which calls are missed
  *     functions.c  reads the functions behind them (body.h), and says whether they can be probed
  *     exits.c      follows their tail calls
  *     exit_plans.c plans what each exit does (exit_plan.h, pid.bpf.c)
@@ -20,6 +21,7 @@
 #include "providers/pid/convention.h"
 #include "providers/pid/entrances.h"
 #include "providers/provider.h"
+#include "providers/uprobe/spelling.h"
 #include "providers/uprobe/watch.h"
 
 enum {
@@ -104,6 +106,23 @@ struct pid_probe {
     struct needs needs;
     struct anchor anchor; /* unless it is a return probe */
     struct pid_program *program;
+    enum kinship kinship; /* of the symbol, to the function that the probe is named after */
+    bool has_original;    /* which has a probe too */
+    bool is_named;        /* and not only matched by a glob */
+};
+
+/* A symbol that a description fits. */
+struct candidate {
+    struct module *module;
+    const struct symbol *symbol;
+    enum fit fit;
+    enum kinship kinship;
+    bool has_original;
+    bool is_left_out; /* its calls are seen at another */
+};
+
+struct candidates {
+    VECTOR_OF(struct candidate);
 };
 
 struct pid_probes {
@@ -169,6 +188,7 @@ struct pid_provider {
     struct table probes;
     struct table functions;
     struct table pointers; /* variables that were searched for, to their struct pointer_uses */
+    struct table told;     /* see copies.c */
     struct user_types *types;
 
     bool is_prepared; /* the rest is set */
@@ -202,6 +222,12 @@ static inline bool has_many_returns(const struct pid_provider *provider)
 bool pid_match(void *self, const struct pattern *pattern, struct probes *out, struct error *error);
 void pid_suggest(void *self, const struct pattern *pattern, struct nearest *out);
 bool pid_may_match_later(void *self, const struct pattern *pattern);
+
+/* copies.c. copies_admit is false for a clone whose arguments would mislead. */
+void copies_sort_out(struct pid_provider *provider, struct tracee *tracee, struct candidates *all);
+void copies_tell(struct pid_provider *provider, const struct pid_probe *probe);
+bool copies_admit(struct pid_provider *provider, const struct pid_probe *probe,
+                  uint32_t used_arguments);
 
 /* functions.c */
 struct module *tracee_module(const struct tracee *tracee, const struct elf_file *elf); /* or NULL */

@@ -72,7 +72,7 @@ static bool prepare_convention(struct pid_provider *provider, struct tracee *tra
     return convention->prepare(provider->host, tracee->process, error);
 }
 
-static bool pid_sites(void *self, struct probe *shown, uint32_t used_arguments, struct sites *out,
+static bool find_site(void *self, struct probe *shown, uint32_t used_arguments, struct sites *out,
                       struct error *error)
 {
     struct pid_provider *provider = self;
@@ -97,6 +97,35 @@ static bool pid_sites(void *self, struct probe *shown, uint32_t used_arguments, 
                       .has_fast_path =
                           !provider->is_fast && probe->function && !probe->function->convention});
     return true;
+}
+
+/* A copy that was not asked for by its own name is no reason to give up. */
+static bool pid_sites(void *self, struct probe *shown, uint32_t used_arguments, struct sites *out,
+                      struct error *error)
+{
+    struct pid_provider *provider = self;
+    struct pid_probe *probe = (struct pid_probe *)shown;
+
+    if (!copies_admit(provider, probe, used_arguments))
+        return true;
+    if (find_site(self, shown, used_arguments, out, error))
+        copies_tell(provider, probe);
+    else if (probe->has_original)
+        notice(provider->host->notifier, "skipping the %s of %s, a copy of %s: %s", shown->name,
+               string_escaped(&provider->arena, probe->symbol->name), shown->function,
+               error->message);
+    else
+        return false;
+    return true;
+}
+
+static struct timing_function *pid_time(void *self, struct probe *entry, struct error *error)
+{
+    struct timing_function *function = native_timers_add(self, entry, error);
+
+    if (function)
+        copies_tell(self, (struct pid_probe *)entry);
+    return function;
 }
 
 static struct pid_program *find_program(struct pid_provider *provider, int fd,
@@ -342,6 +371,7 @@ static void pid_close(void *self)
     pid_functions_close(provider);
     user_types_close(provider->types);
     table_close(&provider->probes);
+    table_close(&provider->told);
     vector_close(&provider->unplaced);
     vector_close(&provider->unbound);
     vector_close(&provider->hold_points);
@@ -357,7 +387,8 @@ static bool pid_typed_argument(void *self, const struct probe *shown, unsigned i
     const struct pid_probe *probe = (const struct pid_probe *)shown;
     const struct function *function = probe->function;
 
-    if (!function || function->convention || probe->kind == PROBE_OFFSET)
+    out->is_moot = probe->has_original;
+    if (!function || function->convention || probe->kind == PROBE_OFFSET || out->is_moot)
         return false;
     if (!provider->types)
         provider->types = user_types_open(provider->host->types);
@@ -378,7 +409,7 @@ const struct provider pid_provider = {
     .typed_argument = pid_typed_argument,
     .sites = pid_sites,
     .attach = pid_attach,
-    .time = native_timers_add,
+    .time = pid_time,
     .start = pid_start,
     .refresh = pid_refresh,
     .forget = pid_forget,

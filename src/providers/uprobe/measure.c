@@ -2,6 +2,7 @@
 #include "providers/uprobe/measure.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -58,9 +59,8 @@ uint64_t uprobe_try_sample(struct probe_check sample, int program_fd, uint64_t (
     return result;
 }
 
-uint64_t uprobe_measure_ns(struct host *host, bool is_emulated)
+static uint64_t measure(struct host *host, const struct code_bytes *sample)
 {
-    const struct code_bytes *sample = is_emulated ? &probe_sample_emulated : &probe_sample_stepped;
     struct firing firing = uprobe_firing();
     struct error ignored;
     int program =
@@ -68,4 +68,17 @@ uint64_t uprobe_measure_ns(struct host *host, bool is_emulated)
 
     return uprobe_try_sample((struct probe_check){sample->bytes, sizeof(sample->bytes)}, program,
                              quickest_call_ns);
+}
+
+uint64_t uprobe_measure_ns(struct host *host, bool is_emulated)
+{
+    return measure(host, is_emulated ? &probe_sample_emulated : &probe_sample_stepped);
+}
+
+uint64_t uprobe_measure_nop_ns(struct host *host)
+{
+    struct code_bytes sample = *uprobe_best_nop();
+
+    memcpy(sample.bytes + sample.size, probe_sample_emulated.bytes, probe_sample_emulated.size);
+    return measure(host, &sample);
 }

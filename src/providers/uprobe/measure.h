@@ -9,3 +9,4 @@ uint64_t uprobe_try_sample(struct probe_check sample, int program_fd, uint64_t (
 
 /* Times hits on a function in sonde's own memory, which takes some milliseconds. 0 on failure. */
 uint64_t uprobe_measure_ns(struct host *host, bool is_emulated);
+uint64_t uprobe_measure_nop_ns(struct host *host); /* at uprobe_best_nop, as an agent's sites are */

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "elf/demangle.h"
+#include "providers/uprobe/spelling.h"
 
 bool naming_split_provider(struct arena *arena, const char *provider, const char **name, pid_t *pid)
 {
@@ -25,20 +26,7 @@ bool naming_split_provider(struct arena *arena, const char *provider, const char
     return true;
 }
 
-static void replace_colons(struct text *name)
-{
-    size_t kept = 0;
-
-    for (size_t i = 0; i < name->length; i++) {
-        bool is_scope = name->bytes[i] == ':' && name->bytes[i + 1] == ':';
-
-        name->bytes[kept++] = is_scope ? '.' : name->bytes[i];
-        i += is_scope;
-    }
-    text_truncate(name, kept);
-}
-
-static const char *describe(struct arena *arena, const struct symbol *symbol, bool has_colons)
+const char *naming_function(struct arena *arena, const struct symbol *symbol)
 {
     struct text name = {0};
     const char *result;
@@ -47,16 +35,9 @@ static const char *describe(struct arena *arena, const struct symbol *symbol, bo
         text_append_string(&name, symbol->name);
     if (symbol->is_old_version && symbol->version)
         text_printf(&name, "@%s", symbol->version);
-    if (!has_colons)
-        replace_colons(&name);
     result = string_escaped(arena, text_string(&name));
     text_close(&name);
     return result;
-}
-
-const char *naming_function(struct arena *arena, const struct symbol *symbol)
-{
-    return describe(arena, symbol, true);
 }
 
 const char *naming_address(struct arena *arena, const struct module *module, uint64_t address)
@@ -68,53 +49,30 @@ const char *naming_address(struct arena *arena, const struct module *module, uin
                : arena_format(arena, "%s`0x%" PRIx64, string_escaped(arena, module->name), address);
 }
 
-const char *naming_for_description(struct arena *arena, const struct symbol *symbol)
+const char *naming_quote(struct arena *arena, const char *name)
 {
-    return describe(arena, symbol, false);
-}
+    struct text part = {0};
+    bool is_plain = true;
 
-/* Spares demangling most symbols: a plain identifier is spelt out in the mangled name. */
-static bool may_be_in(const char *pattern, const char *mangled)
-{
-    static const char identifier[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
-
-    return pattern[strspn(pattern, identifier)] != '\0' || strstr(mangled, pattern);
-}
-
-static bool matches_demangled(const char *pattern, const char *mangled, enum demangle_style style)
-{
-    struct text name = {0};
-    bool matches = false;
-
-    if (demangle(mangled, style, &name)) {
-        matches = glob_matches(pattern, text_string(&name));
-        replace_colons(&name);
-        matches = matches || glob_matches(pattern, text_string(&name));
+    for (const char *at = name; *at; at++) {
+        is_plain &= isalnum((unsigned char)*at) || strchr("_.*?-+\\[]!$", *at);
+        text_append_string(&part, *at == '$' ? "\\" : "");
+        text_append_char(&part, *at == '"' || iscntrl((unsigned char)*at) ? '?' : *at);
     }
-    text_close(&name);
-    return matches;
-}
 
-static bool matches_versioned(const char *pattern, const struct symbol *symbol)
-{
-    struct text name = {0};
-    bool matches;
+    const char *quoted = arena_format(arena, is_plain ? "%s" : "\"%s\"", text_string(&part));
 
-    text_printf(&name, "%s@%s", symbol->name, symbol->version);
-    matches = glob_matches(pattern, text_string(&name));
-    text_close(&name);
-    return matches;
+    text_close(&part);
+    return quoted;
 }
 
 bool naming_matches(const char *pattern, const struct symbol *symbol)
 {
-    if (glob_matches(pattern, symbol->name))
-        return true;
-    if (symbol->version && strchr(pattern, '@'))
-        return matches_versioned(pattern, symbol);
-    if (!demangle_applies(symbol->name) || !may_be_in(pattern, symbol->name))
-        return false;
-    return matches_demangled(pattern, symbol->name, DEMANGLE_NAME) ||
-           (strchr(pattern, '(') && matches_demangled(pattern, symbol->name, DEMANGLE_SIGNATURE));
+    struct arena arena = {0};
+    struct spelling spelling = spelling_read(&arena, pattern);
+    enum kinship kinship;
+    bool matches = spelling_fit(&spelling, symbol, &kinship) >= FIT_SOURCE;
+
+    arena_close(&arena);
+    return matches;
 }

@@ -19,11 +19,8 @@ const char *naming_function(struct arena *arena, const struct symbol *symbol);
 /* The function around an address as linked, or else the module and the address. */
 const char *naming_address(struct arena *arena, const struct module *module, uint64_t address);
 
-/*
- * Whether the pattern means the symbol: as it is, with "@VERSION", or demangled, with or without
- * parameters. As a description can't hold a colon, "." stands for "::".
- */
+/* Whether the pattern means the symbol, with all of its scopes (spelling.h). */
 bool naming_matches(const char *pattern, const struct symbol *symbol);
 
-/* The demangled name as a description can hold it. */
-const char *naming_for_description(struct arena *arena, const struct symbol *symbol);
+/* A name or a glob as a part of a description: in quotes, if it needs them. */
+const char *naming_quote(struct arena *arena, const char *name);

@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arch/instruction.h"
 #include "arch/registers.h"
 #include "base/text.h"
+#include "elf/debug_info.h"
 
 enum {
     NOTE_TYPE_PROBE = 3,
@@ -32,22 +34,37 @@ static const char *take_string(const char **at, const char *end)
     return last ? start : NULL;
 }
 
-static struct usdt_argument parse_argument(const char *specification)
+/* That of "-4@", or of "8f@" for a floating-point number; or 0. */
+static size_t prefix_length(const char *specification)
 {
-    const char *at_sign = strchr(specification, '@');
-    long size = at_sign ? strtol(specification, NULL, 10) : (long)sizeof(uint64_t);
+    size_t length = strspn(specification, "-0123456789f");
 
-    return (struct usdt_argument){size < 0 ? -(unsigned long)size : (unsigned long)size, size < 0,
-                                  at_sign ? at_sign + 1 : specification};
+    return length > 0 && specification[length] == '@' ? length + 1 : 0;
 }
 
+static struct usdt_argument parse_argument(const char *specification)
+{
+    size_t prefix = prefix_length(specification);
+    long size = prefix ? strtol(specification, NULL, 10) : (long)sizeof(uint64_t);
+
+    return (struct usdt_argument){size < 0 ? -(unsigned long)size : (unsigned long)size, size < 0,
+                                  specification + prefix};
+}
+
+/* An operand may hold spaces. Where arguments have sizes, only the next size ends one. */
 static void parse_arguments(const char *text, struct arena *arena, struct usdt_note *note)
 {
     while (*(text += strspn(text, " "))) {
+        bool has_size = prefix_length(text) > 0;
         size_t length = 0;
 
-        for (bool is_inside = false; text[length] && (is_inside || text[length] != ' '); length++)
+        for (bool is_inside = false; text[length]; length++) {
+            if (text[length] == ' ' && !is_inside &&
+                (!has_size || !text[length + 1] || text[length + 1] == ' ' ||
+                 prefix_length(text + length + 1)))
+                break;
             is_inside = text[length] == '(' || (is_inside && text[length] != ')');
+        }
         vector_push_in(arena, &note->arguments,
                        parse_argument(arena_substring(arena, text, length)));
         text += length;
@@ -93,10 +110,57 @@ void usdt_read_notes(struct elf_file *elf, struct arena *arena, struct usdt_note
             vector_push_in(arena, out, note);
 }
 
+static bool is_used_around(struct elf_file *elf, uint64_t address, const struct symbol *variable)
+{
+    const struct elf_function *function = elf_function_at(elf, address);
+    struct instruction in;
+    size_t size;
+
+    for (uint64_t at = function ? function->start : 0; function && at < function->end;
+         at += in.length) {
+        const uint8_t *bytes = elf_bytes_at(elf, at, &size);
+
+        if (!bytes || !instruction_decode(bytes, size, at, &in))
+            return false;
+        if (in.has_memory && in.memory.displacement - variable->address < MAX(variable->size, 1))
+            return true;
+    }
+    return false;
+}
+
+/* Static variables of several source files may have one name. NULL if it is in doubt. */
+static const struct symbol *find_meant(struct elf_file *elf, uint64_t from, const char *name)
+{
+    struct symbols symbols = elf_symbols(elf);
+    const struct symbol *first = elf_find_symbol(elf, name);
+    const struct symbol *used = NULL, *global = NULL;
+    size_t namesakes = 0, used_count = 0;
+
+    vector_for_each(symbol, &symbols)
+        namesakes += string_equals(symbol->name, name) && !symbol->is_old_version;
+    if (namesakes < 2)
+        return first;
+    vector_for_each(symbol, &symbols) {
+        if (!string_equals(symbol->name, name) || symbol->is_old_version)
+            continue;
+        if (debug_info_share_unit(elf, from, symbol->address))
+            return symbol;
+        if (is_used_around(elf, from, symbol) && used_count++ == 0)
+            used = symbol;
+        global = symbol->is_global ? symbol : global;
+    }
+    if (used_count == 1)
+        return used;
+
+    Dwarf_Die function;
+
+    return debug_info_function_at(elf, from, &function) ? global : NULL;
+}
+
 static bool find_symbol(void *context, const char *name, int64_t *distance)
 {
     const struct symbol_search *search = context;
-    const struct symbol *symbol = elf_find_symbol(search->elf, name);
+    const struct symbol *symbol = find_meant(search->elf, search->from, name);
 
     if (!symbol || symbol->kind == SYMBOL_THREAD_LOCAL)
         return false;

@@ -17,6 +17,7 @@
 #include "providers/uprobe/uprobe.h"
 #include "providers/uprobe/watch.h"
 #include "providers/usdt/needs.h"
+#include "providers/usdt/semaphores.h"
 
 /* The notes of one name in one function. */
 struct usdt_probe {
@@ -31,6 +32,12 @@ struct usdt_probes {
     VECTOR_OF(struct usdt_probe *);
 };
 
+struct doubled_semaphore {
+    const struct usdt_probe *probe;
+    uint64_t address;
+    bool has_failed;
+};
+
 struct usdt_provider {
     struct host *host;
     struct arena arena;
@@ -39,6 +46,7 @@ struct usdt_provider {
     struct table firings; /* by the operands of the arguments in use, to share programs */
     struct table told;    /* the notices that have been given */
     struct firing silent; /* of a site that is there only for its semaphore */
+    VECTOR(struct doubled_semaphore) doubled;
 };
 
 struct process_list {
@@ -300,7 +308,8 @@ static bool fail_argument(struct arena *arena, const struct usdt_note *note, uns
     error_set(error, "arg%u is at %s, where sonde can't read it", index,
               string_escaped(arena, operand));
     if (*operand != '%')
-        error_fix(error, "if that is a variable's name, install the program's debug symbols");
+        error_fix(error, "if that names a variable that is stripped, or that has a namesake in "
+                         "another source file, install the program's debug symbols");
     return false;
 }
 
@@ -411,6 +420,36 @@ static bool usdt_attach(void *self, const struct sites *sites, int program_fd, s
     return uprobe_attach_sites(sites, program_fd, provider->host->notifier, out, error);
 }
 
+/* After every round, as a library that is loaded again has its probes already. */
+static void settle_semaphores(struct usdt_provider *provider)
+{
+    struct error error;
+
+    vector_for_each(semaphore, &provider->doubled) {
+        const struct probe *probe = &semaphore->probe->probe;
+
+        vector_for_each(followed, &provider->host->follower->all) {
+            if (!(*followed)->process || (probe->pid && probe->pid != (*followed)->pid))
+                continue;
+            vector_for_each(module, &(*followed)->process->modules) {
+                if ((*module)->elf != semaphore->probe->elf || (*module)->is_second_mapping ||
+                    semaphore_settle(*module, semaphore->address, &error) || semaphore->has_failed)
+                    continue;
+                semaphore->has_failed = true;
+                notice(provider->host->notifier, "%s:::%s may not fire: %s", probe->provider_name,
+                       probe->name, error.message);
+            }
+        }
+    }
+}
+
+static bool usdt_start(void *self, struct error *error)
+{
+    (void)error;
+    settle_semaphores(self);
+    return true;
+}
+
 static void usdt_forget(void *self, const struct process *process)
 {
     struct usdt_provider *provider = self;
@@ -445,6 +484,7 @@ const struct provider usdt_provider = {
     .typed_argument = usdt_typed_argument,
     .sites = usdt_sites,
     .attach = usdt_attach,
+    .start = usdt_start,
     .forget = usdt_forget,
     .close = usdt_close,
 };

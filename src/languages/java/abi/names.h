@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 enum {
     JAVA_NAME_BYTES = 1024, /* longer names are cut short for matching and showing */
@@ -44,7 +45,28 @@ static inline bool java_name_matches(const char *pattern, const char *name)
     return pattern[0] == '\0' || fnmatch(pattern, name, 0) == 0;
 }
 
-/* With or without its package, and with '$' or '.' before the name of an inner class. */
+/*
+ * Whether the name, with '.' for '$', ends in this class. Kotlin's companion, Scala's object and a
+ * lambda, whose number differs from run to run, also go by the name before that.
+ */
+static inline bool java_class_ends_in(const char *pattern, const char *dotted)
+{
+    for (const char *start = dotted; *start; start++) {
+        size_t i = 0;
+
+        if (start > dotted && start[-1] != '.')
+            continue;
+        while (pattern[i] && start[i] == (pattern[i] == '$' ? '.' : pattern[i]))
+            i++;
+        if (!pattern[i] &&
+            (!start[i] || strcmp(start + i, ".") == 0 || strcmp(start + i, ".Companion") == 0 ||
+             ((start[i] == '.' || start[i] == '/') && strstr(pattern, "$$Lambda"))))
+            return true;
+    }
+    return false;
+}
+
+/* With or without its package and outer classes, and with '$' or '.' before an inner class. */
 static inline bool java_class_matches(const char *pattern, const char *name)
 {
     char dotted[JAVA_NAME_BYTES];
@@ -62,5 +84,6 @@ static inline bool java_class_matches(const char *pattern, const char *name)
     if (java_name_matches(pattern, name) || java_name_matches(pattern, name + simple))
         return true;
     return is_inner &&
-           (java_name_matches(pattern, dotted) || java_name_matches(pattern, dotted + simple));
+           (java_name_matches(pattern, dotted) || java_name_matches(pattern, dotted + simple) ||
+            java_class_ends_in(pattern, dotted));
 }

@@ -46,10 +46,22 @@ static bool is_interface(const struct java_class *class)
     return class->access & JAVA_ACCESS_INTERFACE;
 }
 
+static bool has_overload_for(const char *parameters, const struct java_method *method)
+{
+    vector_for_each(other, &method->owner->methods)
+        if (other != method && !(other->access & JAVA_ACCESS_BRIDGE) &&
+            string_equals(other->name, method->name) && !signature_equals(other, method) &&
+            signature_matches(parameters, other))
+            return true;
+    return false;
+}
+
+/* People write "find()" for a method whatever it takes. */
 static bool matches(const struct query *query, const struct java_method *method)
 {
     return java_name_matches(query->method_pattern, method->name) &&
-           (!query->parameters || signature_matches(query->parameters, method));
+           (!query->parameters || signature_matches(query->parameters, method) ||
+            query->takes_any_overload);
 }
 
 static void add(struct query *query, const struct java_method *method)
@@ -138,6 +150,13 @@ static void examine_named(struct query *query, struct java_classes *classes,
                           struct java_class *class)
 {
     query->has_class = true;
+    query->takes_any_overload = query->parameters && string_equals(query->parameters, "()") &&
+                                !glob_is_pattern(query->method_pattern);
+    for (struct java_class *at = class; at && query->takes_any_overload; at = at->super)
+        vector_for_each(method, java_class_methods(classes, at))
+            if (string_equals(method->name, query->method_pattern) &&
+                (at == class || is_inherited(method)) && signature_parameter_count(method) == 0)
+                query->takes_any_overload = false;
     vector_for_each(method, java_class_methods(classes, class))
         if (!(method->access & JAVA_ACCESS_BRIDGE) && matches(query, method))
             consider(query, class, method);
@@ -185,7 +204,13 @@ void query_append_method(const struct java_method *method, struct text *out)
     text_append_string(out, method->name);
     vector_for_each(other, &method->owner->methods) {
         if (other != method && has_own_code(other) && string_equals(other->name, method->name)) {
-            signature_append(method, out);
+            size_t start = out->length;
+
+            signature_append(method, false, out);
+            if (has_overload_for(out->bytes + start, method)) {
+                text_truncate(out, start);
+                signature_append(method, true, out);
+            }
             return;
         }
     }
@@ -220,12 +245,13 @@ static void offer_class(const struct query *query, const struct java_class *clas
 {
     const char *wanted = simple_name(query->class_pattern);
     const char *inner = strrchr(class->name, '$');
-    bool is_inner = inner && string_equals(inner + 1, wanted);
     struct text label = {0};
 
     text_printf(&label, "%s:%s:%s:%s", pattern->provider, class->name, pattern->function,
                 pattern->name);
-    nearest_offer(out, wanted, is_inner ? wanted : simple_name(class->name), label.bytes);
+    nearest_offer(out, wanted, simple_name(class->name), label.bytes);
+    if (inner)
+        nearest_offer(out, wanted, inner + 1, label.bytes);
     text_close(&label);
 }
 

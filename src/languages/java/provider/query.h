@@ -20,6 +20,7 @@ struct query {
     struct java_class_list declarers; /* the class that was named, for each of those */
     size_t examined_classes;
     bool has_class;
+    bool takes_any_overload; /* in the class at hand, which has none that "()" fits */
     bool is_watched;
 };
 

@@ -5,14 +5,14 @@
 
 #include "languages/java/abi/names.h"
 
-void signature_append(const struct java_method *method, struct text *out)
+void signature_append(const struct java_method *method, bool with_packages, struct text *out)
 {
     const char *descriptor = method->descriptor;
     struct text type = {0};
 
     text_append_char(out, '(');
     for (unsigned i = 0; java_next_parameter(&descriptor, &type); i++) {
-        const char *package_end = strrchr(type.bytes, '.');
+        const char *package_end = with_packages ? NULL : strrchr(type.bytes, '.');
 
         text_printf(out, "%s%s", i > 0 ? "," : "", package_end ? package_end + 1 : type.bytes);
         text_truncate(&type, 0);
@@ -31,15 +31,26 @@ static unsigned take_dimensions(struct text *type)
     return dimensions;
 }
 
-/* Reads the type after a '(' or a comma. False at the end of the list. */
+/* Reads the type after a '(' or a comma, without a parameter's name. False at the list's end. */
 static bool next_wanted(const char **parameters, struct text *out)
 {
+    bool is_in_name = false;
+
     text_truncate(out, 0);
     if (**parameters != '(' && **parameters != ',')
         return false;
-    while (*++*parameters != '\0' && !strchr(",)", **parameters))
-        if (**parameters != ' ')
+    while (*++*parameters != '\0' && !strchr(",)", **parameters)) {
+        if (string_starts_with(*parameters, "...")) {
+            text_append_string(out, "[]");
+            *parameters += strlen("..");
+        } else if (**parameters == ' ') {
+            if (string_equals(text_string(out), "final"))
+                text_truncate(out, 0);
+            is_in_name = out->length > 0;
+        } else if (!is_in_name || strchr("[]", **parameters)) {
             text_append_char(out, **parameters);
+        }
+    }
     return out->length > 0;
 }
 

@@ -4,7 +4,7 @@
 #include "languages/java/hotspot/classes.h"
 
 /* Appends "(int,String[])". */
-void signature_append(const struct java_method *method, struct text *out);
+void signature_append(const struct java_method *method, bool with_packages, struct text *out);
 
 /*
  * `parameters` is such a list, in which a class may have its package, a type may be a glob, and a

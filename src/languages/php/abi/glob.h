@@ -7,6 +7,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define PHP_NO_CLASS "\\"        /* as a class, it matches only functions outside any */
+#define PHP_ANY_NAMESPACE "**\\" /* in front of a name, it matches the global namespace too */
+
 static inline char php_glob_fold(char letter)
 {
     return (char)(letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter);
@@ -40,6 +43,13 @@ static inline bool php_glob_matches(const char *pattern, const char *name)
 
     if (!*pattern)
         return true;
+    if (pattern[0] == '\\' && !pattern[1])
+        return !*name;
+    if (pattern[0] == '*' && pattern[1] == '*' && pattern[2] == '\\') {
+        pattern += sizeof(PHP_ANY_NAMESPACE) - 1;
+        for (const char *at = name; *at; at++)
+            name = *at == '\\' ? at + 1 : name;
+    }
     while (*name) {
         const char *rest = *pattern == '*' ? NULL : php_glob_step(pattern, *name);
 

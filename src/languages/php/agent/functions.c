@@ -119,9 +119,10 @@ bool functions_may_match_in(const struct session *session, const struct zend_cla
     if (session->announces_everything || (class->flags & CLASS_IS_TRAIT))
         return true;
 
-    /* A pattern that takes a closure's empty class takes every class. */
+    /* A closure in it has no class. */
     for (uint32_t i = 0; i < session->pattern_count; i++)
-        if (php_glob_matches(session->channel->patterns[i].class, class->name->text))
+        if (php_glob_matches(session->channel->patterns[i].class, class->name->text) ||
+            php_glob_matches(session->channel->patterns[i].class, ""))
             return true;
     return false;
 }

@@ -1,6 +1,7 @@
 /* See catalog.h. */
 #include "languages/php/provider/catalog.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "languages/php/abi/glob.h"
@@ -28,9 +29,17 @@ static const struct {
     [PHP_FUNCTION_RETURN] = {"function-return", "dtrace_execute_ex"},
 };
 
+static const char *as_typed(const char *part)
+{
+    if (string_equals(part, PHP_NO_CLASS))
+        return "";
+    return part + (string_starts_with(part, PHP_ANY_NAMESPACE) ? strlen(PHP_ANY_NAMESPACE) : 0);
+}
+
 void php_append_name(struct text *out, const char *class, const char *function)
 {
-    text_printf(out, "%s%s%s", class, *class ? "::" : "", function);
+    class = as_typed(class);
+    text_printf(out, "%s%s%s", class, *class ? "::" : "", as_typed(function));
 }
 
 static const char *printable_copy(struct arena *arena, const char *name, size_t limit)
@@ -137,11 +146,34 @@ bool php_catalog_has_match(const struct php_catalog *catalog, const struct php_n
     return false;
 }
 
+void php_catalog_resolve(const struct php_catalog *catalog, struct php_name *name)
+{
+    if (glob_is_pattern(as_typed(name->class)) || glob_is_pattern(as_typed(name->function)))
+        return;
+    vector_for_each(alias, &catalog->aliases) {
+        if (php_glob_matches(name->function, alias->function->name) &&
+            php_glob_matches(name->class, alias->class) && !php_catalog_has_match(catalog, name)) {
+            *name = (struct php_name){0};
+            snprintf(name->class, sizeof(name->class), "%s", alias->function->class);
+            snprintf(name->function, sizeof(name->function), "%s", alias->function->name);
+            return;
+        }
+    }
+}
+
+/* Without its namespace, if the wanted name has none. */
+static const char *comparable(const char *wanted, const char *name)
+{
+    return !strchr(wanted, '\\') && strrchr(name, '\\') ? strrchr(name, '\\') + 1 : name;
+}
+
 void php_catalog_suggest(const struct php_catalog *catalog, const struct php_name *pattern,
                          struct nearest *out)
 {
     struct text wanted = {0};
     struct text label = {0};
+
+    const char *own_name = strrchr(pattern->function, '\\');
 
     php_append_name(&wanted, pattern->class, pattern->function);
     vector_for_each(entry, &catalog->functions) {
@@ -154,10 +186,12 @@ void php_catalog_suggest(const struct php_catalog *catalog, const struct php_nam
 
         /* The commonest slips are a namespace left out, and a method that is inherited. */
         if (*pattern->function && !(function->traits & PHP_IS_BUILT_IN) &&
-            php_glob_matches(pattern->function, short_name))
+            php_glob_matches(own_name ? own_name + 1 : pattern->function, short_name))
             nearest_offer(out, short_name, short_name, label.bytes);
         else
-            nearest_offer(out, text_string(&wanted), *pattern->class ? label.bytes : function->name,
+            nearest_offer(out, text_string(&wanted),
+                          comparable(text_string(&wanted),
+                                     *as_typed(pattern->class) ? label.bytes : function->name),
                           label.bytes);
     }
     text_close(&wanted);
@@ -180,5 +214,6 @@ void php_catalog_suggest_events(const struct php_catalog *catalog, const struct 
 void php_catalog_close(struct php_catalog *catalog)
 {
     vector_close(&catalog->functions);
+    vector_close(&catalog->aliases);
     table_close(&catalog->by_name);
 }

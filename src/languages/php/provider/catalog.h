@@ -24,6 +24,12 @@ struct php_function {
     struct php_probe *probes[PHP_FUNCTION_EVENTS];
 };
 
+/* A method that a class has from another: its parent, or the one that it is an alias of. */
+struct php_alias {
+    const char *class;
+    const struct php_function *function;
+};
+
 struct php_catalog {
     struct arena *arena;
     struct php_tracee *tracee;
@@ -32,12 +38,16 @@ struct php_catalog {
     pid_t pid;
     VECTOR(struct php_function *) functions;
     struct table by_name;
+    VECTOR(struct php_alias) aliases;
     struct php_probe *static_probes[PHP_EVENTS];
 };
 
 /* Finds or adds the function, and adds to its traits. The names are untrusted. */
 struct php_function *php_catalog_add(struct php_catalog *catalog, const char *class,
                                      const char *name, uint32_t traits);
+
+/* Turns a name that only an alias has into that of the method which it calls. */
+void php_catalog_resolve(const struct php_catalog *catalog, struct php_name *name);
 
 /* The events that a pattern's name picks: a PHP_EVENT_BIT for each. */
 uint32_t php_catalog_events(const char *name_pattern);

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "inject/reclaimer.h"
+#include "languages/php/abi/glob.h"
 #include "languages/php/frames/frames.h"
 #include "languages/php/provider/tracee.h"
 #include "process/follower.h"
@@ -116,7 +117,7 @@ static bool names_process(const struct pattern *pattern, pid_t pid)
 /* PHP code may write a name with a leading backslash. */
 static bool copy_glob(char *to, size_t size, const char *glob, struct error *error)
 {
-    return (size_t)snprintf(to, size, "%s", glob + (*glob == '\\')) < size ||
+    return (size_t)snprintf(to, size, "%s", glob + (*glob == '\\' && glob[1])) < size ||
            error_set(error, "the PHP name %.40s... is longer than %zu bytes", glob, size - 1);
 }
 
@@ -129,10 +130,13 @@ static bool match_in(struct php_tracee *tracee, const struct pattern *pattern, s
 
     if (events == 0 || (has_static && *pattern->function && !glob_is_pattern(pattern->function)))
         return true;
-    if (!copy_glob(name.class, sizeof(name.class), pattern->module, error) ||
+    if (!copy_glob(name.class, sizeof(name.class),
+                   !*pattern->module && *pattern->function == '\\' ? PHP_NO_CLASS : pattern->module,
+                   error) ||
         !copy_glob(name.function, sizeof(name.function), pattern->function, error))
         return false;
     php_tracee_list_functions(tracee);
+    php_catalog_resolve(&tracee->catalog, &name);
     php_catalog_match_functions(&tracee->catalog, &name, events, out);
     return php_tracee_wish(tracee, &name, error);
 }

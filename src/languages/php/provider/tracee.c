@@ -37,11 +37,17 @@ bool php_tracee_open(struct php_tracee *tracee, struct host *host, struct proces
     return true;
 }
 
-static void add_listed(void *catalog, const struct php_listed_function *function)
+static void add_listed(void *context, const struct php_listed_function *function)
 {
-    php_catalog_add(catalog, function->class, function->name,
-                    (function->is_built_in ? PHP_IS_BUILT_IN : 0) |
-                        (function->is_generator ? PHP_IS_GENERATOR : 0));
+    struct php_catalog *catalog = context;
+    const struct php_function *added =
+        php_catalog_add(catalog, function->class, function->name,
+                        (function->is_built_in ? PHP_IS_BUILT_IN : 0) |
+                            (function->is_generator ? PHP_IS_GENERATOR : 0));
+
+    if (function->called_class)
+        vector_push(&catalog->aliases,
+                    {arena_string(catalog->arena, function->called_class), added});
 }
 
 void php_tracee_list_functions(struct php_tracee *tracee)
@@ -272,7 +278,7 @@ static void report_unmatched(const struct php_tracee *tracee, const struct php_n
     text_append_string(&message, "no PHP function that matches ");
     php_append_name(&message, pattern->class, *pattern->function ? pattern->function : "*");
     text_append_string(&message, " was loaded while sonde ran");
-    if (*pattern->class)
+    if (strstr(message.bytes, "::"))
         text_append_string(&message, " (an inherited method goes by the class that declares it)");
     php_catalog_suggest(&tracee->catalog, pattern, &nearest);
     if (nearest.count > 0) {

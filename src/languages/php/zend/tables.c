@@ -8,6 +8,7 @@
 enum {
     BUCKET_LIMIT = 1 << 20,
     NAME_BYTES = 256,
+    ZEND_TYPE_ALIAS = ZEND_TYPE_POINTER + 1, /* of a class */
 };
 
 struct buckets {
@@ -48,30 +49,42 @@ static struct buckets read_table(const struct process *process, uint64_t address
                                         table.used * sizeof(*buckets.items)))
         return buckets;
     for (size_t i = 0; i < table.used; i++)
-        if ((uint8_t)buckets.items[i].value.type_info == ZEND_TYPE_POINTER)
+        if ((uint8_t)buckets.items[i].value.type_info == ZEND_TYPE_POINTER ||
+            (uint8_t)buckets.items[i].value.type_info == ZEND_TYPE_ALIAS)
             buckets.items[buckets.count++] = buckets.items[i];
     return buckets;
 }
 
-static void visit_functions(const struct listing *listing, uint64_t table, const void *scope,
-                            const char *class)
+/* `class` is the name under which PHP has found the table, which class_alias may have given. */
+static void visit_functions(const struct listing *listing, uint64_t table, const char *class)
 {
-    struct buckets buckets = read_table(listing->process, table);
+    const struct process *process = listing->process;
+    struct buckets buckets = read_table(process, table);
+    const void *scope = NULL;
+    char declarer[NAME_BYTES] = "";
 
     vector_for_each(bucket, &buckets) {
         struct zend_function function;
         char name[NAME_BYTES];
 
-        if (!process_read(listing->process, (uintptr_t)bucket->value.pointer, &function,
-                          sizeof(function)) ||
-            function.scope != scope || (function.flags & FUNCTION_IS_CLOSURE))
+        if (!process_read(process, (uintptr_t)bucket->value.pointer, &function, sizeof(function)) ||
+            (function.flags & FUNCTION_IS_CLOSURE) || !function.scope != !*class)
             continue;
+        if (function.scope != scope &&
+            !read_string(process,
+                         (void *)read_pointer(process, (uintptr_t)function.scope +
+                                                           offsetof(struct zend_class, name)),
+                         declarer, sizeof(declarer)))
+            break;
+        scope = function.scope;
 
-        struct php_listed_function listed = {class, name, function.type == FUNCTION_BUILT_IN};
+        struct php_listed_function listed = {declarer, name, function.type == FUNCTION_BUILT_IN};
 
         listed.is_generator = !listed.is_built_in && (function.flags & FUNCTION_IS_GENERATOR);
-        if ((listing->with_built_ins || !listed.is_built_in) &&
-            read_string(listing->process, function.name, name, sizeof(name)))
+        if (strcasecmp(class, declarer) != 0)
+            listed.called_class = class;
+        if ((listing->with_built_ins || !listed.is_built_in || listed.called_class) &&
+            read_string(process, function.name, name, sizeof(name)))
             listing->visit(listing->context, &listed);
     }
     vector_close(&buckets);
@@ -87,8 +100,7 @@ void php_tables_visit_functions(const struct php_runtime *runtime, bool with_bui
     struct buckets classes =
         read_table(process, read_pointer(process, globals + ZEND_COMPILER_CLASS_TABLE));
 
-    visit_functions(&listing, read_pointer(process, globals + ZEND_COMPILER_FUNCTION_TABLE), NULL,
-                    "");
+    visit_functions(&listing, read_pointer(process, globals + ZEND_COMPILER_FUNCTION_TABLE), "");
     vector_for_each(bucket, &classes) {
         uint64_t address = (uintptr_t)bucket->value.pointer;
         struct zend_class class;
@@ -96,9 +108,12 @@ void php_tables_visit_functions(const struct php_runtime *runtime, bool with_bui
 
         if (process_read(process, address, &class, sizeof(class)) &&
             (with_built_ins || class.type != FUNCTION_BUILT_IN) &&
-            !(class.flags & CLASS_IS_TRAIT) && read_string(process, class.name, name, sizeof(name)))
-            visit_functions(&listing, address + offsetof(struct zend_class, functions),
-                            bucket->value.pointer, name);
+            !(class.flags & CLASS_IS_TRAIT) &&
+            read_string(process,
+                        (uint8_t)bucket->value.type_info == ZEND_TYPE_ALIAS ? bucket->key
+                                                                            : class.name,
+                        name, sizeof(name)))
+            visit_functions(&listing, address + offsetof(struct zend_class, functions), name);
     }
     vector_close(&classes);
 }

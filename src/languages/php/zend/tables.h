@@ -11,6 +11,7 @@ struct php_listed_function {
     const char *name;
     bool is_built_in;
     bool is_generator;
+    const char *called_class; /* an heir or an alias through which it was found; or NULL */
 };
 
 /* Visits the named functions and methods that are loaded now. The names last for one visit. */

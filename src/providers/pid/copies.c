@@ -1,0 +1,163 @@
+/*
+ * The calls of one function of the source may go to several places in a file: to clones, to thunks
+ * that have a copy of it, and to wherever it was inlined. Each call is counted once, or else the
+ * user is told what is missed.
+ */
+#include <string.h>
+
+#include "elf/debug_info.h"
+#include "elf/demangle.h"
+#include "providers/pid/pid.h"
+#include "providers/uprobe/naming.h"
+
+static bool has_same_stem(const struct symbol *a, const struct symbol *b)
+{
+    size_t a_length, b_length;
+
+    spelling_stem(a->name, &a_length);
+    spelling_stem(b->name, &b_length);
+    return a_length == b_length && memcmp(a->name, b->name, a_length) == 0;
+}
+
+static bool has_closer_kin(const struct candidates *all, const struct candidate *candidate,
+                           enum kinship than)
+{
+    vector_for_each(other, all)
+        if (other->module == candidate->module && other->kinship < than &&
+            (candidate->kinship == KIN_THUNK
+                 ? demangle_is_thunk_of(candidate->symbol->name, other->symbol->name)
+                 : has_same_stem(other->symbol, candidate->symbol)))
+            return true;
+    return false;
+}
+
+/* As a deleting destructor may, or it may have the other inlined. */
+static bool leads_to_another(struct pid_provider *provider, struct tracee *tracee,
+                             const struct candidates *all, const struct candidate *candidate)
+{
+    uint64_t start = candidate->symbol->address;
+    const struct body *body =
+        function_body(provider, function_get(provider, tracee, candidate->module->elf, start));
+    bool returns = false;
+
+    if (!body)
+        return candidate->kinship == KIN_THUNK;
+    vector_for_each(exit, &body->exits)
+        returns |= exit->kind == EXIT_RETURN;
+    vector_for_each(other, all) {
+        if (other->module != candidate->module || other->symbol->address == start ||
+            (candidate->kinship != KIN_THUNK &&
+             !demangle_are_variants(candidate->symbol->name, other->symbol->name)))
+            continue;
+        vector_for_each(step, &body->steps)
+            if (step->target == other->symbol->address && other->kinship != KIN_PART)
+                return true;
+    }
+    return candidate->kinship == KIN_THUNK && !returns;
+}
+
+void copies_sort_out(struct pid_provider *provider, struct tracee *tracee, struct candidates *all)
+{
+    vector_for_each(candidate, all) {
+        if (candidate->kinship == KIN_PART)
+            candidate->is_left_out = has_closer_kin(all, candidate, KIN_PART);
+        else if (candidate->kinship == KIN_THUNK || demangle_has_variants(candidate->symbol->name))
+            candidate->is_left_out = leads_to_another(provider, tracee, all, candidate);
+        candidate->has_original =
+            candidate->kinship >= KIN_CLONE && has_closer_kin(all, candidate, KIN_CLONE);
+    }
+}
+
+/* Once for all processes, and for both ends of a call. */
+static bool is_news(struct pid_provider *provider, const struct pid_probe *probe, const char *topic)
+{
+    void **told = table_put_string(&provider->told,
+                                   arena_format(&provider->arena, "%s:%s:%s", probe->probe.module,
+                                                probe->probe.function, topic));
+    bool was_told = *told != NULL;
+
+    *told = provider;
+    return !was_told;
+}
+
+static const struct symbol *find_part(const struct pid_probe *probe)
+{
+    struct symbols symbols = elf_symbols(probe->elf);
+    size_t own_length, length;
+
+    spelling_stem(probe->symbol->name, &own_length);
+    vector_for_each(symbol, &symbols)
+        if (strncmp(symbol->name, probe->symbol->name, own_length) == 0 &&
+            spelling_stem(symbol->name, &length) == KIN_PART && length == own_length)
+            return symbol;
+    return NULL;
+}
+
+/* A linker folds functions that have the same code. Libraries export aliases on purpose. */
+static const char *find_folded(struct pid_provider *provider, const struct pid_probe *probe)
+{
+    struct symbols symbols = elf_symbols(probe->elf);
+    size_t after = vector_count_up_to(&symbols, address, probe->symbol->address);
+    const char *own = probe->probe.function;
+
+    while (!probe->symbol->is_exported && after-- > 0 &&
+           symbols.items[after].address == probe->symbol->address) {
+        const struct symbol *other = &symbols.items[after];
+        const char *name = naming_function(&provider->arena, other);
+
+        if (other->kind == SYMBOL_FUNCTION && !other->is_exported && !strstr(name, own) &&
+            !strstr(own, name))
+            return name;
+    }
+    return NULL;
+}
+
+void copies_tell(struct pid_provider *provider, const struct pid_probe *probe)
+{
+    const struct notifier *notifier = provider->host->notifier;
+    const char *module = probe->probe.module;
+    const char *name = probe->probe.function;
+
+    if (!probe->is_named || !probe->function || probe->kind == PROBE_OFFSET ||
+        provider->host->is_listing || probe->has_original ||
+        !is_news(provider, probe, probe->symbol->name))
+        return;
+
+    size_t copies = debug_info_inlined_copies(probe->elf, probe->function->range.start);
+    const struct symbol *part = find_part(probe);
+    const char *folded = find_folded(provider, probe);
+
+    if (probe->kinship == KIN_PART)
+        notice(notifier, "the start of %s:%s is inlined, so only calls that reach %s are seen",
+               module, name, string_escaped(&provider->arena, probe->symbol->name));
+    else if (copies > 0 && is_news(provider, probe, arena_format(&provider->arena, "%zu", copies)))
+        notice(notifier, "%s:%s is also inlined in %zu place%s, where its calls are not seen",
+               module, name, copies, plural(copies));
+    else if (copies == 0 && part && part != probe->symbol)
+        notice(notifier, "calls of %s:%s that go straight to its part %s are not seen", module,
+               name, string_escaped(&provider->arena, part->name));
+    if (folded)
+        notice(notifier, "%s:%s shares its code with %s, whose calls are counted too", module, name,
+               folded);
+}
+
+bool copies_admit(struct pid_provider *provider, const struct pid_probe *probe,
+                  uint32_t used_arguments)
+{
+    uint32_t changed = probe->kind == PROBE_RETURN ? 1U << 1 : (1U << PID_STACK_ARGUMENT) - 1;
+
+    if (probe->kinship < KIN_CLONE || !(used_arguments & changed))
+        return true;
+
+    const char *copy = string_escaped(&provider->arena, probe->symbol->name);
+
+    if (is_news(provider, probe, arena_format(&provider->arena, "arguments of %s", copy)))
+        notice(provider->host->notifier,
+               probe->has_original
+                   ? "calls of %s:%s that go to its clone %s are not seen, as that has other "
+                     "arguments; give the clone a clause of its own"
+                   : "%s:%s exists only as the clone %s, whose arg0 and so on may not be those of "
+                     "the source; args[] are",
+               probe->probe.module, probe->probe.function, copy);
+    return !probe->has_original;
+}

@@ -1,0 +1,11 @@
+/* Mends what the kernel does to a semaphore in a file that lld or mold has linked. */
+#pragma once
+
+#include "base/error.h"
+#include "process/process.h"
+
+/* Whether two writable segments map the page of the file that the semaphore is in. */
+bool semaphore_has_double(struct elf_file *elf, uint64_t semaphore);
+
+/* Moves what the kernel has added to the double to the semaphore itself. */
+bool semaphore_settle(const struct module *module, uint64_t semaphore, struct error *error);
