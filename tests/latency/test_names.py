@@ -1,0 +1,229 @@
+"""Names as people type them, names as sonde prints them, and calls that go elsewhere."""
+
+import json
+import random
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from support.harness import BUILD, PROGRAMS, ROOT, Process, make_once, program, run, sonde, wait_until
+from support.jvm import Jvm, compile_java, jdk
+from support.php import SCRIPTS, php
+from support.user_probes import trace
+
+SAMPLE_OR_ALL = pytest.mark.parametrize("most", [40, pytest.param(None, marks=[pytest.mark.long, pytest.mark.timeout(3600)])])
+
+
+def report(*arguments, **options):
+    return json.loads(sonde("latency", "--json", *arguments, **options).stdout.splitlines()[-1])
+
+
+def calls(*arguments):
+    return {row["function"]: row["calls"] for row in report(*arguments)["functions"]}
+
+
+def meant(pid, *names):
+    """The functions that the names stand for."""
+    made = report("--duration", "1ms", "-p", pid, *names)
+    return {row["function"] for row in made["functions"]} | set(made["not_called"])
+
+
+def listed(*arguments):
+    """The module and function of each probe."""
+    rows = map(json.loads, sonde("-l", "-x", "oformat=json", *arguments, timeout_s=600).stdout.splitlines())
+    return {(row["module"], row["function"]) for row in rows}
+
+
+def batches(names, most, size=40):
+    names = sorted(names)
+    random.Random(13).shuffle(names)
+    return [names[:most][at : at + size] for at in range(0, len(names[:most]), size)]
+
+
+def cxx(*flags):
+    return program("pid/spellings.cc", *flags)
+
+
+def rust(mangling):
+    if not shutil.which("rustc"):
+        pytest.skip("Rust is not installed")
+    path = BUILD / "programs" / f"rust-{mangling}" / "spellings"
+    flags = ["-Csymbol-mangling-version=v0"] if mangling == "v0" else []
+    return make_once(path, lambda: run("rustc", *flags, "-o", path, PROGRAMS / "pid/spellings.rs"))
+
+
+def count_each(path, names):
+    script = "".join(f'pid$target:a.out:"{name}":entry {{ @[{i}] = count(); }}' for i, name in enumerate(names))
+    seen = dict(map(int, line.split()) for line in trace(script, path).lines)
+    return {name: seen.get(i) for i, name in enumerate(names)}
+
+
+@pytest.mark.parametrize("flags", [(), pytest.param(("-O0",), marks=pytest.mark.long)])
+def test_cxx_as_typed(flags):
+    wanted = {
+        "depot::hidden": 2, "depot::(anonymous namespace)::hidden()": 2, "depot::Crate::label": 3, "label": 3,
+        "Crate::label() const": 3, "depot::Crate::put": 15, "Crate::put()": 15, "depot::Crate::put(int)": 1,
+        "depot::Crate::put(char const*)": 2, "depot::Crate::put(char*)": 4, "Crate::put(const std::string &)": 8,
+        "Crate::put(const char *)": 2, "depot::Crate::operator*": 1, "depot::Crate::operator*=": 2,
+        "depot::Crate::operator[]": 3, "Crate::operator()": 4, "Crate::operator<": 5, "Crate::operator <<": 6,
+        "Crate::operator bool": 7, "depot::Shelf::stock": 3, "Shelf<int>::stock": 1, "Shelf<std::string>::stock": 2,
+        "Shelf::swap": 5, "::tagged": 6, "main::{lambda}::operator()": 7, "depot::Crate::size": 9,
+        "depot::Crate::Crate": 1, "depot::Crate::~Crate": 1,
+    }  # fmt: skip
+    assert count_each(cxx(*flags), wanted) == wanted
+
+
+def test_latency_takes_operators_frames_and_classes():
+    names = ("depot::Crate::operator*", "spellings`depot::Crate::put(char*)+0x4", "tagged[abi:cxx11]", "depot::Shelf<int>")
+    assert calls("-c", cxx(), *names) == {
+        "spellings:depot::Crate::operator*": 1,
+        "spellings:depot::Crate::put": 4,
+        "spellings:tagged[abi:cxx11]": 6,
+        "spellings:depot::Shelf<int>::stock": 1,
+        "spellings:depot::Shelf<int>::swap<double>": 5,
+    }
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("Crate::put(long)", "depot::Crate::put(int)"), ("Shelf::stok", "Shelf<int>::stock"), ("Box::label", "Crate::label")],
+)
+def test_a_miss_offers_names_that_can_be_typed(typed, offered):
+    assert offered in sonde("latency", "-c", cxx(), f"a.out:{typed}", status=1).stderr.split("nearest")[1]
+
+
+@pytest.mark.parametrize("mangling", ["default", "v0"])
+def test_rust_as_typed(mangling):
+    wanted = {"spellings::wrap": 2, "Parcel::weigh": 3, "Weigh::weigh": 3, "spellings::Parcel::open": 4, "spellings::main::{{closure}}": 5}
+    assert count_each(rust(mangling), wanted) == wanted
+
+
+@SAMPLE_OR_ALL
+@pytest.mark.parametrize("code", ["libstdc++", "default", "v0"])
+def test_native_names_come_back(code, most):
+    module, path = (code, cxx()) if code == "libstdc++" else ("a.out", rust(code))
+    for batch in batches(listed("-n", f"pid$target:{module}::entry", "-c", path), most):
+        labels = [f"{module}:{function}" for module, function in batch]
+        script = sonde("latency", "--print-script", "-c", path, *labels).stdout
+        descriptions = {line.rstrip(",") for line in script.splitlines() if re.search(r":entry,?$", line)}
+        assert listed("-n", ",".join(descriptions), "-c", path) == set(batch)
+
+
+@pytest.mark.parametrize("how", [[], ["--fast"]])
+def test_calls_of_a_clone_are_counted(how):
+    path = program("pid/clones.c", "-O3")
+    assert "blend.constprop" in run("nm", path).stdout
+    assert calls(*how, "-c", path, "blend") == {"clones:blend": 42}
+
+
+def test_a_script_is_told_what_it_misses():
+    script = """pid$target::blend:entry { @[args[1]] = count(); }
+                pid$target::guarded:entry, pid$target::twin_a:entry { @[0] = count(); }"""
+    traced = trace(script, program("pid/clones.c", "-O3"))
+    assert [line.split() for line in traced.lines] == [["0", "3"], ["7", "12"]]
+    assert "calls of clones:blend that go to its clone blend.constprop.0 are not seen" in traced.notices
+    assert "clones:guarded is also inlined in 1 place," in traced.notices
+    assert "clones:twin_a shares its code with twin_b" in traced.notices
+
+
+def test_a_function_that_is_only_inlined_is_said_to_be():
+    assert "is inlined in 1 place" in sonde("latency", "-c", program("pid/clones.c", "-O3"), "vanished", status=1).stderr
+
+
+def test_a_call_that_began_earlier_is_not_never():
+    with Process(program("latency/work.cc"), "input") as target:
+        target.wait_for("waiting")
+        wait_until(lambda: Path(f"/proc/{target.pid}/syscall").read_text().startswith("0 "))
+        printed = sonde("latency", "--duration", "1ms", "-p", target.pid, "wait_for_input", "unused").stdout
+    assert "1 call still running since before sonde began" in printed
+    assert re.findall(r"(\S+) was never called", printed) == ["work:unused"]
+
+
+@pytest.mark.parametrize("how", [[], ["--fast", "--slower-than", "1ns"]])
+def test_the_floor_is_under_what_a_call_shows(how):
+    (row,) = report(*how, "-c", cxx(), "Crate::operator bool")["functions"]
+    assert 0 < row["floor_ns"] <= row["min_ns"]
+
+
+@pytest.fixture(scope="module", name="market")
+def running_market():
+    classes = compile_java(PROGRAMS / "latency/names/Shop.java")
+    with Process(jdk(17) / "bin/java", "-Xmx64m", "-XX:-UsePerfData", "-cp", classes, "com.example.Shop") as started:
+        started.wait_for("ready")
+        yield started.pid
+    Path(f"/tmp/.java_pid{started.pid}").unlink(missing_ok=True)
+
+
+def test_java_as_typed(market):
+    wanted = {
+        "checkout": {".checkout"},
+        "Shop#find(int id, List<String> tags)": {".find(int,List)"},
+        "Shop::find(String...)": {".find(String[])"},
+        "Shop.getStock()": {".getStock"},
+        "Shop.since(java.sql.Date)": {".since(java.sql.Date)"},
+        "Cart.add": {"$Cart.add"},
+        "Shop.create": {"$Companion.create"},
+        "com/example/Shop$Cart.remove(Shop.java:9)": {"$Cart.remove"},
+        "Shop.Till": {"$Till.<init>", "$Till.open"},
+    }
+    assert meant(market, *wanted) == {f"com.example.Shop{rest}" for rests in wanted.values() for rest in rests}
+    assert "com.example.Shop$Till.open" in meant(market, "com.example")
+
+
+def manuals_examples(language):
+    (row,) = re.findall(rf"^\| {language} \|.*\| (.*) \|$", (ROOT / "docs/latency.md").read_text(), re.M)
+    return [name.strip("'") for name in re.findall(r"`(.*?)`", row)]
+
+
+def test_the_manuals_java_names(market):
+    made = report("--duration", "1ms", "-p", market, *manuals_examples("Java"))
+    assert made["not_loaded"] == [] and "com.example.Shop.find(int,String)" in made["not_called"]
+    assert "never called" not in sonde("latency", "--duration", "1ms", "-p", market, "Shop.main").stdout
+
+
+@SAMPLE_OR_ALL
+def test_the_jdks_names_come_back(most):
+    with Jvm() as jvm:
+        everything = listed("-n", "java$target:java.*::entry", "-p", jvm.pid)
+        for batch in batches(everything, most, 200):
+            script = sonde("latency", "--print-script", *(".".join(name) for name in batch)).stdout
+            descriptions = {line.rstrip(",") for line in script.splitlines() if re.search(r":entry,?$", line)}
+            found = listed("-n", ",".join(descriptions), "-p", jvm.pid)
+            # A default method stands for those that override it too, and a method for what it hides.
+            assert set(batch) <= found
+            assert {function.split("(")[0] for _, function in found} == {function.split("(")[0] for _, function in batch}
+
+
+@pytest.fixture(scope="module", name="store")
+def running_store():
+    with Process(*php(), SCRIPTS / "names.php") as started:
+        started.wait_for("ready")
+        yield started.pid
+
+
+@pytest.mark.parametrize(
+    "wanted",
+    [
+        {"\\fire": "fire", "Shop->checkout()": "App\\Shop::checkout", "app\\outlet::OPEN": "App\\Shop::open"},
+        {"fire": "fire", "helper": "App\\helper", "Kiosk::close": "App\\Shop::close", "dispatch": "Hook::dispatch"},
+    ],
+)
+def test_php_as_typed(store, wanted):
+    assert meant(store, *wanted) == set(wanted.values())
+
+
+@SAMPLE_OR_ALL
+def test_phps_names_come_back(store, most):
+    everything = listed("-n", "php$target:::entry", "-p", store)
+    own = {name for name in everything if "App" in "".join(name) or "fire" in name}
+    for batch in [own, *batches(everything, most)]:
+        labels = {"::".join(filter(None, name)) for name in batch}
+        assert meant(store, *labels) == labels
+
+
+def test_the_manuals_php_and_native_names(store):
+    assert report("--duration", "1ms", "-p", store, *manuals_examples("PHP"))["not_loaded"] == []
+    names = manuals_examples("native")
+    assert report("--duration", "1ms", "-p", store, *names)["not_loaded"] == []
+    assert len(calls("-c", cxx(), *manuals_examples(r"C\+\+"))) >= 4
