@@ -52,17 +52,18 @@ static bool has_program(const struct process *process)
     return process->executable != NULL;
 }
 
-/* A frame of a stack has an offset. A class or a namespace stands for all that is in it. */
+/* A frame of a stack has an offset and a source file. A class or a namespace stands for all that is
+ * in it. */
 static void parse_native_name(const char *typed, const struct process *process, struct arena *arena,
                               struct function_names *out)
 {
     size_t length = function_name_has_module(typed) ? strcspn(typed, ":`") : 0;
     const char *module = arena_substring(arena, typed, length);
     char *function = arena_string(arena, typed + length + function_name_has_module(typed));
-    char *offset = strrchr(function, '+');
+    char *place = strstr(function, "+0x") ?: strstr(function, " (/") ?: strstr(function, " (.");
 
-    if (offset && string_starts_with(offset, "+0x"))
-        *offset = '\0';
+    if (place)
+        *place = '\0';
     vector_push_in(arena, out, {module, function});
     if (process && !strpbrk(function, "(*") &&
         (strstr(function, "::") || isupper((unsigned char)*function)))

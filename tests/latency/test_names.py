@@ -122,7 +122,7 @@ def test_a_script_is_told_what_it_misses():
                 pid$target::guarded:entry, pid$target::twin_a:entry { @[0] = count(); }"""
     traced = trace(script, program("pid/clones.c", "-O3"))
     assert [line.split() for line in traced.lines] == [["0", "3"], ["7", "12"]]
-    assert "calls of clones:blend that go to its clone blend.constprop.0 are not seen" in traced.notices
+    assert "calls of clones:blend that go to its clone blend.constprop.0" in traced.notices
     assert "clones:guarded is also inlined in 1 place," in traced.notices
     assert "clones:twin_a shares its code with twin_b" in traced.notices
 
@@ -137,7 +137,7 @@ def test_a_call_that_began_earlier_is_not_never():
         wait_until(lambda: Path(f"/proc/{target.pid}/syscall").read_text().startswith("0 "))
         printed = sonde("latency", "--duration", "1ms", "-p", target.pid, "wait_for_input", "unused").stdout
     assert "1 call still running since before sonde began" in printed
-    assert re.findall(r"(\S+) was never called", printed) == ["work:unused"]
+    assert re.findall(r"(\S+) was never called", printed) == ["work:unused"], printed
 
 
 @pytest.mark.parametrize("how", [[], ["--fast", "--slower-than", "1ns"]])

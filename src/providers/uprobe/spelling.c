@@ -243,6 +243,17 @@ static enum fit fit_by_implementation(const char *wanted, const char *name)
     return best;
 }
 
+/* Among the parameters. People put it before a type, and demanglers after. */
+static unsigned count_const(const char *name)
+{
+    const char *end = strrchr(name, ')');
+    unsigned count = 0;
+
+    for (const char *at = strchr(name, '('); at && at < end; at += token_length(at))
+        count += token_length(at) == strlen("const") && string_starts_with(at, "const");
+    return count;
+}
+
 static enum fit fit_as_source(const struct spelling *spelling, const char *name)
 {
     struct text simple = {0};
@@ -253,7 +264,13 @@ static enum fit fit_as_source(const struct spelling *spelling, const char *name)
     enum fit implemented = fit_by_implementation(spelling->source, text_string(&simple));
 
     text_close(&simple);
-    return MAX(plain, implemented);
+
+    enum fit fit = MAX(plain, implemented);
+
+    return fit && strchr(spelling->source, '(') && !string_ends_with(spelling->source, "()") &&
+                   count_const(spelling->pattern) != count_const(name)
+               ? FIT_ANY_OVERLOAD
+               : fit;
 }
 
 /* As a description may hold no colon, "." stands for "::". */

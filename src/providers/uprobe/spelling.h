@@ -7,7 +7,7 @@
 /* A name means the symbols that it fits best, and no others. */
 enum fit {
     FIT_NONE,
-    FIT_ANY_OVERLOAD, /* "add()", for one that has parameters */
+    FIT_ANY_OVERLOAD, /* "add()", for one that has parameters; or "const" is amiss */
     FIT_UNQUALIFIED,  /* as in the source, and without the outer scopes */
     FIT_SOURCE,       /* without what compilers add: template arguments, ABI tags and the like */
     FIT_GLOB,

@@ -34,7 +34,7 @@ struct usdt_probes {
 
 struct doubled_semaphore {
     const struct usdt_probe *probe;
-    uint64_t address;
+    const struct usdt_note *note;
     bool has_failed;
 };
 
@@ -357,6 +357,8 @@ static bool add_site(struct usdt_provider *provider, struct usdt_probe *probe,
          !elf_address_to_offset(probe->elf, note->semaphore, &site.semaphore_offset)))
         return error_set(error, "its semaphore at 0x%" PRIx64 " is not in the file",
                          note->semaphore);
+    if (note->semaphore && semaphore_has_double(probe->elf, note->semaphore))
+        vector_push_in(&provider->arena, &provider->doubled, {probe, note});
     vector_push(out, {&probe->probe, firing, .cost_ns = uprobe_cost_ns(true),
                       .detail = arena_copy(&provider->arena, &site, sizeof(site))});
     return true;
@@ -433,7 +435,7 @@ static void settle_semaphores(struct usdt_provider *provider)
                 continue;
             vector_for_each(module, &(*followed)->process->modules) {
                 if ((*module)->elf != semaphore->probe->elf || (*module)->is_second_mapping ||
-                    semaphore_settle(*module, semaphore->address, &error) || semaphore->has_failed)
+                    semaphore_settle(*module, semaphore->note, &error) || semaphore->has_failed)
                     continue;
                 semaphore->has_failed = true;
                 notice(provider->host->notifier, "%s:::%s may not fire: %s", probe->provider_name,

@@ -4,16 +4,13 @@
 
 int main(int count, char **words)
 {
-    int (*first)(long) = NULL;
-    void *library = NULL;
-
-    setlinebuf(stdout);
     for (int load = 0; load < 2; load++) {
-        if (library)
-            dlclose(library);
-        library = dlopen(words[1], RTLD_NOW);
-        first = dlsym(library, "first");
-        printf("%d\n", first(2) && ((int (*)(long))dlsym(library, "second"))(2) ? 1 : 0);
+        void *library = dlopen(words[1], RTLD_NOW);
+        int (*first)(long) = dlsym(library, "first");
+        int (*second)(long) = dlsym(library, "second");
+
+        printf("%d\n", first(2) && second(2));
+        dlclose(library);
     }
     return 0;
 }

@@ -63,6 +63,6 @@ int main()
     TIMES(5, depot::Shelf<int>().swap(1.0));
     TIMES(6, tagged());
     TIMES(7, lambda(1));
-    TIMES(9, as_sized(crate)->size());
+    TIMES(9, sink = as_sized(crate)->size());
     delete as_named(crate);
 }
