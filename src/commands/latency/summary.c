@@ -131,13 +131,13 @@ static uint64_t count_earlier_calls(struct host *host, const struct row *row,
     const struct symbol *own = module ? elf_find_symbol(module->elf, row->entry->function) : NULL;
     size_t length = strlen(row->entry->function);
 
-    /* A frame may have the name of an alias, or of a clone. */
+    /* A frame may have the name of an alias or of a clone, or have parameters. */
     vector_for_each(frame, &sleepers->frames) {
-        const char *name = frame->short_name ?: frame->function;
+        const char *name = frame->function;
 
         count += name && frame->module && string_equals(frame->module, row->entry->module) &&
                  ((own && own->address == frame->address - frame->offset) ||
-                  (strncmp(name, row->entry->function, length) == 0 && strchr(".", name[length])));
+                  (strncmp(name, row->entry->function, length) == 0 && strchr(".(", name[length])));
     }
     return count;
 }

@@ -38,11 +38,11 @@ struct report {
     const struct latency *latency;
     bool is_final; /* it covers the whole run, and not the last interval */
     bool targets_have_exited;
-    bool may_miss_earlier; /* an idle function may have a call that began before sonde */
     uint64_t duration_ns;
     VECTOR(struct summary) called; /* by falling total */
     struct strings idle;           /* functions that were not called */
     struct strings missing;        /* names that have matched nothing so far */
+    bool may_miss_earlier;         /* an idle function may have a call that began before sonde */
 };
 
 /* One call, for --events and --slower-than. */
