@@ -73,6 +73,7 @@ struct session {
     struct targets targets;
     struct catalog catalog;
     struct btf *kernel_btf;
+    bool has_lent_btf; /* to one who may keep the pointer, as the generator does not */
     struct table constants;
 
     struct script *script;

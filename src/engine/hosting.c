@@ -20,16 +20,20 @@ static const char *option(struct host *host, const char *name)
     return options_given(&session_of(host)->options, name);
 }
 
-static struct btf *kernel_btf(struct host *host, struct error *error)
+static struct btf *load_btf(struct session *session, struct error *error)
 {
-    struct session *session = session_of(host);
-
     if (session->kernel_btf || !kernel_require(FEATURE_BTF, error))
         return session->kernel_btf;
     session->kernel_btf = btf__parse_raw("/sys/kernel/btf/vmlinux");
     if (!session->kernel_btf)
         error_set_errno(error, "failed to read the kernel's BTF");
     return session->kernel_btf;
+}
+
+static struct btf *kernel_btf(struct host *host, struct error *error)
+{
+    session_of(host)->has_lent_btf = true;
+    return load_btf(session_of(host), error);
 }
 
 static void define_constant(struct host *host, const char *name, uint64_t value)
@@ -204,7 +208,7 @@ static bool generator_constant(void *context, const char *name, uint64_t *value)
 
 static const struct btf *generator_btf(void *context, struct error *error)
 {
-    return kernel_btf(context, error);
+    return load_btf(context, error);
 }
 
 struct codegen_host hosting_for_generator(struct session *session)

@@ -9,6 +9,8 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
+#include <bpf/btf.h>
+
 #include "base/clock.h"
 #include "elf/debuginfod.h"
 #include "engine/interrupts.h"
@@ -156,6 +158,10 @@ bool session_start(struct session *session, const struct session_hooks *hooks, s
     if (session->has_clauses && session->script->uses_user_stacks)
         prefetch_debug_files(session);
     debuginfod_forbid_waiting(&session->host);
+    if (!session->has_clauses && !session->has_lent_btf) {
+        btf__free(session->kernel_btf); /* megabytes, which a later program can read again */
+        session->kernel_btf = NULL;
+    }
     if (!session->has_clauses)
         return true;
     targets_start(session);
