@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 
 enum {
     STREAM_COUNT = 3, /* input, output and errors, each in a file in memory */
+    MOST_DATA_BYTES = 512 << 20,
 };
 
 /* `linux` and `unix` would otherwise turn into 1 inside probe descriptions. */
@@ -67,14 +69,20 @@ static bool run(char *const *command, const int *streams, int stream_count, int 
                 struct error *error)
 {
     posix_spawn_file_actions_t actions;
+    struct rlimit own;
     pid_t child;
 
     posix_spawn_file_actions_init(&actions);
     for (int i = 0; i < stream_count; i++)
         posix_spawn_file_actions_adddup2(&actions, streams[i], i);
 
+    /* A header or a macro can be without end. posix_spawn has no way to limit the child alone. */
+    getrlimit(RLIMIT_DATA, &own);
+    setrlimit(RLIMIT_DATA, &(struct rlimit){MIN(own.rlim_cur, MOST_DATA_BYTES), own.rlim_max});
+
     int failure = posix_spawnp(&child, command[0], &actions, NULL, command, environ);
 
+    setrlimit(RLIMIT_DATA, &own);
     posix_spawn_file_actions_destroy(&actions);
     if (failure) {
         errno = failure;

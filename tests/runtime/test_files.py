@@ -66,6 +66,12 @@ def test_endless_input_is_refused(tmp_path, command, limit):
     assert f"larger than the limit of {limit}" in run(*shell, cwd=tmp_path, status=1).stderr
 
 
+def test_an_endless_header_is_refused(tmp_path):
+    (tmp_path / "a.d").write_text('#include "/dev/zero"\n')
+    stderr = run("prlimit", f"--as={2 << 30}", SONDE, "-Cs", tmp_path / "a.d", status=1).stderr
+    assert int(stderr.split("out of memory allocating ")[1].split()[0]) < 1 << 30
+
+
 @pytest.mark.parametrize("command", [("leaks",), ("latency", "main")])
 @pytest.mark.parametrize("interval", ["1ns", "0.1ns", "999us"])
 def test_an_interval_has_a_floor(command, interval):
