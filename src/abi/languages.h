@@ -11,7 +11,12 @@
     row(java, JAVA)            \
     row(python, PYTHON)
 
-/* Those that compile to files of machine code (elf/runtime_tables.h, providers/pid/convention.h). */
+/* Those whose files have tables that stripping leaves (elf/runtime_tables.h). */
+#define FOR_EACH_LANGUAGE_WITH_TABLES(row) \
+    row(go, GO)                            \
+    row(php, PHP)
+
+/* Those that compile to files of machine code (providers/pid/convention.h). */
 #define FOR_EACH_COMPILED_LANGUAGE(row) \
     row(go, GO)
 

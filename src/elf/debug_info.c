@@ -249,7 +249,7 @@ size_t debug_info_places(struct elf_file *elf, uint64_t address, struct source_p
     Dwarf_Die scope;
 
     if (!find_unit(elf, address, &unit))
-        return elf_runtime_tables(elf).reader
+        return elf_code_tables(elf).reader
                    ? elf->tables.reader->places(elf->tables.self, address, out, capacity)
                    : 0;
     if (find_function(elf->debug_info, &unit, address, &scope)) {
@@ -347,7 +347,7 @@ size_t debug_info_inlined_copies(struct elf_file *elf, uint64_t address)
     Dwarf_Die die;
     struct text identity = {0};
 
-    if (elf_runtime_tables(elf).reader && !elf_function_at(elf, address))
+    if (elf_code_tables(elf).reader && !elf_function_at(elf, address))
         return elf->tables.reader->inlined_copies(elf->tables.self, address);
     if (!debug_info_function_at(elf, address, &die) || !may_be_inlined(&die))
         return 0;

@@ -32,6 +32,7 @@ struct symbol {
     enum symbol_kind kind;
     bool is_global;      /* or weak */
     bool is_exported;    /* it is in .dynsym */
+    bool is_from_tables; /* see runtime_tables.h */
     bool is_old_version; /* name@VERSION, which only old programs bind to */
 };
 
@@ -118,6 +119,9 @@ bool elf_is_code(const struct elf_file *elf, uint64_t address);
 
 /* The file's bytes at an address, and how many follow in its segment. NULL if it has none. */
 const uint8_t *elf_bytes_at(const struct elf_file *elf, uint64_t address, size_t *available);
+
+/* The pointer that is at an address once the file has been relocated, or 0. */
+uint64_t elf_pointer_at(struct elf_file *elf, uint64_t address);
 
 bool elf_find_section(struct elf_file *elf, const char *name, struct elf_section *out);
 

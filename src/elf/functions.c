@@ -100,7 +100,7 @@ static bool keep_if_reached(void *context, uint64_t start, struct unwind_rule ru
 
 static struct unwind_rule rule_in_runtime_tables(struct elf_file *elf, uint64_t address)
 {
-    struct open_tables tables = elf_runtime_tables(elf);
+    struct open_tables tables = elf_code_tables(elf);
     struct rule_search search = {address, {.kind = UNWIND_UNKNOWN}};
 
     if (tables.reader)

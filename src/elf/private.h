@@ -19,6 +19,11 @@ struct elf_range {
     uint64_t end;
 };
 
+struct elf_pointer {
+    uint64_t place;
+    uint64_t target;
+};
+
 struct elf_file {
     const char *path;
     char attach_path[32];
@@ -46,6 +51,8 @@ struct elf_file {
     bool has_read_functions;
     VECTOR(struct elf_range) rseqs; /* by address, in the arena */
     bool has_read_rseqs;
+    VECTOR(struct elf_pointer) pointers; /* by place, in the arena */
+    bool has_read_pointers;
     struct elf_file *debug_file;
     bool has_sought_debug_file;
     struct elf_file *mini_debug_file;

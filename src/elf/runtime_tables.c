@@ -4,7 +4,7 @@
 #include "elf/private.h"
 
 #define READER_ROW(name, NAME) &name##_runtime_tables,
-static const struct runtime_tables *const readers[] = {FOR_EACH_COMPILED_LANGUAGE(READER_ROW)};
+static const struct runtime_tables *const readers[] = {FOR_EACH_LANGUAGE_WITH_TABLES(READER_ROW)};
 
 struct open_tables elf_runtime_tables(struct elf_file *elf)
 {
@@ -17,9 +17,16 @@ struct open_tables elf_runtime_tables(struct elf_file *elf)
     return elf->tables;
 }
 
-uint64_t elf_landing_pad(struct elf_file *elf, uint64_t function)
+struct open_tables elf_code_tables(struct elf_file *elf)
 {
     struct open_tables tables = elf_runtime_tables(elf);
+
+    return tables.reader && tables.reader->visit_rules ? tables : (struct open_tables){0};
+}
+
+uint64_t elf_landing_pad(struct elf_file *elf, uint64_t function)
+{
+    struct open_tables tables = elf_code_tables(elf);
 
     return tables.reader ? tables.reader->landing_pad(tables.self, function) : 0;
 }

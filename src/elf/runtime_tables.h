@@ -18,6 +18,8 @@ struct runtime_tables {
 
     void (*visit_symbols)(void *self, symbol_visitor *, void *context);
 
+    /* The rest are NULL if the tables only name some functions. */
+
     /* The unwind rules, by rising address, from `from` or the start of the function around it. */
     void (*visit_rules)(void *self, uint64_t from, cfi_row_visitor *, void *context);
 
@@ -28,7 +30,7 @@ struct runtime_tables {
 };
 
 #define DECLARE_RUNTIME_TABLES(name, NAME) extern const struct runtime_tables name##_runtime_tables;
-FOR_EACH_COMPILED_LANGUAGE(DECLARE_RUNTIME_TABLES)
+FOR_EACH_LANGUAGE_WITH_TABLES(DECLARE_RUNTIME_TABLES)
 
 struct open_tables {
     const struct runtime_tables *reader; /* NULL if the file has none */
@@ -36,6 +38,7 @@ struct open_tables {
 };
 
 struct open_tables elf_runtime_tables(struct elf_file *elf);
+struct open_tables elf_code_tables(struct elf_file *elf); /* only those that have more than names */
 
 /* Where the runtime resumes a function that an exception has interrupted, if its tables say; or 0.
  */

@@ -162,8 +162,10 @@ static void add_if_unnamed(void *context, const struct symbol *symbol)
     struct symbols sorted = {filling->table->items, filling->sorted_count};
     size_t after = vector_count_up_to(&sorted, address, symbol->address);
 
-    if (after == 0 || sorted.items[after - 1].address != symbol->address)
-        vector_push(filling->table, *symbol);
+    if (after > 0 && sorted.items[after - 1].address == symbol->address)
+        return;
+    vector_push(filling->table, *symbol);
+    vector_last(filling->table).is_from_tables = true;
 }
 
 static void fill_from_runtime_tables(struct elf_file *elf, struct symbol_table *table)

@@ -87,7 +87,7 @@ struct unwind_table unwind_table_build(struct elf_file *elf, uint32_t first_numb
                               .functions = elf_functions(elf),
                               .frames = elf_frames(elf)};
     struct unwind_table *table = &builder.table;
-    struct open_tables own = elf_runtime_tables(elf);
+    struct open_tables own = elf_code_tables(elf);
 
     if (builder.functions.count == 0 && !own.reader)
         return *table;

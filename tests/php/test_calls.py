@@ -116,7 +116,7 @@ def test_arguments_and_return_values(version):
         "md5 5d41402abc4b2a76b9719d911017c592",
         "format 2001",
         "fails DomainException",
-        "str_repeat ValueError",
+        *([] if version == "7.4" else ["str_repeat ValueError"]),
         "quits exit",
     ]
 
@@ -144,7 +144,7 @@ def test_the_probes_of_phps_own_dtrace_support(version):
         "compile-file-return Repo.php",
         "execute-entry events.php:6",
         "function-entry Cart::total events.php:6",
-        "error empty cart events.php:6",
+        *([] if version == "7.4" else ["error empty cart events.php:6"]),
         "execute-entry events.php:11",
         "execute-return events.php:11",
         "exception-thrown RangeException",
@@ -154,6 +154,12 @@ def test_the_probes_of_phps_own_dtrace_support(version):
         "execute-return events.php:11",
         "request-shutdown events.php",
     ]
+
+
+def test_php_7_tells_of_errors_that_no_handler_takes():
+    command = shlex.join([*php("7.4", "display_errors=0"), "-r", "echo $missing;"])
+    script = 'php$target:::error { printf("%s:%d", copyinstr(arg0), arg2); }'
+    assert sonde("-qn", script, "-c", command).stdout.strip() == "Undefined variable: missing:1"
 
 
 def test_a_fatal_error_unwinds_open_calls():

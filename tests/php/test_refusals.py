@@ -5,8 +5,8 @@ import shlex
 import shutil
 
 import pytest
-from support.harness import PROGRAMS, ROOT, SONDE, Process, run, sonde, tracing
-from support.php import DEBIAN, OPCACHE, SCRIPTS, VERSIONS, php, prefix
+from support.harness import SONDE, Process, run, sonde, tracing
+from support.php import DEBIAN, OPCACHE, SCRIPTS, php
 
 ENTRIES = "php$target::*t_fib:entry { @ = count(); }"
 JIT = ("opcache.jit=tracing", "opcache.jit_buffer_size=16M")
@@ -79,9 +79,8 @@ def test_what_is_not_php_is_refused():
 @pytest.mark.parametrize(
     ("build_id", "complaint"),
     [
-        (b"API20220829,TS\0", "thread-safe (ZTS)"),
-        (b"API20230831,NTS", "PHP 8.3, whose layout"),
-        (b"API20990101,NTS", "API 20990101"),
+        (b"API20220829,TS,", "debug build"),
+        (b"API20180731,NTS", "older than 7.4"),
         (b"API20250925,NTS", "unknown layout"),
     ],
 )
@@ -90,13 +89,3 @@ def test_a_build_that_could_be_misread_is_refused(build_id, complaint, tmp_path)
     shutil.copy(php()[0], copy)
     copy.write_bytes(re.sub(rb"API2\d{7},NTS", build_id, copy.read_bytes()))
     assert complaint in sonde("-qn", ENTRIES, "-c", f"{copy} -n -v", status=1).stderr
-
-
-@pytest.mark.parametrize("version", VERSIONS)
-def test_the_layout_equals_the_headers(version, tmp_path):
-    headers = max((prefix(version) / "include/php").rglob("main/php.h")).parents[1]
-    includes = [f"-I{headers / folder}" for folder in ("", "main", "TSRM", "Zend")]
-    source = PROGRAMS / "php" / "layout.c.in"
-    flags = ("-D_GNU_SOURCE", f"-I{ROOT}", f"-I{ROOT}/src", *includes)
-    run("gcc", "-x", "c", source, *flags, "-o", tmp_path / "layout")
-    assert run(tmp_path / "layout").stdout == "checked\n"

@@ -36,7 +36,7 @@ def test_frames_are_in_place_among_native_ones(description, version):
         "{closure} (:9)",
         "execute_ex",
         "array_map",
-        "App\\Mailer::send (:10)" if version in ("8.0", "8.1") else "App\\Mailer::send (:8)",
+        "App\\Mailer::send (:10)" if version in ("7.4", "8.0", "8.1") else "App\\Mailer::send (:8)",
         "{main} (:23)",
         "execute_ex",
     ]

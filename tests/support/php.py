@@ -14,15 +14,16 @@ from pathlib import Path
 
 import pytest
 
-from support.debian import unpack_from_debian
+from support.debian import unpack_debians_source, unpack_from_debian
 from support.harness import CACHE, PROGRAMS, Process, conda, make_once, run, wait_until
 
 SCRIPTS = PROGRAMS / "php"
 DEBIAN = "debian"
+THREAD_SAFE = "thread-safe"
 # The oldest, the system's and the newest; the others on request.
-ON_REQUEST = (pytest.mark.long, pytest.mark.timeout(900))
-VERSIONS: list[object] = ["8.0", DEBIAN, "8.5"]
-VERSIONS += [pytest.param(version, marks=ON_REQUEST) for version in ("8.1", "8.4")]
+ON_REQUEST = (pytest.mark.long, pytest.mark.timeout(1800))
+VERSIONS: list[object] = ["7.4", DEBIAN, "8.5"]
+VERSIONS += [pytest.param(version, marks=ON_REQUEST) for version in ("8.0", "8.1", "8.4", THREAD_SAFE)]
 OPCACHE = ("opcache.enable_cli=1", "opcache.file_update_protection=0")
 
 
@@ -34,7 +35,21 @@ def unpack_newer_debians(root: Path) -> None:
     run("patchelf", *paths, "--output", root / "usr/bin/php", root / "usr/bin/php8.4")
 
 
+def build_thread_safe(root: Path) -> None:
+    """Neither Debian nor conda-forge has such a build. This one takes minutes."""
+    source = unpack_debians_source("php8.2", "bookworm", root)
+    parts = ("--disable-all", "--disable-cgi", "--disable-phpdbg", "--enable-opcache")
+    options = (f"--prefix={root}/usr", "--enable-zts", "--with-apxs2", "--disable-opcache-jit")
+    gently = {"cwd": source, "timeout_s": 3000}
+    run("nice", "-n5", "./configure", *parts, *options, "CFLAGS=-O1", **gently)
+    run("nice", "-n5", "make", "install-cli", "install-headers", "install-modules", "libphp.la", **gently)
+    shutil.copy(source / ".libs/libphp.so", root / "usr/lib")
+
+
 def prefix(version: str) -> Path:
+    if version == THREAD_SAFE:
+        root = CACHE / "php-thread-safe"
+        return make_once(root, lambda: build_thread_safe(root)) / "usr"
     if version == "8.4":
         root = CACHE / "php-trixie"
         return make_once(root, lambda: unpack_newer_debians(root)) / "usr"

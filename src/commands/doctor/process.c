@@ -26,11 +26,12 @@ static void check_symbols(struct checkup *checkup, const struct module *program)
         arena_format(&checkup->arena, "Install its debug package (-dbgsym on Debian): build id %s.",
                      elf_build_id(program->elf));
     bool is_stripped = true;
-    bool has_own_tables = elf_runtime_tables(program->elf).reader != NULL;
+    bool has_own_tables = elf_code_tables(program->elf).reader != NULL;
 
     for (size_t i = 0; i < symbols.count; i++) {
         named += symbols.items[i].kind == SYMBOL_FUNCTION;
-        is_stripped &= symbols.items[i].is_exported;
+        is_stripped &=
+            symbols.items[i].is_exported || (symbols.items[i].is_from_tables && !has_own_tables);
     }
     checkup_add(checkup, "function names", is_stripped ? VERDICT_LIMITED : VERDICT_OK,
                 is_stripped ? fix : NULL, "%zu in %s%s", named, program->name,

@@ -26,13 +26,13 @@ function t_throws($x)
     return $x;
 }
 
-function t_catches($x) { tally(__FUNCTION__); try { return t_throws($x); } catch (\Exception) { return 0; } }
+function t_catches($x) { tally(__FUNCTION__); try { return t_throws($x); } catch (\Exception $caught) { return 0; } }
 
 function t_catches_another($x)
 {
     tally(__FUNCTION__);
     if ($x & 1) unwound(__FUNCTION__);
-    try { return t_throws($x); } catch (\LogicException) { return 0; }
+    try { return t_throws($x); } catch (\LogicException $caught) { return 0; }
 }
 
 function t_finally($x)
@@ -46,7 +46,7 @@ function t_finally_swallows($x) { tally(__FUNCTION__); try { t_throws($x); } fin
 function t_finally_then_catch($x)
 {
     tally(__FUNCTION__);
-    try { try { t_throws($x); } finally { $x++; } } catch (\Exception) { }
+    try { try { t_throws($x); } finally { $x++; } } catch (\Exception $caught) { }
 }
 
 function t_generator($n) { tally(__FUNCTION__); while ($n--) yield $n; }
@@ -81,9 +81,9 @@ function work(int $rounds, \Closure $closure): int
         $repo->t_inherited();
         $repo->t_greet();
         Repo::t_static();
-        try { t_catches_another($i); } catch (\Exception) { }
-        try { t_finally($i); } catch (\Exception) { }
-        try { \array_map('App\t_throws', [$i]); } catch (\Exception) { }
+        try { t_catches_another($i); } catch (\Exception $caught) { }
+        try { t_finally($i); } catch (\Exception $caught) { }
+        try { \array_map('App\t_throws', [$i]); } catch (\Exception $caught) { }
         foreach (t_delegates(3) as $value) $sum += $value;
         if (\class_exists('Fiber')) {
             $fibers = [new \Fiber('App\t_in_fiber'), new \Fiber('App\t_in_fiber')];

@@ -12,6 +12,6 @@ set_error_handler(fn () => true);
 require __DIR__ . '/site/Repo.php';
 try {
     (new Cart())->total();
-} catch (LogicException) {
-} catch (RuntimeException) {
+} catch (LogicException $caught) {
+} catch (RuntimeException $caught) {
 }

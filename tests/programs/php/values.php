@@ -16,6 +16,6 @@ by_reference($number);
 foreach (letters() as $letter) {}
 md5($text);
 (new Stamp('2001-02-03'))->format('Y');
-try { fails(); } catch (Exception) {}
-try { str_repeat($text, -1); } catch (ValueError) {}
+try { fails(); } catch (Exception $caught) {}
+try { @str_repeat($text, -1); } catch (ValueError $caught) {}
 quits();

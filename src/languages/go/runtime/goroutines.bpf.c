@@ -3,9 +3,9 @@
  * (that of its g0), on which it runs C and parts of the runtime on behalf of its goroutine (curg).
  */
 #include "abi/arch/frames.h"
+#include "bpf/arch/thread_pointer.h"
 #include "bpf/image.h"
 #include "languages/go/abi/view.h"
-#include "languages/go/arch/thread_pointer.h"
 #include "stacks/walk.h"
 
 enum {
@@ -60,7 +60,7 @@ static __always_inline const struct go_view *current_view(void)
 static __always_inline __u64 read_goroutine(const struct go_view *view, struct g *out)
 {
     __u64 offset = view->storage_slot ? word_at(view->storage_slot) : view->storage_offset;
-    __u64 running = word_at(go_thread_pointer() + offset);
+    __u64 running = word_at(current_thread_pointer() + offset);
     __u64 m = running ? word_at(running + offsetof(struct g, m)) : 0;
     __u64 goroutine = m ? word_at(m + view->m_curg) : 0;
 

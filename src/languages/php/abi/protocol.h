@@ -10,6 +10,9 @@
  */
 #pragma once
 
+#include <stdbool.h>
+#include <stddef.h>
+
 #include "abi/liveness.h"
 #include "abi/timing.h"
 #include "languages/php/abi/zend.h"
@@ -23,7 +26,14 @@ enum {
     PHP_ARGUMENT_COUNT = 10,
     PHP_SESSION_LIMIT = 8,        /* sondes in one process */
     PHP_SESSION_BYTES = 49 << 20, /* private to a process, and mostly untouched */
+    PHP_THREAD_LIMIT = 128,
+    PHP_THREAD_BYTES = 1 << 20, /* for each, in place of PHP_SESSION_BYTES */
 };
+
+static inline uint64_t php_session_bytes(bool is_thread_safe)
+{
+    return is_thread_safe ? PHP_THREAD_LIMIT * PHP_THREAD_BYTES : PHP_SESSION_BYTES;
+}
 
 enum php_event {
     /* Of one function. */
@@ -119,33 +129,39 @@ struct php_channel {
 };
 
 /* X(member, exported name, type) for all that the agent uses of PHP. */
-#define PHP_IMPORTS(X)                                                                    \
-    X(executor, executor_globals, char *)                                                 \
-    X(compiler, compiler_globals, char *)                                                 \
-    X(request, sapi_globals, char *)                                                      \
-    X(server, sapi_module, char *)                                                        \
-    X(closure_class, zend_ce_closure, struct zend_class **)                               \
-    X(compile_file, zend_compile_file, void *)                                            \
-    X(compile_string, zend_compile_string, void *)                                        \
-    X(error_callback, zend_error_cb, void *)                                              \
-    X(execute_internal, zend_execute_internal, void *)                                    \
-    X(interrupt, zend_interrupt_function, void *)                                         \
-    X(post_startup, zend_post_startup_cb, void *)                                         \
-    X(throw_hook, zend_throw_exception_hook, void *)                                      \
-    X(has_started, php_get_module_initialized, int (*)(void))                             \
-    X(observe_errors, zend_observer_error_register, void (*)(void *))                     \
-    X(set_handler, zend_vm_set_opcode_handler, void (*)(struct zend_opline *))            \
-    X(get_user_handler, zend_get_user_opcode_handler, void *(*)(uint8_t))                 \
-    X(is_exit, zend_is_unwind_exit, bool (*)(const struct zend_object *))                 \
-    X(find_class, zend_lookup_class_ex, struct zend_class *(*)(void *, void *, uint32_t)) \
-    X(is_instance, instanceof_function_slow, bool (*)(const void *, const void *))
+#define PHP_IMPORTS(X)                                                                             \
+    X(server, sapi_module, char *)                                                                 \
+    X(closure_class, zend_ce_closure, struct zend_class **)                                        \
+    X(compile_file, zend_compile_file, void *)                                                     \
+    X(compile_string, zend_compile_string, void *)                                                 \
+    X(error_callback, zend_error_cb, void *)                                                       \
+    X(execute_internal, zend_execute_internal, void *)                                             \
+    X(interrupt, zend_interrupt_function, void *)                                                  \
+    X(post_startup, zend_post_startup_cb, void *)                                                  \
+    X(throw_hook, zend_throw_exception_hook, void *)                                               \
+    X(has_started, php_get_module_initialized, int (*)(void))                                      \
+    X(set_handler, zend_vm_set_opcode_handler, void (*)(struct zend_opline *))                     \
+    X(get_user_handler, zend_get_user_opcode_handler, void *(*)(uint8_t))                          \
+    X(find_class, zend_lookup_class_ex, struct zend_class *(*)(void *, void *, uint32_t))          \
+    X(find_entry, zend_hash_find, struct zend_value *(*)(const struct zend_table *, const void *)) \
+    X(format, ap_php_vsnprintf, int (*)(char *, size_t, const char *, __builtin_va_list))
+
+/* These are NULL in a PHP that lacks them. */
+#define PHP_OPTIONAL_IMPORTS(X)                                                    \
+    X(thread_block, tsrm_get_ls_cache, char *(*)(void))                            \
+    X(observe_errors, zend_observer_error_register, void (*)(void *))              \
+    X(is_exit, zend_is_unwind_exit, bool (*)(const struct zend_object *))          \
+    X(is_instance, instanceof_function_slow, bool (*)(const void *, const void *)) \
+    X(is_instance_before_8, instanceof_function, bool (*)(const void *, const void *))
 
 /* sonde fills in the agent's variable `php` before it first calls php_agent_join. */
 struct php_engine {
 #define PHP_DECLARE_IMPORT(member, name, ...) __typeof__(__VA_ARGS__) member;
     PHP_IMPORTS(PHP_DECLARE_IMPORT)
+    PHP_OPTIONAL_IMPORTS(PHP_DECLARE_IMPORT)
 #undef PHP_DECLARE_IMPORT
     int (**user_handlers)(struct zend_frame *);
+    struct php_globals globals; /* as in a struct php_places */
     struct php_layout layout;
 };
 
@@ -153,7 +169,8 @@ struct php_engine {
 struct php_session_mappings {
     uint64_t channel;
     uint64_t channel_bytes;
-    uint64_t memory; /* PHP_SESSION_BYTES, or 0 */
+    uint64_t memory; /* or 0 */
+    uint64_t memory_bytes;
 };
 
 /* What php_agent_join(channel, is_muted, channel_bytes, memory) returns. */

@@ -11,11 +11,12 @@ struct php_code_range {
 
 /* The values of the map `php_processes`, by program image. */
 struct php_view {
-    uint64_t executor_globals;
-    uint64_t sapi_globals;
+    struct php_places places;
     struct php_code_range interpreter[2]; /* execute_ex, and its cold part */
     struct php_code_range on_malloc[2];   /* what USE_ZEND_ALLOC=0 sends every value through */
-    uint32_t opline_register;             /* its offset in a struct pt_regs */
+    uint64_t dispatch;                    /* in execute_ex, whose frame the JIT's code runs in */
+    uint16_t opline_register;             /* its offset in a struct pt_regs */
+    uint16_t frame_register;
     uint32_t is_apache;
     struct php_layout layout;
 };

@@ -6,11 +6,23 @@
 
 #include <stdint.h>
 
-/* Offsets in bytes. One that a version lacks is 0. */
+/* Values of ZEND_MODULE_API_NO. */
+enum {
+    PHP_API_7_4 = 20190902,
+    PHP_API_8_0 = 20200930,
+    PHP_API_8_1 = 20210902,
+    PHP_API_8_4 = 20240924,
+    PHP_API_8_5 = 20250925,
+};
+
+/* Offsets in bytes, which zend/layout.c learns from the binary. One that a version lacks is 0. */
 struct php_layout {
     uint32_t api; /* ZEND_MODULE_API_NO */
     uint16_t last_opcode;
     uint16_t has_plain_file_names; /* file handles and errors use char *, not zend_string * */
+    uint32_t closure_flag;         /* the next bit marks a fake one, as strlen(...) makes */
+    uint16_t indirect_type;        /* this and the next go on from enum zend_type */
+    uint16_t pointer_type;         /* in a table of functions or classes; an alias has another */
 
     /* executor_globals */
     uint16_t current_execute_data;
@@ -46,6 +58,25 @@ struct php_layout {
     uint16_t class_attributes;
 };
 
+/* The addresses of one thread's globals. */
+struct php_globals {
+    uint64_t executor;
+    uint64_t compiler;
+    uint64_t sapi;
+    uint64_t thread; /* its pthread_t, or 0 if PHP is not thread-safe */
+};
+
+/*
+ * A thread-safe PHP has a block of globals for each thread, in a hash table by pthread_t. There
+ * `globals` are the addresses of the words that hold their offsets in a block, once PHP has
+ * started.
+ */
+struct php_places {
+    struct php_globals globals;
+    uint64_t thread_table; /* the address of the pointer to it, or 0 if PHP is not thread-safe */
+    uint64_t thread_table_size;
+};
+
 /* Offsets that no supported version moves. */
 enum {
     ZEND_COMPILER_FUNCTION_TABLE = 56,
@@ -57,6 +88,8 @@ enum {
     ZEND_FUNCTION_ATTRIBUTES = 48, /* this and the next, where a layout has class_attributes */
     ZEND_MEMBER_ATTRIBUTES = 24,   /* of a property or a class's constant */
     ZEND_FUNCTION_MAX_BYTES = 208, /* covers every member that a layout names */
+    THREAD_BLOCK_ID = 16,
+    THREAD_BLOCK_NEXT = 24,
     SAPI_SERVER_CONTEXT = 0,
     SAPI_REQUEST_METHOD = 8,
     SAPI_PATH_TRANSLATED = 40,
@@ -76,26 +109,43 @@ enum zend_type {
     ZEND_TYPE_OBJECT = 8,
     ZEND_TYPE_REFERENCE = 10,
     ZEND_TYPE_EXPRESSION = 11, /* a constant one, not yet evaluated */
-    ZEND_TYPE_INDIRECT = 12,
-    ZEND_TYPE_POINTER = 13, /* in a table of functions or classes; an alias has another type */
 };
 
+// clang-format off
+#define FOR_EACH_OPCODE(row) \
+    row(INIT_FCALL_BY_NAME, 59) \
+    row(DO_FCALL, 60) \
+    row(INIT_FCALL, 61) \
+    row(RETURN, 62) \
+    row(RECV, 63) \
+    row(RECV_INIT, 64) \
+    row(INIT_NS_FCALL_BY_NAME, 69) \
+    row(FREE, 70) \
+    row(CATCH, 107) \
+    row(RETURN_BY_REF, 111) \
+    row(FE_FREE, 127) \
+    row(DO_ICALL, 129) \
+    row(DO_UCALL, 130) \
+    row(DO_FCALL_BY_NAME, 131) \
+    row(GENERATOR_CREATE, 139) \
+    row(HANDLE_EXCEPTION, 149) \
+    row(USER_OPCODE, 150) \
+    row(YIELD, 160) \
+    row(GENERATOR_RETURN, 161) \
+    row(FAST_RET, 163) \
+    row(RECV_VARIADIC, 164) \
+    row(YIELD_FROM, 166)
+// clang-format on
+
+#define DECLARE_OPCODE(name, number) OPCODE_##name = (number),
+
 enum zend_opcode {
-    OPCODE_RETURN = 62,
-    OPCODE_RECV = 63,
-    OPCODE_RECV_INIT = 64,
-    OPCODE_FREE = 70,
-    OPCODE_CATCH = 107,
-    OPCODE_RETURN_BY_REF = 111,
-    OPCODE_FE_FREE = 127,
-    OPCODE_GENERATOR_CREATE = 139,
-    OPCODE_HANDLE_EXCEPTION = 149,
-    OPCODE_USER_OPCODE = 150,
-    OPCODE_YIELD = 160,
-    OPCODE_GENERATOR_RETURN = 161,
-    OPCODE_FAST_RET = 163,
-    OPCODE_RECV_VARIADIC = 164,
-    OPCODE_YIELD_FROM = 166,
+    FOR_EACH_OPCODE(DECLARE_OPCODE)
+};
+
+enum {
+    OPCODE_EXIT = 79,              /* until 8.3 */
+    OPCODE_CALLABLE_CONVERT = 202, /* from 8.1 */
 };
 
 enum {
@@ -104,8 +154,6 @@ enum {
     FREE_ON_RETURN = 1, /* in a FREE's extended_value */
 
     FUNCTION_BUILT_IN = 1, /* a type; the others have oplines */
-    FUNCTION_IS_CLOSURE = 1 << 22,
-    FUNCTION_IS_FAKE_CLOSURE = 1 << 23, /* strlen(...) */
     FUNCTION_IS_GENERATOR = 1 << 24,
     TABLE_IS_PACKED = 1 << 2,
     TREE_CLOSURE = 66,     /* a kind of node, whose one child is a zend_function */

@@ -105,7 +105,8 @@ void built_ins_unwrap(void)
         const struct zend_value *value = &table->buckets[i].value;
         struct zend_function *function = value->pointer;
 
-        if ((uint8_t)value->type_info == ZEND_TYPE_POINTER && function->type == FUNCTION_BUILT_IN &&
+        if ((uint8_t)value->type_info == php.layout.pointer_type &&
+            function->type == FUNCTION_BUILT_IN &&
             FUNCTION(built_in_handler *, function, handler) == on_function)
             FUNCTION(built_in_handler *, function, handler) = find_wrapped(function)->handler;
     }

@@ -27,7 +27,7 @@ static struct call *open_call(struct session *session, const struct zend_frame *
 
     if (call)
         session->free_calls = call->next;
-    else if (session->calls_made < CALL_LIMIT)
+    else if (session->calls_made < session->call_limit)
         call = &session->memory->calls[session->calls_made++];
     else
         return NULL;
@@ -71,10 +71,10 @@ static uint64_t as_argument(const struct zend_value *value)
         return (uintptr_t)((const struct zend_object *)value->pointer)->class->name->text;
     case ZEND_TYPE_REFERENCE:
         return as_argument(&ZEND_MEMBER(struct zend_value, value->pointer, sizeof(uint64_t)));
-    case ZEND_TYPE_INDIRECT:
-        return as_argument(value->pointer);
     default:
-        return 0;
+        return value && (uint8_t)value->type_info == php.layout.indirect_type
+                   ? as_argument(value->pointer)
+                   : 0;
     }
 }
 
@@ -225,11 +225,11 @@ void calls_leave(struct session *session, struct call *call, const struct zend_v
 
 void calls_unwind(struct session *session, struct call *call, const struct zend_object *exception)
 {
-    const char *cause = "";
+    const char *cause = session->is_exiting ? "exit" : "";
 
     stop_timing(session, call, true);
     if (exception)
-        cause = php.is_exit(exception) ? "exit" : exception->class->name->text;
+        cause = is_exit(exception) ? "exit" : exception->class->name->text;
     fire(session, call, PHP_UNWIND, (uintptr_t)cause, 0);
     if (call->events != 0)
         fire_exit(session, call, NULL);
@@ -260,4 +260,11 @@ void calls_unwind_all(struct session *session, const struct zend_frame *top)
         calls_unwind(session, session->newest_call, NULL);
     }
     *running_fiber() = fiber;
+}
+
+void calls_exit_all(struct session *session, const struct zend_frame *top)
+{
+    session->is_exiting = true;
+    calls_unwind_all(session, top);
+    session->is_exiting = false;
 }

@@ -33,7 +33,7 @@ static void *entry_at(const struct zend_table *table, uint32_t index)
                                          ? (const struct zend_value *)table->buckets + index
                                          : &table->buckets[index].value;
 
-    return (uint8_t)value->type_info == ZEND_TYPE_POINTER ? value->pointer : NULL;
+    return (uint8_t)value->type_info == php.layout.pointer_type ? value->pointer : NULL;
 }
 
 static void scan_attributes(struct session *session, const void *owner, size_t offset)

@@ -36,9 +36,10 @@ static uint64_t mix_string(uint64_t hash, const struct zend_string *string)
 
 static bool is_closure(const struct zend_function *function)
 {
-    return (function->flags & (FUNCTION_IS_CLOSURE | FUNCTION_IS_FAKE_CLOSURE)) ==
-               FUNCTION_IS_CLOSURE &&
-           function->type != FUNCTION_BUILT_IN;
+    uint32_t closure = php.layout.closure_flag;
+    uint32_t fake = closure << 1;
+
+    return (function->flags & (closure | fake)) == closure && function->type != FUNCTION_BUILT_IN;
 }
 
 static uint64_t function_key(const struct zend_function *function)

@@ -2,12 +2,15 @@
  * PHP's function pointers, which tell of requests, compiling, exceptions and errors. The triggers,
  * which start a session, stay for good: removing one could race with the next sonde's join.
  */
+#include <stdarg.h>
+
 #include "languages/php/agent/state.h"
 
 enum {
     /* E_ERROR, E_PARSE, E_CORE_ERROR, E_COMPILE_ERROR, E_USER_ERROR and E_RECOVERABLE_ERROR */
     FATAL_ERRORS = 1 | 4 | 16 | 64 | 256 | 4096,
     WITHOUT_BAILOUT = 1 << 15,
+    MESSAGE_BYTES = 1024,
 };
 
 static struct hook post_startup, activate, deactivate, interrupt, compile_file, compile_string,
@@ -45,7 +48,7 @@ static void fire_everywhere(enum php_event event, uint64_t first, uint64_t secon
 
 static uint64_t request_argument(size_t offset)
 {
-    const char *text = ZEND_MEMBER(const char *, php.request, offset);
+    const char *text = REQUEST(const char *, offset);
 
     return (uintptr_t)(text ? text : "-"); /* as PHP's own probes have it */
 }
@@ -81,7 +84,7 @@ static int on_deactivate(void)
             session->announces_everything = false;
         }
     }
-    if (ZEND_MEMBER(bool, php.request, SAPI_STARTED))
+    if (REQUEST(bool, SAPI_STARTED))
         fire_request(PHP_REQUEST_SHUTDOWN);
     return call_previous(&deactivate);
 }
@@ -169,12 +172,15 @@ static struct zend_function *on_compile_string(void *source, void *name, void *p
     return compile(&compile_string, source, name, position);
 }
 
-static void on_throw(struct zend_object *exception)
+static void on_throw(void *thrown)
 {
+    const struct zend_object *exception =
+        thrown && php.layout.api < PHP_API_8_0 ? ((struct zend_value *)thrown)->pointer : thrown;
+
     if (exception)
         fire_everywhere(PHP_EXCEPTION_THROWN, (uintptr_t)exception->class->name->text, 0, 0);
     if (throw_hook.previous)
-        ((void (*)(struct zend_object *))throw_hook.previous)(exception);
+        ((void (*)(void *))throw_hook.previous)(thrown);
 }
 
 static void on_error(int type, const void *file, uint32_t line, const struct zend_string *message)
@@ -183,13 +189,30 @@ static void on_error(int type, const void *file, uint32_t line, const struct zen
     fire_everywhere(PHP_ERROR, (uintptr_t)message->text, file_name_argument(file), line);
 }
 
-/* An error that no handler of the script has taken. A fatal one leaves every frame by longjmp. */
-static void on_unhandled_error(int type, void *file, uint32_t line, void *message)
+/* PHP 7 has no observers of errors, and this hook is given what printf would be. */
+static void fire_unformatted_error(const char *file, uint32_t line, const char *format,
+                                   va_list arguments)
 {
+    char message[MESSAGE_BYTES];
+    va_list copy;
+
+    va_copy(copy, arguments);
+    php.format(message, sizeof(message), format, copy);
+    va_end(copy);
+    fire_everywhere(PHP_ERROR, (uintptr_t)message, text_argument(file), line);
+}
+
+/* An error that no handler of the script has taken. A fatal one leaves every frame by longjmp. */
+static void on_unhandled_error(int type, void *file, uint32_t line, void *message,
+                               va_list arguments)
+{
+    if (!php.observe_errors)
+        fire_unformatted_error(file, line, message, arguments);
     for_each_session(session)
         if ((type & FATAL_ERRORS) && !(type & WITHOUT_BAILOUT) && session_is_tracing(session))
             calls_unwind_all(session, EXECUTOR(struct zend_frame *, current_execute_data));
-    ((void (*)(int, void *, uint32_t, void *))error_callback.previous)(type, file, line, message);
+    ((void (*)(int, void *, uint32_t, void *, va_list))error_callback.previous)(type, file, line,
+                                                                                message, arguments);
 }
 
 void hooks_install(void)
@@ -201,7 +224,7 @@ void hooks_install(void)
     hook_install(&compile_string, php.compile_string, on_compile_string);
     hook_install(&throw_hook, php.throw_hook, on_throw);
     hook_install(&error_callback, php.error_callback, on_unhandled_error);
-    if (!observes_errors)
+    if (!observes_errors && php.observe_errors)
         php.observe_errors(on_error);
     observes_errors = true;
 }

@@ -68,7 +68,7 @@ static bool handles_exception(const struct zend_function *function, uint32_t at,
     for (int i = 0; i < FUNCTION(int, function, last_try_catch) && tries[i].start <= at; i++) {
         if (exception && at < tries[i].catch_start)
             return true;
-        if (at < tries[i].finally_start && !(exception && php.is_exit(exception)))
+        if (at < tries[i].finally_start && !(exception && is_exit(exception)))
             return true;
     }
     return false;
@@ -145,6 +145,10 @@ static void follow_opline(struct session *session, const struct zend_frame *fram
         call = calls_enter(session, frame);
     if (opline->opcode == OPCODE_CATCH && (session->events & PHP_EVENT_BIT(PHP_EXCEPTION_CAUGHT)))
         follow_catch(session, frame, opline);
+    if (opline->opcode == OPCODE_EXIT && !php.is_exit) {
+        calls_exit_all(session, frame);
+        return;
+    }
     if (!call)
         return;
     switch (opline->opcode) {
@@ -265,6 +269,16 @@ void oplines_patch_catches(struct zend_function *function)
         return;
     for (uint32_t i = 0; i < FUNCTION(uint32_t, function, last); i++)
         if (oplines[i].opcode == OPCODE_CATCH)
+            patch(&oplines[i]);
+}
+
+/* In PHP 7 nothing else tells that `exit` has ended every call. */
+void oplines_patch_exits(struct zend_function *function)
+{
+    struct zend_opline *oplines = oplines_of(function);
+
+    for (uint32_t i = 0; i < FUNCTION(uint32_t, function, last); i++)
+        if (oplines[i].opcode == OPCODE_EXIT)
             patch(&oplines[i]);
 }
 

@@ -19,18 +19,23 @@ static bool is_wanted(struct session *session, const struct zend_function *funct
 void scan_function(struct session *session, struct zend_function *function)
 {
     if (function->type == FUNCTION_BUILT_IN) {
-        if (function->name && functions_consider(session, function))
+        if (function->name && functions_consider(session, function)) {
+            threads_lock();
             built_ins_wrap(session, function);
+            threads_unlock();
+        }
         return;
     }
     if (is_wanted(session, function))
         oplines_patch_calls(function);
     if (session->events & PHP_EVENT_BIT(PHP_EXCEPTION_CAUGHT))
         oplines_patch_catches(function);
+    if (!php.is_exit)
+        oplines_patch_exits(function);
     if (php.layout.class_attributes)
         expressions_scan_function(session, function);
 
-    /* PHP 8.0 keeps closures in the table of functions instead. */
+    /* Before 8.1, PHP keeps closures in the table of functions instead. */
     if (php.layout.dynamic_func_defs)
         for (uint32_t i = 0; i < FUNCTION(uint32_t, function, num_dynamic_func_defs); i++)
             scan_function(session,
@@ -45,7 +50,7 @@ static void *previous_entry(const struct zend_table *table, uint32_t *position, 
 
         if ((uint8_t)value->type_info != ZEND_TYPE_UNDEFINED)
             --*left;
-        if ((uint8_t)value->type_info == ZEND_TYPE_POINTER)
+        if ((uint8_t)value->type_info == php.layout.pointer_type)
             return value->pointer;
     }
     return NULL;
@@ -75,12 +80,18 @@ static void scan_property_hooks(struct session *session, const struct zend_table
     }
 }
 
+static bool may_matter(const struct session *session, const struct zend_class *class)
+{
+    return (session->events & PHP_OPLINE_EVENTS) || !php.is_exit ||
+           functions_may_match_in(session, class);
+}
+
 static void scan_classes(struct session *session, uint32_t newest)
 {
     uint32_t position = CLASS_TABLE->used;
 
     for (struct zend_class *class; (class = previous_entry(CLASS_TABLE, &position, &newest));) {
-        if (!(session->events & PHP_OPLINE_EVENTS) && !functions_may_match_in(session, class))
+        if (!may_matter(session, class))
             continue;
         scan_functions(session, &class->functions, UINT32_MAX, class);
         if (php.layout.hooks)

@@ -11,7 +11,7 @@ enum {
 
 /* The only variable that outlasts start_afresh. */
 AGENT_EXPORT struct php_engine php __attribute__((section(".data")));
-struct session sessions[PHP_SESSION_LIMIT];
+struct session sessions[PHP_THREAD_LIMIT + 1][PHP_SESSION_LIMIT];
 unsigned session_slots_used;
 volatile unsigned session_loop_depth;
 
@@ -86,25 +86,35 @@ static void end_session(struct session *session)
     __atomic_store_n(&session->state, SESSION_ENDED, __ATOMIC_RELEASE);
 }
 
+/* A sonde that has only joined installs what it needs when it starts, as another thread may have.
+ */
+static bool needs_hooks(void)
+{
+    for_each_session(session)
+        if (session->state == SESSION_ACTIVE || (php.thread_block && is_under_way(session)))
+            return true;
+    return false;
+}
+
 bool sessions_reap(void)
 {
     bool has_any = false;
-    bool has_active = false;
 
     for_each_session(session) {
         if (is_under_way(session) && channel_has_ended(session->channel))
             end_session(session);
         has_any |= is_under_way(session);
-        has_active |= session->state == SESSION_ACTIVE;
     }
-
-    /* A sonde that has only joined installs what it needs when it starts. */
-    if (has_hooks_to_review && !has_active) {
+    if (!has_hooks_to_review || needs_hooks())
+        return has_any;
+    threads_lock();
+    if (!needs_hooks()) {
         has_hooks_to_review = false;
         hooks_remove();
         built_ins_unwrap();
         oplines_watch_exceptions(false);
     }
+    threads_unlock();
     return has_any;
 }
 
@@ -138,16 +148,19 @@ static void follow_channel(struct session *session)
     uint32_t generation = __atomic_load_n(&channel->generation, __ATOMIC_ACQUIRE);
     uint32_t pattern_count = channel->pattern_count;
 
+    if (channel->may_patch)
+        oplines_watch_exceptions(true); /* each time, as a new thread may have taken over the row */
     if (session->generation == generation)
         return;
     session->generation = generation;
     session->events = channel->events;
     session->pattern_count = pattern_count < PHP_PATTERN_LIMIT ? pattern_count : PHP_PATTERN_LIMIT;
+    threads_lock();
     hooks_install();
+    threads_unlock();
     if (session->pattern_count == 0 && !(session->events & PHP_OPLINE_EVENTS))
         return;
     functions_forget(session);
-    oplines_watch_exceptions(true);
     scan_everything(session);
 }
 
@@ -164,6 +177,27 @@ void sessions_update(void)
     }
 }
 
+static unsigned row_count(void)
+{
+    return php.thread_block ? PHP_THREAD_LIMIT + 1 : 1;
+}
+
+/* Whether every thread is done with the session in a slot. */
+static bool end_everywhere(unsigned slot)
+{
+    bool has_ended = true;
+
+    for (unsigned row = 0; row < row_count(); row++) {
+        struct session *session = &sessions[row][slot];
+
+        if (is_under_way(session) && session_loop_depth == 0 &&
+            (channel_has_ended(session->channel) || hooks_are_lost()))
+            end_session(session);
+        has_ended &= session->state == SESSION_ENDED;
+    }
+    return has_ended;
+}
+
 bool php_agent_release(struct php_session_mappings *out);
 
 /*
@@ -172,26 +206,37 @@ bool php_agent_release(struct php_session_mappings *out);
  */
 AGENT_EXPORT bool php_agent_release(struct php_session_mappings *out)
 {
-    for (struct session *session = sessions; session < sessions + session_slots_used; session++) {
-        if (is_under_way(session) && session_loop_depth == 0 &&
-            (channel_has_ended(session->channel) || hooks_are_lost()))
-            end_session(session);
-        if (session->state != SESSION_ENDED)
+    for (unsigned slot = 0; slot < session_slots_used; slot++) {
+        const struct session *first = &sessions[0][slot];
+
+        if (!end_everywhere(slot))
             continue;
-        *out = (struct php_session_mappings){(uintptr_t)session->channel, session->channel_bytes,
-                                             (uintptr_t)session->mapped_memory};
-        session->state = SESSION_FREE;
+        *out = (struct php_session_mappings){(uintptr_t)first->channel, first->channel_bytes,
+                                             (uintptr_t)first->mapped_memory,
+                                             php_session_bytes(php.thread_block)};
+        for (unsigned row = 0; row < row_count(); row++)
+            sessions[row][slot].state = SESSION_FREE;
         return true;
     }
     return false;
 }
 
-static struct session *find_free_session(void)
+/* Gives each thread a copy of the session, with its part of the memory. */
+static void share_out(unsigned slot, struct session session)
 {
-    for (struct session *session = sessions; session < sessions + PHP_SESSION_LIMIT; session++)
-        if (session->state == SESSION_FREE)
-            return session;
-    return NULL;
+    char *memory = (char *)session.mapped_memory;
+
+    session.call_limit = CALL_LIMIT;
+    if (php.thread_block)
+        session.call_limit =
+            (PHP_THREAD_BYTES - offsetof(struct session_memory, calls)) / sizeof(struct call);
+    for (size_t row = 0; row < row_count(); row++) {
+        session.mapped_memory =
+            memory && row < PHP_THREAD_LIMIT ? (void *)(memory + row * PHP_THREAD_BYTES) : NULL;
+        sessions[row][slot] = session;
+    }
+    if (slot >= session_slots_used)
+        session_slots_used = slot + 1;
 }
 
 /* Apache unloads PHP and loads it again, and all that we knew of the old one is void. */
@@ -213,21 +258,22 @@ AGENT_EXPORT enum php_join_result php_agent_join(struct php_channel *channel, bo
 {
     if (hooks_are_lost())
         start_afresh();
-    for_each_session(joined)
-        if (is_under_way(joined) && joined->channel == channel)
-            return PHP_HAD_JOINED;
 
-    struct session *session = find_free_session();
+    unsigned slot = PHP_SESSION_LIMIT;
     bool has_started = php.has_started();
 
-    if (!session)
+    for (unsigned i = PHP_SESSION_LIMIT; i-- > 0;) {
+        if (is_under_way(&sessions[0][i]) && sessions[0][i].channel == channel)
+            return PHP_HAD_JOINED;
+        if (sessions[0][i].state == SESSION_FREE)
+            slot = i;
+    }
+    if (slot == PHP_SESSION_LIMIT)
         return PHP_HAS_TOO_MANY_TRACERS;
     if (has_started && channel->may_patch && !oplines_arm())
         return PHP_HANDLER_TABLE_IS_WRONG;
-    *session =
-        (struct session){SESSION_JOINED, channel, is_muted, !has_started, channel_bytes, memory};
-    if (session >= sessions + session_slots_used)
-        session_slots_used = session - sessions + 1;
+    share_out(slot, (struct session){SESSION_JOINED, channel, is_muted, !has_started, channel_bytes,
+                                     memory});
     must_arm_after_startup |= !has_started && channel->may_patch;
     if (has_started)
         hooks_install_triggers();

@@ -2,6 +2,7 @@
  * The parts of the PHP agent, and what they share.
  *
  *     sessions.c   which sondes are tracing this process
+ *     threads.c    which of its threads is running
  *     hooks.c      PHP's function pointers: requests, compiling, exceptions and errors
  *     scan.c       finds the functions that PHP has loaded
  *     expressions.c  and the closures in their constant expressions
@@ -10,8 +11,8 @@
  *     built_ins.c  wraps the handlers of functions that are written in C
  *     calls.c      pairs entries with exits, and fires and times them
  *
- * A PHP that is not thread-safe runs all of this on one thread. Only php_agent_join and
- * php_agent_release may interrupt it, at any instruction.
+ * Each thread has sessions of its own, and what threads share changes under one lock. Only
+ * php_agent_join and php_agent_release may interrupt a thread, at any instruction.
  */
 #pragma once
 
@@ -51,6 +52,7 @@ struct session_memory {
 };
 
 _Static_assert(sizeof(struct session_memory) <= PHP_SESSION_BYTES, "sonde maps too little");
+_Static_assert(offsetof(struct session_memory, calls) < PHP_THREAD_BYTES / 3 * 2, "as above");
 
 enum session_state {
     SESSION_FREE,
@@ -73,23 +75,48 @@ struct session {
     uint32_t pattern_count;
     uint32_t shard_index;
     bool announces_everything; /* in its first request */
+    bool is_exiting;
     bool has_news;
     bool has_timed_out;
     uint32_t answer_rounds_at_timeout;
     size_t known_function_count;
     size_t calls_made;
+    size_t call_limit; /* a thread has only the start of a struct session_memory */
     struct call *newest_call;
     struct call *free_calls;
 };
 
 extern struct php_engine php;
-extern struct session sessions[PHP_SESSION_LIMIT];
+
+/* A row for each thread. The last is for all those that find no other, and has no memory. */
+extern struct session sessions[PHP_THREAD_LIMIT + 1][PHP_SESSION_LIMIT];
 extern unsigned session_slots_used;
 
-#define EXECUTOR(type, member) ZEND_MEMBER(type, php.executor, php.layout.member)
+unsigned threads_row(void); /* of the running thread, in a thread-safe PHP */
+
+/* Never for php_agent_join or php_agent_release, since the holder may be stopped. */
+void threads_lock(void);
+void threads_unlock(void);
+
+/* The running thread's globals, given one of php.globals. */
+static inline char *globals_at(uint64_t place)
+{
+    return php.thread_block ? php.thread_block() + *(size_t *)place : (char *)place;
+}
+
+#define COMPILER(type, offset) ZEND_MEMBER(type, globals_at(php.globals.compiler), offset)
+#define REQUEST(type, offset) ZEND_MEMBER(type, globals_at(php.globals.sapi), offset)
+#define EXECUTOR(type, member) \
+    ZEND_MEMBER(type, globals_at(php.globals.executor), php.layout.member)
 #define FUNCTION(type, function, member) ZEND_MEMBER(type, function, php.layout.member)
-#define FUNCTION_TABLE ZEND_MEMBER(struct zend_table *, php.compiler, ZEND_COMPILER_FUNCTION_TABLE)
-#define CLASS_TABLE ZEND_MEMBER(struct zend_table *, php.compiler, ZEND_COMPILER_CLASS_TABLE)
+#define FUNCTION_TABLE COMPILER(struct zend_table *, ZEND_COMPILER_FUNCTION_TABLE)
+#define CLASS_TABLE COMPILER(struct zend_table *, ZEND_COMPILER_CLASS_TABLE)
+
+/* PHP 7 leaves by longjmp instead. */
+static inline bool is_exit(const struct zend_object *exception)
+{
+    return php.is_exit && php.is_exit(exception);
+}
 
 static inline bool channel_has_ended(const struct php_channel *channel)
 {
@@ -102,22 +129,30 @@ extern volatile unsigned session_loop_depth;
 
 static inline struct session *sessions_begin_loop(void)
 {
+    if (php.thread_block) {
+        __atomic_fetch_add(&session_loop_depth, 1, __ATOMIC_SEQ_CST);
+        return sessions[threads_row()];
+    }
     session_loop_depth++;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    return sessions;
+    return sessions[0];
 }
 
 static inline void sessions_end_loop(struct session **unused)
 {
     (void)unused;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    session_loop_depth--;
+    if (php.thread_block)
+        __atomic_fetch_sub(&session_loop_depth, 1, __ATOMIC_SEQ_CST);
+    else
+        session_loop_depth--;
 }
 
 #define for_each_session(item)                                                                     \
     for (struct session * (item)                                                                   \
-                              __attribute__((cleanup(sessions_end_loop))) = sessions_begin_loop(); \
-         (item) < sessions + session_slots_used; (item)++)
+                              __attribute__((cleanup(sessions_end_loop))) = sessions_begin_loop(), \
+                              *item##_row = (item);                                                \
+         (item) < item##_row + session_slots_used; (item)++)
 
 static inline bool session_is_tracing(const struct session *session)
 {
@@ -183,6 +218,7 @@ void functions_forget(struct session *session);
 bool oplines_arm(void); /* false if php.user_handlers is not that table */
 void oplines_patch_calls(struct zend_function *function);
 void oplines_patch_catches(struct zend_function *function);
+void oplines_patch_exits(struct zend_function *function);
 void oplines_watch_exceptions(bool is_watching);
 struct zend_opline *oplines_first_opline(const struct zend_function *function);
 
@@ -201,3 +237,4 @@ void calls_ignore(struct session *session, const struct zend_frame *frame);
 
 /* For when PHP will return to no open call. `top` leads to the frames that are still there. */
 void calls_unwind_all(struct session *session, const struct zend_frame *top);
+void calls_exit_all(struct session *session, const struct zend_frame *top); /* for PHP 7's `exit` */

@@ -73,12 +73,14 @@ static bool publish(struct php_frames *frames, struct process *process, struct e
         return true; /* it has exited */
 
     struct php_view view = {
-        .executor_globals = runtime.executor_globals,
-        .sapi_globals = runtime.sapi_globals,
+        .places = runtime.places,
+        .dispatch = php_runtime_dispatch(&runtime),
         .on_malloc = {find_function(&runtime, "__zend_malloc"),
                       find_function(&runtime, "__zend_realloc")},
         .opline_register = register_location(&frames->names, php_vm_opline_register())->value,
-        .is_apache = php_runtime_export(&runtime, "php_module") != 0,
+        .frame_register = register_location(&frames->names, php_vm_frame_register())->value,
+        .is_apache = php_runtime_export(&runtime, "php_module") ||
+                     php_runtime_export(&runtime, "php7_module"),
         .layout = *runtime.layout,
     };
     int fd = frames->maps.descriptor(frames->maps.context, "php_processes", error);

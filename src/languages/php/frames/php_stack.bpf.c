@@ -9,6 +9,7 @@
 struct progress {
     struct process_image image;
     struct php_code_range interpreter[2];
+    __u64 executor;
     __u64 has_begun;
     __u64 next_frame;
     __u64 has_seen_oplines;
@@ -106,7 +107,7 @@ static __always_inline bool is_opline_of(const struct reading *reading,
 
 /* The innermost frame's saved opline is stale while the VM itself runs. */
 static __always_inline __u32 find_line(const struct reading *reading, const struct php_view *view,
-                                       __u64 registers)
+                                       __u64 executor, __u64 registers)
 {
     const struct php_layout *layout = &view->layout;
     __u64 opline = registers ? kernel_word(registers + view->opline_register) : 0;
@@ -114,7 +115,7 @@ static __always_inline __u32 find_line(const struct reading *reading, const stru
     if (!is_opline_of(reading, layout, opline))
         opline = (__u64)reading->frame.opline;
     if (!is_opline_of(reading, layout, opline))
-        opline = php_word(view->executor_globals + layout->opline_before_exception);
+        opline = php_word(executor + layout->opline_before_exception);
     if (!is_opline_of(reading, layout, opline))
         return function_half_word(reading, layout->line_start);
     return (__u32)php_word(opline + offsetof(struct zend_opline, line));
@@ -159,7 +160,8 @@ ROUTINE php_stack_push(struct workspace *space)
     if (!is_whole)
         return false;
 
-    __u32 line = find_line(reading, view, progress->has_seen_oplines ? 0 : walk->registers);
+    __u32 line = find_line(reading, view, progress->executor,
+                           progress->has_seen_oplines ? 0 : walk->registers);
     __u16 kind = progress->next_frame ? PHP_FRAME_INCLUDE : PHP_FRAME_MAIN;
 
     progress->has_seen_oplines = true;
@@ -185,13 +187,37 @@ static __always_inline void begin(const struct stack_walk *walk, struct progress
     __u64 thread = bpf_get_current_pid_tgid();
 
     progress->has_begun = true;
-    if (!view || (__u32)thread != thread >> 32)
+    if (!view || (!view->places.thread_table && (__u32)thread != thread >> 32))
         return; /* a library's own thread runs no PHP */
     if (walk->is_small_block && is_in(walk, view->on_malloc))
         return;
     progress->interpreter[0] = view->interpreter[0];
     progress->interpreter[1] = view->interpreter[1];
-    progress->next_frame = php_word(view->executor_globals + view->layout.current_execute_data);
+    progress->executor = php_current_globals(view, view->places.globals.executor);
+    progress->next_frame = php_word(progress->executor + view->layout.current_execute_data);
+}
+
+/* PCRE generates code too, but that has another use for the register. */
+static __always_inline bool holds_running_frame(const struct stack_walk *walk,
+                                                const struct php_view *view, __u64 running)
+{
+    __u64 held = kernel_word(walk->registers + view->frame_register);
+
+    return held == running || held == php_word(running + offsetof(struct zend_frame, previous)) ||
+           php_word(held + offsetof(struct zend_frame, previous)) == running;
+}
+
+/* The JIT's code makes no machine frame: it runs in that of execute_ex, and so it counts as that.
+ */
+static __always_inline bool leave_compiled_code(struct stack_walk *walk, struct progress *progress)
+{
+    const struct php_view *view = bpf_map_lookup_elem(&php_processes, &progress->image);
+
+    if (!view || !view->dispatch ||
+        (walk->level == 0 && !holds_running_frame(walk, view, progress->next_frame)))
+        return false;
+    walk->pc = view->dispatch + 1;
+    return true;
 }
 
 ROUTINE php_stack_step(struct workspace *space)
@@ -209,6 +235,8 @@ ROUTINE php_stack_step(struct workspace *space)
         walk->php.is_absent = true;
         return STACK_STEP_PASS;
     }
+    if (!walk->is_over && !walk->is_in_file && leave_compiled_code(walk, progress))
+        return STACK_STEP_UNWOUND;
     if (!walk->is_over &&
         (progress->levels_done > walk->level || !is_in(walk, progress->interpreter)))
         return STACK_STEP_PASS;

@@ -71,14 +71,19 @@ ROUTINE php_uri_address(void)
 
     const struct php_view *view = bpf_map_lookup_elem(&php_processes, &image);
 
-    if (!view || !((__u8)php_word(view->sapi_globals + SAPI_STARTED) ||
-                   (__u8)php_word(view->executor_globals + view->layout.active)))
+    if (!view)
         return 0;
 
-    __u64 context = php_word(view->sapi_globals + SAPI_SERVER_CONTEXT);
+    __u64 sapi = php_current_globals(view, view->places.globals.sapi);
+    __u64 executor = php_current_globals(view, view->places.globals.executor);
+
+    if (!(__u8)php_word(sapi + SAPI_STARTED) && !(__u8)php_word(executor + view->layout.active))
+        return 0;
+
+    __u64 context = php_word(sapi + SAPI_SERVER_CONTEXT);
     __u64 uri = view->is_apache ? find_apache_uri(context) : find_fastcgi_uri(context);
 
-    return uri ? uri : php_word(view->sapi_globals + SAPI_REQUEST_URI);
+    return uri ? uri : php_word(sapi + SAPI_REQUEST_URI);
 }
 
 static long cut_step(__u64 index, struct uri_buffer **buffer)

@@ -11,25 +11,24 @@
 #include "languages/php/abi/protocol.h"
 #include "languages/php/provider/pool.h"
 
-uint64_t php_mappings_add(struct stopped *stopped)
+uint64_t php_mappings_add(struct stopped *stopped, size_t size)
 {
     struct error ignored;
     uint64_t address;
 
-    if (!REMOTE_SYSTEM_CALL(stopped, mmap, &address, &ignored, 0, PHP_SESSION_BYTES,
-                            PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
-                            (uint64_t)-1, 0))
+    if (!REMOTE_SYSTEM_CALL(stopped, mmap, &address, &ignored, 0, size, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, (uint64_t)-1, 0))
         return 0;
-    room_unlock(stopped, address, PHP_SESSION_BYTES);
+    room_unlock(stopped, address, size);
     return address;
 }
 
-void php_mappings_remove(struct stopped *stopped, uint64_t memory)
+void php_mappings_remove(struct stopped *stopped, uint64_t memory, size_t size)
 {
     struct error ignored;
 
     if (memory)
-        mapping_remove(stopped, memory, PHP_SESSION_BYTES, &ignored);
+        mapping_remove(stopped, memory, size, &ignored);
 }
 
 void php_mappings_release(struct stopped *stopped, const struct agent *agent, uint64_t agent_base,
@@ -45,7 +44,7 @@ void php_mappings_release(struct stopped *stopped, const struct agent *agent, ui
         if (!remote_call(stopped, function, REMOTE_ARGUMENTS(scratch), &has_one, &ignored) ||
             !(uint8_t)has_one || !stopped_read(stopped, scratch, &left, sizeof(left), &ignored))
             return;
-        php_mappings_remove(stopped, left.memory);
+        php_mappings_remove(stopped, left.memory, left.memory_bytes);
         if (left.channel != kept_channel)
             mapping_remove(stopped, left.channel, left.channel_bytes, &ignored);
     }

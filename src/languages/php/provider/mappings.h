@@ -4,10 +4,10 @@
 #include "inject/agent.h"
 #include "languages/php/zend/runtime.h"
 
-/* Maps PHP_SESSION_BYTES, and gives their address; or 0, and the agent counts what it misses. */
-uint64_t php_mappings_add(struct stopped *stopped);
+/* Gives the address; or 0, and the agent counts what it misses. */
+uint64_t php_mappings_add(struct stopped *stopped, size_t size);
 
-void php_mappings_remove(struct stopped *stopped, uint64_t memory); /* accepts 0 */
+void php_mappings_remove(struct stopped *stopped, uint64_t memory, size_t size); /* accepts 0 */
 
 /* Unmaps what the sessions that are over have left, but for the channel at `kept_channel`. */
 void php_mappings_release(struct stopped *stopped, const struct agent *agent, uint64_t agent_base,

@@ -9,7 +9,6 @@
 enum {
     NAMES_SHOWN = 5,
     INLINING_PASS = 1 << 15, /* in opcache.optimization_level */
-    API_OF_8_4 = 20240924,
 };
 
 /* What zend_try_compile_special_func replaces, and from which API on. */
@@ -51,8 +50,8 @@ static const struct {
     {"strlen"},
     {"strval"},
     {"assert"},
-    {"clone", API_OF_8_4},
-    {"sprintf", API_OF_8_4},
+    {"clone", PHP_API_8_4},
+    {"sprintf", PHP_API_8_4},
 };
 
 /* Memory that is shared and has no file of its own: opcache's, or php-fpm's scoreboard. */

@@ -155,16 +155,25 @@ static bool describe_engine(const struct php_runtime *runtime, struct php_engine
 {
     const char *missing = NULL;
 
-    *engine = (struct php_engine){.layout = *runtime->layout};
-#define FIND_IMPORT(member, name, ...)                                            \
-    engine->member = (__typeof__(__VA_ARGS__))php_runtime_export(runtime, #name); \
-    missing = engine->member ? missing : #name;
+    *engine = (struct php_engine){.user_handlers = (void *)runtime->user_handlers,
+                                  .globals = runtime->places.globals,
+                                  .layout = *runtime->layout};
+#define FIND_IMPORT(member, name, ...) \
+    engine->member = (__typeof__(__VA_ARGS__))php_runtime_export(runtime, #name);
+#define CHECK_IMPORT(member, name, ...) missing = engine->member ? missing : #name;
     PHP_IMPORTS(FIND_IMPORT)
-#undef FIND_IMPORT
-    engine->user_handlers = (void *)php_runtime_user_handlers(runtime);
-    missing = engine->user_handlers ? missing : "zend_user_opcode_handlers";
-    return !missing || error_set(error, "can't find %s in the PHP %s of process %d", missing,
-                                 runtime->version, runtime->process->pid);
+    PHP_OPTIONAL_IMPORTS(FIND_IMPORT)
+    if (!engine->is_instance)
+        engine->is_instance = engine->is_instance_before_8;
+    PHP_IMPORTS(CHECK_IMPORT)
+    CHECK_IMPORT(is_instance, instanceof_function_slow)
+    CHECK_IMPORT(user_handlers, zend_user_opcode_handlers)
+    if (runtime->layout->api >= PHP_API_8_0) {
+        CHECK_IMPORT(observe_errors, zend_observer_error_register)
+        CHECK_IMPORT(is_exit, zend_is_unwind_exit)
+    }
+    return !missing || error_set(error, "can't find %s in the PHP of process %d", missing,
+                                 runtime->process->pid);
 }
 
 static bool check_join_result(uint32_t result, pid_t pid, struct error *error)
@@ -216,14 +225,15 @@ static bool join_stopped(struct joining *joining, struct stopped *stopped, bool 
     if (address == 0 && !shared_map(joining->channel, stopped, &address, error))
         return false;
 
-    uint64_t memory = is_traced ? php_mappings_add(stopped) : 0;
+    size_t memory_bytes = php_session_bytes(engine.thread_block != NULL);
+    uint64_t memory = is_traced ? php_mappings_add(stopped, memory_bytes) : 0;
 
     if (!remote_call(stopped, base + agent_symbol(agent, "php_agent_join"),
                      REMOTE_ARGUMENTS(address, !is_traced, joining->channel->size, memory), &result,
                      error))
         return false;
     if ((uint32_t)result != PHP_JOINED && (uint32_t)result != PHP_JOINED_BEFORE_STARTUP)
-        php_mappings_remove(stopped, memory);
+        php_mappings_remove(stopped, memory, memory_bytes);
     if ((uint32_t)result == PHP_HAD_JOINED)
         return true;
     joining->has_changed_member = true;
@@ -281,9 +291,23 @@ bool php_pool_join(const struct php_runtime *target, const struct agent *agent,
     return ok;
 }
 
-static bool interrupt_member(struct process *process, struct error *error)
+static bool interrupt_threads(const struct php_runtime *runtime, struct stopped *stopped,
+                              struct error *error)
 {
     const uint8_t is_due = true;
+    struct php_threads threads = php_runtime_threads(runtime);
+    bool ok = true;
+
+    vector_for_each(thread, &threads)
+        if (ok && php_tables_thread_is_busy(runtime, thread))
+            ok = stopped_write(stopped, thread->executor + runtime->layout->vm_interrupt, &is_due,
+                               sizeof(is_due), error);
+    vector_close(&threads);
+    return ok;
+}
+
+static bool interrupt_member(struct process *process, struct error *error)
+{
     struct php_runtime runtime;
     struct stopped stopped;
 
@@ -291,9 +315,7 @@ static bool interrupt_member(struct process *process, struct error *error)
         return true;
 
     bool ok = stopped_open(&stopped, process, error) &&
-              (!runtime.module->is_mapped ||
-               stopped_write(&stopped, runtime.executor_globals + runtime.layout->vm_interrupt,
-                             &is_due, sizeof(is_due), error));
+              (!runtime.module->is_mapped || interrupt_threads(&runtime, &stopped, error));
 
     stopped_close(&stopped);
     return ok || has_gone(process, error);

@@ -8,7 +8,7 @@
 enum {
     BUCKET_LIMIT = 1 << 20,
     NAME_BYTES = 256,
-    ZEND_TYPE_ALIAS = ZEND_TYPE_POINTER + 1, /* of a class */
+    THREADS_LISTED = 5,
 };
 
 struct buckets {
@@ -16,7 +16,7 @@ struct buckets {
 };
 
 struct listing {
-    const struct process *process;
+    const struct php_runtime *runtime;
     bool with_built_ins;
     void (*visit)(void *context, const struct php_listed_function *);
     void *context;
@@ -35,9 +35,16 @@ static bool read_string(const struct process *process, const void *string, char 
            process_read_string(process, (uintptr_t)string + sizeof(struct zend_string), out, size);
 }
 
-/* The entries of a table of pointers. */
-static struct buckets read_table(const struct process *process, uint64_t address)
+/* Of an entry that class_alias has made. */
+static unsigned alias_type(const struct php_runtime *runtime)
 {
+    return runtime->layout->pointer_type + 1;
+}
+
+/* The entries of a table of pointers. */
+static struct buckets read_table(const struct php_runtime *runtime, uint64_t address)
+{
+    const struct process *process = runtime->process;
     struct buckets buckets = {0};
     struct zend_table table;
 
@@ -49,8 +56,8 @@ static struct buckets read_table(const struct process *process, uint64_t address
                                         table.used * sizeof(*buckets.items)))
         return buckets;
     for (size_t i = 0; i < table.used; i++)
-        if ((uint8_t)buckets.items[i].value.type_info == ZEND_TYPE_POINTER ||
-            (uint8_t)buckets.items[i].value.type_info == ZEND_TYPE_ALIAS)
+        if ((uint8_t)buckets.items[i].value.type_info == runtime->layout->pointer_type ||
+            (uint8_t)buckets.items[i].value.type_info == alias_type(runtime))
             buckets.items[buckets.count++] = buckets.items[i];
     return buckets;
 }
@@ -58,8 +65,8 @@ static struct buckets read_table(const struct process *process, uint64_t address
 /* `class` is the name under which PHP has found the table, which class_alias may have given. */
 static void visit_functions(const struct listing *listing, uint64_t table, const char *class)
 {
-    const struct process *process = listing->process;
-    struct buckets buckets = read_table(process, table);
+    const struct process *process = listing->runtime->process;
+    struct buckets buckets = read_table(listing->runtime, table);
     const void *scope = NULL;
     char declarer[NAME_BYTES] = "";
 
@@ -68,7 +75,7 @@ static void visit_functions(const struct listing *listing, uint64_t table, const
         char name[NAME_BYTES];
 
         if (!process_read(process, (uintptr_t)bucket->value.pointer, &function, sizeof(function)) ||
-            (function.flags & FUNCTION_IS_CLOSURE) || !function.scope != !*class)
+            (function.flags & listing->runtime->layout->closure_flag) || !function.scope != !*class)
             continue;
         if (function.scope != scope &&
             !read_string(process,
@@ -90,15 +97,12 @@ static void visit_functions(const struct listing *listing, uint64_t table, const
     vector_close(&buckets);
 }
 
-void php_tables_visit_functions(const struct php_runtime *runtime, bool with_built_ins,
-                                void (*visit)(void *context, const struct php_listed_function *),
-                                void *context)
+static void visit_thread(struct listing listing, uint64_t globals)
 {
+    const struct php_runtime *runtime = listing.runtime;
     const struct process *process = runtime->process;
-    const struct listing listing = {process, with_built_ins, visit, context};
-    uint64_t globals = runtime->compiler_globals;
     struct buckets classes =
-        read_table(process, read_pointer(process, globals + ZEND_COMPILER_CLASS_TABLE));
+        read_table(runtime, read_pointer(process, globals + ZEND_COMPILER_CLASS_TABLE));
 
     visit_functions(&listing, read_pointer(process, globals + ZEND_COMPILER_FUNCTION_TABLE), "");
     vector_for_each(bucket, &classes) {
@@ -107,15 +111,29 @@ void php_tables_visit_functions(const struct php_runtime *runtime, bool with_bui
         char name[NAME_BYTES];
 
         if (process_read(process, address, &class, sizeof(class)) &&
-            (with_built_ins || class.type != FUNCTION_BUILT_IN) &&
+            (listing.with_built_ins || class.type != FUNCTION_BUILT_IN) &&
             !(class.flags & CLASS_IS_TRAIT) &&
             read_string(process,
-                        (uint8_t)bucket->value.type_info == ZEND_TYPE_ALIAS ? bucket->key
-                                                                            : class.name,
+                        (uint8_t)bucket->value.type_info == alias_type(runtime) ? bucket->key
+                                                                                : class.name,
                         name, sizeof(name)))
             visit_functions(&listing, address + offsetof(struct zend_class, functions), name);
     }
     vector_close(&classes);
+}
+
+void php_tables_visit_functions(const struct php_runtime *runtime, bool with_built_ins,
+                                void (*visit)(void *context, const struct php_listed_function *),
+                                void *context)
+{
+    struct php_threads threads = php_runtime_threads(runtime);
+    unsigned listed = 0;
+
+    vector_for_each(thread, &threads)
+        if (listed == 0 || (listed < THREADS_LISTED && php_tables_thread_is_busy(runtime, thread)))
+            visit_thread((struct listing){runtime, listed++ == 0 && with_built_ins, visit, context},
+                         thread->compiler);
+    vector_close(&threads);
 }
 
 bool php_tables_read_setting(const struct php_runtime *runtime, const char *name, char *value,
@@ -123,7 +141,7 @@ bool php_tables_read_setting(const struct php_runtime *runtime, const char *name
 {
     const struct process *process = runtime->process;
     struct buckets settings =
-        read_table(process, read_pointer(process, runtime->executor_globals +
+        read_table(runtime, read_pointer(process, php_runtime_globals(runtime).executor +
                                                       runtime->layout->ini_directives));
     bool found = false;
 
@@ -152,11 +170,22 @@ bool php_tables_setting_is_on(const struct php_runtime *runtime, const char *nam
             strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0);
 }
 
-bool php_tables_request_is_running(const struct php_runtime *runtime)
+bool php_tables_thread_is_busy(const struct php_runtime *runtime, const struct php_globals *thread)
 {
     uint8_t is_active = 0;
 
-    process_read(runtime->process, runtime->executor_globals + runtime->layout->active, &is_active,
+    process_read(runtime->process, thread->executor + runtime->layout->active, &is_active,
                  sizeof(is_active));
     return is_active;
+}
+
+bool php_tables_request_is_running(const struct php_runtime *runtime)
+{
+    struct php_threads threads = php_runtime_threads(runtime);
+    bool is_running = false;
+
+    vector_for_each(thread, &threads)
+        is_running = is_running || php_tables_thread_is_busy(runtime, thread);
+    vector_close(&threads);
+    return is_running;
 }

@@ -24,4 +24,5 @@ bool php_tables_read_setting(const struct php_runtime *runtime, const char *name
                              size_t size);
 
 bool php_tables_setting_is_on(const struct php_runtime *runtime, const char *name);
-bool php_tables_request_is_running(const struct php_runtime *runtime);
+bool php_tables_thread_is_busy(const struct php_runtime *runtime, const struct php_globals *thread);
+bool php_tables_request_is_running(const struct php_runtime *runtime); /* on any thread */

@@ -7,3 +7,8 @@ int php_vm_opline_register(void)
 {
     return X86_R15;
 }
+
+int php_vm_frame_register(void)
+{
+    return X86_R14;
+}

@@ -3,7 +3,7 @@
 
 #include "bpf/routine.h"
 
-static __always_inline __u64 go_thread_pointer(void)
+static __always_inline __u64 current_thread_pointer(void)
 {
     return kernel_word(bpf_get_current_task() + KERNEL_OFFSET(task_struct, thread) +
                        KERNEL_OFFSET(thread_struct, fsbase));

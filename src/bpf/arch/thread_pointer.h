@@ -1,4 +1,4 @@
 /* For BPF code: where the current thread's own variables are. */
 #pragma once
 
-#include "languages/go/arch/x86_64/thread_pointer.h"
+#include "bpf/arch/x86_64/thread_pointer.h"
