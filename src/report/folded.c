@@ -25,6 +25,16 @@ static int compare_lines(const void *left, const void *right)
     return strcmp(((const struct line *)left)->frames, ((const struct line *)right)->frames);
 }
 
+/* A first name that would read as a comment has its # escaped. */
+static void write_line(const char *frames, uint64_t weight, struct text *out)
+{
+    const char *first = frames + strspn(frames, " ");
+    bool is_like_comment = first[0] == '#' && (first[1] == ' ' || !strchr(first, ';'));
+
+    text_printf(out, "%s%s %" PRIu64 "\n", is_like_comment ? "\\x23" : "",
+                is_like_comment ? first + 1 : frames, weight);
+}
+
 void folded_write(const struct weighted_stacks *stacks, struct text *out)
 {
     VECTOR(struct line) lines = {0};
@@ -49,7 +59,7 @@ void folded_write(const struct weighted_stacks *stacks, struct text *out)
         weight += lines.items[i].weight;
         if (i + 1 < lines.count && compare_lines(&lines.items[i], &lines.items[i + 1]) == 0)
             continue;
-        text_printf(out, "%s %" PRIu64 "\n", lines.items[i].frames, weight);
+        write_line(lines.items[i].frames, weight, out);
         weight = 0;
     }
     text_close(&frames);

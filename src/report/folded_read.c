@@ -62,7 +62,7 @@ static bool take_number(struct saved_string *string, const char *characters, lon
 
     memcpy(digits, run.bytes, MIN(run.length, sizeof(digits) - 1));
     *number = strtold(digits, &end);
-    return run.length > 0 && end == digits + run.length;
+    return run.length > 0 && (size_t)(end - digits) == run.length;
 }
 
 static bool take_integer(struct saved_string *string, long double *number)
