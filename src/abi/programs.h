@@ -61,7 +61,7 @@ enum activity {
 struct state {
     __u32 activity;
     __u32 generation;     /* 0 or 1: which of each pair of aggregation tables takes updates */
-    __u64 exit_status;    /* 1 << 32 | the argument of the first exit(), or 0 */
+    __u64 exit_status;    /* 1 << 32 | the argument of the latest exit(), or 0 */
     __u64 wall_offset_ns; /* walltimestamp - timestamp */
     __u64 opened_ns;      /* when the gate opened and closed, or 0: for firings that are replayed */
     __u64 closed_ns;

@@ -51,7 +51,7 @@ ROUTINE exit_tracing(struct workspace *space, __u64 status)
 
     if (!space || !shared)
         return 0;
-    __sync_val_compare_and_swap(&shared->exit_status, 0, 1ULL << 32 | (__u32)status);
+    shared->exit_status = 1ULL << 32 | (__u32)status;
     __sync_val_compare_and_swap(&shared->closed_ns, 0, bpf_ktime_get_ns());
     shared->activity = ACTIVITY_EXITING;
     space->has_exited = true;

@@ -1,7 +1,7 @@
 /*
  * The memory behind alloca() and copyin(), and the subroutines that copy to and from it. The area
  * is twice scratchsize, so that each clause has its whole share while what earlier clauses of the
- * firing allocated stays for as long as it can.
+ * firing allocated stays for as long as it can, if the script has a variable to keep it in.
  */
 #include "bpf/string_work.h"
 
@@ -23,7 +23,7 @@ ROUTINE scratch_start_clause(struct workspace *space)
 {
     if (!space)
         return 0;
-    if (space->scratch_used > SCRATCH_BYTES)
+    if (!CONSTANT(KEEPS_SCRATCH) || space->scratch_used > SCRATCH_BYTES)
         space->scratch_used = 0;
     space->scratch_limit = space->scratch_used + SCRATCH_BYTES;
     return 0;

@@ -51,6 +51,13 @@ ROUTINE speculation_reserve(struct workspace *space, __u64 id, __u64 size)
     return 0;
 }
 
+ROUTINE speculation_is_active(struct workspace *space, __u64 id)
+{
+    __u64 *value = array_at(&speculations, id - 1);
+
+    return space && value && (*value & ACTIVE);
+}
+
 /* For commit() and discard(): frees the id, and returns its handle. */
 ROUTINE speculation_settle(struct workspace *space, __u64 id)
 {

@@ -261,6 +261,10 @@ static bool trace(struct request *request, struct session *session, struct error
                                   .interval = remind_of_awaited};
     struct error later;
 
+    if (!session_has_clauses(session)) {
+        error_set(error, "no probes specified");
+        return error_fix(error, "A script needs a clause, as in BEGIN { exit(0); }");
+    }
     if (!session_start(session, &hooks, error))
         return false;
     if (!session_options(session)->style.is_quiet)

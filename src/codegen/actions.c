@@ -87,10 +87,14 @@ static void stage_settlement(struct gen *g, struct record_action *action)
     emit_store(g->e, 8, WORKSPACE, handle, R0);
 }
 
+/* With no buffer to speculate into, the rest of the clause is passed over. */
 static void gen_speculate(struct gen *g, const struct node *call)
 {
     gen_value(g, node_operand(call, 0));
     emit_store(g->e, 8, WORKSPACE, g->speculation, R0);
+    emit_move(g->e, R2, R0);
+    gen_routine(g, "speculation_is_active");
+    emit_jump_imm(g->e, BPF_JEQ, R0, 0, g->done);
 }
 
 static void gen_signal(struct gen *g, const struct node *call)

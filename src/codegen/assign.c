@@ -222,10 +222,49 @@ static void gen_atomic_add(struct gen *g, const struct node *node, const struct 
     emit_bind(g->e, done);
 }
 
+static bool assigns(const struct node *node, const struct variable *variable)
+{
+    const struct node *target =
+        node->kind == NODE_ASSIGN || node->kind == NODE_UPDATE ? node_operand(node, 0) : NULL;
+
+    if (target && target->kind == NODE_VARIABLE && target->variable == variable)
+        return true;
+    vector_for_each(operand, &node->operands)
+        if (*operand && assigns(*operand, variable))
+            return true;
+    return false;
+}
+
+/* `x += y` reads x before y, which only shows when y assigns to it. */
+static void gen_update_in_order(struct gen *g, const struct node *node)
+{
+    struct object object = gen_object(g, node_operand(node, 0), true);
+
+    gen_object_value(g, &object);
+
+    int32_t old = gen_save(g, R0);
+    int32_t operand = gen_saved_value(g, node_operand(node, 1));
+
+    gen_restore(g, R0, old);
+    gen_new_value(g, node, &object, operand, old);
+
+    int32_t new = gen_save(g, R0);
+
+    gen_store(g, &object, new);
+    gen_restore(g, R0, new);
+}
+
 void gen_update(struct gen *g, const struct node *node)
 {
+    const struct node *target = node_operand(node, 0);
+
+    if (target->kind == NODE_VARIABLE && assigns(node_operand(node, 1), target->variable)) {
+        gen_update_in_order(g, node);
+        return;
+    }
+
     int32_t operand = gen_saved_value(g, node_operand(node, 1));
-    struct object object = gen_object(g, node_operand(node, 0), true);
+    struct object object = gen_object(g, target, true);
     bool has_stored = is_atomic(node, &object);
     int32_t old = gen_new_word(g);
     struct label done = emit_new_label(g->e);

@@ -1,4 +1,6 @@
 /* Built-in variables and subroutines: a row for each, most of them naming a library routine. */
+#include <inttypes.h>
+
 #include "codegen/gen.h"
 
 enum {
@@ -41,6 +43,21 @@ static void gen_call(struct gen *g, const struct node *node, const struct row *r
     gen_faulting_routine(g, row->routine);
     gen_wrap(g, R0, node->type);
     gen_release(g, mark);
+}
+
+/* The last operand is a size in scratch memory. */
+static void gen_allocation(struct gen *g, const struct node *node, const struct row *row)
+{
+    const struct node *size = vector_last(&node->operands);
+    uint32_t most = g->generator->options.scratch_size;
+
+    if (size->kind == NODE_INTEGER && (uint64_t)size->value > most)
+        gen_refuse(g, size,
+                   arena_format(&g->generator->arena,
+                                "%" PRIu64 " bytes can never fit in the %u of scratch memory",
+                                (uint64_t)size->value, most),
+                   "Ask for less, or raise -x scratchsize.");
+    gen_call(g, node, row);
 }
 
 /* For a routine that can't fault and takes only the workspace. */
@@ -217,11 +234,11 @@ static const struct row rows[BUILTIN_ID_COUNT] = {
     [BUILTIN_VTIMESTAMP] = {gen_query, "vtime_now"},
     [BUILTIN_WALLTIMESTAMP] = {gen_query, "time_wall"},
 
-    [BUILTIN_ALLOCA] = {gen_call, "scratch_allocate"},
+    [BUILTIN_ALLOCA] = {gen_allocation, "scratch_allocate"},
     [BUILTIN_BASENAME] = {gen_call, "path_basename"},
     [BUILTIN_BCOPY] = {gen_call, "scratch_copy"},
     [BUILTIN_CLEANPATH] = {gen_call, "path_clean"},
-    [BUILTIN_COPYIN] = {gen_call, "scratch_copy_in"},
+    [BUILTIN_COPYIN] = {gen_allocation, "scratch_copy_in"},
     [BUILTIN_COPYINSTR] = {gen_call, "string_copy_in", WITH(-1)},
     [BUILTIN_COPYINTO] = {gen_call, "scratch_copy_into"},
     [BUILTIN_COPYOUT] = {gen_call, "user_copy_out"},

@@ -126,7 +126,7 @@ void gen_clause(struct program *p, const struct clause *clause, const struct sur
     }
     if (!program_replays(p))
         emit_store_imm(e, 8, WORKSPACE, IN_WORKSPACE(timestamp), 0);
-    if (needs->scratch)
+    if (needs->scratch || (p->generator->uses_scratch && !p->generator->keeps_scratch))
         gen_routine(&g, "scratch_start_clause");
     if (clause->predicate) {
         struct mark mark = gen_mark(&g);

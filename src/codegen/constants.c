@@ -24,6 +24,7 @@ static bool engine_constant(const struct program *p, const char *name, uint64_t 
         {"RECORD_OFFSET", generator->space.record},
         {"REPLAYS", program_replays(p)},
         {"RING_BYTES", generator->options.ring_size},
+        {"KEEPS_SCRATCH", generator->keeps_scratch},
         {"SCRATCH_BYTES", generator->options.scratch_size},
         {"SCRATCH_OFFSET", generator->space.scratch},
         {"SPECULATION_BYTES", generator->options.speculation_size},

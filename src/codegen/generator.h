@@ -62,6 +62,7 @@ struct generator {
     uint64_t globals_size;
     uint32_t fewest_keyed_entries; /* that the table of any aggregation with keys holds */
     bool uses_scratch;
+    bool keeps_scratch; /* from one clause of a firing to the next */
     bool uses_vtimestamp;
     bool uses_last_error;
     bool follows_switches; /* the support program for that has been handed out */

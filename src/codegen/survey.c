@@ -122,8 +122,17 @@ static void survey_node(struct generator *generator, struct clause_needs *needs,
             survey_node(generator, needs, *operand);
 }
 
+/* The guide frees scratch memory with each clause, but scripts hand it on in this-> and self->. */
+static bool may_keep_scratch(const struct variable *variable)
+{
+    return variable->scope != SCOPE_GLOBAL && variable->type->kind != TYPE_STRING &&
+           type_size(variable->type) >= sizeof(uint64_t);
+}
+
 void survey_script(struct generator *generator)
 {
+    vector_for_each(variable, &generator->script->variables)
+        generator->keeps_scratch |= may_keep_scratch(*variable);
     vector_for_each(clause, &generator->script->clauses) {
         struct clause_needs *needs = &generator->needs[(*clause)->index];
 

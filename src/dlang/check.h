@@ -28,7 +28,8 @@ struct symbol {
     struct variable *variable;
     int64_t value;
     const struct declarators *siblings; /* of an enumerator */
-    struct mention *widenable;          /* of a variable that is an int only because of a literal */
+    struct mention *widenable;          /* of an int variable that may turn out to need 64 bits */
+    bool holds_time;                    /* a variable that has been assigned one */
     bool is_defined;                    /* a tag whose body has been seen */
 };
 
@@ -64,6 +65,8 @@ struct checker {
     unsigned depth;
     size_t expression_count;
     const struct node *widened; /* a variable that needs another type, and so another round */
+    bool awaits_array;          /* a clause has read one that only a later clause assigns */
+    bool presumes_arrays;       /* such a read makes an array of integers, and no longer fails */
 
     VECTOR(struct keyed_use) keyed_uses;
     struct nodes aggregation_actions; /* may come before the aggregation is first assigned */
@@ -174,6 +177,8 @@ void check_compared_values(struct checker *, enum operation, struct node *operan
 /* check_assignment.c */
 struct node *check_assignment(struct checker *, const struct syntax *);
 struct node *check_update(struct checker *, const struct syntax *);
+void check_widen(struct checker *, const struct node *variable); /* to 64 bits, if it may be */
+struct node *check_presumed_array(struct checker *, const struct syntax *element); /* of int64_t */
 
 /* check_key.c. The keys are the operands of `index` after the first; it is NULL without any. */
 bool check_key_values(struct checker *, const struct syntax *index, struct node *node);
@@ -215,4 +220,5 @@ struct node *check_aggregate(struct checker *, const struct syntax *assignment);
 
 /* check_clause.c */
 bool check_clause(struct checker *, const struct declaration *);
+bool check_is_undefined_name(const struct error *);
 void check_note_destructive(struct checker *, struct place);

@@ -105,6 +105,15 @@ struct node *check_index(struct checker *checker, const struct syntax *syntax)
         return NULL;
     if (symbol && symbol->kind == SYMBOL_INLINE && symbol->parameters.count)
         return check_symbol_call(checker, symbol, syntax, 1);
+
+    const struct mention *mention = table_get_string(&checker->scope->mentions, label);
+
+    if (!symbol && mention && mention->is_assigned_with_keys && !mention->declaration &&
+        !check_is_bound(checker, base)) {
+        if (checker->presumes_arrays)
+            return check_presumed_array(checker, syntax);
+        checker->awaits_array = true;
+    }
     if (!symbol || symbol->kind != SYMBOL_VARIABLE || !symbol->variable->keys.count)
         return index_value(checker, syntax);
 

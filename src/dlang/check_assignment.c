@@ -32,25 +32,62 @@ static const struct type *variable_type_for(struct checker *checker, struct node
     return value->type;
 }
 
-/*
- * On Solaris and macOS `start = 0` makes an int that still holds 64 bits, and scripts go on to
- * `start = timestamp`. So an int that a mere literal made is widened by such an assignment.
- */
-static void widen_for(struct checker *checker, const struct node *target, const struct node *value)
+static struct symbol *symbol_of(struct checker *checker, const struct node *node)
 {
-    if (target->kind != NODE_VARIABLE || value->type->kind != TYPE_INTEGER ||
-        type_size(value->type) < 8 ||
-        (node_is_constant(value) && value->value == (int32_t)value->value))
-        return;
+    const struct variable *variable = node->kind == NODE_VARIABLE ? node->variable : NULL;
 
-    const struct variable *variable = target->variable;
-    const struct symbol *symbol = table_get_string(
-        &checker->scope->symbols, variable_label(checker->arena, variable->scope, variable->name));
+    return variable
+               ? table_get_string(&checker->scope->symbols,
+                                  variable_label(checker->arena, variable->scope, variable->name))
+               : NULL;
+}
+
+void check_widen(struct checker *checker, const struct node *variable)
+{
+    const struct symbol *symbol = symbol_of(checker, variable);
 
     if (symbol && symbol->widenable) {
         symbol->widenable->needs_64_bits = true;
-        checker->widened = target;
+        checker->widened = variable;
     }
+}
+
+/* Whether it is a reading of a clock, or was computed from one without being cut down. */
+static bool is_time(struct checker *checker, const struct node *node)
+{
+    const struct symbol *symbol = symbol_of(checker, node);
+
+    if (type_size(node->type) < 8)
+        return false;
+    if (symbol)
+        return symbol->holds_time;
+    if (node->kind == NODE_BUILTIN)
+        return node->builtin == BUILTIN_TIMESTAMP || node->builtin == BUILTIN_VTIMESTAMP ||
+               node->builtin == BUILTIN_WALLTIMESTAMP;
+    if (node->kind == NODE_CALL ||
+        (node->kind == NODE_BINARY && node->operation > OPERATION_DIVIDE))
+        return false;
+    vector_for_each(operand, &node->operands)
+        if (*operand && is_time(checker, *operand))
+            return true;
+    return false;
+}
+
+/*
+ * On Solaris and macOS an int still holds 64 bits, and scripts go on from `start = 0` or
+ * `self int start` to `start = timestamp`. So an int that a mere literal made is widened by any
+ * 64-bit value. One that was declared is widened only by a time: `fd = arg0` relies on the cut.
+ */
+static void widen_for(struct checker *checker, const struct node *target, const struct node *value)
+{
+    struct symbol *symbol = symbol_of(checker, target);
+
+    if (!symbol || value->type->kind != TYPE_INTEGER || type_size(value->type) < 8 ||
+        (node_is_constant(value) && value->value == (int32_t)value->value))
+        return;
+    symbol->holds_time |= is_time(checker, value);
+    if (symbol->holds_time || !symbol->declarator)
+        check_widen(checker, target);
 }
 
 static struct node *declare(struct checker *checker, const struct syntax *target,
@@ -235,4 +272,9 @@ struct node *check_update(struct checker *checker, const struct syntax *syntax)
     widen_for(checker, target, value);
     node->operation_type = check_common_type(checker, target->type, value->type);
     return node_with(checker, node, convert(checker, value, node->operation_type));
+}
+
+struct node *check_presumed_array(struct checker *checker, const struct syntax *element)
+{
+    return declare(checker, element, checker_type(checker, 'l'), false);
 }

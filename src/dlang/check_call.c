@@ -129,7 +129,13 @@ static struct node *call_built_in(struct checker *checker, const struct signatur
     struct node *call = node_call(checker, signature->id, syntax->place);
 
     call->string = signature->name;
-    if (!check_arguments(checker, syntax, 0, call) || !check_signature(checker, signature, call))
+    if (!check_arguments(checker, syntax, 0, call))
+        return NULL;
+    /* An int that is used as an address was meant to hold all of it. */
+    if (call->operands.count > 0 &&
+        (call->builtin == BUILTIN_COPYIN || call->builtin == BUILTIN_COPYINSTR))
+        check_widen(checker, node_operand(call, 0));
+    if (!check_signature(checker, signature, call))
         return NULL;
     if (signature->flags & SIGNATURE_DESTRUCTIVE)
         check_note_destructive(checker, call->place);

@@ -188,7 +188,7 @@ static bool check_predicate(struct checker *checker, const struct syntax *predic
     return !predicate || checker->clause->predicate;
 }
 
-static bool is_undefined_name(const struct error *error)
+bool check_is_undefined_name(const struct error *error)
 {
     return error->tag && string_equals(error->tag, "D_IDENT_UNDEF");
 }
@@ -201,11 +201,11 @@ static bool check_parts(struct checker *checker, const struct declaration *decla
 
     if (check_predicate(checker, declaration->predicate))
         return check_block(checker, declaration->body, &steps, statements);
-    if (!is_undefined_name(checker->error))
+    if (!check_is_undefined_name(checker->error))
         return false;
     if (check_block(checker, declaration->body, &steps, statements))
         return check_predicate(checker, declaration->predicate);
-    if (is_undefined_name(checker->error))
+    if (check_is_undefined_name(checker->error))
         check_predicate(checker, declaration->predicate); /* its error is the earlier one */
     return false;
 }

@@ -59,6 +59,11 @@ static bool declare_variable(struct checker *checker, enum variable_scope scope,
     if (keys.count && scope == SCOPE_CLAUSE)
         return refuse(checker, declarator->place, "D_DECL_LOCASSC",
                       "an associative array cannot be a this-> variable");
+
+    struct mention *mention = table_get_string(&checker->scope->mentions, label);
+
+    if (mention && mention->needs_64_bits)
+        type = type_integer(checker->types, 8, type->is_signed);
     if (symbol && symbol->kind == SYMBOL_VARIABLE && type_equal(symbol->type, type) &&
         lists_equal(&symbol->variable->keys, &keys))
         return true;
@@ -67,6 +72,8 @@ static bool declare_variable(struct checker *checker, enum variable_scope scope,
     symbol = symbol_add_variable(checker, scope, declarator->name, type);
     symbol->declarator = declarator;
     symbol->variable->keys = keys;
+    if (type->kind == TYPE_INTEGER && type_size(type) == 4 && !checker->scope->is_library)
+        symbol->widenable = mention;
     return true;
 }
 

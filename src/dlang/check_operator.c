@@ -157,11 +157,29 @@ static struct node *check_pointer_arithmetic(struct checker *checker, const stru
                        is_reversed ? pointer : other, syntax->place);
 }
 
+/* A string and a count give the string that starts there, and two strings their distance. */
+static struct node *check_string_arithmetic(struct checker *checker, const struct syntax *syntax,
+                                            struct node *left, struct node *right)
+{
+    if (!is_integer(left) && !is_integer(right) && syntax->operation == OPERATION_ADD) {
+        refuse_operands(checker, syntax, left, right);
+        return advise(checker, "to join strings, use strjoin()");
+    }
+
+    struct node *node = check_pointer_arithmetic(checker, syntax, convert_decay(checker, left),
+                                                 convert_decay(checker, right));
+
+    return node && is_pointer(node) ? convert(checker, node, type_string(checker->types)) : node;
+}
+
 static struct node *check_arithmetic(struct checker *checker, const struct syntax *syntax,
                                      struct node *left, struct node *right)
 {
     enum operation operation = syntax->operation;
 
+    if (operation <= OPERATION_SUBTRACT &&
+        (left->type->kind == TYPE_STRING || right->type->kind == TYPE_STRING))
+        return check_string_arithmetic(checker, syntax, left, right);
     if (operation <= OPERATION_SUBTRACT && !(is_integer(left) && is_integer(right)))
         return check_pointer_arithmetic(checker, syntax, left, right);
     if (!check_integer_operands(checker, syntax, left, right))

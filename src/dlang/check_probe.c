@@ -178,8 +178,9 @@ struct node *check_kernel_symbol(struct checker *checker, const char *name, cons
     if (strchr(bare, '`'))
         return refuse(checker, place, "D_IDENT_UNDEF",
                       "%s: only the kernel's symbols can be named in a script", name);
-    if (!environment->kernel_symbol ||
-        !environment->kernel_symbol(environment->context, module, bare, &address)) {
+    if ((!environment->kernel_symbol ||
+         !environment->kernel_symbol(environment->context, module, bare, &address)) &&
+        !checker->script->front_end->allows_unknown_symbols) {
         place_error(place, checker->error, "D_IDENT_UNDEF", "the kernel shows no symbol %s", name);
         return advise(checker, "/proc/kallsyms lists variables only with CONFIG_KALLSYMS_ALL");
     }

@@ -19,6 +19,7 @@
 struct mention {
     bool is_type;
     bool is_assigned;
+    bool is_assigned_with_keys;
     bool needs_64_bits; /* the checker found that an int would lose what is assigned later */
     struct declaration *declaration; /* the first that defines it, or NULL */
 };
@@ -66,9 +67,11 @@ struct front_end {
     bool allows_unused_arguments;
     bool allows_missing_arguments;
     bool allows_empty;
+    bool allows_unknown_symbols; /* of the kernel; they are at address 0 */
     bool prefers_descriptions;
     bool omits_libraries;
     bool lists_headers;
+    bool is_before_iso_c; /* -X s */
     const char *cpp_path;
     struct stability least_stability;
 };

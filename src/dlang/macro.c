@@ -121,7 +121,7 @@ bool macro_read(struct lexer *lexer, struct token *token)
     if (!value)
         return refuse_undefined(lexer, &macro, token->place);
     lexer->offset += macro.length;
-    if (macro.is_string) {
+    if (macro.is_string || string_equals(macro.name, "0")) {
         token->kind = TOKEN_STRING;
         token->text = value;
         return true;

@@ -17,6 +17,7 @@ enum option_kind {
     OPTION_LIBRARY_DIRECTORY,
     OPTION_STABILITY,
     OPTION_VERSION,
+    OPTION_DIALECT, /* one of the words in `text` */
     /* These tune parts of DTrace that have no counterpart here, and change nothing. */
     OPTION_IGNORED_CHOICE, /* one of the words in `text` */
     OPTION_IGNORED_FLAG,
@@ -31,33 +32,44 @@ static const struct compiler_option {
 } options[] = {
     {"amin", OPTION_STABILITY},
     {"argref", OPTION_FLAG, NULL, offsetof(struct front_end, allows_unused_arguments)},
+    {"bpflog", OPTION_IGNORED_FLAG},
+    {"btfpath", OPTION_IGNORED_VALUE},
     {"core", OPTION_IGNORED_FLAG},
     {"cpp", OPTION_FLAG, NULL, offsetof(struct front_end, uses_cpp)},
     {"cppargs", OPTION_CPP_ARGUMENT, ""},
     {"cpphdrs", OPTION_FLAG, NULL, offsetof(struct front_end, lists_headers)},
     {"cpppath", OPTION_CPP_PATH},
+    {"ctfpath", OPTION_IGNORED_VALUE},
     {"ctypes", OPTION_IGNORED_VALUE},
+    {"debug", OPTION_IGNORED_FLAG},
+    {"debugassert", OPTION_IGNORED_VALUE},
     {"defaultargs", OPTION_FLAG, NULL, offsetof(struct front_end, allows_missing_arguments)},
     {"define", OPTION_CPP_ARGUMENT, "-D"},
+    {"disasm", OPTION_IGNORED_VALUE},
     {"dtypes", OPTION_IGNORED_VALUE},
     {"empty", OPTION_FLAG, NULL, offsetof(struct front_end, allows_empty)},
     {"incdir", OPTION_CPP_ARGUMENT, "-I"},
     {"iregs", OPTION_IGNORED_VALUE},
     {"kdefs", OPTION_IGNORED_FLAG},
-    {"knodefs", OPTION_IGNORED_FLAG},
+    {"knodefs", OPTION_FLAG, NULL, offsetof(struct front_end, allows_unknown_symbols)},
     {"late", OPTION_IGNORED_CHOICE, " dynamic static "},
     {"lazyload", OPTION_IGNORED_FLAG},
     {"ldpath", OPTION_IGNORED_VALUE},
     {"libdir", OPTION_LIBRARY_DIRECTORY},
     {"linkmode", OPTION_IGNORED_CHOICE, " dynamic kernel static "},
+    {"linknommap", OPTION_IGNORED_FLAG},
     {"linktype", OPTION_IGNORED_CHOICE, " dof elf "},
+    {"modpath", OPTION_IGNORED_VALUE},
     {"nojtanalysis", OPTION_IGNORED_FLAG},
     {"nolibs", OPTION_FLAG, NULL, offsetof(struct front_end, omits_libraries)},
     {"pgmax", OPTION_IGNORED_VALUE},
+    {"procfspath", OPTION_IGNORED_VALUE},
     {"pspec", OPTION_FLAG, NULL, offsetof(struct front_end, prefers_descriptions)},
-    {"stdc", OPTION_IGNORED_CHOICE, " a c s t "},
+    {"stdc", OPTION_DIALECT, " a c s t "},
     {"strip", OPTION_IGNORED_FLAG},
     {"syslibdir", OPTION_LIBRARY_DIRECTORY},
+    {"sysslice", OPTION_IGNORED_VALUE},
+    {"tree", OPTION_IGNORED_VALUE},
     {"tregs", OPTION_IGNORED_VALUE},
     {"udefs", OPTION_IGNORED_FLAG},
     {"undef", OPTION_CPP_ARGUMENT, "-U"},
@@ -112,6 +124,9 @@ static bool apply(struct script *script, const struct compiler_option *option, c
         return stability_parse(value, &front->least_stability);
     case OPTION_VERSION:
         return option_is_version(value);
+    case OPTION_DIALECT:
+        front->is_before_iso_c = string_equals(value, "s");
+        /* fall through */
     case OPTION_IGNORED_CHOICE:
         return strstr(option->text, arena_format(arena, " %s ", value)) != NULL;
     default:
@@ -136,7 +151,7 @@ bool script_set_option(struct script *script, const char *name, const char *valu
     if (apply(script, option, value))
         return true;
     error_set(error, "the option '%s' cannot be '%s'", name, value);
-    if (option->kind == OPTION_IGNORED_CHOICE)
+    if (option->kind == OPTION_IGNORED_CHOICE || option->kind == OPTION_DIALECT)
         error_fix(error, "it is one of:%.*s", (int)strlen(option->text) - 1, option->text);
     else if (option->kind == OPTION_VERSION)
         error_fix(error, "the versions of D are 1.x to %d.x", NEWEST_MAJOR_VERSION);

@@ -59,11 +59,16 @@ struct syntax *syntax_take(struct parser *parser, enum syntax_kind kind, struct 
 /* Such a name is the script's own, even where a library or the kernel has one like it. */
 void parser_note_assignment(struct parser *parser, const struct syntax *target)
 {
-    if (target->kind == SYNTAX_INDEX)
-        target = syntax_operand(target, 0);
-    if (target->kind == SYNTAX_NAME)
-        parser_mention(parser, variable_label(parser->arena, target->scope, target->text))
-            ->is_assigned = true;
+    const struct syntax *name = target->kind == SYNTAX_INDEX ? syntax_operand(target, 0) : target;
+
+    if (name->kind != SYNTAX_NAME)
+        return;
+
+    struct mention *mention =
+        parser_mention(parser, variable_label(parser->arena, name->scope, name->text));
+
+    mention->is_assigned = true;
+    mention->is_assigned_with_keys |= name != target;
 }
 
 struct syntax *parse_nested(struct parser *parser, struct syntax *(*parse)(struct parser *))

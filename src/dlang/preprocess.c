@@ -39,6 +39,10 @@ static char *const *command_for(struct script *script, const struct source *sour
         vector_push_in(arena, &words, fixed_arguments[i]);
     if (front->lists_headers)
         vector_push_in(arena, &words, "-H");
+    if (front->is_before_iso_c) {
+        vector_push_in(arena, &words, "-U__STDC__");
+        vector_push_in(arena, &words, "-w"); /* cpp warns of that */
+    }
     if (directory_length) {
         vector_push_in(arena, &words, "-iquote");
         vector_push_in(arena, &words, arena_substring(arena, source->name, directory_length));

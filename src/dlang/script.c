@@ -106,6 +106,12 @@ static bool check_all_used(const struct front_end *front, struct error *error)
     return error_fix(error, "if it is part of a script or a command, put that in quotes");
 }
 
+static void forget_clause(struct clause *clause)
+{
+    *clause =
+        (struct clause){clause->index, clause->source_index, clause->place, clause->descriptions};
+}
+
 static void forget_round(struct script *script)
 {
     struct front_end *front = script->front_end;
@@ -117,19 +123,40 @@ static void forget_round(struct script *script)
     front->round++;
     script->variables.count = 0;
     script->aggregations.count = 0;
-    vector_for_each(each, &script->clauses) {
-        struct clause *clause = *each;
+    vector_for_each(clause, &script->clauses)
+        forget_clause(*clause);
+}
 
-        *clause = (struct clause){clause->index, clause->source_index, clause->place,
-                                  clause->descriptions};
+/*
+ * An associative array may be read above the clause that first assigns it. The reader is put off
+ * until the array's types are known, and so is any clause that needs what the reader assigns.
+ */
+static bool check_or_put_off(struct checker *checker, const struct declarations *declarations,
+                             struct declarations *put_off)
+{
+    vector_for_each(declaration, declarations) {
+        if (check_declaration(checker, *declaration))
+            continue;
+        if (!checker->awaits_array || checker->presumes_arrays || !(*declaration)->clause ||
+            !check_is_undefined_name(checker->error))
+            return false;
+        forget_clause((*declaration)->clause);
+        vector_push_in(checker->arena, put_off, *declaration);
     }
+    return true;
 }
 
 static bool check_round(struct checker *checker)
 {
-    vector_for_each(declaration, &checker->scope->declarations) {
-        if (!check_declaration(checker, *declaration))
+    struct declarations waiting = checker->scope->declarations;
+
+    for (unsigned pass = 0; waiting.count > 0; pass++) {
+        struct declarations put_off = {0};
+
+        if (!check_or_put_off(checker, &waiting, &put_off))
             return false;
+        checker->presumes_arrays = put_off.count == waiting.count || pass == MOST_ROUNDS;
+        waiting = put_off;
     }
     check_settle_keys(checker);
     return check_aggregation_actions(checker);

@@ -185,6 +185,10 @@ bool source_refuse_character(struct place place, struct error *error)
     size_t length = string_utf8_length(text, place.source->size - place.offset);
     const struct lookalike *lookalike = find_lookalike(text);
 
+    if (*text == '$' && text[1] == ' ') {
+        place_error(place, error, "D_SYNTAX", "a space parts this $ from its macro's name");
+        return error_fix(error, "write it as one word, as in pid$target:::entry or $1");
+    }
     if (*text > ' ' && *text < 0x7f)
         return place_error(place, error, "D_SYNTAX", "syntax error near \"%c\"", *text);
     if (length < 2) {

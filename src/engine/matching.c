@@ -328,6 +328,11 @@ bool session_match_or_wait(struct session *session, const char *description, str
     return clause && match_clause(session, clause, MATCH_NOW_OR_LATER, out, error);
 }
 
+bool session_has_clauses(const struct session *session)
+{
+    return session->script->clauses.count > 0;
+}
+
 size_t session_match_count(const struct session *session, size_t source_index)
 {
     size_t count = 0;

@@ -63,7 +63,7 @@ static const struct option table[] = {
     {"specsize", KIND_NUMBER, FIELD(speculation_size), false, 8, GIB},
     {"stackframes", KIND_NUMBER, FIELD(stack_frames), false, 1, UINT16_MAX},
     {"stackindent", KIND_NUMBER, FIELD(style.stack_indent), true, 0, KIB},
-    {"strsize", KIND_NUMBER, FIELD(string_size), false, 1, 32 * KIB},
+    {"strsize", KIND_NUMBER, FIELD(string_size), false, 2, 32 * KIB},
     {"switchrate", KIND_RATE, FIELD(switch_period_ns), true},
     {"ustackframes", KIND_NUMBER, FIELD(ustack_frames), false, 1, UINT16_MAX},
     {"verbose", KIND_FLAG, FIELD(is_verbose)},

@@ -164,6 +164,7 @@ const struct error *session_awaited(const struct session *session, size_t index)
 
 /* How many probes the clauses of one of the script's sources are on. */
 size_t session_match_count(const struct session *session, size_t source_index);
+bool session_has_clauses(const struct session *session);
 
 /*
  * Everything that @name has gathered up to now, in no order. `arena` owns the result, whose

@@ -144,7 +144,12 @@ void print_traced(const struct printer *printer, const struct value *value)
                      TRACED_STRING_WIDTH);
 }
 
+/* As in DTrace, the columns for one and two bytes have no room for a sign. */
 void print_key(const struct printer *printer, const struct value *value)
 {
-    print_column(printer, value, (const int[]){3, 5, 8, 16}, KEY_STRING_WIDTH);
+    struct value shown = *value;
+
+    if (value->kind == VALUE_INTEGER && value->size <= 2)
+        shown.number &= value->size == 1 ? UINT8_MAX : UINT16_MAX;
+    print_column(printer, &shown, (const int[]){3, 5, 8, 16}, KEY_STRING_WIDTH);
 }

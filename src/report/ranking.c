@@ -37,13 +37,13 @@ static bool has_bytes(const struct value *value)
     return value->kind != VALUE_INTEGER && value->kind != VALUE_STACK;
 }
 
-/* Orders as the value does. Of a string it takes eight bytes, from `skip` on. */
+/* As in DTrace, narrow integers order as unsigned. Of a string it takes 8 bytes from `skip`. */
 static uint64_t key_word(const struct value *value, size_t skip)
 {
     uint64_t word = 0;
 
     if (!has_bytes(value))
-        return value->is_signed ? value->number ^ sign_bit : value->number;
+        return value->is_signed && value->size == 8 ? value->number ^ sign_bit : value->number;
     for (size_t i = skip; i < skip + sizeof(word); i++)
         word = word << 8 | (i < value->size ? (unsigned char)value->bytes[i] : 0);
     return word;

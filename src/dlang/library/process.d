@@ -69,7 +69,7 @@ inline int process_word_size[struct task_struct *T] =
 translator psinfo_t < struct task_struct *T > {
     pr_flag = T->flags & 0x00200000 /* PF_KTHREAD */ ? PR_ISSYS : 0;
     pr_nlwp = T->signal->nr_threads;
-    pr_pid = task_pid(T);
+    pr_pid = T->tgid ? task_pid(T) : 0; /* the test makes a bad T a fault */
     pr_ppid = task_pid(T->real_parent);
     pr_pgid = task_pid_number(T->signal->pids[PIDTYPE_PGID]);
     pr_sid = task_pid_number(T->signal->pids[PIDTYPE_SID]);
@@ -146,7 +146,7 @@ inline char thread_state[struct task_struct *T] =
 translator lwpsinfo_t < struct task_struct *T > {
     pr_flag = (T->flags & 0x00200000 /* PF_KTHREAD */ ? PR_ISSYS : 0) |
         (T->__state & 0x000c ? PR_STOPPED : 0) | (T->__state & 0x0001 ? PR_ASLEEP : 0);
-    pr_lwpid = task_tid(T);
+    pr_lwpid = T->pid ? task_tid(T) : 0;
     pr_addr = (uintptr_t)T;
     pr_wchan = 0;
     pr_stype = SOBJ_NONE;

@@ -1,0 +1,5 @@
+/* args: -q
+ * status: 3
+ */
+BEGIN { exit(1); exit(2); }
+END { exit(3); }

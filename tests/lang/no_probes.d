@@ -1,0 +1,4 @@
+/* status: 1
+ * stderr: no probes specified
+ */
+int unused;
