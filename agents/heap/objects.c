@@ -46,6 +46,22 @@ static bool find_indexed_entry(const struct heap_object *object, const struct cf
     return cfi_next_entry(region, &offset, entry) && entry->start <= pc && pc < entry->end;
 }
 
+static struct unwind_rule find_listed_rule(const struct heap_object *object, uint64_t pc)
+{
+    const struct heap_rule_row *rows = (const void *)object->rules;
+    uint64_t after = 0;
+
+    for (uint64_t high = object->rule_rows; after < high;) {
+        uint64_t middle = after + (high - after) / 2;
+
+        if (rows[middle].start <= pc)
+            after = middle + 1;
+        else
+            high = middle;
+    }
+    return after > 0 ? rows[after - 1].rule : (struct unwind_rule){.kind = UNWIND_UNKNOWN};
+}
+
 struct unwind_rule objects_find_rule(uint64_t pc, uint16_t *file)
 {
     for (uint64_t i = 0; i < LOAD(heap_setup.object_count); i++) {
@@ -64,7 +80,7 @@ struct unwind_rule objects_find_rule(uint64_t pc, uint16_t *file)
         if (object->header ? cfi_find_entry(&region, object->header, pc, &entry)
                            : object->index_rows && find_indexed_entry(object, &region, pc, &entry))
             return cfi_rule_at(&region, &entry, pc);
-        break;
+        return find_listed_rule(object, pc);
     }
     return (struct unwind_rule){.kind = UNWIND_UNKNOWN};
 }

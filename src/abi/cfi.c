@@ -90,7 +90,7 @@ struct augmentation {
 
 static bool read_cie(struct reader cie, struct cfi_entry *entry, struct augmentation *augmentation)
 {
-    if (reader_fixed(&cie, 4) != 0)
+    if (reader_fixed(&cie, 4) != (cie.region->is_debug_frame ? UINT32_MAX : 0))
         return false;
 
     uint8_t version = reader_byte(&cie);
@@ -99,6 +99,8 @@ static bool read_cie(struct reader cie, struct cfi_entry *entry, struct augmenta
     for (unsigned length = 0; reader_byte(&cie) != 0; length++)
         if (length > 8)
             return false;
+    if (version >= 4)
+        reader_skip(&cie, 2); /* the sizes of an address and a segment */
     entry->code_alignment = reader_uleb(&cie);
     entry->data_alignment = (int64_t)reader_sleb(&cie);
     if ((version == 1 ? reader_byte(&cie) : reader_uleb(&cie)) != ARCH_DWARF_PC)
@@ -130,11 +132,12 @@ static bool read_entry(const struct cfi_region *region, uint64_t offset, struct 
 {
     struct reader fde = open_record(region, offset);
     uint64_t here = fde.at;
-    uint64_t back_to_cie = reader_fixed(&fde, 4);
+    uint64_t link = reader_fixed(&fde, 4);
     struct augmentation augmentation;
 
-    if (back_to_cie == 0 ||
-        !read_cie(open_record(region, here - back_to_cie), entry, &augmentation))
+    if (link == (region->is_debug_frame ? UINT32_MAX : 0) ||
+        !read_cie(open_record(region, region->is_debug_frame ? link : here - link), entry,
+                  &augmentation))
         return false;
     entry->offset = offset;
     entry->start = reader_pointer(&fde, entry->pointer_encoding);

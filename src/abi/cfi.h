@@ -21,6 +21,8 @@ struct cfi_region {
     /* Optional, for bytes that may be unmapped. Those that it refuses read as the end. */
     bool (*can_read)(void *context, const uint8_t *byte);
     void *context;
+
+    bool is_debug_frame; /* whose entries mark and find their CIE in another way */
 };
 
 /* A frame description entry, with what it needs of its CIE. Offsets are into the region. */

@@ -2,8 +2,10 @@
 #include "elf/private.h"
 
 #include <elfutils/libdwelf.h>
+#include <limits.h>
 #include <lzma.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include "base/root.h"
@@ -181,4 +183,43 @@ struct elf_file *elf_open_supplement(struct elf_file *elf, struct elf_file *hold
     add_path(&wanted, "%.*s%s", name[0] == '/' ? 0 : directory_length(holder->path), holder->path,
              name);
     return search(elf, &wanted);
+}
+
+void elf_tell_of_trouble(struct elf_file *elf, const char *trouble)
+{
+    if (!elf->has_told_of_trouble && notifier.deliver)
+        notice(&notifier, "%s %s", string_escaped(&elf->arena, elf->path), trouble);
+    elf->has_told_of_trouble = true;
+}
+
+/* libdw tries beside the file and then where it was built, and would open a pipe or a device. */
+bool elf_has_split_file(struct elf_file *holder, const char *directory, const char *name)
+{
+    char own_path[PATH_MAX] = "";
+    struct arena arena = {0};
+    struct stat status = {0};
+
+    if (holder->fd >= 0 && !realpath(holder->attach_path, own_path))
+        return false;
+
+    int own = directory_length(own_path);
+    const char *paths[] = {
+        arena_format(&arena, "%.*s%s", name[0] == '/' ? 0 : own, own_path, name),
+        arena_format(&arena, "%.*s%s/%s", directory[0] == '/' ? 0 : own, own_path, directory, name),
+    };
+    bool is_found = false;
+    bool is_safe = true;
+
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        if (stat(paths[i], &status) == 0) {
+            is_found = true;
+            is_safe &= S_ISREG(status.st_mode);
+        }
+    }
+    if (!is_found || !is_safe)
+        elf_tell_of_trouble(holder,
+                            arena_format(&arena, "lacks inlined frames, as there is no file %s",
+                                         string_escaped(&arena, name)));
+    arena_close(&arena);
+    return is_found && is_safe;
 }

@@ -26,6 +26,7 @@ struct ranges {
 };
 
 struct debug_info {
+    struct elf_file *holder;
     Dwarf *dwarf;
     struct elf_file *supplement_file;
     Dwarf *supplement;
@@ -79,16 +80,18 @@ Dwarf *debug_info_handle(struct elf_file *elf)
     struct elf_file *holder = has_dwarf(elf) ? elf : elf_debug_file(elf);
     struct elf_section link;
 
-    if (!has_dwarf(holder))
+    if (!has_dwarf(holder) || !elf_unpacked(holder))
         return NULL;
     info->supplement_file = elf_open_supplement(elf, holder);
-    if (info->supplement_file)
-        info->supplement = dwarf_begin_elf(info->supplement_file->handle, DWARF_C_READ, NULL);
+    if (info->supplement_file && elf_unpacked(info->supplement_file))
+        info->supplement =
+            dwarf_begin_elf(elf_unpacked(info->supplement_file)->handle, DWARF_C_READ, NULL);
 
     /* Left to itself, libdw would open whatever path the target's file names. */
     if (!info->supplement && elf_find_section(holder, ".gnu_debugaltlink", &link))
         return NULL;
-    info->dwarf = dwarf_begin_elf(holder->handle, DWARF_C_READ, NULL);
+    info->holder = holder;
+    info->dwarf = dwarf_begin_elf(elf_unpacked(holder)->handle, DWARF_C_READ, NULL);
     if (info->dwarf && info->supplement)
         dwarf_setalt(info->dwarf, info->supplement);
     return info->dwarf;
@@ -158,6 +161,25 @@ static void visit_tree(Dwarf_Die *parent, int tag, unsigned nesting, die_visitor
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
+static const char *own_string(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+
+    return dwarf_formstring(dwarf_attr(die, name, &attribute));
+}
+
+/* With split DWARF, the unit in the program is a skeleton, and its entries are in a .dwo file. */
+static Dwarf_Die entries_of(struct debug_info *info, Dwarf_Die *unit)
+{
+    const char *name = own_string(unit, DW_AT_dwo_name) ?: own_string(unit, DW_AT_GNU_dwo_name);
+    Dwarf_Die split;
+
+    if (name && elf_has_split_file(info->holder, own_string(unit, DW_AT_comp_dir) ?: "", name) &&
+        dwarf_cu_info(unit->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) == 0 && split.addr)
+        return split;
+    return *unit;
+}
+
 static void add_function(void *ranges, Dwarf_Die *die)
 {
     add_ranges(ranges, die);
@@ -170,9 +192,11 @@ static bool find_function(struct debug_info *info, Dwarf_Die *unit, uint64_t add
     struct ranges *functions = table_get(&info->functions, &offset, sizeof(offset));
 
     if (!functions) {
+        Dwarf_Die entries = entries_of(info, unit);
+
         functions = memory_alloc(sizeof(*functions));
         *table_put(&info->functions, &offset, sizeof(offset)) = functions;
-        visit_tree(unit, DW_TAG_subprogram, 0, add_function, functions);
+        visit_tree(&entries, DW_TAG_subprogram, 0, add_function, functions);
         vector_sort(functions, compare_ranges);
     }
     return find_range(functions, address, out);
@@ -325,7 +349,7 @@ size_t debug_info_inlined_by_name(struct elf_file *elf, const char *name)
         return 0;
     if (!info->has_inlined)
         for (Dwarf_CU *at = NULL; dwarf_get_units(info->dwarf, at, &at, 0, 0, &unit, 0) == 0;)
-            if (unit.addr)
+            if (unit.addr && (unit = entries_of(info, &unit)).addr)
                 visit_tree(&unit, DW_TAG_inlined_subroutine, 0, count_inlined_copy, &info->inlined);
     info->has_inlined = true;
     return (uintptr_t)table_get_string(&info->inlined, name);

@@ -94,6 +94,9 @@ void elf_close(struct elf_file *elf)
     debug_info_close(elf->debug_info);
     elf_close(elf->debug_file);
     elf_close(elf->mini_debug_file);
+    elf_close(elf->unpacked);
+    vector_close(&elf->families);
+    table_close(&elf->signatures);
     close_symbols(&elf->earlier_symbols);
     close_symbols(&elf->exports);
     close_symbols(&elf->symbols);

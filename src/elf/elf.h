@@ -26,7 +26,7 @@ enum symbol_kind {
 
 struct symbol {
     const char *name;    /* mangled, and without "@VERSION" */
-    const char *version; /* "GLIBC_2.14", or NULL */
+    const char *version; /* "GLIBC_2.14", or NULL. With has_namesake, a source file: "util.c" */
     uint64_t address;
     uint64_t size; /* may be 0 */
     enum symbol_kind kind;
@@ -34,6 +34,7 @@ struct symbol {
     bool is_exported;    /* it is in .dynsym */
     bool is_from_tables; /* see runtime_tables.h */
     bool is_old_version; /* name@VERSION, which only old programs bind to */
+    bool has_namesake;   /* it is a static function, and another function has its name */
 };
 
 /* Sorted by address, and among aliases the best name first. */
@@ -113,6 +114,12 @@ const struct symbol *elf_find_export(struct elf_file *elf, const char *name);
 /* The symbol that covers the address, or NULL: never merely the nearest one. */
 const struct symbol *elf_symbol_at(struct elf_file *elf, uint64_t address);
 
+/* For assembly that gives no size: the label before the address, if nothing else starts between. */
+const struct symbol *elf_unsized_symbol_at(struct elf_file *elf, uint64_t address);
+
+/* Whether the file has a C++ function with this mangled one's name, and other parameters. */
+bool elf_is_overloaded(struct elf_file *elf, const char *mangled);
+
 bool elf_address_to_offset(const struct elf_file *elf, uint64_t address, uint64_t *offset);
 bool elf_offset_to_address(const struct elf_file *elf, uint64_t offset, uint64_t *address);
 bool elf_is_code(const struct elf_file *elf, uint64_t address);
@@ -141,3 +148,6 @@ const struct elf_function *elf_cold_part(struct elf_file *elf, const struct elf_
 /* .eh_frame, which is empty if the file has none, and its rule for an address. */
 struct cfi_region elf_frames(struct elf_file *elf);
 struct unwind_rule elf_unwind_rule_at(struct elf_file *elf, uint64_t address);
+
+/* The rules that only .debug_frame has, by address. False if there is none. `visit` may be NULL. */
+bool elf_visit_debug_rules(struct elf_file *elf, cfi_row_visitor *visit, void *context);

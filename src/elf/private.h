@@ -4,6 +4,7 @@
 #include <gelf.h>
 
 #include "base/arena.h"
+#include "base/table.h"
 #include "base/vector.h"
 #include "elf/runtime_tables.h"
 
@@ -22,6 +23,11 @@ struct elf_range {
 struct elf_pointer {
     uint64_t place;
     uint64_t target;
+};
+
+struct family_member {
+    uint64_t family;
+    const char *unread_name;
 };
 
 struct elf_file {
@@ -47,6 +53,9 @@ struct elf_file {
     bool has_read_soname;
     struct symbol_table exports;
     struct symbol_table symbols;
+    VECTOR(struct family_member) families; /* these three are overloads.c's */
+    const struct symbol *families_are_of;
+    struct table signatures;
     VECTOR(struct elf_function) functions;
     bool has_read_functions;
     VECTOR(struct elf_range) rseqs; /* by address, in the arena */
@@ -55,7 +64,9 @@ struct elf_file {
     bool has_read_pointers;
     struct elf_file *debug_file;
     bool has_sought_debug_file;
+    bool has_told_of_trouble;
     struct elf_file *mini_debug_file;
+    struct elf_file *unpacked;
     struct download *download;           /* that we went on without */
     struct symbol_table earlier_symbols; /* from before it came: they may still be in use */
     struct debug_info *debug_info;
@@ -78,6 +89,15 @@ struct elf_file *elf_debug_file(struct elf_file *elf);
 
 /* MiniDebugInfo: the symbols that .dynsym lacks, in a packed ELF file inside this one. */
 struct elf_file *elf_mini_debug_file(struct elf_file *elf);
+
+/* The file, or a copy with what libelf can't unpack unpacked. NULL, with a notice, for a bad one.
+ */
+struct elf_file *elf_unpacked(struct elf_file *elf);
+
+/* Whether libdw may be left to open the split DWARF that `holder` names. If not, says why. */
+bool elf_has_split_file(struct elf_file *holder, const char *directory, const char *name);
+
+void elf_tell_of_trouble(struct elf_file *elf, const char *trouble); /* once for a file */
 
 /* If a download has come since, has what was read without it read again. */
 void elf_take_download(struct elf_file *elf);

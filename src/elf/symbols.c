@@ -92,6 +92,7 @@ static bool read_table(struct elf_file *elf, const struct elf_file *source, uint
     Elf_Scn *section = elf_next_section(source, NULL, type, &header);
     Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
     struct versions versions = {0};
+    const char *source_file = NULL;
     GElf_Sym entry;
 
     if (type == SHT_DYNSYM)
@@ -105,9 +106,15 @@ static bool read_table(struct elf_file *elf, const struct elf_file *source, uint
             .is_exported = type == SHT_DYNSYM,
         };
 
+        if (GELF_ST_TYPE(entry.st_info) == STT_FILE)
+            source_file = symbol.name;
         if (!symbol.name || !symbol.name[0] || !classify(elf, &entry, &symbol.kind))
             continue;
         set_version(elf, &versions, i, &symbol);
+        if (symbol.kind == SYMBOL_FUNCTION && !symbol.is_global && !symbol.version) {
+            symbol.has_namesake = true; /* until keep_namesakes has looked */
+            symbol.version = source_file;
+        }
         vector_push(table, symbol);
     }
     return data != NULL;
@@ -179,6 +186,8 @@ static void fill_from_runtime_tables(struct elf_file *elf, struct symbol_table *
         vector_sort(table, compare_symbols);
 }
 
+static void keep_namesakes(struct elf_file *elf, struct symbol_table *table);
+
 static struct symbol_table *symbols_of(struct elf_file *elf)
 {
     struct symbol_table *table = &elf->symbols;
@@ -198,6 +207,7 @@ static struct symbol_table *symbols_of(struct elf_file *elf)
         if (!repeats_recent(table, kept, symbol))
             table->items[kept++] = *symbol;
     table->count = kept;
+    keep_namesakes(elf, table);
     table->is_loaded = true;
     return table;
 }
@@ -231,6 +241,52 @@ static void index_names(struct symbol_table *table)
         if (*slot == 0 || binding_rank(&table->items[i]) < binding_rank(&table->items[*slot - 1]))
             *slot = (uint32_t)i + 1;
     }
+}
+
+/* Rust's symbols have a hash in them, so those that are the same are copies of one function. */
+static bool is_hashed(const char *name)
+{
+    const size_t suffix = strlen("17h0123456789abcdefE");
+
+    return string_starts_with(name, "_R") ||
+           (strlen(name) > suffix && string_starts_with(name + strlen(name) - suffix, "17h"));
+}
+
+/* Where the source files have one name too, or none, they are numbered. */
+static void keep_namesakes(struct elf_file *elf, struct symbol_table *table)
+{
+    bool *is_shared = memory_alloc(table->count + 1);
+    struct table counts = {0};
+
+    index_names(table);
+    vector_for_each(symbol, table) {
+        uint32_t first = symbol->has_namesake ? *name_slot(table, symbol->name) - 1 : 0;
+
+        if (symbol->has_namesake && table->items[first].address != symbol->address &&
+            !is_hashed(symbol->name))
+            is_shared[first] = is_shared[symbol - table->items] = true;
+    }
+    vector_for_each(symbol, table) {
+        if (!symbol->has_namesake)
+            continue;
+
+        const char *file = symbol->version ? string_basename(symbol->version) : "";
+
+        symbol->version = NULL;
+        if (!(symbol->has_namesake = is_shared[symbol - table->items]))
+            continue;
+
+        void **count =
+            table_put_string(&counts, arena_format(&elf->arena, "%s@%s", symbol->name, file));
+        size_t number = (uintptr_t)*count + 1;
+
+        *count = (void *)number;
+        symbol->version = *file && number == 1 ? file
+                                               : arena_format(&elf->arena, "%s%s%zu", file,
+                                                              *file ? "." : "", number);
+    }
+    table_close(&counts);
+    free(is_shared);
 }
 
 static const struct symbol *find_versioned(struct elf_file *elf, const char *name)
@@ -294,4 +350,39 @@ const struct symbol *elf_symbol_at(struct elf_file *elf, uint64_t address)
             best = &table->items[i];
     }
     return best;
+}
+
+static bool share_code_section(const struct elf_file *elf, uint64_t first, uint64_t second)
+{
+    GElf_Shdr header;
+
+    for (Elf_Scn *at = NULL; (at = elf_next_section(elf, at, SHT_PROGBITS, &header));)
+        if ((header.sh_flags & SHF_EXECINSTR) && first - header.sh_addr < header.sh_size)
+            return second - header.sh_addr < header.sh_size;
+    return false;
+}
+
+const struct symbol *elf_unsized_symbol_at(struct elf_file *elf, uint64_t address)
+{
+    const struct symbol_table *table = symbols_of(elf);
+    struct elf_functions functions = elf_functions(elf);
+    size_t after = vector_count_up_to(table, address, address);
+    size_t started = vector_count_up_to(&functions, start, address);
+
+    if (after == 0)
+        return NULL;
+
+    const struct symbol *label = &table->items[after - 1];
+
+    while (label > table->items && label[-1].address == label->address && label->size == 0)
+        label--;
+    if (label->size != 0 || label->kind == SYMBOL_THREAD_LOCAL ||
+        !share_code_section(elf, label->address, address))
+        return NULL;
+    if (started == 0 || functions.items[started - 1].end <= label->address)
+        return label;
+    return functions.items[started - 1].start == label->address &&
+                   address < functions.items[started - 1].end
+               ? label
+               : NULL;
 }

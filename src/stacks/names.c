@@ -47,12 +47,32 @@ static const char *keep_demangled(struct stacks *stacks, const char *symbol,
     return kept;
 }
 
-static void set_function(struct stacks *stacks, struct stack_frame *frame, const char *symbol)
+static void set_function(struct stacks *stacks, struct elf_file *elf, struct stack_frame *frame,
+                         const char *symbol)
 {
     const char *signature = keep_demangled(stacks, symbol, DEMANGLE_SIGNATURE);
 
     frame->function = signature ? signature : stack_names_keep(stacks, symbol);
-    frame->short_name = keep_demangled(stacks, symbol, DEMANGLE_NAME);
+    frame->label = keep_demangled(stacks, symbol, DEMANGLE_NAME);
+    if (frame->label && frame->label != signature && elf_is_overloaded(elf, symbol)) {
+        struct text original = {0};
+
+        text_append(&original, symbol, strcspn(symbol, "."));
+        frame->label = keep_demangled(stacks, text_string(&original), DEMANGLE_SIGNATURE);
+        text_close(&original);
+    }
+}
+
+static void tell_from_namesakes(struct stacks *stacks, const struct symbol *symbol,
+                                struct stack_frame *frame)
+{
+    struct text label = {0};
+
+    if (!symbol || !symbol->has_namesake)
+        return;
+    text_printf(&label, "%s@%s", frame->label ? frame->label : frame->function, symbol->version);
+    frame->label = stack_names_keep(stacks, text_string(&label));
+    text_close(&label);
 }
 
 /* The symbol names the real function, unless it has a suffix such as ".cold" or ".isra.0". */
@@ -70,7 +90,7 @@ static void add_source(struct stacks *stacks, struct elf_file *elf, uint64_t add
         placed.is_inlined = i + 1 < count;
         if (placed.is_inlined || !frame.function ||
             (places[i].function && strchr(frame.function, '.')))
-            set_function(stacks, &placed, places[i].function);
+            set_function(stacks, elf, &placed, places[i].function);
         placed.file = stack_names_keep(stacks, places[i].file);
         placed.line = places[i].line;
         placed.column = places[i].column;
@@ -127,12 +147,16 @@ static void name_native(struct stacks *stacks, const struct stack_entry *entry,
     }
 
     const struct symbol *symbol = elf_symbol_at(file->elf, within);
+
+    if (!symbol)
+        symbol = elf_unsized_symbol_at(file->elf, within);
+
     const struct elf_function *function = symbol ? NULL : elf_function_at(file->elf, within);
 
     frame.address = within + step_back;
     frame.function_address = function ? function->start : 0;
     if (symbol) {
-        set_function(stacks, &frame, symbol->name);
+        set_function(stacks, file->elf, &frame, symbol->name);
         frame.offset = frame.address - symbol->address;
     } else if (step_back == 0) {
         name_if_stub(file->elf, &frame);
@@ -141,6 +165,7 @@ static void name_native(struct stacks *stacks, const struct stack_entry *entry,
         add_source(stacks, file->elf, within, frame, out);
     else
         vector_push(out, frame);
+    tell_from_namesakes(stacks, symbol, &vector_last(out));
 }
 
 static void name_kernel(struct stacks *stacks, const struct stack_entry *entry,
@@ -186,6 +211,7 @@ static void name_in_language(struct stacks *stacks, struct process *process,
     vector_for_each(frame, out) {
         frame->module = stack_names_keep(stacks, frame->module);
         frame->function = stack_names_keep(stacks, frame->function);
+        frame->label = stack_names_keep(stacks, frame->label);
         frame->file = stack_names_keep(stacks, frame->file);
     }
 }
@@ -282,7 +308,7 @@ void stack_frame_describe(const struct stack_frame *frame, struct text *out)
 void stack_frame_label(const struct stack_frame *frame, struct text *out)
 {
     if (frame->function)
-        text_append_string(out, frame->short_name ? frame->short_name : frame->function);
+        text_append_string(out, frame->label ? frame->label : frame->function);
     else if (frame->module && frame->function_address)
         text_printf(out, "%s`0x%" PRIx64, frame->module, frame->function_address);
     else if (frame->module)

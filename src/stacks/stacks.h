@@ -38,7 +38,8 @@ struct stack_frame {
     uint64_t offset;      /* from the start of the function */
     uint64_t address;     /* as linked if the module is known, else as seen */
 
-    const char *short_name; /* a C++ function without its parameters; else NULL */
+    /* For reports, if not `function`: parameters only for an overload, and a namesake's file. */
+    const char *label;
 
     /* Native code without a name: where its function starts, as linked; or 0. */
     uint64_t function_address;

@@ -89,11 +89,12 @@ struct unwind_table unwind_table_build(struct elf_file *elf, uint32_t first_numb
     struct unwind_table *table = &builder.table;
     struct open_tables own = elf_code_tables(elf);
 
-    if (builder.functions.count == 0 && !own.reader)
+    if (builder.functions.count == 0 && !own.reader && !elf_visit_debug_rules(elf, NULL, NULL))
         return *table;
     append(&builder, 0, (struct unwind_rule){.kind = UNWIND_UNKNOWN});
     if (own.reader)
         own.reader->visit_rules(own.self, 0, merge_row, &builder);
+    elf_visit_debug_rules(elf, merge_row, &builder);
     add_functions_before(&builder, UINT64_MAX);
 
     table->levels = 1;

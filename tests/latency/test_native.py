@@ -191,3 +191,9 @@ def test_fast_skips_a_function_of_a_glob_that_probes_cannot_time_either():
     result = sonde("latency", "--json", "--fast", "-c", work("naps"), "a.out:*")
     assert "skipping" in result.stderr and "deregister_tm_clones" in result.stderr
     assert [row["calls"] for row in objects(result.stdout)[-1]["functions"] if row["function"].endswith(":nap")] == [40]
+
+
+def test_callees_of_a_stack_that_is_cut_short_stay_marked():
+    result = sonde("latency", "--callees", "--json", "-c", program("latency/deep.c"), "request")
+    (request,) = json.loads(result.stdout.splitlines()[-1])["functions"]
+    assert request["tree"]["callees"][0]["function"] == "[cut short]"

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "abi/heap/channel.h"
+#include "abi/unwind_rule.h"
 
 enum {
     HEAP_OBJECTS = 2048,
@@ -29,6 +30,12 @@ struct heap_index_row {
     uint32_t entry_offset; /* in its region */
 };
 
+/* A row of the table that sonde makes from .debug_frame, which is not loaded. */
+struct heap_rule_row {
+    uint64_t start;
+    struct unwind_rule rule;
+};
+
 /* A loaded file, as far as unwinding needs to know it. */
 struct heap_object {
     uint64_t start;
@@ -38,6 +45,8 @@ struct heap_object {
     uint64_t header; /* .eh_frame_hdr, or else */
     uint64_t index;
     uint64_t shift; /* of a second mapping of some code, from the load that has the tables */
+    uint64_t rules;
+    uint64_t rule_rows;
     uint32_t index_rows;
     uint16_t file;       /* its number in the channel's `files`, from 1 */
     uint16_t is_lasting; /* the dynamic linker's list does not tell whether it is there */

@@ -31,6 +31,10 @@ static bool is_frame_of(const struct stack_frame *frame, const struct row *row)
 /* How many frames are inside the function's outermost call; all of them if it has none. */
 static size_t frames_inside(const struct stack_frames *frames, const struct row *row)
 {
+    /* One overload may have called another. */
+    for (size_t i = frames->count; strchr(row->label, '(') && i > 0; i--)
+        if (frames->items[i - 1].label && string_ends_with(row->label, frames->items[i - 1].label))
+            return i - 1;
     for (size_t i = frames->count; row->entry && i > 0; i--)
         if (is_frame_of(&frames->items[i - 1], row))
             return i - 1;
@@ -82,10 +86,18 @@ void summary_make_callees(struct latency *latency, struct arena *arena, struct s
         uint64_t id;
 
         memcpy(&id, entry->key, sizeof(id));
-        frames.count = 0;
+        frames.count = frames.is_cut_short = 0;
         stacks_name(host->stacks, id, STACK_SYMBOLS, &frames);
         add(callee, entry->value);
-        for (size_t i = frames_inside(&frames, summary->row); i > 0; i--) {
+
+        size_t inside = frames_inside(&frames, summary->row);
+
+        /* What lies between the function and the stump is not known. */
+        if (inside == frames.count && frames.is_cut_short) {
+            callee = child_named(arena, callee, "[cut short]");
+            add(callee, entry->value);
+        }
+        for (size_t i = inside; i > 0; i--) {
             if (!is_worth_showing(&frames, i - 1, summary->row->language))
                 continue;
             text_truncate(&name, 0);

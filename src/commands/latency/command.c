@@ -58,6 +58,8 @@ static void name_callers(struct latency *latency, uint64_t stack, struct arena *
         stack_frame_describe(frame, &name);
         vector_push_in(arena, out, arena_string(arena, text_string(&name)));
     }
+    if (frames.is_cut_short)
+        vector_push_in(arena, out, "[cut short]");
     text_close(&name);
     vector_close(&frames);
 }

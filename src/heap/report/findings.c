@@ -99,6 +99,7 @@ static const struct stack_frame *keep_frame(struct history *history,
     text_append_char(key, frame->is_inlined);
     if (is_innermost)
         text_append(key, &frame->column, sizeof(frame->column));
+    text_append_string(key, frame->label ? frame->label : "");
 
     void **slot = table_put(&history->frames, key->bytes, key->length);
 
@@ -107,6 +108,7 @@ static const struct stack_frame *keep_frame(struct history *history,
         described.column = is_innermost ? frame->column : 0;
         described.module = keep_string(history, frame->module);
         described.function = keep_string(history, frame->function);
+        described.label = keep_string(history, frame->label);
         described.file = keep_string(history, frame->file);
         *slot = arena_copy(&history->arena, &described, sizeof(described));
     }

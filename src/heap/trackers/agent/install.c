@@ -95,6 +95,46 @@ static bool write_index(void *context, struct code *code)
     return true;
 }
 
+struct listing {
+    const struct module *module;
+    struct heap_object *object;
+    VECTOR(struct heap_rule_row) rows;
+};
+
+static bool list_rule(void *context, uint64_t start, struct unwind_rule rule)
+{
+    struct listing *listing = context;
+
+    vector_push(&listing->rows, (struct heap_rule_row){start + listing->module->bias, rule});
+    return true;
+}
+
+static bool write_rules(void *context, struct code *code)
+{
+    const struct listing *listing = context;
+
+    text_append(&code->bytes, listing->rows.items,
+                listing->rows.count * sizeof(*listing->rows.items));
+    listing->object->rules = code->address;
+    listing->object->rule_rows = listing->rows.count;
+    return true;
+}
+
+static bool install_debug_rules(struct stopped *stopped, const struct module *module,
+                                struct heap_object *object, struct error *error)
+{
+    struct listing listing = {module, object};
+
+    elf_visit_debug_rules(module->elf, list_rule, &listing);
+
+    bool ok = listing.rows.count == 0 ||
+              install_code(stopped, module->start, listing.rows.count * sizeof(*listing.rows.items),
+                           write_rules, &listing, error);
+
+    vector_close(&listing.rows);
+    return ok;
+}
+
 static void find_header(const struct module *module, struct heap_object *object)
 {
     Elf *elf = elf_handle(module->elf);
@@ -138,6 +178,8 @@ static bool describe_module(struct stopped *stopped, const struct module *module
         return true;
     }
     find_header(module, object);
+    if (!install_debug_rules(stopped, module, object, error))
+        return false;
     if (object->header || !elf_find_section(module->elf, ".eh_frame", &frames) ||
         elf_functions(module->elf).count == 0)
         return true;

@@ -9,6 +9,7 @@
 #include "languages/java/abi/limits.h"
 #include "languages/java/abi/stack.h"
 #include "languages/java/hotspot/lines.h"
+#include "languages/java/provider/signature.h"
 
 enum {
     MOST_ATTEMPTS = 1000,
@@ -33,6 +34,7 @@ struct java_frames {
     struct stack_maps maps;
     VECTOR(struct walked_jvm *) jvms;
     char stub_name[STUB_NAME_BYTES];
+    struct text label;
 };
 
 static struct walked_jvm *find_jvm(struct java_frames *frames, const struct process *process)
@@ -289,6 +291,13 @@ static void name(void *self, struct process *process, const struct stack_entry *
             frame.file = source->file;
             frame.line = java_source_line(source, entry->extra);
         }
+        if (source && source->descriptor) {
+            text_truncate(&frames->label, 0);
+            text_append_string(&frames->label, source->name);
+            signature_append(&(struct java_method){.descriptor = source->descriptor},
+                             &frames->label);
+            frame.label = text_string(&frames->label);
+        }
     }
     vector_push(out, frame);
 }
@@ -330,6 +339,7 @@ static void close_frames(void *self)
     vector_for_each(jvm, &frames->jvms)
         close_jvm(*jvm);
     vector_close(&frames->jvms);
+    text_close(&frames->label);
     free(frames);
 }
 

@@ -13,6 +13,8 @@ enum {
     FREE_SEGMENT = 0xff,
     POSITION_BYTES = 16,
     LARGEST_STUB_FRAME = 1 << 16,
+    MOST_STUB_WORDS = 256,
+    MOST_PUSHED_WORDS = 6,
 };
 
 #define NAME_COMPILED 0x00646f6874656d6eULL /* "nmethod" */
@@ -252,7 +254,10 @@ ROUTINE java_find_frame_part(struct workspace *space)
     return is_in(at.jvm->code, read_word(at.walk->sp)) ? JAVA_PART_RETURN : JAVA_PART_WHOLE;
 }
 
-/* Leaves a frame whose size its blob records. */
+/*
+ * Leaves a frame whose size its blob records. An intrinsic may have pushed a few more words, for
+ * its own use or as the arguments of a stub.
+ */
 ROUTINE java_leave_sized(struct workspace *space, __u64 part)
 {
     struct context at;
@@ -269,12 +274,40 @@ ROUTINE java_leave_sized(struct workspace *space, __u64 part)
     __u64 pc = read_word(sp - ARCH_WORD_BYTES);
     bool has_fp = part == JAVA_PART_WHOLE || part == JAVA_PART_FP;
 
-    if (!is_in(at.jvm->code, pc))
-        return STACK_STEP_LOST;
+    for (unsigned pushed = 0; !is_in(at.jvm->code, pc); pushed++) {
+        if (pushed == MOST_PUSHED_WORDS || !(walk->is_exact || walk->level == 1))
+            return STACK_STEP_LOST;
+        pc = read_word(sp);
+        sp += ARCH_WORD_BYTES;
+    }
     return go_to_caller(walk, pc, sp, has_fp ? read_word(sp - 2ULL * ARCH_WORD_BYTES) : walk->fp);
 }
 
-/* Most stubs record no size: they either push nothing, or keep a frame pointer. */
+/* Whether the word at this address was pushed by a call of the stub that is running. */
+static __always_inline bool returns_from_stub(const struct stack_walk *walk, __u64 blob, __u64 slot)
+{
+    __u64 pc = read_number(slot, sizeof(pc));
+    uint64_t before[2];
+
+    return bpf_probe_read_user(before, sizeof(before), (const void *)pc - sizeof(before)) == 0 &&
+           java_call_target(pc, before) - blob <= walk->pc - blob;
+}
+
+static long try_slot(__u32 turn, struct stack_walk **context)
+{
+    struct java_walk *state = (struct java_walk *)(*context)->java.words;
+
+    state->low = turn == 0 ? (*context)->fp + ARCH_WORD_BYTES
+                           : (*context)->sp + (turn - 1ULL) * ARCH_WORD_BYTES;
+    state->wanted = state->low - (*context)->sp <= LARGEST_STUB_FRAME &&
+                    returns_from_stub(*context, state->blob, state->low);
+    return state->wanted ? 1 : 0;
+}
+
+/*
+ * Most stubs record no size. They push nothing, or keep a frame pointer, or else only the call that
+ * led to them tells their return address from what they have pushed.
+ */
 ROUTINE java_leave_unsized(struct workspace *space)
 {
     struct context at;
@@ -285,8 +318,19 @@ ROUTINE java_leave_unsized(struct workspace *space)
     struct stack_walk *walk = at.walk;
     __u64 top = read_word(walk->sp);
 
-    if (walk->is_exact && is_in(at.jvm->code, top))
+    /* An adapter or a dispatcher is reached through others, and has pushed nothing. */
+    if (walk->is_exact && is_in(at.jvm->code, top) &&
+        !returns_from_stub(walk, at.state->blob, walk->fp + ARCH_WORD_BYTES))
         return go_to_caller(walk, top, walk->sp + ARCH_WORD_BYTES, walk->fp);
+    bpf_loop(MOST_STUB_WORDS, try_slot, (void *)&walk, 0);
+    walk = at.walk;
+    if (at.state->wanted) {
+        __u64 sp = at.state->low + ARCH_WORD_BYTES;
+        bool is_callers_fp = walk->fp - sp <= LARGEST_STUB_FRAME || at.state->low == walk->sp;
+
+        return go_to_caller(walk, read_word(at.state->low), sp,
+                            is_callers_fp ? walk->fp : read_word(at.state->low - ARCH_WORD_BYTES));
+    }
     if (walk->fp - walk->sp > LARGEST_STUB_FRAME)
         return STACK_STEP_LOST;
     return leave_by_frame_pointer(walk);
@@ -338,7 +382,10 @@ static __always_inline __u64 step_blob(struct workspace *space, const struct con
         stack_push(at->walk, STACK_JAVA, name, JAVA_MARK_STUB, 0);
         if (read_int(blob + layout->blob_frame_words) <= 0)
             return java_leave_unsized(space);
-        return leave_blob(space, at, part);
+
+        __u64 step = leave_blob(space, at, part);
+
+        return step == STACK_STEP_LOST && at->walk->is_exact ? java_leave_unsized(space) : step;
     }
     if (name_start == NAME_COMPILED && part == JAVA_PART_WHOLE)
         java_find_scope(space, java_compiled_offset(space));

@@ -21,10 +21,6 @@ struct object {
     uint8_t bytes[LARGEST_OBJECT];
 };
 
-struct addresses {
-    VECTOR_OF(uint64_t);
-};
-
 static uint64_t field(const struct object *object, unsigned offset, size_t size)
 {
     uint64_t value = 0;
@@ -42,10 +38,10 @@ static bool read_class(const struct hotspot *vm, uint64_t address, struct object
            (int32_t)field(out, layout->class_shape, 4) > 0 && field(out, layout->class_state, 1);
 }
 
-static struct addresses read_array(const struct hotspot *vm, uint64_t array)
+struct java_addresses java_read_array(const struct hotspot *vm, uint64_t array)
 {
     size_t count = hotspot_number(vm, array, sizeof(uint32_t));
-    struct addresses elements = {0};
+    struct java_addresses elements = {0};
 
     if (count == 0 || count > MOST_ELEMENTS)
         return elements;
@@ -109,8 +105,8 @@ static struct java_class *get_class(struct java_classes *classes, uint64_t addre
 
     struct java_class *super =
         get_supertype(classes, field(&object, layout->class_super, 8), depth);
-    struct addresses interfaces =
-        read_array(classes->vm, field(&object, layout->class_interfaces, 8));
+    struct java_addresses interfaces =
+        java_read_array(classes->vm, field(&object, layout->class_interfaces, 8));
 
     if (super != class && !(super && java_class_has_supertype(super, class)))
         class->super = super;
@@ -188,8 +184,8 @@ const struct java_methods *java_class_methods(struct java_classes *classes,
 
     if (!class->has_methods && read_class(classes->vm, class->address, &object) &&
         field(&object, layout->class_name, 8) == class->name_address) {
-        struct addresses methods =
-            read_array(classes->vm, field(&object, layout->class_methods, 8));
+        struct java_addresses methods =
+            java_read_array(classes->vm, field(&object, layout->class_methods, 8));
 
         vector_for_each(address, &methods)
             read_method(classes, class, *address);

@@ -42,6 +42,13 @@ struct java_classes {
     struct arena arena;
 };
 
+struct java_addresses {
+    VECTOR_OF(uint64_t);
+};
+
+/* The elements of an Array<T *>, or none. The caller closes it. */
+struct java_addresses java_read_array(const struct hotspot *vm, uint64_t array);
+
 /* Adds the classes that are new. */
 void java_classes_scan(struct java_classes *classes);
 

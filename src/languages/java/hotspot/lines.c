@@ -5,7 +5,9 @@
 #include "languages/java/hotspot/lines.h"
 
 #include "languages/java/abi/names.h"
+#include "languages/java/abi/stable_name.h"
 #include "languages/java/abi/stack.h"
+#include "languages/java/hotspot/classes.h"
 
 enum {
     HAS_LINE_TABLE = 1,
@@ -64,6 +66,33 @@ static const char *read_file_name(const struct hotspot *vm, uint64_t pool, uint6
     return name;
 }
 
+static uint64_t name_of(const struct hotspot *vm, uint64_t method)
+{
+    uint64_t constants = hotspot_pointer(vm, method + vm->layout.method_constants);
+
+    return hotspot_number(vm, constants + vm->layout.constants_name, sizeof(uint16_t));
+}
+
+/* HotSpot keeps a class's methods of one name together. A bridge only leads to another of them. */
+static bool is_overloaded(const struct hotspot *vm, uint64_t class, uint64_t method)
+{
+    struct java_addresses methods =
+        java_read_array(vm, hotspot_pointer(vm, class + vm->layout.class_methods));
+    uint64_t name = name_of(vm, method);
+    bool has_other = false;
+    size_t own = 0;
+
+    while (own < methods.count && methods.items[own] != method)
+        own++;
+    for (int step = -1; step <= 1 && own < methods.count; step += 2)
+        for (size_t i = own + step;
+             !has_other && i < methods.count && name_of(vm, methods.items[i]) == name; i += step)
+            has_other = !(hotspot_number(vm, methods.items[i] + vm->layout.method_access, 2) &
+                          JAVA_ACCESS_BRIDGE);
+    vector_close(&methods);
+    return has_other;
+}
+
 bool java_source_read(const struct hotspot *vm, uint64_t method, struct arena *arena,
                       struct java_source *out)
 {
@@ -82,9 +111,16 @@ bool java_source_read(const struct hotspot *vm, uint64_t method, struct arena *a
         char spelled[JAVA_NAME_BYTES];
 
         java_spell_class(class_name.bytes, class_name.length, spelled);
+        java_make_name_stable(spelled);
         *out = (struct java_source){arena_format(arena, "%s.%s", spelled, name.bytes),
                                     read_file_name(vm, pool, class, arena)};
         read_lines(vm, constants, arena, out);
+        if (is_overloaded(vm, class, method) &&
+            hotspot_read_pool_symbol(
+                vm, pool,
+                hotspot_number(vm, constants + layout->constants_signature, sizeof(uint16_t)),
+                &name))
+            out->descriptor = arena_string(arena, name.bytes);
     }
     text_close(&class_name);
     text_close(&name);

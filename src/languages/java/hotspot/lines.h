@@ -11,8 +11,9 @@ struct java_line {
 
 /* The strings are untrusted. */
 struct java_source {
-    const char *name; /* "com.example.Shop.checkout" */
-    const char *file; /* NULL if the class does not say */
+    const char *name;       /* "com.example.Shop.checkout" */
+    const char *file;       /* NULL if the class does not say */
+    const char *descriptor; /* NULL unless its class has another method of that name */
     VECTOR(struct java_line) lines;
 };
 

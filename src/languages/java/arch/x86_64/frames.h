@@ -49,6 +49,18 @@ java_frame_part(uint64_t code, uint8_t before, int is_in_prologue)
     return JAVA_PART_UNSURE;
 }
 
+/*
+ * Where the call that returns to `pc` led, by the 16 bytes before that; or 0. Generated code calls
+ * a stub with `call rel32`, or with `mov r10, imm64; call r10`.
+ */
+static inline __attribute__((always_inline)) uint64_t java_call_target(uint64_t pc,
+                                                                       const uint64_t before[2])
+{
+    if ((before[0] >> 24 & 0xffff) == 0xba49 && before[1] >> 40 == 0xd2ff41)
+        return before[0] >> 40 | before[1] << 24;
+    return (before[1] >> 24 & 0xff) == 0xe8 ? pc + (int32_t)(before[1] >> 32) : 0;
+}
+
 /* In a reference of the generational ZGC, the address starts just above one set bit of 12 to 15. */
 static inline __attribute__((always_inline)) uint64_t java_uncolour(uint64_t reference)
 {
