@@ -24,6 +24,7 @@
 #define LIBRARY_FUNCTION(library, name) ((__typeof__(name) *)dlsym(library, #name))
 
 enum {
+    MOST_IDLE_ROUNDS = 1000,
     POLL_MS = 5,
     QUIET_MS = 1000,
     PATIENCE_S = 10,
@@ -55,11 +56,12 @@ static struct {
     const char *_Atomic failure;
 } downloads = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+/* Until a server answers, the library reports its own rounds of waiting in place of bytes. */
 static int note_progress(debuginfod_client *client, long bytes, long total)
 {
     (void)client;
-    (void)total;
-    downloads.received_bytes = bytes;
+    if (total > 0 || bytes > MOST_IDLE_ROUNDS)
+        downloads.received_bytes = bytes;
     return 0;
 }
 

@@ -132,6 +132,14 @@ def test_a_silent_server_holds_up_neither_the_target_nor_the_output(tmp_path):
     assert result.returncode == 0 and "no longer waiting" in result.stderr
 
 
+@pytest.mark.long
+def test_a_silent_server_is_given_up_on(tmp_path):
+    with listening() as silent:
+        environment = asking(silent.getsockname()[1], tmp_path)
+        result = sonde("leaks", "--folded", "-c", stripped(leaky(), tmp_path), env=environment, timeout_s=40)
+    assert "no longer waiting" in result.stderr
+
+
 def test_a_server_that_is_down_is_reported(tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
