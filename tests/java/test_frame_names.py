@@ -43,3 +43,8 @@ def test_names_have_no_counter_and_tell_overloads_apart(release):
     names = {name for stack in stacks if "Intrinsics.work" in stack for name in stack.split(";")}
     assert {"Intrinsics$$Lambda.run", "jdk.proxy.$Proxy.getAsInt", "Intrinsics.work(int)", "Intrinsics.work(String,long[])"} <= names
     assert not [name for name in names if re.search(r"/0x|(Lambda\$|Proxy|Accessor)\d", name)]
+
+
+def test_the_name_of_a_proxys_frame_can_be_timed():
+    result = sonde("latency", "-c", command(DEBIAN_RELEASE, [], 100, "generated"), "jdk.proxy.$Proxy.getAsInt")
+    assert re.search(r"^ +[1-9]\d* .*\$Proxy\d+\.getAsInt$", result.stdout, re.M), result.stdout

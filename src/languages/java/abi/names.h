@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "languages/java/abi/stable_name.h"
+
 enum {
     JAVA_NAME_BYTES = 1024, /* longer names are cut short for matching and showing */
 };
@@ -66,6 +68,17 @@ static inline bool java_class_ends_in(const char *pattern, const char *dotted)
     return false;
 }
 
+/* Whether it is the name by which frames show this generated class. */
+static inline bool java_is_stable_name(const char *pattern, const char *name)
+{
+    char stable[JAVA_NAME_BYTES];
+
+    if ((!strchr(pattern, '$') && !strstr(pattern, "Accessor")) || strlen(name) >= sizeof(stable))
+        return false;
+    memcpy(stable, name, strlen(name) + 1);
+    return java_make_name_stable(stable) && strcmp(pattern, stable) == 0;
+}
+
 /* With or without its package and outer classes, and with '$' or '.' before an inner class. */
 static inline bool java_class_matches(const char *pattern, const char *name)
 {
@@ -81,7 +94,8 @@ static inline bool java_class_matches(const char *pattern, const char *name)
             simple = i + 1;
     }
     dotted[i] = '\0';
-    if (java_name_matches(pattern, name) || java_name_matches(pattern, name + simple))
+    if (java_name_matches(pattern, name) || java_name_matches(pattern, name + simple) ||
+        java_is_stable_name(pattern, name))
         return true;
     return is_inner &&
            (java_name_matches(pattern, dotted) || java_name_matches(pattern, dotted + simple) ||

@@ -294,7 +294,7 @@ static void name(void *self, struct process *process, const struct stack_entry *
         if (source && source->descriptor) {
             text_truncate(&frames->label, 0);
             text_append_string(&frames->label, source->name);
-            signature_append(&(struct java_method){.descriptor = source->descriptor},
+            signature_append(&(struct java_method){.descriptor = source->descriptor}, false,
                              &frames->label);
             frame.label = text_string(&frames->label);
         }
