@@ -43,6 +43,10 @@ const struct location *register_stack_argument_location(struct arena *arena,
 struct operand_symbols {
     bool (*find_symbol)(void *context, const char *name, int64_t *distance);
     void *context;
+
+    /* The distance of a thread-local variable from the aligned end of the program's block. */
+    bool (*find_thread_local)(void *context, const char *name, int64_t *distance);
+    const struct location *thread_pointer;
 };
 
 /* NULL if it is not understood, or is a register that BPF can't read. */

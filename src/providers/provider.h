@@ -34,6 +34,8 @@ struct probe {
     const char *name;
     pid_t pid; /* the process that it belongs to, or 0 */
 
+    bool misses_calls; /* of its function, such as inlined ones. Known once it has sites */
+
     /* Set by the engine. */
     const struct provider *provider;
     uint32_t id;

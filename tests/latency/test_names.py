@@ -107,7 +107,9 @@ def test_native_names_come_back(code, most):
         labels = [f"{module}:{function}" for module, function in batch]
         script = sonde("latency", "--print-script", "-c", path, *labels).stdout
         descriptions = {line.rstrip(",") for line in script.splitlines() if re.search(r":entry,?$", line)}
-        assert listed("-n", ",".join(descriptions), "-c", path) == set(batch)
+        found = listed("-n", ",".join(descriptions), "-c", path)
+        # A plain name also means the versions that older programs bind to.
+        assert set(batch) <= found and all(name in batch or (name[0], name[1].split("@")[0]) in batch for name in found)
 
 
 @pytest.mark.parametrize("how", [[], ["--fast"]])
@@ -129,6 +131,24 @@ def test_a_script_is_told_what_it_misses():
 
 def test_a_function_that_is_only_inlined_is_said_to_be():
     assert "is inlined in 1 place" in sonde("latency", "-c", program("pid/clones.c", "-O3"), "vanished", status=1).stderr
+
+
+def test_never_is_not_said_of_what_is_inlined():
+    printed = sonde("latency", "-c", f"{program('pid/clones.c', '-O3')} directly", "guarded").stdout
+    assert "clones:guarded was not entered, but its inlined copies may have run" in printed
+
+
+def test_a_class_or_a_bare_method_is_waited_for():
+    classes = compile_java(PROGRAMS / "latency/names/Shop.java")
+    command = f"{jdk(17)}/bin/java -Xmx64m -XX:-UsePerfData -cp {classes} com.example.Shop"
+    made = report("-c", command, "com.example.Shop.Till", "getStock")
+    assert [row["function"] for row in made["functions"]] == ["com.example.Shop$Till.<init>"]
+    assert (sorted(made["not_called"]), made["not_loaded"]) == (["com.example.Shop$Till.open", "com.example.Shop.getStock"], [])
+
+
+def test_a_closure_by_phps_own_name():
+    script = SCRIPTS / "names.php"
+    assert calls("-c", f"php -n {script}", f"{{closure:{script}:20}}") == {"closure-names.php-20": 1}
 
 
 def test_a_call_that_began_earlier_is_not_never():

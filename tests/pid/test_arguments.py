@@ -1,8 +1,8 @@
 """Arguments are where the ABI, or a USDT note, says."""
 
 import pytest
-from support.harness import PROGRAMS, program, run
-from support.user_probes import trace
+from support.harness import PROGRAMS, Process, program, run, tracing, wait_until
+from support.user_probes import ask, trace
 
 SECOND = """empty plain floats mixed large packed holder heir copied dynamic bits vector wide extended complex
 member text shared pair gives_class gives_large gives_mixed gives_complex Object.Object Object.method pack""".split()
@@ -27,3 +27,14 @@ def test_usdt_namesakes_and_semaphores(linker, flags, tmp_path):
     script = 'twins$target:::level { printf("%d %d %d\\n", arg0, arg1, arg2); }'
     traced = trace(script, f"{program('pid/namesakes_host.c')} {tmp_path}/libtwins.so", "-Z")
     assert (traced.output, traced.lines) == ("1\n1\n", ["11 10 -5", "21 20 -5"] * 2)
+    with Process(program("pid/namesakes_host.c"), tmp_path / "libtwins.so", "keep") as target:
+        with tracing(script, "-Z", "-p", target.pid):
+            assert ask(target, "") == "1"
+        wait_until(lambda: ask(target, "") == "0")
+
+
+@pytest.mark.parametrize("flags", [(), ("-masm=intel",)])
+def test_usdt_reads_a_thread_local_variable(flags):
+    path = program("pid/thread_local.c", *flags)
+    assert "fs:own@tpoff" in run("readelf", "-n", path).stdout
+    assert trace('local$target:::value { printf("%d\\n", arg0); }', path).lines == ["-7"]

@@ -3,10 +3,13 @@
 #include <linux/bpf.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "arch/registers.h"
 #include "arch/x86_64/register_numbers.h"
 #include "base/text.h"
+
+#define TPOFF "@tpoff"
 
 /* In DWARF's order. A register's columns are its 8, 4, 2 and 1 low bytes, and its second byte. */
 static const char *const register_names[][5] = {
@@ -93,6 +96,13 @@ static bool read_term(struct reader *reader, uint64_t *value)
         reader->at = end;
         return true;
     }
+    if (reader->symbols && reader->symbols->find_thread_local && length > strlen(TPOFF) &&
+        strncasecmp(reader->at + length - strlen(TPOFF), TPOFF, strlen(TPOFF)) == 0) {
+        const char *name = arena_substring(reader->arena, reader->at, length - strlen(TPOFF));
+
+        reader->at += length;
+        return reader->symbols->find_thread_local(reader->symbols->context, name, (int64_t *)value);
+    }
     if (length == 0 || reader->saw_symbol || !reader->symbols ||
         !reader->symbols->find_symbol(reader->symbols->context,
                                       arena_substring(reader->arena, reader->at, length),
@@ -177,6 +187,10 @@ static const char *from_intel(struct arena *arena, const char *operand)
         return arena_format(arena, "$%s", operand + strlen("OFFSET FLAT:"));
     if (*operand && !operand[strspn(operand, "-0123456789")])
         return arena_format(arena, "$%s", operand);
+    if (strstr(operand, "fs:") && !strstr(strstr(operand, "fs:") + 1, "fs:"))
+        return arena_format(
+            arena, "%%fs:%s",
+            from_intel(arena, arena_format(arena, "[%s", strstr(operand, "fs:") + strlen("fs:"))));
     if (!size_end && !strchr(operand, '['))
         return operand;
     for (const char *at = size_end ? size_end + strlen("PTR ") : operand; *at;) {
@@ -211,7 +225,12 @@ const struct location *register_operand_location(struct arena *arena, const char
     const struct location *value;
     bool is_in_memory = false;
 
-    if (accept(&reader, '%')) {
+    if (string_starts_with(reader.at, "%fs:") && symbols && symbols->thread_pointer) {
+        reader.at += strlen("%fs:");
+        value = read_address(&reader);
+        value = value ? location_arithmetic(arena, symbols->thread_pointer, BPF_ADD, value) : NULL;
+        is_in_memory = true;
+    } else if (accept(&reader, '%')) {
         value = read_register(&reader);
     } else if (accept(&reader, '$')) {
         value = read_sum(&reader);

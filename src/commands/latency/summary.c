@@ -87,6 +87,13 @@ static uint64_t uprobe_floor_ns(struct latency *latency, const struct summary *s
     return summary->calls ? MIN(*floor_ns, summary->min_ns) : *floor_ns;
 }
 
+/* A native probe that the engine has skipped, and said so, has no cost. */
+static bool is_watched(const struct row *row)
+{
+    return !row->is_skipped && (row->language != &native_language || !row->entry || row->floor_ns ||
+                                row->entry->cost_ns);
+}
+
 /* The stacks of a process that was running before sonde. */
 struct sleepers {
     struct stack_frames frames;
@@ -173,11 +180,16 @@ void summary_make(struct latency *latency, bool is_final, struct arena *arena, s
             split_time(arena, &summary);
             summary_make_callees(latency, arena, &summary);
             vector_push_in(arena, &out->called, summary);
-        } else if (!row->is_skipped && !row->uri && !row->key && latency->question == QUESTIONS) {
+        } else if (is_watched(row) && !row->uri && !row->key && latency->question == QUESTIONS) {
+            bool may_be_running = came_late && is_final &&
+                                  (row->language != &native_language || !sleepers.is_everything ||
+                                   out->targets_have_exited);
+
             vector_push_in(arena, &out->idle, row->label);
-            out->may_miss_earlier |= came_late && is_final &&
-                                     (row->language != &native_language ||
-                                      !sleepers.is_everything || out->targets_have_exited);
+            vector_push_in(arena, &out->verdicts,
+                           row->entry && row->entry->misses_calls ? IDLE_BUT_FOR_INLINED_CALLS
+                           : may_be_running                       ? IDLE_BUT_FOR_EARLIER_CALLS
+                                                                  : IDLE_NOT_CALLED);
         }
     }
     vector_close(&sleepers.frames);

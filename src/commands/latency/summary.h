@@ -34,15 +34,22 @@ struct summary {
     struct callee callees;
 };
 
+/* What may have become of a function that has no calls, the surest first. */
+enum idle_verdict {
+    IDLE_NOT_CALLED,
+    IDLE_BUT_FOR_EARLIER_CALLS,
+    IDLE_BUT_FOR_INLINED_CALLS,
+};
+
 struct report {
     const struct latency *latency;
     bool is_final; /* it covers the whole run, and not the last interval */
     bool targets_have_exited;
     uint64_t duration_ns;
-    VECTOR(struct summary) called; /* by falling total */
-    struct strings idle;           /* functions that were not called */
-    struct strings missing;        /* names that have matched nothing so far */
-    bool may_miss_earlier;         /* an idle function may have a call that began before sonde */
+    VECTOR(struct summary) called;      /* by falling total */
+    struct strings idle;                /* functions that were not called */
+    struct strings missing;             /* names that have matched nothing so far */
+    VECTOR(enum idle_verdict) verdicts; /* of each of `idle` */
 };
 
 /* One call, for --events and --slower-than. */

@@ -154,18 +154,23 @@ static void write_callees(const struct summary *summary, struct text *out)
 static void write_absent(const struct report *report, struct text *out)
 {
     const char *verdict = report->is_final ? "never called" : "not called";
-    const char *idleness =
-        report->may_miss_earlier
-            ? "not entered while sonde watched; a call that began earlier may still be running"
-            : verdict;
+    const char *verdicts[] = {
+        [IDLE_NOT_CALLED] = verdict,
+        [IDLE_BUT_FOR_EARLIER_CALLS] =
+            "not entered while sonde watched; a call that began earlier may still be running",
+        [IDLE_BUT_FOR_INLINED_CALLS] = "not entered, but its inlined copies may have run",
+    };
+    enum idle_verdict of_rest = IDLE_NOT_CALLED;
 
+    for (size_t i = MOST_IDLE_NAMED; i < report->idle.count; i++)
+        of_rest = MAX(of_rest, report->verdicts.items[i]);
     if (report->called.count > 0 && report->idle.count + report->missing.count > 0)
         text_append_char(out, '\n');
     for (size_t i = 0; i < MIN(report->idle.count, MOST_IDLE_NAMED); i++)
-        text_printf(out, "%s was %s\n", report->idle.items[i], idleness);
+        text_printf(out, "%s was %s\n", report->idle.items[i], verdicts[report->verdicts.items[i]]);
     if (report->idle.count > MOST_IDLE_NAMED)
         text_printf(out, "%zu more functions were %s\n", report->idle.count - MOST_IDLE_NAMED,
-                    idleness);
+                    of_rest ? "not entered" : verdict);
     vector_for_each(name, &report->missing)
         text_printf(out, "%s was %s: nothing of that name has been loaded\n", *name, verdict);
 }

@@ -14,18 +14,37 @@ static bool recognize(const struct process *process)
     return php_runtime_module(process) != NULL;
 }
 
+/* PHP's own "{closure}" has, from 8.4 on, its file or its function, and its line. */
+static const char *name_closures(struct arena *arena, const char *typed)
+{
+    char *place =
+        arena_substring(arena, typed, strrchr(typed, '}') ? strrchr(typed, '}') - typed : 0);
+    char *line = strrchr(place, ':');
+
+    if (!line)
+        return "closure-*";
+    *line = '\0';
+    return arena_format(arena, "closure-%s-%s",
+                        strchr(place, '/') && !strchr(place, '}') ? string_basename(place) : "*",
+                        line + 1);
+}
+
 /* "Class::method", "Class->method" or a function, with or without "()" and namespaces. */
 static void parse_name(const char *typed, const struct process *process, struct arena *arena,
                        struct function_names *out)
 {
     const char *start = typed + (typed[0] == '\\');
-    const char *name = arena_substring(arena, start, strcspn(start, "("));
+    const char *name = arena_substring(arena, start, strcspn(start, " ("));
     const char *end = strstr(name, "::") ?: strstr(name, "->");
     bool has_namespace = strchr(typed, '\\') != NULL;
     bool is_likely = process ? recognize(process) : end != NULL;
     const char *lead = process && !has_namespace && !glob_is_pattern(name) ? PHP_ANY_NAMESPACE : "";
     struct function_name reading = {.is_certain = has_namespace};
 
+    if (strstr(typed, "{closure") && (is_likely || has_namespace)) {
+        vector_push_in(arena, out, {"", name_closures(arena, strstr(typed, "{closure")), true});
+        return;
+    }
     if (function_name_has_module(typed) ||
         !(has_namespace || string_starts_with(name, "closure-") ||
           (is_likely && !function_name_separator(typed, ".#"))))

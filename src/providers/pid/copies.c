@@ -93,40 +93,52 @@ static const struct symbol *find_part(const struct pid_probe *probe)
     return NULL;
 }
 
-/* A linker folds functions that have the same code. Libraries export aliases on purpose. */
+/* Libraries export aliases on purpose, and an internal name holds the public one. */
+static bool is_other_function(const struct symbol *a, const struct symbol *b)
+{
+    if (b->kind != SYMBOL_FUNCTION || strstr(a->name, b->name) || strstr(b->name, a->name))
+        return false;
+    if (demangle_applies(a->name) && demangle_applies(b->name))
+        return !demangle_are_variants(a->name, b->name) && !strchr(b->name, '.') &&
+               !demangle_is_thunk_of(b->name, a->name) && !a->is_old_version && !b->is_old_version;
+    return !a->is_exported && !b->is_exported;
+}
+
+/* Compilers and linkers fold functions that have the same code. */
 static const char *find_folded(struct pid_provider *provider, const struct pid_probe *probe)
 {
     struct symbols symbols = elf_symbols(probe->elf);
     size_t after = vector_count_up_to(&symbols, address, probe->symbol->address);
-    const char *own = probe->probe.function;
 
-    while (!probe->symbol->is_exported && after-- > 0 &&
-           symbols.items[after].address == probe->symbol->address) {
-        const struct symbol *other = &symbols.items[after];
-        const char *name = naming_function(&provider->arena, other);
+    while (after-- > 0 && symbols.items[after].address == probe->symbol->address) {
+        if (!is_other_function(probe->symbol, &symbols.items[after]))
+            continue;
 
-        if (other->kind == SYMBOL_FUNCTION && !other->is_exported && !strstr(name, own) &&
-            !strstr(own, name))
+        const char *name = naming_function(&provider->arena, &symbols.items[after]);
+
+        if (!string_equals(name, probe->probe.function))
             return name;
     }
     return NULL;
 }
 
-void copies_tell(struct pid_provider *provider, const struct pid_probe *probe)
+void copies_tell(struct pid_provider *provider, struct pid_probe *probe)
 {
     const struct notifier *notifier = provider->host->notifier;
     const char *module = probe->probe.module;
     const char *name = probe->probe.function;
 
     if (!probe->is_named || !probe->function || probe->kind == PROBE_OFFSET ||
-        provider->host->is_listing || probe->has_original ||
-        !is_news(provider, probe, probe->symbol->name))
+        provider->host->is_listing)
         return;
 
     size_t copies = debug_info_inlined_copies(probe->elf, probe->function->range.start);
     const struct symbol *part = find_part(probe);
     const char *folded = find_folded(provider, probe);
 
+    probe->probe.misses_calls = copies > 0 || part;
+    if (probe->has_original || !is_news(provider, probe, probe->symbol->name))
+        return;
     if (probe->kinship == KIN_PART)
         notice(notifier, "the start of %s:%s is inlined, so only calls that reach %s are seen",
                module, name, string_escaped(&provider->arena, probe->symbol->name));

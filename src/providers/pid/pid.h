@@ -225,7 +225,7 @@ bool pid_may_match_later(void *self, const struct pattern *pattern);
 
 /* copies.c. copies_admit is false for a clone whose arguments would mislead. */
 void copies_sort_out(struct pid_provider *provider, struct tracee *tracee, struct candidates *all);
-void copies_tell(struct pid_provider *provider, const struct pid_probe *probe);
+void copies_tell(struct pid_provider *provider, struct pid_probe *probe);
 bool copies_admit(struct pid_provider *provider, const struct pid_probe *probe,
                   uint32_t used_arguments);
 

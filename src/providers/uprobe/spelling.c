@@ -75,6 +75,8 @@ static void simplify(const char *at, struct text *out)
         {"::", "."},
     };
 
+    const char *receiver_end = NULL;
+
     skip(&at, "::");
     while (*at) {
         size_t length = token_length(at);
@@ -91,10 +93,10 @@ static void simplify(const char *at, struct text *out)
         } else if (string_starts_with(at, "[abi:")) {
             at = after(at);
         } else if (string_starts_with(at, "(*") && is_word(at[2])) { /* a pointer receiver */
-            const char *end = after(at);
-
-            text_append(out, at + 2, end - at - 3);
-            at = end;
+            receiver_end = after(at) - 1;
+            at += strlen("(*");
+        } else if (at == receiver_end) {
+            at++;
         } else {
             if (*at != ' ' || (out->length > 0 && is_word(out->bytes[out->length - 1]) &&
                                is_word(at[1]) && !string_starts_with(at, " const")))

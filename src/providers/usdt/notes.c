@@ -1,6 +1,7 @@
 /* A note holds three addresses and then three strings: provider, name and arguments. */
 #include "providers/usdt/notes.h"
 
+#include <gelf.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -169,6 +170,22 @@ static bool find_symbol(void *context, const char *name, int64_t *distance)
     return true;
 }
 
+static bool find_thread_local(void *context, const char *name, int64_t *distance)
+{
+    const struct symbol_search *search = context;
+    const struct symbol *symbol = find_meant(search->elf, search->from, name);
+    GElf_Phdr segment;
+
+    for (int i = 0; symbol && gelf_getphdr(elf_handle(search->elf), i, &segment); i++) {
+        if (segment.p_type != PT_TLS)
+            continue;
+        *distance = symbol->address - ALIGN_UP(segment.p_memsz, MAX(segment.p_align, 1));
+        *search->is_used = true;
+        return symbol->kind == SYMBOL_THREAD_LOCAL;
+    }
+    return false;
+}
+
 bool usdt_is_integer(const struct usdt_argument *argument)
 {
     return argument->size == 1 || argument->size == 2 || argument->size == 4 || argument->size == 8;
@@ -182,6 +199,8 @@ const struct location *usdt_locate_argument(struct elf_file *elf, const struct u
 
     if (!usdt_is_integer(argument))
         return NULL;
-    return register_operand_location(arena, argument->operand, argument->size, argument->is_signed,
-                                     &(struct operand_symbols){find_symbol, &search});
+    return register_operand_location(
+        arena, argument->operand, argument->size, argument->is_signed,
+        &(struct operand_symbols){find_symbol, &search, find_thread_local,
+                                  location_routine(arena, "usdt_thread_pointer", NULL)});
 }

@@ -10,6 +10,7 @@
 #include <gelf.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "arch/breakpoint.h"
@@ -72,19 +73,25 @@ bool semaphore_settle(const struct module *module, const struct usdt_note *note,
     if (!bytes || available < sizeof(initial))
         return true;
     memcpy(&initial, bytes, sizeof(initial));
-    if (!process_read(process, double_address, &doubled, sizeof(doubled)) || doubled <= initial ||
-        !process_read(process, own_address, &own, sizeof(own)))
+    if (!process_read(process, double_address, &doubled, sizeof(doubled)) ||
+        !process_read(process, own_address, &own, sizeof(own)) || doubled <= own)
+        return true;
+
+    const struct mapping *mapping = process_mapping_at(process, double_address);
+
+    /* What a double that is no longer writable holds may be from an earlier run. */
+    if (own != initial && !(mapping && mapping->protection & PROT_WRITE))
         return true;
     snprintf(path, sizeof(path), "%s/mem", process->memory_directory);
 
     int fd = open(path, O_WRONLY | O_CLOEXEC);
 
-    own += doubled - initial;
-    if (fd >= 0 && own > 1)
-        own -= take_out_double(module, fd, note->address);
+    if (fd >= 0 && doubled > initial + 1)
+        doubled -= take_out_double(module, fd, note->address);
 
-    bool ok = (fd >= 0 && pwrite(fd, &own, sizeof(own), own_address) > 0 &&
-               pwrite(fd, &initial, sizeof(initial), double_address) > 0) ||
+    /* The double keeps its count, since the kernel lowers that one if it stays writable. */
+    bool ok = (fd >= 0 && pwrite(fd, &doubled, sizeof(doubled), own_address) > 0 &&
+               pwrite(fd, &doubled, sizeof(doubled), double_address) > 0) ||
               error_set_errno(error, "can't raise its semaphore");
 
     file_close(&fd);

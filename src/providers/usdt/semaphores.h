@@ -8,6 +8,6 @@
 /* Whether two writable segments map the page of the file that the semaphore is in. */
 bool semaphore_has_double(struct elf_file *elf, uint64_t semaphore);
 
-/* Moves what the kernel has added to the double to the semaphore itself. */
+/* Copies what the kernel has added to the double to the semaphore itself. */
 bool semaphore_settle(const struct module *module, const struct usdt_note *note,
                       struct error *error);

@@ -17,6 +17,6 @@ namespace {
         function dispatch() { return rand(); }
     }
     function fire() { return rand(); }
-    echo "ready\n";
+    (function () { echo "ready\n"; })();
     fgets(STDIN);
 }

@@ -38,7 +38,8 @@ int main(int count, char **words)
     for (int i = 0; i < 12; i++)
         blender(count + 2, 7);
     guarded(count);
-    guard(count);
+    if (count == 1)
+        guard(count);
     sink = vanished(count) + twin_a(count) + twin_b(count + 1);
     return 0;
 }
