@@ -19,7 +19,7 @@ COVERED = {
         *("src/providers/usdt/notes.c", "src/arch/x86_64/operand.c", "src/arch/x86_64/scan.c"),
     ],
     "front_end": ["src/dlang/*.c"],
-    "elf": [*(f"src/elf/{name}.c" for name in ("elf", "debug_file", "functions", "symbols")), "src/stacks/unwind_table.c"],
+    "elf": [*(f"src/elf/{name}.c" for name in ("elf", "compressed", "debug_file", "debug_frame", "functions", "symbols")), "src/stacks/unwind_table.c"],
     "go_tables": ["src/languages/go/tables/*.c"],
     "heap_channel": ["src/heap/trackers/agent/channel.c", "src/heap/blocks/*.c", "src/providers/heap/*.c"],
     "java_classes": ["src/languages/java/hotspot/*.c"],

@@ -197,3 +197,10 @@ def test_callees_of_a_stack_that_is_cut_short_stay_marked():
     result = sonde("latency", "--callees", "--json", "-c", program("latency/deep.c"), "request")
     (request,) = json.loads(result.stdout.splitlines()[-1])["functions"]
     assert request["tree"]["callees"][0]["function"] == "[cut short]"
+
+
+@pytest.mark.parametrize("how", [(), ("--fast",)], ids=["probes", "fast"])
+def test_a_call_that_a_longjmp_may_have_left_is_owned_up_to(how):
+    printed = sonde("latency", *how, "-c", program("latency/jumps.c"), "bail_out").stdout
+    assert "2 calls ended in an exception or a jump" in printed
+    assert re.search(r"1 call never returned.*\n  \(or left by .*a longjmp", printed)

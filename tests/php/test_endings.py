@@ -48,6 +48,11 @@ def test_calls_end_in_turn(version, ending):
     assert re.findall("> (.*)", output) == ENDINGS[ending]
 
 
+def test_a_fatal_error_that_soap_takes_back_ends_no_call():
+    output = sonde("-qn", PAIR, "-c", command("8.5", "endings.php", "soap")).stdout
+    assert re.findall("> (.*)", output) == both("main") + LAST
+
+
 def test_calls_that_overlap_have_their_own_times():
     result = sonde("latency", "--events", "-c", command(DEBIAN, "overlap.php"), "job")
     measured = [int(line.split()[2]) for line in result.stdout.splitlines()]

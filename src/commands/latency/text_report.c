@@ -95,6 +95,9 @@ static void write_caveats(const struct report *report, const struct summary *sum
                 : report->targets_have_exited ? "never returned (not counted above)"
                                               : "still running (not counted above)",
                 out);
+    if (summary->running && !summary->began_earlier && summary->row->language == &native_language)
+        text_printf(out, "  (or left by %sa longjmp, which is noticed only at the next call)\n",
+                    report->latency->settings->fast ? "an exception or " : "");
     write_count(account->unwound, "ended in an exception (counted above)", out);
     write_count(account->abandoned, "ended in an exception or a jump (not counted above)", out);
     write_count(account->untimed, "could not be timed (not counted above)", out);

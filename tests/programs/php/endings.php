@@ -17,6 +17,7 @@ t_outer('main', match ($argv[1]) {
     'handled error' => function () { set_error_handler(fn() => true); fail(); },
     'declined error' => function () { set_error_handler(fn() => false); fail(); },
     'memory' => function () { ini_set('memory_limit', '4M'); str_repeat('x', 8 << 20); },
+    'soap' => function () { try { new SoapClient('/no/such.wsdl'); } catch (SoapFault) {} },
     'exit' => fn() => exit(),
     'hang-up' => function () { fclose(STDOUT); echo 'nobody reads this'; },
     'generator destroyed' => fn() => steps('finally')->current(),

@@ -3,6 +3,7 @@
  * which start a session, stay for good: removing one could race with the next sonde's join.
  */
 #include <stdarg.h>
+#include <string.h>
 
 #include "languages/php/agent/state.h"
 
@@ -202,15 +203,28 @@ static void fire_unformatted_error(const char *file, uint32_t line, const char *
     fire_everywhere(PHP_ERROR, (uintptr_t)message, text_argument(file), line);
 }
 
+/* It turns a fatal error of its own into an exception, and the script goes on. */
+static bool is_soap_client(const struct zend_frame *frame)
+{
+    static const char name[] = "SoapClient";
+    const struct zend_class *class = frame && frame->function ? frame->function->scope : NULL;
+
+    return class && class->name->length == sizeof(name) - 1 &&
+           memcmp(class->name->text, name, sizeof(name)) == 0;
+}
+
 /* An error that no handler of the script has taken. A fatal one leaves every frame by longjmp. */
 static void on_unhandled_error(int type, void *file, uint32_t line, void *message,
                                va_list arguments)
 {
+    const struct zend_frame *top = EXECUTOR(struct zend_frame *, current_execute_data);
+    bool is_fatal = (type & FATAL_ERRORS) && !(type & WITHOUT_BAILOUT) && !is_soap_client(top);
+
     if (!php.observe_errors)
         fire_unformatted_error(file, line, message, arguments);
     for_each_session(session)
-        if ((type & FATAL_ERRORS) && !(type & WITHOUT_BAILOUT) && session_is_tracing(session))
-            calls_unwind_all(session, EXECUTOR(struct zend_frame *, current_execute_data));
+        if (is_fatal && session_is_tracing(session))
+            calls_unwind_all(session, top);
     ((void (*)(int, void *, uint32_t, void *, va_list))error_callback.previous)(type, file, line,
                                                                                 message, arguments);
 }
