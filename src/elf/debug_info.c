@@ -27,6 +27,7 @@ struct ranges {
 
 struct debug_info {
     struct elf_file *holder;
+    bool has_unsafe_links; /* libdw 0.188 follows those of `dwz -5` to the wrong entries */
     Dwarf *dwarf;
     struct elf_file *supplement_file;
     Dwarf *supplement;
@@ -91,6 +92,7 @@ Dwarf *debug_info_handle(struct elf_file *elf)
     if (!info->supplement && elf_find_section(holder, ".gnu_debugaltlink", &link))
         return NULL;
     info->holder = holder;
+    info->has_unsafe_links = elf_find_section(holder, ".debug_sup", &link);
     info->dwarf = dwarf_begin_elf(elf_unpacked(holder)->handle, DWARF_C_READ, NULL);
     if (info->dwarf && info->supplement)
         dwarf_setalt(info->dwarf, info->supplement);
@@ -188,6 +190,11 @@ static void add_function(void *ranges, Dwarf_Die *die)
 static bool find_function(struct debug_info *info, Dwarf_Die *unit, uint64_t address,
                           Dwarf_Die *out)
 {
+    if (info->has_unsafe_links) {
+        elf_tell_of_trouble(info->holder, "lacks inlined frames, as sonde can't read .debug_sup");
+        return false;
+    }
+
     Dwarf_Off offset = dwarf_dieoffset(unit);
     struct ranges *functions = table_get(&info->functions, &offset, sizeof(offset));
 

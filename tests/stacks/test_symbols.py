@@ -67,6 +67,13 @@ def test_inlined_frames_from_every_form_of_dwarf(form, tmp_path):
     assert "main;outer;middle;inner 1234" in leaked(path)[0]
 
 
+def test_dwarf_5s_way_of_sharing_gives_no_wrong_frame(tmp_path):
+    path = build(tmp_path, "gcc")
+    share("-5")(path)
+    stacks, notices = leaked(path)
+    assert "main;outer;middle 1234" in stacks and "can't read .debug_sup" in notices
+
+
 def test_a_split_file_that_is_a_pipe_is_left_alone(tmp_path):
     path = build(tmp_path, "gcc", "-gsplit-dwarf")
     (split,) = tmp_path.glob("*.dwo")

@@ -26,7 +26,7 @@ int main(void)
     nanosleep(&(struct timespec){0}, NULL);
     getrlimit(RLIMIT_CORE, &limit);
     setrlimit(RLIMIT_CORE, &limit);
-    readdir(opendir("/"));
+    (void)readdir(opendir("/"));
     utime("", NULL);
     utimes("", NULL);
     mknod("", S_IFIFO, 0);
