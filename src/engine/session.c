@@ -201,6 +201,11 @@ const struct error *session_awaited(const struct session *session, size_t index)
     return index < session->awaited.count ? &session->awaited.items[index].refusal : NULL;
 }
 
+void *session_provider_self(struct session *session, const struct provider *provider)
+{
+    return catalog_self(&session->catalog, provider);
+}
+
 struct timing_function *session_time_probe(struct session *session, struct probe *entry,
                                            struct error *error)
 {

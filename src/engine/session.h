@@ -152,6 +152,9 @@ bool session_match(struct session *session, const char *description, struct prob
 bool session_match_or_wait(struct session *session, const char *description, struct probes *out,
                            struct error *error);
 
+/* What the provider's functions take as `self`. */
+void *session_provider_self(struct session *session, const struct provider *provider);
+
 /* Calls the provider's `time` (providers/provider.h). NULL on failure, or if it has none. */
 struct timing_function *session_time_probe(struct session *session, struct probe *entry,
                                            struct error *error);

@@ -13,6 +13,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "abi/timing_keys.h"
 #include "base/error.h"
 #include "base/nearest.h"
 #include "base/notice.h"
@@ -24,6 +25,7 @@
 struct host; /* what the engine offers to providers: providers/host.h */
 struct process;
 struct provider;
+struct script_value;
 struct timing_function;
 
 /* Its provider owns it, keeps it until close, and gives the same one for every match. */
@@ -69,6 +71,13 @@ static inline uint64_t site_cookie(const struct site *site)
 /* Descriptors that keep programs attached. The engine closes them, many at a time. */
 struct links {
     VECTOR_OF(int);
+};
+
+/* Where an agent times those calls of a function that have one key. */
+struct timed_key {
+    struct timing_function *whole; /* what `time` gave for the function */
+    struct timing_function *function;
+    char text[TIMING_KEY_BYTES + 1];
 };
 
 /* What is known of one of a runtime's values before its probe fires. */
@@ -128,6 +137,14 @@ struct provider {
      * Several probes may give the same one, as a pool's workers do. NULL on failure.
      */
     struct timing_function *(*time)(void *self, struct probe *entry, struct error *);
+
+    /*
+     * After `time`: gives each value of `key` at the entry its own timing_function. That of `time`
+     * is left with the calls whose keys came past the limit. The key must last until close.
+     */
+    bool (*time_by)(void *self, struct probe *entry, const struct script_value *key,
+                    unsigned most_keys, struct error *);
+    bool (*next_key)(void *self, struct timed_key *out); /* gives each once */
 
     /* After each round of attaching, the first of which is before BEGIN: patch, resume, arm. */
     bool (*start)(void *self, struct error *);

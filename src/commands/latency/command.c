@@ -7,10 +7,6 @@
 
 #define SETTING(member) offsetof(struct latency_settings, member)
 
-enum {
-    MOST_ROWS = 10000,
-};
-
 static const struct command_option options[] = {
     {"interval", 0, OPTION_INTERVAL, SETTING(interval_ns), "TIME", "also report this often"},
     {"events", 0, OPTION_FLAG, SETTING(events), NULL,
@@ -184,7 +180,7 @@ static void announce(const struct latency *latency)
     size_t count = 0;
 
     vector_for_each(row, &latency->rows)
-        count += !(*row)->is_unwanted;
+        count += !(*row)->is_unwanted && !(*row)->key;
     if (count > 0 && latency->question != QUESTIONS)
         notice(latency->notifier, "timing %s; Ctrl-C ends", question_kinds[latency->question].name);
     else if (count == 0)
@@ -234,8 +230,8 @@ static bool check_values(struct latency *latency, struct invocation *invocation,
                                    question_kinds[question].name);
         latency->question = question;
     }
-    if (latency->settings->most_rows < 1 || latency->settings->most_rows > MOST_ROWS)
-        return command_misused(invocation, error, "--rows must be from 1 to %d", MOST_ROWS);
+    if (latency->settings->most_rows < 1 || latency->settings->most_rows > TIMING_MAX_KEYS)
+        return command_misused(invocation, error, "--rows must be from 1 to %d", TIMING_MAX_KEYS);
     if (terms_parse(latency, error))
         return true;
     invocation->status = STATUS_USAGE;
@@ -279,6 +275,7 @@ static bool run_with(struct latency *latency, struct invocation *invocation, str
     if ((latency->question != QUESTIONS || latency_wants_uri(latency->settings)) &&
         !asking_prepare(latency, error))
         return false;
+    timers_take_key(latency);
     if (latency->settings->fast && !latency->settings->print_script &&
         !(session_set_option(latency->session, "fastprobes", NULL, error) &&
           subject_find_probes(latency, error)))

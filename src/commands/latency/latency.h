@@ -141,7 +141,8 @@ struct latency {
     struct process *process; /* in which names are looked up first; NULL without a target */
     struct subjects subjects;
     VECTOR(struct term) terms;
-    enum question question; /* QUESTIONS if none is asked */
+    struct script_value agent_key; /* of --by, if agents can do all; else it has no path */
+    enum question question;        /* QUESTIONS if none is asked */
     struct questions questions;
     struct table faults;  /* how often the script has had each, by its text */
     const char *parks_in; /* of the target's language, or NULL */
@@ -180,6 +181,13 @@ static inline bool latency_lists_calls(const struct latency_settings *settings)
            (settings->slower_than_ns && !latency_wants_periods(settings));
 }
 
+/* What no agent's totals can give, whatever the values are. */
+static inline bool latency_needs_each_call(const struct latency_settings *settings)
+{
+    return latency_lists_calls(settings) || latency_wants_periods(settings) ||
+           latency_wants_uri(settings) || settings->print_script;
+}
+
 static inline bool latency_has_values(const struct latency *latency)
 {
     return latency->terms.count > 0 || latency->question != QUESTIONS;
@@ -200,6 +208,9 @@ static inline bool latency_has_late_key(const struct latency *latency)
 
 /* terms.c */
 bool terms_parse(struct latency *latency, struct error *error);
+
+/* Whether the text is just an argument or the receiver, and fields. `out` must be zeroed. */
+bool terms_parse_path(const char *text, struct value_path *out);
 
 /* Moves *start on to the next of a call's values, such as args[0]->name, and finds its end. */
 enum moment terms_next_value(const char **start, const char **end);
@@ -234,6 +245,7 @@ uint64_t distribution_bucket_middle(const struct distribution *times, unsigned b
 
 /* timers.c */
 bool timers_are_usable(void);
+void timers_take_key(struct latency *latency); /* has agents do --by, if that is all there is */
 bool timers_add(struct latency *latency, struct probe *entry, struct row *row, struct error *error);
 void timers_drop(struct latency *latency, const struct row *row);
 void timers_collect(struct latency *latency);

@@ -234,9 +234,7 @@ bool subject_resolve(struct latency *latency, const char *name, struct error *er
         return false;
 
     struct subject subject = readings.items[0];
-    bool needs_each_call = latency_lists_calls(settings) || latency_wants_periods(settings) ||
-                           latency_wants_uri(settings) || settings->print_script ||
-                           latency_has_values(latency);
+    bool needs_each_call = latency_needs_each_call(settings) || latency_has_values(latency);
     struct process *process = latency->process;
 
     if (latency_wants_uri(settings) && process && !subject.language->request_uri &&

@@ -1,5 +1,6 @@
 /* The expressions of --by, --show and --if, which are D. Only as much is read here as must be. */
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "commands/latency/latency.h"
@@ -75,6 +76,32 @@ enum moment terms_next_value(const char **start, const char **end)
          *(next = skip_blanks(*end)) == '[' || *next == '.' || string_starts_with(next, "->");)
         *end = skip_group(next);
     return moment_of(*start);
+}
+
+bool terms_parse_path(const char *text, struct value_path *out)
+{
+    const char *at = skip_token(text);
+    char *end;
+
+    out->root = VALUE_RECEIVER;
+    if (is_word(text, "args") && at[0] == '[' && isdigit((unsigned char)at[1])) {
+        unsigned long index = strtoul(at + 1, &end, 0);
+
+        if (*end != ']' || index >= VALUE_MAX_ARGUMENTS)
+            return false;
+        out->root = index;
+        at = end + 1;
+    } else if (!is_word(text, "receiver")) {
+        return false;
+    }
+    for (; string_starts_with(at, "->") && is_word_character(at[2]); at = skip_token(at)) {
+        size_t length = skip_token(at) - (at + 2);
+
+        if (out->step_count == VALUE_MAX_STEPS || length >= VALUE_NAME_BYTES)
+            return false;
+        memcpy(out->steps[out->step_count++].name, at + 2, length);
+    }
+    return *skip_blanks(at) == '\0';
 }
 
 static bool needs_return(const char *text)

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "commands/latency/latency.h"
+#include <string.h>
 #include <unistd.h>
 
 #define CLOCK_SOURCES "/sys/devices/system/clocksource/clocksource0/available_clocksource"
@@ -24,12 +25,64 @@ bool timers_are_usable(void)
     return procfs_has(TICKS_CLOCK_SOURCE " ", CLOCK_SOURCES) || access(CLOCK_SOURCES, R_OK) != 0;
 }
 
+void timers_take_key(struct latency *latency)
+{
+    const struct latency_settings *settings = latency->settings;
+    struct value_path *path = ARENA_NEW(&latency->arena, struct value_path);
+
+    if (latency->terms.count != 1 || settings->by.count != 1 || latency->question != QUESTIONS ||
+        latency_needs_each_call(settings) || !timers_are_usable() ||
+        !terms_parse_path(latency->terms.items[0].text, path))
+        return;
+    vector_for_each(subject, &latency->subjects)
+        if (!subject->language->provider->time_by)
+            return;
+    vector_for_each(subject, &latency->subjects)
+        subject->is_timed_by_agent = true;
+    latency->agent_key = (struct script_value){latency->terms.items[0].text, path};
+}
+
+static struct row *row_of_key(struct latency *latency, const struct probe *entry, const char *key)
+{
+    return rows_find(latency, entry->module, entry->function, "", key);
+}
+
+static void add_new_keys(struct latency *latency)
+{
+    struct timed_key key;
+
+    vector_for_each(subject, &latency->subjects) {
+        const struct provider *provider = subject->language->provider;
+
+        while (provider->next_key(session_provider_self(latency->session, provider), &key)) {
+            const struct row *other = table_get(&latency->known_timers, &key.whole, sizeof(void *));
+
+            if (other)
+                vector_push_in(
+                    &latency->arena, &latency->timers,
+                    (struct timer){key.function, row_of_key(latency, other->entry, key.text)});
+        }
+    }
+}
+
 bool timers_add(struct latency *latency, struct probe *entry, struct row *row, struct error *error)
 {
+    const struct provider *provider = entry->provider;
+    const struct script_value *key = &latency->agent_key;
+    void *self = session_provider_self(latency->session, provider);
+
+    /* Of a method's overloads, only some may have the argument. */
+    if (key->path && provider->value_root(self, entry, key->path->root, error) == ROOT_ABSENT &&
+        !strchr(entry->function, '('))
+        return false;
+
     struct timing_function *function = session_time_probe(latency->session, entry, error);
 
-    if (!function)
+    if (!function ||
+        (key->path && !provider->time_by(self, entry, key, latency->settings->most_rows, error)))
         return false;
+    if (key->path)
+        row = row_of_key(latency, entry, LATENCY_OTHER_ROW);
 
     void **is_known = table_put(&latency->known_timers, &function, sizeof(function));
 
@@ -104,6 +157,8 @@ void timers_collect(struct latency *latency)
     double ns_per_tick = (double)(clock_now_ns() - latency->start_ns) / (double)ticks;
     uint64_t floor_ns = (uint64_t)(floor_ticks() * ns_per_tick) + 1;
 
+    if (latency->agent_key.path)
+        add_new_keys(latency);
     vector_for_each(timer, &latency->timers) {
         struct row *row = timer->row;
         uint64_t used_shards = __atomic_load_n(&timer->function->used_shards, __ATOMIC_RELAXED);

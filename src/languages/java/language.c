@@ -7,6 +7,7 @@
 #include "languages/java/frames/frames.h"
 
 extern const struct provider java_provider;
+extern const struct question_row java_questions[];
 
 /* A java that has only just started has its launcher's library, and no JVM yet. */
 static bool recognize(const struct process *process)
@@ -83,4 +84,5 @@ const struct language java_language = {
     .parse_name = parse_name,
     .separator = ".",
     .sample_probes = "java$target:java.lang.Thread::entry",
+    .questions = java_questions,
 };

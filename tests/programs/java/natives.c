@@ -42,3 +42,10 @@ int JNI_OnLoad(interface vm)
     CALL(jni, REGISTER_NATIVES, CALL(jni, FIND_CLASS, "Natives"), method, 1);
     return JNI_VERSION;
 }
+
+void *Java_Values_echo(interface jni, void *receiver, int fails, void *text)
+{
+    if (receiver && fails)
+        CALL(jni, THROW_NEW, CALL(jni, FIND_CLASS, "java/lang/IllegalStateException"), "native");
+    return text;
+}

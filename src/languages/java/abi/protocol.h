@@ -3,7 +3,7 @@
  *
  *     sonde                       agent
  *     PLAN                        READY or REFUSED
- *     WATCH ..., TIMING
+ *     WATCH ..., TIMING, VALUES
  *     METHODS ..., COMMIT         DONE
  *                                 LINKED: a watched class has appeared, and its thread waits
  *     METHODS ..., RELEASE
@@ -19,15 +19,14 @@
 #include "languages/java/abi/layout.h"
 #include "languages/java/abi/limits.h"
 #include "languages/java/abi/names.h"
+#include "languages/java/abi/values.h"
 
 /* In the folder that sonde names in the agent's options. */
 #define JAVA_AGENT_FILE "sonde-java.so"
 #define JAVA_SOCKET_FILE "socket"
 
 enum {
-    JAVA_MAX_METHODS = 1 << 16, /* for one sonde */
-    JAVA_MAX_TIMED = 1 << 14,
-    JAVA_MAX_REFERENCES = 96,
+    JAVA_MAX_REFERENCES = 128,
     JAVA_METHODS_IN_A_REQUEST = 128,
     JAVA_HOLD_LIMIT_MS = 3000,
 };
@@ -55,6 +54,15 @@ enum java_hook {
     JAVA_HOOK_SAFEPOINT,
     JAVA_HOOK_MARK,
     JAVA_HOOK_MARK_IN_SCOPE,
+
+    /* The rest are only for values. */
+    JAVA_HOOK_C1_FRAME,
+    JAVA_HOOK_C1_OPERATION,
+    JAVA_HOOK_C1_RETURN_CODE,
+    JAVA_HOOK_C1_UNWIND_CODE,
+    JAVA_HOOK_C2_RETURN,
+    JAVA_HOOK_C2_EXCEPTION,
+    JAVA_HOOK_IN_VM,
     JAVA_HOOKS,
 };
 
@@ -99,11 +107,13 @@ struct java_plan {
     uint32_t reference_count;
     struct java_layout layout;
     struct java_symbols symbols;
+    struct java_value_plan values;
     uint64_t originals[JAVA_HOOKS];
     struct java_reference references[JAVA_MAX_REFERENCES];
 };
 
-/* Each session has one site of each kind. The first three get a method's number and its caller. */
+/* Each session has one site of each kind. The first three get a method's number, its caller and its
+ * values. */
 enum java_site {
     JAVA_SITE_ENTRY,
     JAVA_SITE_RETURN,
@@ -118,6 +128,8 @@ enum java_use {
     JAVA_USE_UNWIND = 1 << JAVA_SITE_UNWIND,
     JAVA_USE_CARRIER = 1 << JAVA_SITE_CARRIER, /* it mounts or unmounts a virtual thread */
     JAVA_USE_TIME = 1 << JAVA_SITE_KINDS,
+    JAVA_USE_VALUES = JAVA_USE_TIME << 1, /* see used_paths */
+    JAVA_USE_KEY = JAVA_USE_TIME << 2,    /* it is timed by JAVA_KEY_PATH */
 };
 
 struct java_interest {
@@ -130,6 +142,8 @@ struct java_method_request {
     uint64_t class_hash;
     uint64_t hash;
     struct java_interest interest;
+    uint32_t roots;                  /* a bit for each that its paths start at */
+    struct java_signature signature; /* with JAVA_USE_VALUES or JAVA_USE_KEY */
 };
 
 /* Classes that sonde wants to see before they run. */
@@ -143,6 +157,7 @@ enum java_request_kind {
     JAVA_REQUEST_PLAN,
     JAVA_REQUEST_WATCH,
     JAVA_REQUEST_TIMING, /* carries the descriptor of JAVA_MAX_TIMED struct timing_functions */
+    JAVA_REQUEST_VALUES, /* the same, of a struct java_values */
     JAVA_REQUEST_METHODS,
     JAVA_REQUEST_COMMIT,  /* trace the methods, though they may be running or compiled */
     JAVA_REQUEST_RELEASE, /* trace the methods, all of waiting classes, and let those go */

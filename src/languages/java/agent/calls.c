@@ -11,43 +11,75 @@
 #define HOT static inline __attribute__((always_inline))
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 
+enum {
+    KEYS_WITH_SHARDS =
+        32, /* the others have one, as a shard takes some pages of the JVM's memory */
+};
+
 typedef void *thread_object_function(struct java_thread *);
 
+static const struct call_values no_values = {PLACE_NONE};
+
 HOT void fire(unsigned session, enum java_site kind, uint64_t value,
-              const struct java_caller *caller)
+              const struct java_caller *caller, const struct runtime_value *values)
 {
     char *site = sonde_java_sites + (session * JAVA_SITE_KINDS + kind) * JAVA_SITE_BYTES;
 
-    ((void (*)(uint64_t, const struct java_caller *))site)(value, caller);
+    ((void (*)(uint64_t, const void *, const void *))site)(value, caller, values);
 }
 
-HOT void report_entry(struct open_call *call, unsigned shard_index,
-                      const struct java_caller *caller)
+HOT void fire_probe(const struct traced *traced, unsigned session, enum java_site kind,
+                    bool is_unwinding, const struct java_caller *caller,
+                    const struct call_values *values)
+{
+    struct java_interest interest = traced->interests[session];
+
+    if (interest.uses & 1 << kind)
+        fire(session, kind, interest.number, caller,
+             interest.uses & JAVA_USE_VALUES
+                 ? values_prepare(traced, session, kind, is_unwinding, values)
+                 : NULL);
+}
+
+HOT unsigned shard_for(struct java_interest interest, unsigned timing, unsigned shard_index)
+{
+    bool is_late_key = timing != interest.timing && timing < JAVA_MAX_TIMED - KEYS_WITH_SHARDS;
+
+    return RARELY(is_late_key) ? shard_shared(0) : shard_index;
+}
+
+HOT void report_entry(struct open_call *call, struct thread *thread, unsigned shard_index,
+                      const struct java_caller *caller, const struct call_values *values)
 {
     const struct traced *traced = &methods.traced[call->index];
 
     for_each_session(number, call->sessions) {
         struct java_interest interest = traced->interests[number];
 
-        if (interest.uses & JAVA_USE_ENTRY)
-            fire(number, JAVA_SITE_ENTRY, interest.number, caller);
+        fire_probe(traced, number, JAVA_SITE_ENTRY, false, caller, values);
+
+        unsigned timing = interest.uses & JAVA_USE_KEY
+                              ? values_find_timing(thread, traced, number, values)
+                              : interest.timing;
+
+        call->timings[number] = timing;
         if (interest.uses & JAVA_USE_TIME)
-            shard_enter(&agent.sessions[number].timing[interest.timing], shard_index);
+            shard_enter(&agent.sessions[number].timing[timing],
+                        shard_for(interest, timing, shard_index));
     }
     call->start_ticks = timing_ticks();
 }
 
-HOT void fire_exit(unsigned session, struct java_interest interest, bool is_unwinding,
-                   const struct java_caller *caller)
+HOT void fire_exit(const struct traced *traced, unsigned session, bool is_unwinding,
+                   const struct java_caller *caller, const struct call_values *values)
 {
-    if (is_unwinding && interest.uses & JAVA_USE_UNWIND)
-        fire(session, JAVA_SITE_UNWIND, interest.number, caller);
-    if (interest.uses & JAVA_USE_RETURN)
-        fire(session, JAVA_SITE_RETURN, interest.number, caller);
+    if (is_unwinding)
+        fire_probe(traced, session, JAVA_SITE_UNWIND, true, caller, values);
+    fire_probe(traced, session, JAVA_SITE_RETURN, is_unwinding, caller, values);
 }
 
 HOT void report_exit(const struct open_call *call, unsigned shard_index, bool is_unwinding,
-                     const struct java_caller *caller)
+                     const struct java_caller *caller, const struct call_values *values)
 {
     uint64_t ticks = timing_ticks() - call->start_ticks;
     const struct traced *traced = &methods.traced[call->index];
@@ -56,9 +88,10 @@ HOT void report_exit(const struct open_call *call, unsigned shard_index, bool is
         struct java_interest interest = traced->interests[number];
 
         if (interest.uses & JAVA_USE_TIME)
-            shard_leave(&agent.sessions[number].timing[interest.timing], shard_index, ticks,
+            shard_leave(&agent.sessions[number].timing[call->timings[number]],
+                        shard_for(interest, call->timings[number], shard_index), ticks,
                         is_unwinding);
-        fire_exit(number, interest, is_unwinding, caller);
+        fire_exit(traced, number, is_unwinding, caller, values);
     }
 }
 
@@ -69,15 +102,16 @@ static unsigned current_shard(void)
     return thread ? thread->shard_index : shard_shared(0);
 }
 
-void calls_report_entry(struct open_call *call, const struct java_caller *caller)
+void calls_report_entry(struct open_call *call, const struct java_caller *caller,
+                        const struct call_values *values)
 {
-    report_entry(call, current_shard(), caller);
+    report_entry(call, threads_current(), current_shard(), caller, values);
 }
 
 void calls_report_exit(const struct open_call *call, bool is_unwinding,
-                       const struct java_caller *caller)
+                       const struct java_caller *caller, const struct call_values *values)
 {
-    report_exit(call, current_shard(), is_unwinding, caller);
+    report_exit(call, current_shard(), is_unwinding, caller, values);
 }
 
 /* The JVM's accessors apply the collector's barrier, which the quick test needs no part of. */
@@ -104,7 +138,7 @@ HOT bool may_be_virtual(const struct java_thread *java_thread)
 static void announce_carrier(struct thread *thread, unsigned sessions)
 {
     for_each_session(number, sessions & ~thread->announced)
-        fire(number, JAVA_SITE_CARRIER, (uintptr_t)&thread->virtual_id, NULL);
+        fire(number, JAVA_SITE_CARRIER, (uintptr_t)&thread->virtual_id, NULL, NULL);
     thread->announced |= sessions;
 }
 
@@ -124,7 +158,7 @@ HOT struct call_stack *current_stack(struct thread *thread, struct java_thread *
 }
 
 HOT void enter(struct java_thread *java_thread, const struct method *method,
-               const struct java_caller *caller)
+               const struct java_caller *caller, const struct call_values *values)
 {
     const struct traced *traced = methods_find(method);
     unsigned sessions = __atomic_load_n(&traced->active, __ATOMIC_ACQUIRE);
@@ -149,7 +183,7 @@ HOT void enter(struct java_thread *java_thread, const struct method *method,
     call->index = traced - methods.traced;
     call->sessions = sessions;
     call->compiled_pc = caller->method ? 0 : caller->pc;
-    report_entry(call, thread->shard_index, caller);
+    report_entry(call, thread, thread->shard_index, caller, values);
 }
 
 /* Its probes fire late, so that scripts stay balanced, but it has no time. */
@@ -162,8 +196,8 @@ static void abandon(const struct open_call *call, const struct java_caller *call
         struct java_interest interest = traced->interests[number];
 
         if (interest.uses & JAVA_USE_TIME)
-            timing_add(&agent.sessions[number].timing[interest.timing].abandoned, 1);
-        fire_exit(number, interest, true, caller);
+            timing_add(&agent.sessions[number].timing[call->timings[number]].abandoned, 1);
+        fire_exit(traced, number, true, caller, &no_values);
     }
 }
 
@@ -183,7 +217,7 @@ static bool unwind_to(struct call_stack *stack, uint32_t index, const struct jav
 }
 
 HOT void leave(struct java_thread *java_thread, const struct method *method, bool is_unwinding,
-               struct java_caller *caller)
+               struct java_caller *caller, const struct call_values *values)
 {
     const struct traced *traced = methods_find(method);
     uint32_t index = traced - methods.traced;
@@ -196,7 +230,7 @@ HOT void leave(struct java_thread *java_thread, const struct method *method, boo
     if (RARELY(stack->calls[stack->depth - 1].index != index) && !unwind_to(stack, index, caller))
         return;
     caller->entry_pc = stack->calls[stack->depth - 1].compiled_pc;
-    report_exit(&stack->calls[--stack->depth], thread->shard_index, is_unwinding, caller);
+    report_exit(&stack->calls[--stack->depth], thread->shard_index, is_unwinding, caller, values);
     if (RARELY(stack != &thread->stack) && stack->depth == 0)
         threads_release_virtual(thread, stack);
 }
@@ -205,35 +239,96 @@ void calls_compiled_entry(struct java_thread *thread, struct method *method)
 {
     struct java_caller caller = machine_caller_of_c_frame(__builtin_frame_address(0));
 
-    enter(thread, method, &caller);
+    enter(thread, method, &caller, &no_values);
 }
 
 void calls_compiled_return(struct java_thread *thread, struct method *method)
 {
     struct java_caller caller = machine_caller_of_c_frame(__builtin_frame_address(0));
 
-    leave(thread, method, false, &caller);
+    leave(thread, method, false, &caller, &no_values);
 }
 
 void calls_compiled_unwind(struct java_thread *thread, struct method *method)
 {
     struct java_caller caller = machine_caller_of_c_frame(__builtin_frame_address(0));
 
-    leave(thread, method, true, &caller);
+    leave(thread, method, true, &caller, &no_values);
+}
+
+HOT struct call_values captured_values(void)
+{
+    const struct thread *thread = threads_current();
+
+    return thread ? (struct call_values){PLACE_CAPTURED, thread->captured_roots, thread->captured}
+                  : no_values;
+}
+
+void calls_captured_entry(struct java_thread *thread, struct method *method)
+{
+    struct java_caller caller = machine_caller_of_c_frame(__builtin_frame_address(0));
+    struct call_values values = captured_values();
+
+    enter(thread, method, &caller, &values);
+}
+
+/* One copy of the code serves all exits that have values. */
+static void leave_with(struct java_thread *thread, const struct method *method, bool is_unwinding,
+                       struct java_caller caller, struct call_values values)
+{
+    leave(thread, method, is_unwinding, &caller, &values);
+}
+
+void calls_captured_return(struct java_thread *thread, struct method *method)
+{
+    leave_with(thread, method, false, machine_caller_of_c_frame(__builtin_frame_address(0)),
+               captured_values());
+}
+
+void calls_captured_unwind(struct java_thread *thread, struct method *method)
+{
+    leave_with(thread, method, true, machine_caller_of_c_frame(__builtin_frame_address(0)),
+               captured_values());
+}
+
+void calls_c1_entry(struct java_thread *thread, struct method *method, void *frame,
+                    const uint64_t *registers, const uint64_t *stack)
+{
+    struct java_caller caller = machine_caller_of_c_frame(frame);
+
+    enter(thread, method, &caller,
+          &(struct call_values){PLACE_REGISTERS, 0, registers, registers + JAVA_WORD_REGISTERS,
+                                stack});
+}
+
+void calls_c1_return(struct java_thread *thread, struct method *method, void *frame,
+                     const uint64_t *result)
+{
+    leave_with(thread, method, false, machine_caller_of_c_frame(frame),
+               (struct call_values){PLACE_RESULT, 0, result, result + 1});
+}
+
+void calls_c1_unwind(struct java_thread *thread, struct method *method, uint64_t exception)
+{
+    leave_with(thread, method, true, machine_caller_of_c_frame(__builtin_frame_address(0)),
+               (struct call_values){PLACE_RESULT, 0, &exception});
 }
 
 void calls_interpreted_entry(struct java_thread *thread, struct method *method, uint64_t return_pc,
-                             uint64_t caller_sp, uint64_t caller_fp)
+                             uint64_t caller_sp, uint64_t caller_fp, const uint64_t *arguments)
 {
     struct java_caller caller = {return_pc, caller_sp, caller_fp, (uintptr_t)method};
+    unsigned slots = JVM_FIELD(uint16_t, method_constants(method), constants_parameter_words);
 
-    enter(thread, method, &caller);
+    enter(thread, method, &caller,
+          &(struct call_values){PLACE_INTERPRETER, slots, .stack = arguments});
 }
 
 void calls_interpreted_exit(struct java_thread *thread, void *frame, uint64_t bytecode,
-                            bool is_unwinding)
+                            bool is_unwinding, const uint64_t *word, const uint64_t *real)
 {
     struct java_caller caller = machine_caller_of_interpreted_frame(frame, bytecode);
 
-    leave(thread, (const struct method *)caller.method, is_unwinding, &caller);
+    leave_with(thread, (const struct method *)caller.method, is_unwinding, caller,
+               (struct call_values){PLACE_RESULT, 0, word, real});
 }

@@ -69,8 +69,10 @@ static void run_at_safepoint(void *operation)
     for_each_traced(traced) {
         bool is_wanted = traced->wanted != 0;
 
-        traced->is_changing =
-            is_wanted != traced->is_installed || (is_wanted && commit.suspects_all);
+        traced->is_changing = is_wanted != traced->is_installed ||
+                              (is_wanted && commit.suspects_all) ||
+                              traced->roots & ~traced->installed_roots;
+        traced->installed_roots = traced->roots;
         traced->is_installed = is_wanted;
         commit.adds |= traced->is_changing && is_wanted;
         commit.removes |= traced->is_changing && !is_wanted;

@@ -9,10 +9,13 @@
 #include <string.h>
 
 #include "languages/java/agent/calls.h"
+#include "languages/java/agent/captures.h"
 
 enum {
     LARGEST_ENVIRONMENT = 2048,
     UNWRITTEN = 0xff,
+    METHOD_ENTRY_BYTECODE = -1,
+    NARROW_MEMORY = 16, /* among the flags of a call that C2 makes */
 };
 
 typedef void flags_function(char *environment);
@@ -71,14 +74,28 @@ static long call_with_probes(bool has_probes, any_function *function, ANY_PARAME
 }
 
 /* It is counted before it is found to be traced, so none begins unseen as the last sonde leaves. */
-static long translate(long compiler_method, any_function *function, ANY_PARAMETERS)
+static long translate(long compiler_method, bool is_c1, any_function *function, ANY_PARAMETERS)
 {
     if (!is_traced(compiler_method))
         return call_with_probes(false, function, ANY_ARGUMENTS);
     __atomic_fetch_add(&traced_translations, 1, __ATOMIC_SEQ_CST);
 
-    long result = call_with_probes(is_traced(compiler_method), function, ANY_ARGUMENTS);
+    const struct method *method = JVM_FIELD(struct method *, compiler_method, compiler_metadata);
+    struct thread *thread = threads_current();
+    struct translation unknown;
+    struct translation *current = thread ? &thread->translation : &unknown;
+    struct translation outer = thread ? *current : (struct translation){0};
+    bool has_probes = is_traced(compiler_method);
 
+    *current = (struct translation){method};
+    if (has_probes && is_c1 && thread && thread->hooking == hooking) {
+        current->calls_stubs = captures_replace_c1_probes(methods_find(method));
+        current->starts_in_loop = (int)a4 != METHOD_ENTRY_BYTECODE;
+    }
+
+    long result = call_with_probes(has_probes && !current->calls_stubs, function, ANY_ARGUMENTS);
+
+    *current = outer;
     __atomic_fetch_sub(&traced_translations, 1, __ATOMIC_SEQ_CST);
     return result;
 }
@@ -88,10 +105,10 @@ bool compilers_are_adding_probes(void)
     return __atomic_load_n(&traced_translations, __ATOMIC_SEQ_CST) != 0;
 }
 
-/* Compilation(this, compiler, environment, method, ...) */
+/* Compilation(this, compiler, environment, method, first_bytecode, ...) */
 long compilers_hook_c1_compile(ANY_PARAMETERS)
 {
-    return translate(a3, ORIGINAL(any_function, C1_COMPILE), ANY_ARGUMENTS);
+    return translate(a3, true, ORIGINAL(any_function, C1_COMPILE), ANY_ARGUMENTS);
 }
 
 /* try_inline(this, callee, ...). C1 has no probe for an exception that leaves an inlined method. */
@@ -102,10 +119,21 @@ long compilers_hook_c1_inline(ANY_PARAMETERS)
     return call_with_probes(false, ORIGINAL(any_function, C1_INLINE), ANY_ARGUMENTS);
 }
 
+/* The probe for an exception is C1's own in any case. */
+long compilers_hook_c1_unwind_code(ANY_PARAMETERS)
+{
+    const struct thread *thread = threads_current();
+    any_function *original = ORIGINAL(any_function, C1_UNWIND_CODE);
+
+    return thread && thread->translation.calls_stubs
+               ? call_with_probes(true, original, ANY_ARGUMENTS)
+               : original(ANY_ARGUMENTS);
+}
+
 /* Parse(this, caller, method, ...), for the compiled method and for each that is inlined. */
 long compilers_hook_c2_parse(ANY_PARAMETERS)
 {
-    return translate(a2, ORIGINAL(any_function, C2_PARSE), ANY_ARGUMENTS);
+    return translate(a2, false, ORIGINAL(any_function, C2_PARSE), ANY_ARGUMENTS);
 }
 
 /* C2 inlines nothing while it sees the flag. */
@@ -135,15 +163,23 @@ long compilers_hook_c2_unwind(ANY_PARAMETERS)
     return result;
 }
 
-/* make_runtime_call(this, flags, type, function, ...) */
+/* make_runtime_call(this, flags, type, function, name, memory_type, ...) */
 long compilers_hook_c2_probe(ANY_PARAMETERS)
 {
+    static compiled_probe *const probes[JAVA_PROBE_KINDS][2] = {
+        [JAVA_SITE_ENTRY] = {calls_compiled_entry, calls_captured_entry},
+        [JAVA_SITE_RETURN] = {calls_compiled_return, calls_captured_return},
+        [JAVA_SITE_UNWIND] = {calls_compiled_unwind, calls_captured_unwind},
+    };
     const struct thread *thread = threads_current();
+    enum java_site site = (uint64_t)a3 == agent.plan.originals[JAVA_HOOK_C1_ENTRY] ? JAVA_SITE_ENTRY
+                          : thread && thread->is_unwinding ? JAVA_SITE_UNWIND
+                                                           : JAVA_SITE_RETURN;
+    bool has_values = thread && captures_add_c2_calls(thread, a0, site, a5);
 
-    if ((uint64_t)a3 == agent.plan.originals[JAVA_HOOK_C1_ENTRY])
-        a3 = (long)calls_compiled_entry;
-    else
-        a3 = (long)(thread && thread->is_unwinding ? calls_compiled_unwind : calls_compiled_return);
+    if (has_values)
+        a1 &= ~NARROW_MEMORY;
+    a3 = (long)probes[site][has_values];
     return ORIGINAL(any_function, C2_PROBE)(ANY_ARGUMENTS);
 }
 

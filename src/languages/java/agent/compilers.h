@@ -29,6 +29,7 @@ bool compilers_are_adding_probes(void);
 void compilers_hook_flags(char *environment);
 any_function compilers_hook_c1_compile;
 any_function compilers_hook_c1_inline;
+any_function compilers_hook_c1_unwind_code;
 any_function compilers_hook_c2_parse;
 any_function compilers_hook_c2_call;
 any_function compilers_hook_c2_intrinsic;

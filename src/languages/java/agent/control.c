@@ -20,6 +20,7 @@
 #include "languages/java/agent/joining.h"
 #include "languages/java/agent/machine.h"
 #include "languages/java/agent/natives.h"
+#include "languages/java/agent/values.h"
 
 enum {
     CONTROL_STACK_BYTES = 1 << 20,
@@ -93,15 +94,14 @@ static bool add_watch(struct session *session, const struct java_watch *watch)
     return true;
 }
 
-static bool map_timing(struct session *session, int fd)
+static void *map_shared(int fd, size_t size)
 {
-    void *memory = mmap(NULL, JAVA_TIMING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
     if (memory == MAP_FAILED)
-        return false;
-    madvise(memory, JAVA_TIMING_BYTES, MADV_DONTDUMP);
-    session->timing = memory;
-    return true;
+        return NULL;
+    madvise(memory, size, MADV_DONTDUMP);
+    return memory;
 }
 
 /* Lets go of the lock meanwhile. */
@@ -157,7 +157,10 @@ static bool serve_request(struct session *session, const struct java_request *re
     case JAVA_REQUEST_WATCH:
         return add_watch(session, &request->watch);
     case JAVA_REQUEST_TIMING:
-        return map_timing(session, fd);
+        return (session->timing = map_shared(fd, JAVA_TIMING_BYTES)) != NULL;
+    case JAVA_REQUEST_VALUES:
+        values_forget_classes();
+        return (session->values = map_shared(fd, sizeof(*session->values))) != NULL;
     case JAVA_REQUEST_METHODS:
         for (unsigned i = 0; i < request->count; i++)
             methods_want(number_of(session), &request->methods[i]);
@@ -212,7 +215,8 @@ static void withdraw(struct session *session)
     while (methods.last_index != 0 &&
            !(commit_is_possible() && run_commit(1U << number_of(session), false)))
         nap();
-    natives_wait_for_reports();
+    while (natives_are_reporting())
+        nap();
 }
 
 static void close_session(struct session *session)
@@ -232,6 +236,8 @@ static void close_session(struct session *session)
     }
     if (session->timing)
         munmap(session->timing, JAVA_TIMING_BYTES);
+    if (session->values)
+        munmap(session->values, sizeof(*session->values));
     free(session->watches);
     reply(session, JAVA_EVENT_DONE);
     close(session->socket);

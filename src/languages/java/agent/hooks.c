@@ -6,6 +6,7 @@
 
 #include <errno.h>
 
+#include "languages/java/agent/captures.h"
 #include "languages/java/agent/commit.h"
 #include "languages/java/agent/compilers.h"
 #include "languages/java/agent/linking.h"
@@ -18,7 +19,7 @@ static void *const hooks[JAVA_HOOKS] = {
     [JAVA_HOOK_C1_INLINE] = (void *)compilers_hook_c1_inline,
     [JAVA_HOOK_C1_ENTRY] = (void *)calls_compiled_entry,
     [JAVA_HOOK_C1_RETURN] = (void *)calls_compiled_return,
-    [JAVA_HOOK_C1_UNWIND] = (void *)calls_compiled_unwind,
+    [JAVA_HOOK_C1_UNWIND] = java_c1_unwind_stub,
     [JAVA_HOOK_C2_PARSE] = (void *)compilers_hook_c2_parse,
     [JAVA_HOOK_C2_CALL] = (void *)compilers_hook_c2_call,
     [JAVA_HOOK_C2_INTRINSIC] = (void *)compilers_hook_c2_intrinsic,
@@ -32,6 +33,13 @@ static void *const hooks[JAVA_HOOKS] = {
     [JAVA_HOOK_SAFEPOINT] = (void *)commit_hook_safepoint,
     [JAVA_HOOK_MARK] = (void *)commit_hook_mark,
     [JAVA_HOOK_MARK_IN_SCOPE] = (void *)commit_hook_mark_in_scope,
+    [JAVA_HOOK_C1_FRAME] = (void *)captures_hook_c1_frame,
+    [JAVA_HOOK_C1_OPERATION] = (void *)captures_hook_c1_operation,
+    [JAVA_HOOK_C1_RETURN_CODE] = (void *)captures_hook_c1_return,
+    [JAVA_HOOK_C1_UNWIND_CODE] = (void *)compilers_hook_c1_unwind_code,
+    [JAVA_HOOK_C2_RETURN] = (void *)captures_hook_c2_return,
+    [JAVA_HOOK_C2_EXCEPTION] = (void *)captures_hook_c2_exception,
+    [JAVA_HOOK_IN_VM] = (void *)natives_hook_in_vm,
 };
 
 static void *detours[JAVA_HOOKS];

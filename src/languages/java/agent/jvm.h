@@ -6,6 +6,8 @@
  *     interpreter.c  diverts their interpreter entries, and the bytecodes that return
  *     natives.c      wraps the functions of native methods
  *     calls.c        pairs entries with exits, and passes them to sites and histograms
+ *     values.c       reads arguments, results and their fields (objects.c, texts.c)
+ *     captures.c     has compiled code pass those to its probes
  *     methods.c      remembers which methods are wanted, and finds them in classes
  *     commit.c       applies changes at a safepoint, and discards compiled code that they outdate
  *     joining.c      makes the thread that commits one of the JVM's
@@ -56,6 +58,7 @@ struct session {
     struct java_watch *watches;
     size_t watch_count;
     struct timing_function *timing;
+    struct java_values *values;
     uint64_t losses[JAVA_LOSSES];
 };
 

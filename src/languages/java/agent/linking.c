@@ -9,7 +9,7 @@
 #include <time.h>
 
 #include "languages/java/agent/control.h"
-#include "languages/java/agent/methods.h"
+#include "languages/java/agent/values.h"
 
 enum {
     NAP_MS = 1,
@@ -162,6 +162,7 @@ void linking_hook(struct method *method, void *handle, struct java_thread *threa
         methods_forget(method);
         pthread_mutex_unlock(&agent.lock);
     }
+    values_forget_classes();
     ORIGINAL(link_function, LINK_METHOD)(method, handle, thread);
     if (!completes_class(method))
         return;

@@ -14,6 +14,11 @@ STUBS java_entry_stubs[];
 STUBS java_return_stubs[];
 STUBS java_unwind_stub[];
 
+/* C1's code calls these, which keep its registers and call calls_c1_entry and so on. */
+STUBS java_c1_entry_stub[];
+STUBS java_c1_return_stub[];
+STUBS java_c1_unwind_stub[];
+
 /* The Nth calls natives_enter with N, then the function that it names, then natives_leave. */
 STUBS java_native_stubs[];
 

@@ -44,6 +44,9 @@ void methods_want(unsigned session, const struct java_method_request *request)
     *filter_byte(request->class_hash) |= 1 << request->class_hash % 8;
     traced->hash = request->hash;
     traced->interests[session] = request->interest;
+    if (request->interest.uses & (JAVA_USE_VALUES | JAVA_USE_KEY))
+        traced->signature = request->signature;
+    __atomic_or_fetch(&traced->roots, request->roots, __ATOMIC_RELEASE);
     traced->wanted |= 1 << session;
 }
 
@@ -52,6 +55,7 @@ void methods_activate(unsigned session)
     for_each_traced(traced) {
         if (traced->wanted & 1 << session) {
             traced->is_installed = true;
+            traced->installed_roots = traced->roots;
             __atomic_or_fetch(&traced->active, 1 << session, __ATOMIC_RELEASE);
         }
     }
@@ -62,6 +66,8 @@ void methods_withdraw(unsigned session)
     for_each_traced(traced) {
         traced->wanted &= ~(1 << session);
         traced->active &= ~(1 << session);
+        if (!traced->wanted)
+            traced->roots = 0;
     }
 }
 

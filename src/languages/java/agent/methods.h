@@ -16,6 +16,9 @@ struct traced {
     bool is_installed; /* all of its code has probes */
     bool is_changing;  /* in the commit that is under way */
     struct java_interest interests[JAVA_MAX_SESSIONS];
+    uint32_t roots;           /* those of its values that any session has wanted */
+    uint32_t installed_roots; /* those that all of its code passes on */
+    struct java_signature signature;
 };
 
 /* Readers take no lock: a slot holds a Method's address and an index in one word. */

@@ -5,14 +5,15 @@
  */
 #include "languages/java/agent/natives.h"
 
-#include <sched.h>
-
 #include "languages/java/agent/interpreter.h"
 #include "languages/java/agent/machine.h"
+#include "languages/java/agent/objects.h"
 
 enum {
     JNI_LEADING_ARGUMENTS = 2,
     LARGEST_JAVA_THREAD = 8192,
+    JNI_EXCEPTION_OCCURRED = 15, /* places in JNI's table of functions */
+    JNI_DELETE_LOCAL_REF = 23,
 };
 
 /* What a stub stands for. That never changes, as another agent may keep the stub's address. */
@@ -119,11 +120,69 @@ bool natives_hook_register(struct klass *klass, const struct symbol *name,
     return true;
 }
 
-void natives_wait_for_reports(void)
+bool natives_are_reporting(void)
 {
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    while (__atomic_load_n(&reporting_threads, __ATOMIC_ACQUIRE) != 0)
-        sched_yield();
+    return __atomic_load_n(&reporting_threads, __ATOMIC_ACQUIRE) != 0;
+}
+
+struct native_report {
+    struct native_call *call;
+    enum java_site site;
+    struct java_caller caller;
+    struct call_values values;
+};
+
+static void send_report(const struct native_report *report, const struct call_values *values)
+{
+    if (report->site == JAVA_SITE_ENTRY)
+        calls_report_entry(&report->call->call, &report->caller, values);
+    else
+        calls_report_exit(&report->call->call, report->site == JAVA_SITE_UNWIND, &report->caller,
+                          values);
+}
+
+long natives_hook_in_vm(struct java_thread *java_thread, void *handle)
+{
+    typedef long original_function(struct java_thread *, void *);
+    struct thread *thread = threads_current();
+    const struct native_report *report = thread ? thread->native_report : NULL;
+
+    if (!report)
+        return ORIGINAL(original_function, IN_VM)(java_thread, handle);
+    thread->native_report = NULL;
+    send_report(report, &report->values);
+    return 0;
+}
+
+/*
+ * Objects move while a thread is in native code. So for values it enters the VM, by a JNI function
+ * that runs no Java code and keeps a pending exception, and reports from there.
+ */
+static void report(struct native_report *report)
+{
+    typedef void kind_function(struct jni *, uint64_t handle);
+    typedef uint64_t jni_function(struct jni *, uint64_t);
+    const struct native_call *call = report->call;
+    struct thread *thread = methods.traced[call->call.index].roots ? threads_current() : NULL;
+    uint64_t exception = 0;
+
+    if (!thread) {
+        send_report(report, NULL);
+        return;
+    }
+
+    jni_function *const *functions = *(jni_function *const **)call->jni;
+
+    if (report->site == JAVA_SITE_UNWIND) {
+        exception = functions[JNI_EXCEPTION_OCCURRED](call->jni, 0);
+        report->values.words = &exception;
+    }
+    thread->native_report = report;
+    VALUE_PLAN(kind_function, handle_kind)(call->jni, call->handle);
+    thread->native_report = NULL;
+    if (exception)
+        functions[JNI_DELETE_LOCAL_REF](call->jni, exception);
 }
 
 static unsigned active_sessions(const struct binding *binding)
@@ -134,18 +193,24 @@ static unsigned active_sessions(const struct binding *binding)
 }
 
 struct native_target natives_enter(struct native_call *call, unsigned stub, void *frame,
-                                   struct jni *jni, struct java_thread *thread)
+                                   struct jni *jni, struct java_thread *thread,
+                                   const uint64_t *registers)
 {
     const struct binding *binding = &bindings[stub];
     struct java_caller caller = machine_caller_of_c_frame(frame);
 
-    *call = (struct native_call){.binding = binding, .jni = jni, .thread = thread};
+    *call = (struct native_call){
+        .binding = binding, .jni = jni, .handle = registers[1], .thread = thread};
     if (active_sessions(binding)) {
         __atomic_fetch_add(&reporting_threads, 1, __ATOMIC_SEQ_CST);
         call->call.sessions = active_sessions(binding);
         call->call.index = binding->traced - methods.traced;
         call->epoch = agent.epoch;
-        calls_report_entry(&call->call, &caller);
+        report(&(struct native_report){call,
+                                       JAVA_SITE_ENTRY,
+                                       caller,
+                                       {PLACE_JNI, 0, registers, registers + JAVA_WORD_REGISTERS,
+                                        (const uint64_t *)caller.sp}});
         __atomic_fetch_sub(&reporting_threads, 1, __ATOMIC_RELEASE);
     }
     return (struct native_target){binding->function, binding->stack_words};
@@ -158,7 +223,7 @@ static bool is_throwing(const struct native_call *call)
            JVM_FIELD(void *, call->thread, thread_pending_exception);
 }
 
-void natives_leave(struct native_call *call, void *frame)
+void natives_leave(struct native_call *call, void *frame, const uint64_t *result)
 {
     struct java_caller caller = machine_caller_of_c_frame(frame);
 
@@ -169,6 +234,9 @@ void natives_leave(struct native_call *call, void *frame)
     for_each_session(number, call->call.sessions)
         if (agent.sessions[number].epoch > call->epoch) /* another sonde's by now */
             call->call.sessions &= ~(1U << number);
-    calls_report_exit(&call->call, is_throwing(call), &caller);
+    report(&(struct native_report){call,
+                                   is_throwing(call) ? JAVA_SITE_UNWIND : JAVA_SITE_RETURN,
+                                   caller,
+                                   {PLACE_JNI_RESULT, 0, result, result + 1}});
     __atomic_fetch_sub(&reporting_threads, 1, __ATOMIC_RELEASE);
 }

@@ -7,8 +7,11 @@
 bool natives_divert(struct method *method);
 void natives_restore(struct method *method);
 
-/* Waits for the threads that are reporting a native call now, which no safepoint stops. */
-void natives_wait_for_reports(void);
+/* Whether a thread is reporting a native call now. No safepoint waits for that. */
+bool natives_are_reporting(void);
+
+/* JNIHandles::handle_type, as GetObjectRefType calls it. */
+long natives_hook_in_vm(struct java_thread *java_thread, void *handle);
 
 void natives_hook_bind(struct method *method, void *function, bool posts_event);
 bool natives_hook_register(struct klass *klass, const struct symbol *name,
@@ -21,6 +24,7 @@ struct native_call {
     struct open_call call;
     uint64_t epoch;
     struct jni *jni;
+    uint64_t handle;            /* of its class or receiver */
     struct java_thread *thread; /* as Java code left it; other code may have left anything */
 };
 
@@ -29,7 +33,8 @@ struct native_target {
     uint64_t stack_words; /* at least as many as its arguments take there */
 };
 
-/* For the stubs. `frame` is the stub's own. */
+/* For the stubs. `frame` is the stub's own, and `registers` and `result` are as in calls.h. */
 struct native_target natives_enter(struct native_call *call, unsigned stub, void *frame,
-                                   struct jni *jni, struct java_thread *thread);
-void natives_leave(struct native_call *call, void *frame);
+                                   struct jni *jni, struct java_thread *thread,
+                                   const uint64_t *registers);
+void natives_leave(struct native_call *call, void *frame, const uint64_t *result);

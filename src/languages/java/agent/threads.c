@@ -62,6 +62,7 @@ static void end_thread(void *value)
     pthread_mutex_lock(&threads_lock);
     empty_stack(&thread->stack);
     free_stack(thread->spare);
+    free(thread->reader);
     give_up_shard(thread);
     *thread = (struct thread){
         .shard_index = thread->shard_index, .number = thread->number, .next = thread->next};
@@ -201,6 +202,8 @@ void threads_forget_sessions(unsigned sessions)
     for (struct thread *thread = threads; thread; thread = thread->next) {
         forget_in_stack(&thread->stack, sessions);
         thread->announced &= ~sessions;
+        free(thread->reader);
+        thread->reader = NULL;
     }
     pthread_mutex_unlock(&threads_lock);
     for (unsigned i = 0; i < BUCKETS; i++)

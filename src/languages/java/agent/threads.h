@@ -5,9 +5,10 @@
 
 struct open_call {
     uint64_t start_ticks;
-    uint64_t compiled_pc; /* of its entry probe, or 0 */
-    uint32_t index;       /* in methods.traced */
-    uint32_t sessions;    /* those that saw it begin */
+    uint64_t compiled_pc;                /* of its entry probe, or 0 */
+    uint32_t index;                      /* in methods.traced */
+    uint32_t sessions;                   /* those that saw it begin */
+    uint16_t timings[JAVA_MAX_SESSIONS]; /* where each that times it does so */
 };
 
 /* A virtual thread has one only while it is inside a traced call. */
@@ -17,6 +18,19 @@ struct call_stack {
     uint32_t capacity;
     uint64_t virtual_id;
     struct call_stack *next;
+};
+
+/* A traced method that a compiler is translating. */
+struct translation {
+    const struct method *method;
+    void *outcome; /* C2's node for the result, or for the exception */
+
+    /* C1's. */
+    long assembler;
+    int frame_bytes;
+    bool calls_stubs;
+    bool has_new_frame;
+    bool starts_in_loop;
 };
 
 struct thread {
@@ -30,7 +44,14 @@ struct thread {
     unsigned announced; /* the sessions that know where the id is */
     struct call_stack *spare;
 
+    /* For values. */
+    struct value_reader *reader; /* one block; NULL until it is needed */
+    struct native_report *native_report;
+    uint32_t captured_roots;
+    uint64_t captured[JAVA_ROOTS];
+
     /* For a compiler's thread. */
+    struct translation translation;
     bool *probes_flag;
     uint64_t hooking;
     uint64_t commit;

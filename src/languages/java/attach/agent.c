@@ -136,6 +136,7 @@ static bool send_plan(struct jvm_agent *agent, struct java_request *request, str
         return error_set(error, "process %d ended while sonde attached", agent->process->pid);
     agent->session = answer.session % JAVA_MAX_SESSIONS;
     agent->sites_address = answer.address;
+    agent->can_read_values = request->plan.values.load_reference != 0;
     return true;
 }
 
@@ -206,28 +207,43 @@ uint64_t jvm_agent_site_offset(const struct jvm_agent *agent, enum java_site sit
            (uses_fast_nop ? 0 : breakpoint_fast_nop.size);
 }
 
-struct timing_function *jvm_agent_timing(struct jvm_agent *agent, struct error *error)
+static void *share(struct jvm_agent *agent, enum java_request_kind kind, const char *name,
+                   size_t size, struct error *error)
 {
-    struct java_request request = {JAVA_REQUEST_TIMING};
+    struct java_request request = {kind};
     void *memory = MAP_FAILED;
-
-    if (agent->timing)
-        return agent->timing;
-
-    int fd = mapping_create_file("java-timing", JAVA_TIMING_BYTES, error);
+    void *shared = NULL;
+    int fd = mapping_create_file(name, size, error);
 
     if (fd < 0)
         return NULL;
     if (fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL) == 0)
-        memory = mmap(NULL, JAVA_TIMING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
         error_set_errno(error, "cannot make memory to share with process %d", agent->process->pid);
     else if (send_request(agent, &request, fd, error))
-        agent->timing = memory;
+        shared = memory;
     else
-        munmap(memory, JAVA_TIMING_BYTES);
+        munmap(memory, size);
     file_close(&fd);
+    return shared;
+}
+
+struct timing_function *jvm_agent_timing(struct jvm_agent *agent, struct error *error)
+{
+    if (!agent->timing)
+        agent->timing = share(agent, JAVA_REQUEST_TIMING, "java-timing", JAVA_TIMING_BYTES, error);
     return agent->timing;
+}
+
+struct java_values *jvm_agent_values(struct jvm_agent *agent, struct error *error)
+{
+    if (!agent->can_read_values)
+        error_set(error, "values can't be read safely in this build of the JVM");
+    else if (!agent->values)
+        agent->values =
+            share(agent, JAVA_REQUEST_VALUES, "java-values", sizeof(*agent->values), error);
+    return agent->values;
 }
 
 bool jvm_agent_watch(struct jvm_agent *agent, const struct java_watch *watch, struct error *error)
@@ -292,6 +308,8 @@ void jvm_agent_close(struct jvm_agent *agent)
     file_close(&agent->library.fd);
     if (agent->timing)
         munmap(agent->timing, JAVA_TIMING_BYTES);
+    if (agent->values)
+        munmap(agent->values, sizeof(*agent->values));
     vector_close(&agent->backlog);
     *agent = (struct jvm_agent){0};
 }

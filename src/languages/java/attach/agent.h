@@ -21,6 +21,8 @@ struct jvm_agent {
     uint64_t losses[JAVA_LOSSES];
     VECTOR(struct java_event) backlog; /* arrived while sonde waited for an answer */
     struct timing_function *timing;
+    bool can_read_values;
+    struct java_values *values;
 };
 
 /* Loads the agent into a running JVM, or finds the one that is there, and starts a session. */
@@ -41,6 +43,9 @@ uint64_t jvm_agent_site_offset(const struct jvm_agent *agent, enum java_site sit
 
 /* JAVA_MAX_TIMED of them, shared with the agent on first use. NULL on failure. */
 struct timing_function *jvm_agent_timing(struct jvm_agent *agent, struct error *error);
+
+/* The same for this. It fails in a build of the JVM whose values can't be read. */
+struct java_values *jvm_agent_values(struct jvm_agent *agent, struct error *error);
 
 /* These succeed, and do nothing, once the JVM has exited. */
 bool jvm_agent_watch(struct jvm_agent *agent, const struct java_watch *watch, struct error *error);

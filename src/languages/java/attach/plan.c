@@ -10,6 +10,7 @@
 
 #include "arch/references.h"
 #include "base/macros.h"
+#include "languages/java/attach/value_plan.h"
 
 enum {
     MOST_OPERATION_SLOTS = 16,
@@ -56,6 +57,13 @@ static const struct hook_row {
     [JAVA_HOOK_SAFEPOINT] = {"_ZN8VMThread7executeE", "WB_ForceSafepoint"},
     [JAVA_HOOK_MARK] = {"_ZN14CompiledMethod23mark_for_deoptimizationEb", MARK_ALL, {17, 17}},
     [JAVA_HOOK_MARK_IN_SCOPE] = {"_ZN19DeoptimizationScope4markE", MARK_ALL, {21}},
+    [JAVA_HOOK_C1_FRAME] = {"_ZN17C1_MacroAssembler11build_frameE"},
+    [JAVA_HOOK_C1_OPERATION] = {"_ZN13LIR_Assembler8emit_op0E"},
+    [JAVA_HOOK_C1_RETURN_CODE] = {"_ZN13LIR_Assembler9return_opE"},
+    [JAVA_HOOK_C1_UNWIND_CODE] = {"_ZN13LIR_Assembler19emit_unwind_handlerE"},
+    [JAVA_HOOK_C2_RETURN] = {"_ZN5Parse14return_currentE"},
+    [JAVA_HOOK_C2_EXCEPTION] = {"_ZN8GraphKit19use_exception_stateE", "_ZN5Parse8do_exitsE"},
+    [JAVA_HOOK_IN_VM] = {"_ZN10JNIHandles11handle_typeE", "jni_GetObjectRefType"},
 };
 
 static const struct symbol_row {
@@ -199,10 +207,10 @@ static bool find_symbols(const struct hotspot *vm, struct java_plan *plan, struc
     return true;
 }
 
-static bool find_hooked(const struct hotspot *vm, uint64_t addresses[JAVA_HOOKS],
+static bool find_hooked(const struct hotspot *vm, uint64_t addresses[JAVA_HOOKS], unsigned count,
                         struct error *error)
 {
-    for (unsigned hook = 0; hook < JAVA_HOOKS; hook++) {
+    for (unsigned hook = 0; hook < count; hook++) {
         const struct hook_row *row = &hook_rows[hook];
         bool has_clone;
 
@@ -255,12 +263,13 @@ static bool plan_hook(const struct hotspot *vm, unsigned hook, uint64_t target,
            refuse_build(vm, "has been inlined", row->function, error);
 }
 
-static bool plan_hooks(const struct hotspot *vm, struct java_plan *plan, struct error *error)
+static bool plan_hooks(const struct hotspot *vm, unsigned count, struct java_plan *plan,
+                       struct error *error)
 {
     uint64_t targets[JAVA_HOOKS] = {0};
     struct references candidates = {0};
     struct elf_section code;
-    bool is_planned = find_hooked(vm, targets, error);
+    bool is_planned = find_hooked(vm, targets, count, error);
 
     if (is_planned && elf_find_section(vm->library->elf, ".text", &code) && code.bytes)
         references_scan(code.bytes, code.size, code.address, targets, JAVA_HOOKS, &candidates);
@@ -287,11 +296,22 @@ static bool find_operation_slot(const struct hotspot *vm, struct java_plan *plan
     return refuse_build(vm, "has an unknown shape", "VM_ForceSafepoint", error);
 }
 
+static bool plan_with_or_without_values(const struct hotspot *vm, struct java_plan *plan,
+                                        struct error *error)
+{
+    struct java_plan without = *plan;
+
+    if (jvm_value_plan_make(vm, &plan->values) && plan_hooks(vm, JAVA_HOOKS, plan, error))
+        return true;
+    *plan = without;
+    return plan_hooks(vm, JAVA_HOOK_C1_FRAME, plan, error);
+}
+
 bool jvm_plan_make(const struct hotspot *vm, struct java_plan *plan, struct error *error)
 {
     *plan = (struct java_plan){.release = vm->release, .layout = vm->layout};
     if (plan->layout.compiler_metadata == JAVA_ABSENT)
         plan->layout.compiler_metadata = COMPILER_METADATA_OFFSET;
     return jvm_plan_is_possible(vm, error) && find_symbols(vm, plan, error) &&
-           plan_hooks(vm, plan, error) && find_operation_slot(vm, plan, error);
+           plan_with_or_without_values(vm, plan, error) && find_operation_slot(vm, plan, error);
 }

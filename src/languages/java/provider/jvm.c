@@ -96,8 +96,8 @@ bool jvm_use(struct traced_method *traced, enum java_use use, struct error *erro
 
     if (traced->interest.uses == 0 && jvm->numbered_count == JAVA_MAX_METHODS)
         return error_set(error, "at most %d methods of a JVM can be traced", JAVA_MAX_METHODS);
-    if (is_first_timing && jvm->timed_count == JAVA_MAX_TIMED)
-        return error_set(error, "at most %d methods of a JVM can be timed", JAVA_MAX_TIMED);
+    if (is_first_timing && jvm->timed_count + jvm->most_keys == JAVA_MAX_TIMED)
+        return error_set(error, "at most %u methods of a JVM can be timed", jvm->timed_count);
     if (traced->interest.uses == 0)
         traced->interest.number = jvm->numbered_count++;
     if (is_first_timing)
@@ -228,7 +228,8 @@ static bool send_methods(struct jvm *jvm, struct error *error)
         const struct java_method *method = (*item)->method;
 
         vector_push(&requests, (struct java_method_request){method->owner->hash, method->hash,
-                                                            (*item)->interest});
+                                                            (*item)->interest, (*item)->roots,
+                                                            (*item)->signature});
         jvm->needs_commit |= !is_waiting(jvm, method->owner);
         (*item)->is_pending = false;
     }

@@ -7,10 +7,6 @@
 #include "providers/host.h"
 #include "providers/provider.h"
 
-enum {
-    JAVA_PROBE_KINDS = JAVA_SITE_UNWIND + 1,
-};
-
 enum jvm_state {
     JVM_HELD,      /* a -c child that is the java program, and has not started */
     JVM_LAUNCHING, /* such a child, on its way to loading the agent */
@@ -30,6 +26,8 @@ struct traced_method {
     struct jvm *jvm;
     const struct java_method *method;
     struct java_interest interest;
+    uint32_t roots;
+    struct java_signature signature;
     bool is_pending;
     struct java_probe probes[JAVA_PROBE_KINDS];
 };
@@ -49,6 +47,12 @@ struct jvm {
     VECTOR(int) attached_programs;
     uint32_t numbered_count;
     uint32_t timed_count;
+
+    /* See values.c. */
+    const char *path_names[JAVA_PATHS];
+    bool has_complained[JAVA_PATHS];
+    uint32_t most_keys;
+    uint32_t known_keys;
 
     struct jvm_agent agent;
     bool is_connected;

@@ -9,6 +9,7 @@
 #include "arch/registers.h"
 #include "languages/java/provider/jvm.h"
 #include "languages/java/provider/untraceable.h"
+#include "languages/java/provider/values.h"
 #include "providers/uprobe/uprobe.h"
 
 #define PREFIX "java"
@@ -63,6 +64,7 @@ static void describe_firings(struct jvm *jvm, struct arena *arena)
         jvm->firings[site].identity = IDENTITY_SELECTOR;
         jvm->firings[site].selector = first_argument;
         jvm->firings[site].selector_limit = JAVA_MAX_METHODS;
+        jvm->firings[site].arguments[VALUES_ARGUMENT] = register_argument_location(arena, 2);
     }
     *carrier = uprobe_firing();
     carrier->passes_gate = true;
@@ -184,18 +186,27 @@ static bool use(struct probe *probe, enum java_use how, struct error *error)
                   : jvm_use(traced, how, error);
 }
 
+static enum value_root java_value_root(void *self, const struct probe *probe, unsigned root,
+                                       struct error *error)
+{
+    (void)self;
+    return jvm_values_root((const struct java_probe *)probe, root, error);
+}
+
 static bool java_sites(void *self, struct probe *probe, uint32_t used_arguments, struct sites *out,
                        struct error *error)
 {
     const struct java_probe *own = (struct java_probe *)probe;
 
     (void)self;
-    if (used_arguments != 0) {
-        error_set(error, "Java probes have no arguments or return values, but a clause uses arg%d",
-                  __builtin_ctz(used_arguments));
-        return error_fix(error, "probemod and probefunc name the method.");
+    if (used_arguments & ~(1U << VALUES_ARGUMENT)) {
+        error_set(
+            error,
+            "Java probes have no arguments or return values by number, but a clause uses arg%d",
+            __builtin_ctz(used_arguments));
+        return error_fix(error, "Use args[] and receiver.");
     }
-    if (!use(probe, 1 << own->site, error))
+    if (!use(probe, 1 << own->site, error) || !jvm_values_use(own, error))
         return false;
     vector_push(out, (struct site){.probe = probe,
                                    .firing = &own->traced->jvm->firings[own->site],
@@ -225,6 +236,23 @@ static struct timing_function *java_time(void *self, struct probe *entry, struct
     return &jvm->agent.timing[traced->interest.timing];
 }
 
+static bool java_time_by(void *self, struct probe *entry, const struct script_value *key,
+                         unsigned most_keys, struct error *error)
+{
+    (void)self;
+    return jvm_values_time_by((struct java_probe *)entry, key, most_keys, error);
+}
+
+static bool java_next_key(void *self, struct timed_key *out)
+{
+    struct java *java = self;
+
+    vector_for_each(jvm, &java->jvms)
+        if (jvm_values_next_key(*jvm, out))
+            return true;
+    return false;
+}
+
 static bool java_start(void *self, struct error *error)
 {
     struct java *java = self;
@@ -239,9 +267,11 @@ static bool java_refresh(void *self, bool *changed, struct error *error)
 {
     struct java *java = self;
 
-    vector_for_each(jvm, &java->jvms)
+    vector_for_each(jvm, &java->jvms) {
+        jvm_values_report(*jvm, false);
         if (!jvm_refresh(*jvm, changed, error))
             return false;
+    }
     return true;
 }
 
@@ -257,6 +287,7 @@ static void java_stop(void *self)
                    "process %d never became a JVM. If it starts one as a child, trace that with -p",
                    jvm->process->pid);
         jvm_stop(jvm);
+        jvm_values_report(jvm, true);
     }
 }
 
@@ -276,9 +307,12 @@ const struct provider java_provider = {
     .match = java_match,
     .suggest = java_suggest,
     .may_match_later = java_may_match_later,
+    .value_root = java_value_root,
     .sites = java_sites,
     .attach = java_attach,
     .time = java_time,
+    .time_by = java_time_by,
+    .next_key = java_next_key,
     .start = java_start,
     .refresh = java_refresh,
     .stop = java_stop,

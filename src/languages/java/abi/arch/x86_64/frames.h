@@ -13,6 +13,19 @@ enum java_frame_slot {
     JAVA_FRAME_BYTECODE = -8,
 };
 
+/* How many arguments of each kind are passed in registers, by Java and by C alike. */
+enum {
+    JAVA_WORD_REGISTERS = 6,
+    JAVA_REAL_REGISTERS = 8,
+};
+
+/* What the stubs for C1's code are given, in HotSpot's numbers for r10, r11 and rax. */
+enum {
+    JAVA_STUB_TARGET_REGISTER = 10,
+    JAVA_STUB_METHOD_REGISTER = 11,
+    JAVA_STUB_FRAME_REGISTER = 0, /* at the entry: the bytes of the frame, without its link */
+};
+
 static inline struct java_caller machine_caller_of_c_frame(const void *frame)
 {
     const uint64_t *slots = frame;

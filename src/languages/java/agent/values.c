@@ -1,0 +1,405 @@
+/*
+ * Follows paths from a call's values through the fields of their real classes, and copies out what
+ * they lead to: BPF could not, as a reference must be loaded through the collector's barrier.
+ */
+#include "languages/java/agent/values.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "languages/java/agent/machine.h"
+#include "languages/java/agent/texts.h"
+
+#define HOT static inline __attribute__((always_inline))
+
+enum {
+    CACHE_BITS = 7,
+};
+
+/* How a step is taken from an object of some class, or how such an object is shown. */
+enum way {
+    WAY_NONE,  /* there is no such field; or it is shown as its class */
+    WAY_FIELD, /* a box or an enum is shown as one of its fields */
+    WAY_CLASS,
+    WAY_STRING,
+    WAY_THROWABLE,
+};
+
+struct lookup {
+    const struct klass *klass;
+    const struct value_step *step; /* NULL for showing */
+    uint32_t generation;
+    uint32_t offset;
+    uint32_t coder_offset; /* of a String that has one */
+    uint8_t way;
+    char type;
+};
+
+/* A thread's own. */
+struct value_reader {
+    struct lookup cache[1 << CACHE_BITS];
+    struct runtime_value values[VALUE_MAX_PATHS];
+    size_t text_bytes;
+    char text[];
+};
+
+/* A value on the way. */
+struct datum {
+    uint64_t word;
+    char type;
+};
+
+static uint32_t generation;
+
+void values_forget_classes(void)
+{
+    __atomic_fetch_add(&generation, 1, __ATOMIC_RELEASE);
+}
+
+static void choose(struct lookup *lookup, enum way way, const struct klass *klass, const char *name)
+{
+    struct field field;
+
+    if (lookup->way != WAY_NONE || !objects_find_field(klass, name, &field))
+        return;
+    lookup->way = way;
+    lookup->offset = field.offset;
+    lookup->type = field.type;
+}
+
+static void find_way(struct lookup *lookup)
+{
+    static const char boxes[][20] = {
+        "java/lang/Boolean", "java/lang/Byte", "java/lang/Character", "java/lang/Short",
+        "java/lang/Integer", "java/lang/Long", "java/lang/Float",     "java/lang/Double"};
+    const struct klass *klass = lookup->klass;
+    const struct klass *throwable = objects_find_class(klass, "java/lang/Throwable");
+    const struct value_step *step = lookup->step;
+    struct field coder;
+
+    if (step && step->kind == VALUE_STEP_INDEX)
+        return;
+    if (step) {
+        choose(lookup, WAY_FIELD, klass, step->name);
+        if (strcmp(step->name, "message") == 0)
+            choose(lookup, WAY_FIELD, throwable, "detailMessage");
+        if (lookup->way == WAY_NONE && strcmp(step->name, "class") == 0)
+            lookup->way = WAY_CLASS;
+        return;
+    }
+    choose(lookup, WAY_STRING, objects_find_class(klass, "java/lang/String"), "value");
+    if (lookup->way == WAY_STRING && objects_find_field(klass, "coder", &coder))
+        lookup->coder_offset = coder.offset;
+    choose(lookup, WAY_FIELD, objects_find_class(klass, "java/lang/Enum"), "name");
+    choose(lookup, WAY_THROWABLE, throwable, "detailMessage");
+    for (size_t i = 0; i < sizeof(boxes) / sizeof(*boxes); i++)
+        choose(lookup, WAY_FIELD, objects_find_class(klass, boxes[i]), "value");
+}
+
+/* The result lasts until the next. */
+HOT const struct lookup *look_up(struct value_reader *reader, const struct object *object,
+                                 const struct value_step *step)
+{
+    const struct klass *klass = object_class(object);
+    uint64_t hash = ((uintptr_t)klass + (uintptr_t)step) * UINT64_C(0x9e3779b97f4a7c15);
+    struct lookup *lookup = &reader->cache[hash >> (64 - CACHE_BITS)];
+    uint32_t now = __atomic_load_n(&generation, __ATOMIC_ACQUIRE);
+
+    if (lookup->klass != klass || lookup->step != step || lookup->generation != now) {
+        *lookup = (struct lookup){klass, step, now};
+        find_way(lookup);
+    }
+    return lookup;
+}
+
+/* A constructor may not have given it its array yet. */
+HOT void put_string(struct sink *out, const struct object *string, const struct lookup *way)
+{
+    const struct object *data = (void *)object_load(string, way->offset, 'L');
+    struct java_array array;
+
+    if (!data || !object_as_array(data, &array))
+        return;
+    if (way->coder_offset && FIELD(uint8_t, string, way->coder_offset) == 0)
+        texts_put_latin1(out, &FIELD(uint8_t, data, array.start), array.length);
+    else
+        texts_put_utf16(out, &FIELD(uint16_t, data, array.start),
+                        (size_t)array.length * array.element_bytes / sizeof(uint16_t));
+}
+
+static void put_throwable(struct value_reader *reader, struct sink *out,
+                          const struct object *object, const struct lookup *way)
+{
+    const struct object *message = (void *)object_load(object, way->offset, 'L');
+
+    texts_put_class(out, object_class(object));
+    if (!message)
+        return;
+    texts_put_string(out, ": ");
+    put_string(out, message, look_up(reader, message, NULL));
+}
+
+static void show_primitive(struct datum datum, struct sink *text, struct runtime_value *out)
+{
+    union {
+        uint64_t word;
+        float single;
+        double real;
+    } bits = {datum.word};
+
+    if (datum.type == 'F' || datum.type == 'D') {
+        double real = datum.type == 'F' ? bits.single : bits.real;
+
+        out->kind = RUNTIME_REAL;
+        out->real = real;
+        out->number = real >= 0x1p63   ? INT64_MAX
+                      : real > -0x1p63 ? (int64_t)real
+                      : real < 0       ? INT64_MIN
+                                       : 0;
+        texts_put_real(text, real, datum.type == 'F');
+        return;
+    }
+    out->kind = RUNTIME_INTEGER;
+    out->number = datum.type == 'Z'   ? (uint8_t)datum.word != 0
+                  : datum.type == 'B' ? (int8_t)datum.word
+                  : datum.type == 'S' ? (int16_t)datum.word
+                  : datum.type == 'C' ? (uint16_t)datum.word
+                  : datum.type == 'I' ? (int32_t)datum.word
+                                      : (int64_t)datum.word;
+    out->real = (double)out->number;
+}
+
+HOT void show(struct value_reader *reader, struct datum datum, struct sink *text,
+              struct runtime_value *out)
+{
+    while (datum.type == 'L' && datum.word) {
+        const struct object *object = (void *)datum.word;
+        const struct lookup *way = look_up(reader, object, NULL);
+
+        if (way->way == WAY_FIELD) {
+            datum = (struct datum){object_load(object, way->offset, way->type), way->type};
+            continue;
+        }
+        if (way->way == WAY_STRING)
+            put_string(text, object, way);
+        else if (way->way == WAY_THROWABLE)
+            put_throwable(reader, text, object, way);
+        else
+            texts_put_class(text, way->klass);
+        out->kind = RUNTIME_TEXT;
+        return;
+    }
+    if (datum.type == 'L')
+        out->kind = RUNTIME_NULL;
+    else
+        show_primitive(datum, text, out);
+}
+
+static void complain(struct java_complaint *complaint, const struct object *object,
+                     const struct value_step *step)
+{
+    struct sink out = {complaint->text, complaint->text + sizeof(complaint->text) - 1};
+    struct java_array array;
+    struct field field;
+
+    if (complaint->is_taken || __atomic_exchange_n(&complaint->is_taken, true, __ATOMIC_RELAXED))
+        return;
+    texts_put_class(&out, object_class(object));
+    texts_put_string(&out, step->kind == VALUE_STEP_INDEX ? " is no array" : " has no field ");
+    texts_put_string(&out, step->name);
+    texts_put_string(&out,
+                     object_as_array(object, &array) ? ". It has length, class" : ". It has class");
+    for (struct field_cursor cursor = {object_class(object)};
+         objects_next_field(&cursor, &field);) {
+        texts_put_string(&out, ", ");
+        texts_put(&out, symbol_text(field.name), symbol_length(field.name));
+    }
+    __atomic_store_n(&complaint->is_written, true, __ATOMIC_RELEASE);
+}
+
+/* The bytes or characters of a buffer, up to the first 0. */
+static void put_buffer(struct sink *out, const struct object *object, struct java_array array)
+{
+    size_t count = 0;
+
+    while (count < array.length && count < (size_t)(out->end - out->next) &&
+           object_load(object, array.start + count * array.element_bytes, array.type))
+        count++;
+    if (array.type == 'B')
+        texts_put(out, &FIELD(char, object, array.start), count);
+    else
+        texts_put_utf16(out, &FIELD(uint16_t, object, array.start), count);
+}
+
+/* Leaves the next value in `datum`. Its type is 0 if there is none, or T if it is in `text`. */
+static void take_step(struct value_reader *reader, const struct value_step *step,
+                      struct java_complaint *complaint, struct datum *datum, struct sink *text)
+{
+    const struct object *object = (void *)datum->word;
+    const struct lookup *way = look_up(reader, object, step);
+    struct java_array array;
+    bool is_array = way->way == WAY_NONE && object_as_array(object, &array);
+
+    *datum = (struct datum){0};
+    if (way->way == WAY_FIELD) {
+        *datum = (struct datum){object_load(object, way->offset, way->type), way->type};
+    } else if (way->way == WAY_CLASS) {
+        texts_put_class(text, way->klass);
+        datum->type = 'T';
+    } else if (is_array && step->kind == VALUE_STEP_INDEX) {
+        uint64_t offset = array.start + (uint64_t)step->index * array.element_bytes;
+
+        if ((uint64_t)step->index < array.length && offset <= INT32_MAX)
+            *datum = (struct datum){object_load(object, offset, array.type), array.type};
+    } else if (is_array && strcmp(step->name, "length") == 0) {
+        *datum = (struct datum){array.length, 'I'};
+    } else if (is_array && strcmp(step->name, "text") == 0 && strchr("BC", array.type)) {
+        put_buffer(text, object, array);
+        datum->type = 'T';
+    } else {
+        complain(complaint, object, step);
+    }
+}
+
+static bool is_real(char type)
+{
+    return type == 'F' || type == 'D';
+}
+
+static uint64_t argument_in_registers(const struct java_signature *signature, unsigned root,
+                                      const struct call_values *from)
+{
+    unsigned words = from->place == PLACE_JNI ? 2 : !signature->is_static;
+    unsigned reals = 0;
+    const uint64_t *stack = from->stack;
+    uint64_t word = from->words[from->place == PLACE_JNI];
+
+    for (unsigned i = 0; root != VALUE_RECEIVER && i <= root; i++) {
+        if (is_real(signature->parameters[i]))
+            word = reals < JAVA_REAL_REGISTERS ? from->reals[reals++] : *stack++;
+        else
+            word = words < JAVA_WORD_REGISTERS ? from->words[words++] : *stack++;
+    }
+    return word;
+}
+
+HOT struct datum find_root(const struct java_signature *signature, unsigned root,
+                           const struct call_values *from)
+{
+    typedef uint64_t resolve_function(uint64_t handle);
+    struct datum out = {0, java_root_type(signature, root)};
+
+    if (from->place == PLACE_CAPTURED && from->count & 1U << root)
+        out.word = from->words[root];
+    else if (from->place == PLACE_INTERPRETER)
+        out.word =
+            from->stack[from->count - java_root_slot(signature, root) - java_type_slots(out.type)];
+    else if (from->place == PLACE_REGISTERS || from->place == PLACE_JNI)
+        out.word = argument_in_registers(signature, root, from);
+    else if (from->place == PLACE_RESULT || from->place == PLACE_JNI_RESULT)
+        out.word = is_real(out.type) ? *from->reals : *from->words;
+    else
+        out.type = 0;
+    if ((from->place == PLACE_JNI || from->place == PLACE_JNI_RESULT) && out.type == 'L' &&
+        out.word)
+        out.word = VALUE_PLAN(resolve_function, resolve_handle)(out.word);
+    return out;
+}
+
+HOT void follow(struct value_reader *reader, struct java_values *shared, unsigned number,
+                struct datum datum, struct sink *text, struct runtime_value *out)
+{
+    const struct value_path *path = &shared->paths[number];
+
+    for (unsigned i = 0; i < path->step_count; i++) {
+        if (datum.type != 'L' || !datum.word) {
+            out->kind = datum.type == 'L' ? RUNTIME_THROUGH_NULL : RUNTIME_ABSENT;
+            return;
+        }
+        take_step(reader, &path->steps[i], &shared->complaints[number], &datum, text);
+    }
+    if (datum.type == 0 || datum.type == 'T')
+        out->kind = datum.type == 0 ? RUNTIME_ABSENT : RUNTIME_TEXT;
+    else
+        show(reader, datum, text, out);
+}
+
+HOT struct value_reader *get_reader(struct thread *thread, size_t text_bytes)
+{
+    if (thread && (!thread->reader || thread->reader->text_bytes < text_bytes)) {
+        free(thread->reader);
+        thread->reader = calloc(1, sizeof(*thread->reader) + text_bytes);
+        if (thread->reader)
+            thread->reader->text_bytes = text_bytes;
+    }
+    return thread ? thread->reader : NULL;
+}
+
+const struct runtime_value *values_prepare(const struct traced *traced, unsigned session,
+                                           enum java_site site, bool is_unwinding,
+                                           const struct call_values *from)
+{
+    struct java_values *shared = agent.sessions[session].values;
+    uint64_t paths = shared->used_paths[traced->interests[session].number][site];
+    size_t text_bytes = 0;
+
+    for (uint64_t rest = paths; rest; rest &= rest - 1)
+        text_bytes += shared->longest_text + sizeof(uint64_t);
+
+    struct value_reader *reader = from && paths ? get_reader(threads_current(), text_bytes) : NULL;
+
+    if (!reader)
+        return NULL;
+    for (char *next = reader->text; paths; paths &= paths - 1) {
+        unsigned number = __builtin_ctzll(paths);
+        unsigned root = java_root(&traced->signature, site, shared->paths[number].root);
+        struct runtime_value *out = &reader->values[number];
+        struct sink text = {next, next + shared->longest_text};
+
+        if (root == JAVA_ROOTS)
+            out->kind = RUNTIME_ABSENT;
+        else if (root == JAVA_ROOT_RESULT && (is_unwinding || traced->signature.result == 'V'))
+            out->kind = RUNTIME_NONE;
+        else
+            follow(reader, shared, number, find_root(&traced->signature, root, from), &text, out);
+        out->text = (uintptr_t)next;
+        out->length = text.next - next;
+        *text.next = '\0';
+        next = text.next + 1;
+    }
+    return reader->values;
+}
+
+unsigned values_find_timing(struct thread *thread, const struct traced *traced, unsigned session,
+                            const struct call_values *from)
+{
+    struct java_values *shared = agent.sessions[session].values;
+    struct value_reader *reader = from ? get_reader(thread, 0) : NULL;
+    unsigned root =
+        java_root(&traced->signature, JAVA_SITE_ENTRY, shared->paths[JAVA_KEY_PATH].root);
+    struct runtime_value value = {RUNTIME_ABSENT};
+    struct timing_key key;
+    char *start = (char *)key.words;
+    struct sink text = {start, start + TIMING_KEY_BYTES};
+
+    if (reader && root != JAVA_ROOTS)
+        follow(reader, shared, JAVA_KEY_PATH, find_root(&traced->signature, root, from), &text,
+               &value);
+    if (value.kind <= RUNTIME_THROUGH_NULL) {
+        __atomic_fetch_add(&shared->unknown_keys[value.kind], 1, __ATOMIC_RELAXED);
+        text.next = start;
+        texts_put_string(&text, "?");
+    } else if (value.kind == RUNTIME_NULL) {
+        texts_put_string(&text, "null");
+    } else if (value.kind == RUNTIME_INTEGER) {
+        texts_put_integer(&text, value.number);
+    }
+    key.function = traced->interests[session].timing;
+    key.length = text.next - start;
+    key.words[key.length / 8] &= (UINT64_C(1) << key.length % 8 * 8) - 1;
+
+    int row = timing_keys_row(&shared->keys, &key, sched_yield);
+
+    return row < 0 ? key.function : JAVA_MAX_TIMED - 1U - row;
+}

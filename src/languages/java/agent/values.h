@@ -1,0 +1,37 @@
+/* The values of a call that a session wants, found where each tier keeps them. */
+#pragma once
+
+#include "languages/java/agent/methods.h"
+#include "languages/java/agent/threads.h"
+
+enum value_place {
+    PLACE_NONE,        /* the code was compiled to keep none */
+    PLACE_CAPTURED,    /* `words`, by root, for the roots in `count` (captures.c) */
+    PLACE_INTERPRETER, /* `stack` has `count` slots of arguments, the last first */
+    PLACE_REGISTERS,   /* arguments in `words` and `reals`, and then on the `stack` */
+    PLACE_JNI,         /* the same, after a JNIEnv and a class or receiver */
+    PLACE_RESULT,      /* or the exception: the first of `words`, or of `reals` */
+    PLACE_JNI_RESULT,
+};
+
+struct call_values {
+    enum value_place place;
+    uint32_t count;
+    const uint64_t *words;
+    const uint64_t *reals;
+    const uint64_t *stack;
+};
+
+/* These are for threads that may read objects (objects.h). Others pass NULL for `from`. */
+
+/* What the probe's VALUES_ARGUMENT is. It lasts until the thread's next probe. */
+const struct runtime_value *values_prepare(const struct traced *traced, unsigned session,
+                                           enum java_site site, bool is_unwinding,
+                                           const struct call_values *from);
+
+/* The index of the timing_function for a call's key, or its method's if it gets none. */
+unsigned values_find_timing(struct thread *thread, const struct traced *traced, unsigned session,
+                            const struct call_values *from);
+
+/* For a class that is new, as it may have the address of another; and for new paths. */
+void values_forget_classes(void);

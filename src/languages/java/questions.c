@@ -1,0 +1,18 @@
+/* Where servers and drivers keep the path and the SQL, as fields: no getter can be called. */
+#include "languages/question.h"
+
+#define TOMCAT_PATH "args[0]->coyoteRequest->decodedUriMB->byteC"
+
+const struct question_row java_questions[] = {
+    {QUESTION_REQUESTS, "java:org.apache.catalina.core.StandardEngineValve:invoke",
+     "substr(" TOMCAT_PATH "->buff->text, 0, " TOMCAT_PATH "->end)"},
+    {QUESTION_REQUESTS, "java:org.eclipse.jetty.server.Server:handle(HttpChannel)",
+     "args[0]->_request->_metaData->_uri->_path"},
+    {QUESTION_REQUESTS, "java:sun.net.httpserver.AuthFilter:doFilter", "args[0]->impl->uri->path"},
+
+    {QUESTION_QUERIES, "java:java.sql.Statement:execute*(String,*)", "args[0]"},
+    {QUESTION_QUERIES, "java:org.h2.jdbc.JdbcStatement:execute*Batch()", "\"(batch)\""},
+    {QUESTION_QUERIES, "java:org.h2.jdbc.JdbcPreparedStatement:execute*()",
+     "receiver->command->sql"},
+    {0},
+};
