@@ -69,7 +69,7 @@ def test_cxx_as_typed(flags):
         "depot::Crate::operator[]": 3, "Crate::operator()": 4, "Crate::operator<": 5, "Crate::operator <<": 6,
         "Crate::operator bool": 7, "depot::Shelf::stock": 3, "Shelf<int>::stock": 1, "Shelf<std::string>::stock": 2,
         "Shelf::swap": 5, "::tagged": 6, "main::{lambda}::operator()": 7, "depot::Crate::size": 9,
-        "depot::Crate::Crate": 1, "depot::Crate::~Crate": 1,
+        "void depot::Shelf<int>::swap<double>(double)": 5, "depot::Crate::Crate": 1, "depot::Crate::~Crate": 1,
     }  # fmt: skip
     assert count_each(cxx(*flags), wanted) == wanted
 
@@ -110,6 +110,19 @@ def test_native_names_come_back(code, most):
         found = listed("-n", ",".join(descriptions), "-c", path)
         # A plain name also means the versions that older programs bind to.
         assert set(batch) <= found and all(name in batch or (name[0], name[1].split("@")[0]) in batch for name in found)
+
+
+@SAMPLE_OR_ALL
+def test_signatures_as_other_tools_print_them(most):
+    library = run("g++", "-print-file-name=libstdc++.so").stdout.strip()
+    symbols = run("nm", "-D", "--defined-only", library).stdout
+    for batch in batches(set(re.findall(r" [TW] (_Z\w+)@@", symbols)), most):
+        signatures = run("c++filt", "--no-verbose", *batch).stdout.splitlines()
+        by_symbol, by_signature = (
+            listed("-n", ",".join(f'pid$target:libstdc++:"{name}":entry' for name in names), "-c", cxx())
+            for names in (batch, signatures)
+        )
+        assert {name.split("@")[0] for _, name in by_signature} == {name.split("@")[0] for _, name in by_symbol}
 
 
 @pytest.mark.parametrize("how", [[], ["--fast"]])

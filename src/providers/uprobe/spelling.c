@@ -134,6 +134,22 @@ static const char *telling_word(struct arena *arena, const char *name)
                : word;
 }
 
+/* Other tools print one before a template's name, and people paste declarations. */
+static const char *skip_result_type(const char *pattern)
+{
+    const char *name = pattern;
+
+    for (const char *at = pattern; *at && !string_starts_with(at, "operator"); at = after(at)) {
+        if (*at == '(' && !string_starts_with(at, "(anonymous"))
+            break;
+        if (*at == ' ' && !strchr("(<", at[1 + strspn(at + 1, " *&")]))
+            name = at + 1 + strspn(at + 1, " *&");
+    }
+    return strchr(name, '(') && !strstr(pattern, " to ") && !strstr(pattern, "clone for ")
+               ? name
+               : pattern;
+}
+
 struct spelling spelling_read(struct arena *arena, const char *pattern)
 {
     const char *mark = strchr(pattern, '@');
@@ -144,6 +160,7 @@ struct spelling spelling_read(struct arena *arena, const char *pattern)
         spelling.pattern = arena_substring(arena, pattern, mark - pattern);
         spelling.version = mark + strspn(mark, "@");
     }
+    spelling.pattern = skip_result_type(spelling.pattern);
     simplify(spelling.pattern, &source);
     spelling.source = arena_string(arena, text_string(&source));
     spelling.is_glob = glob_is_pattern(spelling.pattern);

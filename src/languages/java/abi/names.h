@@ -47,10 +47,7 @@ static inline bool java_name_matches(const char *pattern, const char *name)
     return pattern[0] == '\0' || fnmatch(pattern, name, 0) == 0;
 }
 
-/*
- * Whether the name, with '.' for '$', ends in this class. Kotlin's companion, Scala's object and a
- * lambda, whose number differs from run to run, also go by the name before that.
- */
+/* With '.' for '$'. Kotlin's companion and Scala's object also go by the name of their class. */
 static inline bool java_class_ends_in(const char *pattern, const char *dotted)
 {
     for (const char *start = dotted; *start; start++) {
@@ -61,8 +58,7 @@ static inline bool java_class_ends_in(const char *pattern, const char *dotted)
         while (pattern[i] && start[i] == (pattern[i] == '$' ? '.' : pattern[i]))
             i++;
         if (!pattern[i] &&
-            (!start[i] || strcmp(start + i, ".") == 0 || strcmp(start + i, ".Companion") == 0 ||
-             ((start[i] == '.' || start[i] == '/') && strstr(pattern, "$$Lambda"))))
+            (!start[i] || strcmp(start + i, ".") == 0 || strcmp(start + i, ".Companion") == 0))
             return true;
     }
     return false;

@@ -146,17 +146,27 @@ static void consider_inherited(struct query *query, struct java_classes *classes
             consider(query, named, method);
 }
 
+static bool has_without_parameters(struct java_classes *classes, struct java_class *class,
+                                   const char *name)
+{
+    struct java_class *at = class;
+
+    do {
+        vector_for_each(method, java_class_methods(classes, at))
+            if (string_equals(method->name, name) && (at == class || is_inherited(method)) &&
+                signature_parameter_count(method) == 0)
+                return true;
+    } while ((at = at->super));
+    return false;
+}
+
 static void examine_named(struct query *query, struct java_classes *classes,
                           struct java_class *class)
 {
     query->has_class = true;
     query->takes_any_overload = query->parameters && string_equals(query->parameters, "()") &&
-                                !glob_is_pattern(query->method_pattern);
-    for (struct java_class *at = class; at && query->takes_any_overload; at = at->super)
-        vector_for_each(method, java_class_methods(classes, at))
-            if (string_equals(method->name, query->method_pattern) &&
-                (at == class || is_inherited(method)) && signature_parameter_count(method) == 0)
-                query->takes_any_overload = false;
+                                !glob_is_pattern(query->method_pattern) &&
+                                !has_without_parameters(classes, class, query->method_pattern);
     vector_for_each(method, java_class_methods(classes, class))
         if (!(method->access & JAVA_ACCESS_BRIDGE) && matches(query, method))
             consider(query, class, method);
