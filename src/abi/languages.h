@@ -28,4 +28,11 @@
 /* Those that define NAME_logical_thread (bpf/routine.h). */
 #define FOR_EACH_LANGUAGE_WITH_THREADS(row) \
     row(go, GO)
+
+/*
+ * Those that define NAME_request_uri and NAME_request_start, which tell of the current thread's
+ * request with no agent (abi/thread_view.h).
+ */
+#define FOR_EACH_LANGUAGE_WITH_REQUESTS(row) \
+    row(php, PHP)
 // clang-format on

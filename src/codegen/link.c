@@ -151,6 +151,8 @@ static void copy_instruction(struct program *p, const struct library_function *f
         emit_constant(&p->e, instruction->dst_reg, (int64_t)notes[at].constant);
     } else if (library_target(function, at, &target)) {
         copy_reference(p, *instruction, &target);
+    } else if (p->request->firing->stands_in && instruction->code == (BPF_JMP | BPF_CALL)) {
+        stand_in_call_helper(p, (enum bpf_func_id)instruction->imm);
     } else if (!is_jump(instruction)) {
         emit_instruction(&p->e, instruction[0]);
         if (is_wide(instruction))

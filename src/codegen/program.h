@@ -44,6 +44,9 @@ void program_call_routine(struct program *p, const char *name);
 struct label link_function(struct program *p, const struct library_function *function);
 void link_routines(struct program *p);
 
+/* stand_in.c: in place of a routine's call of a helper. */
+void stand_in_call_helper(struct program *p, enum bpf_func_id helper);
+
 /* constants.c: the value of CONSTANT(name). */
 uint64_t constant_value(struct program *p, const char *name);
 

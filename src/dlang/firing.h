@@ -29,6 +29,7 @@ struct firing {
     bool can_sleep;    /* its program may be sleepable, if a clause reads user memory */
     bool in_user_code; /* there is no kernel stack to show */
     bool passes_gate;  /* fires before BEGIN has finished, and after exit() */
+    bool stands_in;    /* its routines see another thread as the current one: abi/stand_in.h */
 
     /* The frames of tracing itself, the program's among them, at the top of a kernel stack. */
     unsigned own_kernel_frames;

@@ -9,6 +9,10 @@
 #include "providers/provider.h"
 #include "stacks/stacks.h"
 
+enum {
+    THREAD_NAME_BYTES = 256, /* more is cut off */
+};
+
 /* One reading of a name as typed, in the two parts that a probe description has for it. */
 struct function_name {
     const char *scope; /* a class or a module */
@@ -50,6 +54,9 @@ struct language {
      * NULL if this process's runtime has none.
      */
     const char *(*parks_in)(const struct process *);
+
+    /* Puts the whole names of its threads under their pid_t, as the process itself has that. */
+    void (*name_threads)(struct process *, struct arena *, struct table *out);
 
     /* Globs, and then NULL: the functions in which its runtime takes memory for its own use. */
     const char *const *runtime_allocators;

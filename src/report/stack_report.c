@@ -63,6 +63,21 @@ void stack_report_fold_interpreter(struct stack_frames *frames)
         memmove(frames->items, frames->items + first_kept, frames->count * sizeof(*frames->items));
 }
 
+void stack_report_fold_runtime(struct stack_frames *frames)
+{
+    bool is_outside_language = false;
+    size_t kept = 0;
+
+    vector_for_each(frame, frames) {
+        bool is_language = stack_kind_is_language(frame->kind);
+
+        if (is_language || !is_outside_language)
+            frames->items[kept++] = *frame;
+        is_outside_language |= is_language;
+    }
+    frames->count = kept;
+}
+
 bool stack_report_check_path(const char *path, struct error *error)
 {
     struct stat status;

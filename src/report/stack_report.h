@@ -14,6 +14,9 @@ void stack_report_add(struct weighted_stacks *report, const struct stack_frames 
  */
 void stack_report_fold_interpreter(struct stack_frames *frames);
 
+/* Takes out the machine frames that lie between and outside those of a language, if it has any. */
+void stack_report_fold_runtime(struct stack_frames *frames);
+
 /* Fails now, before any tracing, if the file could not be written later. NULL is no file. */
 bool stack_report_check_path(const char *path, struct error *error);
 

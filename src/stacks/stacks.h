@@ -91,13 +91,6 @@ struct frame_namer {
     /* Optional. The process has exited, and is about to be freed. It may be one never prepared. */
     void (*forget)(void *self, struct process *process);
 
-    /*
-     * Optional, for a thread that is asleep, where no hook runs. It inserts its entries among the
-     * machine frames, which are return addresses in STACK_JIT entries.
-     */
-    void (*add_to_sleeper)(void *self, struct process *process, pid_t tid,
-                           struct stack_message *stack);
-
     /* The machine frame after its entries runs them, so they are the callers of what it inlined. */
     bool is_interpreted;
 };

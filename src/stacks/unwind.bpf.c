@@ -400,6 +400,16 @@ ROUTINE stack_walk_caller(struct workspace *space, __u64 sp, __u64 fp, __u64 anc
     return walk->varies;
 }
 
+ROUTINE stack_walk_whole(struct workspace *space)
+{
+    struct stack_walk *walk = space ? stack_walk_of(space) : NULL;
+
+    if (!walk || !stack_begin(space, 0))
+        return false;
+    walk_to_end(space, walk);
+    return true;
+}
+
 ROUTINE stack_user(struct workspace *space, __u64 depth)
 {
     return walk_stack(space, depth) ? stack_intern(space) : 0;

@@ -90,6 +90,9 @@ ROUTINE stack_walk_caller(struct workspace *space, __u64 sp, __u64 fp, __u64 anc
                           __u64 is_small_block);
 ROUTINE stack_intern(struct workspace *space);
 
+/* Walks as stack_user does, but leaves it to stack_intern. False if there is no user stack. */
+ROUTINE stack_walk_whole(struct workspace *space);
+
 /* The struct unwind_rule of the frame that a return address leads to, or 0 if it has none yet. */
 ROUTINE stack_rule_for_return(struct workspace *space, __u64 pc);
 

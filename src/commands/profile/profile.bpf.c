@@ -8,7 +8,6 @@
 
 enum {
     PF_EXITING = 4,
-    HASHED_WORDS = 32,
 };
 
 DEFINE_MAP(profile_waits, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u32),
@@ -36,26 +35,6 @@ ROUTINE profile_name_word(struct workspace *space, __u64 index)
     if (CONSTANT(PROFILE_NAME) == NAME_PROCESS)
         task = kernel_word(task + KERNEL_OFFSET(task_struct, group_leader));
     return kernel_word(task + KERNEL_OFFSET(task_struct, comm) + index * sizeof(__u64));
-}
-
-/* 0 for an empty string. */
-ROUTINE profile_hash(struct workspace *space, __u64 string)
-{
-    __u64 hash = 0;
-
-    (void)space;
-    for (unsigned i = 0; i < HASHED_WORDS; i++) {
-        __u64 words[2] = {0};
-        long size = bpf_probe_read_kernel_str(words, sizeof(*words) + 1,
-                                              (const void *)(string + i * sizeof(*words)));
-
-        if (size <= 1)
-            break;
-        hash = stack_mix(hash, words[0]);
-        if (size <= (long)sizeof(*words))
-            break;
-    }
-    return hash;
 }
 
 ROUTINE profile_wait_begin(struct workspace *space, __u64 user_stack, __u64 kernel_stack, __u64 uri)

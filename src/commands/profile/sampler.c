@@ -8,9 +8,10 @@
 
 #include "base/clock.h"
 #include "commands/questions.h"
+#include "engine/thread_views.h"
+#include "process/children.h"
 #include "process/follower.h"
 #include "report/stack_report.h"
-#include "stacks/blocked_threads.h"
 
 /* In place of a kernel stack. Those have odd ids. */
 #define WAITING_AT_START 2
@@ -22,13 +23,14 @@ struct sampler {
     struct weighted_stacks *report;
     int followed_fd;
     int waits_fd;
+    struct thread_views views;
     uint64_t started_at_ns;
     uint64_t ended_at_ns;
     struct table uris; /* escaped, by their hashes */
 };
 
 static const struct extra_subroutine subroutines[] = {
-    {"profile_name_word", 1}, {"profile_hash", 1},        {"profile_wait_begin", 3},
+    {"profile_name_word", 1}, {"thread_view_hash", 1},    {"profile_wait_begin", 3},
     {"profile_waiter", 1},    {"profile_wait_key", 2},    {"profile_wait_length", 1},
     {"profile_wait_end", 1},  {"profile_is_followed", 1},
 };
@@ -48,9 +50,9 @@ static bool wants_uri(const struct sampling *sampling)
     return sampling->uri || sampling->is_grouped_by_uri;
 }
 
-#define URI_STATEMENTS                                \
-    "{ this->path = %s;\n"                            \
-    "this->uri = profile_hash((char *)this->path);\n" \
+#define URI_STATEMENTS                                    \
+    "{ this->path = %s;\n"                                \
+    "this->uri = thread_view_hash((char *)this->path);\n" \
     "@uris[this->uri, this->path] = count();\n"
 
 #define ON_CPU_ENDING                                                   \
@@ -114,20 +116,43 @@ static bool compile(const struct sampler *sampler, struct error *error)
            session_compile(sampler->session, &script, error);
 }
 
-static void add_waits_under_way(const struct sampler *sampler, struct process *process)
+static void keep_uri(struct sampler *sampler, uint64_t hash, const char *uri, size_t size)
+{
+    struct text escaped = {0};
+
+    text_append_escaped(&escaped, uri, size);
+    if (escaped.length > 0)
+        *table_put(&sampler->uris, &hash, sizeof(hash)) =
+            arena_string(sampler->host->arena, escaped.bytes);
+    text_close(&escaped);
+}
+
+static void add_wait_under_way(struct sampler *sampler, const struct process *process, pid_t tid,
+                               const struct thread_view *view)
 {
     enum sample_name name = sampler->sampling->grouped_by_name;
-    struct blocked_threads threads = {0};
+    struct wait wait = {sampler->started_at_ns, {view->stack, WAITING_AT_START}};
 
-    blocked_threads_list(sampler->host->stacks, process, &threads);
-    vector_for_each(thread, &threads) {
-        struct wait wait = {clock_now_ns(), {thread->stack, WAITING_AT_START}};
-
-        if (name != NAME_NONE)
-            memcpy(&wait.key[KEY_NAME], name == NAME_THREAD ? thread->name : process->name,
-                   sizeof(thread->name));
-        bpf_map_update_elem(sampler->waits_fd, &thread->tid, &wait, BPF_NOEXIST);
+    if (wants_uri(sampler->sampling)) {
+        wait.key[KEY_URI] = view->uri_hash;
+        keep_uri(sampler, view->uri_hash, view->uri, strlen(view->uri));
     }
+    if (name != NAME_NONE)
+        memcpy(&wait.key[KEY_NAME], name == NAME_THREAD ? view->name : process->name,
+               sizeof(view->name));
+    bpf_map_update_elem(sampler->waits_fd, &tid, &wait, BPF_NOEXIST);
+}
+
+static void add_waits_under_way(struct sampler *sampler, struct process *process)
+{
+    struct process_ids threads = {0};
+    struct thread_view view;
+
+    thread_views_add_sleepers(&sampler->views, process);
+    process_list_threads(process, &threads);
+    vector_for_each(tid, &threads)
+        if (thread_views_get(&sampler->views, *tid, &view))
+            add_wait_under_way(sampler, process, *tid, &view);
     vector_close(&threads);
 }
 
@@ -221,7 +246,6 @@ static void add_sample(struct sampler *sampler, const __u64 key[KEY_WORDS], uint
 static bool read_uris(struct sampler *sampler, struct error *error)
 {
     struct arena *arena = sampler->host->arena;
-    struct text escaped = {0};
     struct totals totals;
 
     if (!wants_uri(sampler->sampling))
@@ -231,15 +255,10 @@ static bool read_uris(struct sampler *sampler, struct error *error)
     for (size_t row = 0; row < totals.count; row++) {
         const struct value *keys = totals.rows[row].keys;
 
-        text_truncate(&escaped, 0);
-        text_append_escaped(&escaped, keys[1].bytes, keys[1].size);
-        if (escaped.length > 0)
-            *table_put(&sampler->uris, &keys[0].number, sizeof(keys[0].number)) =
-                arena_string(arena, escaped.bytes);
+        keep_uri(sampler, keys[0].number, keys[1].bytes, keys[1].size);
     }
     if (sampler->uris.count == 0)
         notice(sampler->host->notifier, "no stack was taken while a request was being served");
-    text_close(&escaped);
     return true;
 }
 
@@ -303,6 +322,7 @@ static bool trace(struct sampler *sampler, struct error *error)
     struct host *host = sampler->host;
 
     if (!compile(sampler, error) || !follow_targets(sampler, error) || !check_uri(sampler, error) ||
+        (sampler->sampling->is_off_cpu && !thread_views_open(&sampler->views, host, error)) ||
         !session_start(sampler->session, &hooks, error))
         return false;
     sampler->started_at_ns = clock_now_ns();

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "languages/java/frames/frames.h"
+#include "languages/java/hotspot/threads.h"
 
 extern const struct provider java_provider;
 extern const struct question_row java_questions[];
@@ -83,6 +84,7 @@ const struct language java_language = {
     .provider = &java_provider,
     .parse_name = parse_name,
     .separator = ".",
+    .name_threads = java_name_threads,
     .sample_probes = "java$target:java.lang.Thread::entry",
     .questions = java_questions,
 };

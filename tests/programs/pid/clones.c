@@ -25,8 +25,14 @@ void guarded(long value)
         printf("%ld %ld %d\n", sink, value, i), puts("a"), puts("b"), fflush(stdout), puts("c");
 }
 
-__attribute__((noinline)) static long twin_a(long value) { return sink * value + 77; }
-__attribute__((noinline)) static long twin_b(long value) { return sink * value + 77; }
+__attribute__((noinline)) static long twin_a(long value)
+{
+    return sink * value + 77;
+}
+__attribute__((noinline)) static long twin_b(long value)
+{
+    return sink * value + 77;
+}
 
 long (*volatile blender)(int, long) = blend;
 void (*volatile guard)(long) = guarded;

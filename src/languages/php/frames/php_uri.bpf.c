@@ -115,3 +115,17 @@ ROUTINE php_request_uri(struct workspace *space)
     buffer->address = (__u64)buffer->text;
     return buffer->address;
 }
+
+/* PHP reads the clock when opcache starts the request, or else when $_SERVER is first filled. */
+ROUTINE php_request_start(struct workspace *space)
+{
+    struct process_image image;
+
+    (void)space;
+    current_image(&image);
+
+    const struct php_view *view = bpf_map_lookup_elem(&php_processes, &image);
+
+    return view ? php_word(php_current_globals(view, view->places.globals.sapi) + SAPI_REQUEST_TIME)
+                : 0;
+}

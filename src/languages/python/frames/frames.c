@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "languages/python/cpython/runtime.h"
 #include "languages/python/frames/sent_codes.h"
-#include "languages/python/frames/sleeper.h"
 #include "process/image.h"
 
 struct python_frames {
@@ -70,16 +69,6 @@ static bool find_view(const struct process *process, struct python_view *view)
     return module && python_runtime_view(module, view, &ignored);
 }
 
-static void add_to_sleeper(void *self, struct process *process, pid_t tid,
-                           struct stack_message *stack)
-{
-    struct python_view view;
-
-    (void)self;
-    if (find_view(process, &view))
-        python_add_to_sleeper(process, &view, tid, stack);
-}
-
 static void name(void *self, struct process *process, const struct stack_entry *entry,
                  struct stack_frames *out)
 {
@@ -129,6 +118,5 @@ const struct frame_namer python_frame_namer = {
     .refresh = refresh,
     .name = name,
     .close = close_frames,
-    .add_to_sleeper = add_to_sleeper,
     .is_interpreted = true,
 };

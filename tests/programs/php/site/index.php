@@ -7,3 +7,6 @@ if ($path === '/reset') {
 }
 $repo = new App\Repo();
 echo $repo->find(1, $path) + $repo->find(2, $path), "\n";
+if ($path === '/stuck/asleep' || $path === '/stuck/busy') {
+    require __DIR__ . '/stuck.php';
+}
