@@ -120,6 +120,11 @@ bool thread_views_get(const struct thread_views *views, pid_t tid, struct thread
     return true;
 }
 
+bool thread_views_take(const struct thread_views *views, pid_t tid, struct thread_view *out)
+{
+    return thread_views_get(views, tid, out) && bpf_map_delete_elem(views->views_fd, &tid) == 0;
+}
+
 void thread_views_define_constants(struct host *host)
 {
     host->define_constant(host, "SYSTEM_CALL_NUMBER", system_call_convention.number);
@@ -157,7 +162,12 @@ bool thread_views_open(struct thread_views *views, struct host *host, struct err
     };
     *views = (struct thread_views){host};
     thread_views_define_constants(host);
-    return (views->program_fd = host->load_hidden(host, firing, error)) >= 0 &&
+
+    bool wants_whole_stacks = host->wants_whole_stacks;
+
+    views->program_fd = host->load_hidden(host, firing, error);
+    host->wants_whole_stacks = wants_whole_stacks; /* no target has to wait for this program */
+    return views->program_fd >= 0 &&
            (views->views_fd = host->map_fd(host, "thread_views", error)) >= 0 &&
            (views->stand_in = host->map_memory(host, STAND_IN_MAP, error)) != NULL;
 }

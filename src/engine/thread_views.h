@@ -15,7 +15,7 @@ struct thread_views {
     struct stand_in *stand_in;
 };
 
-/* Before the script is compiled, if it calls thread_view_take. */
+/* Before the script is compiled, if it calls thread_view_note. */
 void thread_views_define_constants(struct host *host);
 
 /* After session_compile. The engine owns all that it opens. */
@@ -29,3 +29,6 @@ void thread_views_add_sleepers(struct thread_views *views, struct process *proce
 
 /* False if the thread has none. Its strings are terminated, and untrusted. */
 bool thread_views_get(const struct thread_views *views, pid_t tid, struct thread_view *out);
+
+/* The same, and forgets it, so that the thread can be given another. */
+bool thread_views_take(const struct thread_views *views, pid_t tid, struct thread_view *out);

@@ -91,7 +91,7 @@ ROUTINE thread_view_is_wanted(struct workspace *space, __u64 pid)
     return bpf_map_lookup_elem(&viewed_processes, &key) != NULL;
 }
 
-ROUTINE thread_view_take(struct workspace *space, __u64 stack, __u64 is_running)
+ROUTINE thread_view_note(struct workspace *space, __u64 stack, __u64 is_running)
 {
     struct thread_view *view = space ? draft(space, stack) : NULL;
 

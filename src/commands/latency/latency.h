@@ -10,6 +10,7 @@
 #include "base/table.h"
 #include "commands/command.h"
 #include "commands/questions.h"
+#include "engine/thread_views.h"
 #include "languages/language.h"
 
 #define LATENCY_OTHER_ROW "(other)" /* the key of the calls whose own came past --rows */
@@ -156,8 +157,9 @@ struct latency {
     struct table known_probes;
     VECTOR(struct timer) timers;
     struct table known_timers;
-    struct table periods;    /* see periods.c */
-    struct table open_calls; /* see collect.c */
+    struct table periods;      /* see periods.c */
+    struct table open_calls;   /* see collect.c */
+    struct thread_views views; /* opened on first use */
     uint64_t lost_periods;
     uint64_t calls_shown;
     uint64_t uprobe_floors_ns[3]; /* stepped, emulated and at a nop; 0 until measured */

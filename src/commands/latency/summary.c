@@ -8,7 +8,6 @@
 #include "process/follower.h"
 #include "providers/uprobe/measure.h"
 #include "providers/uprobe/uprobe.h"
-#include "stacks/blocked_threads.h"
 
 static uint64_t in_ns(const struct row *row, uint64_t time)
 {
@@ -101,37 +100,45 @@ struct sleepers {
     bool is_everything; /* every thread is asleep, and its stack is whole */
 };
 
-static void read_sleepers(struct host *host, struct sleepers *sleepers)
+static void read_sleepers(struct latency *latency, struct sleepers *sleepers)
 {
-    sleepers->is_read = sleepers->is_everything = true;
+    struct host *host = session_host(latency->session);
+    struct error ignored;
+
+    sleepers->is_read = true;
+    if (!latency->views.stand_in && !thread_views_open(&latency->views, host, &ignored))
+        return;
+    sleepers->is_everything = true;
     vector_for_each(followed, &host->follower->all) {
         struct process *process = (*followed)->process;
-        struct blocked_threads blocked = {0};
         struct process_ids all = {0};
 
         if (!process || !process_is_alive(process))
             continue;
         process_list_threads(process, &all);
-        blocked_threads_list(host->stacks, process, &blocked);
-        sleepers->is_everything &= blocked.count == all.count;
-        vector_for_each(thread, &blocked) {
-            stacks_name(host->stacks, thread->stack, STACK_SYMBOLS, &sleepers->frames);
-            sleepers->is_everything &= !sleepers->frames.is_cut_short;
+        thread_views_add_sleepers(&latency->views, process);
+        vector_for_each(tid, &all) {
+            struct thread_view view = {0};
+
+            sleepers->is_everything &= thread_views_take(&latency->views, *tid, &view);
+            stacks_name(host->stacks, view.stack, STACK_SYMBOLS, &sleepers->frames);
+            sleepers->is_everything &=
+                view.state != THREAD_RUNNABLE && !sleepers->frames.is_cut_short;
         }
-        vector_close(&blocked);
         vector_close(&all);
     }
 }
 
-static uint64_t count_earlier_calls(struct host *host, const struct row *row,
+static uint64_t count_earlier_calls(struct latency *latency, const struct row *row,
                                     struct sleepers *sleepers)
 {
+    struct host *host = session_host(latency->session);
     uint64_t count = 0;
 
     if (!row->entry || row->is_skipped || row->language != &native_language)
         return 0;
     if (!sleepers->is_read)
-        read_sleepers(host, sleepers);
+        read_sleepers(latency, sleepers);
 
     const struct process *process = processes_find(host->processes, row->entry->pid);
     const struct module *module = process ? process_find_module(process, row->entry->module) : NULL;
@@ -168,7 +175,7 @@ void summary_make(struct latency *latency, bool is_final, struct arena *arena, s
         bool is_seen = account->times.calls || account->faster || account->abandoned ||
                        account->untimed || row->running > 0;
         uint64_t earlier =
-            came_late && is_final && !is_seen ? count_earlier_calls(host, row, &sleepers) : 0;
+            came_late && is_final && !is_seen ? count_earlier_calls(latency, row, &sleepers) : 0;
 
         if (is_seen || earlier) {
             struct summary summary = summarize(row, account);

@@ -36,12 +36,12 @@ struct snapshot {
 
 static const struct extra_subroutine subroutines[] = {
     {"thread_view_is_wanted", 1},
-    {"thread_view_take", 2},
+    {"thread_view_note", 2},
 };
 
 static const struct session_source source = {
-    "sched:::off-cpu /thread_view_is_wanted(pid)/ { thread_view_take(ustack(256), 0); }\n"
-    "profile:::profile-997 /thread_view_is_wanted(pid)/ { thread_view_take(ustack(256), 1); }\n",
+    "sched:::off-cpu /thread_view_is_wanted(pid)/ { thread_view_note(ustack(256), 0); }\n"
+    "profile:::profile-997 /thread_view_is_wanted(pid)/ { thread_view_note(ustack(256), 1); }\n",
 };
 
 static bool is_viewed(const struct followed *followed)
