@@ -51,16 +51,16 @@ static bool mirror_page(struct mirror *mirror, uint64_t address)
 
 static bool mirror_what_was_read(struct mirror *mirror, const struct stand_in *stand_in)
 {
-    uint64_t mask = ~(mirror->page_bytes - 1);
     bool has_grown = false;
 
     for (size_t i = 0; i < MIN(stand_in->read_count, STAND_IN_READS); i++) {
         const struct stand_in_read *read = &stand_in->reads[i];
+        uint64_t before = read->address % mirror->page_bytes;
 
-        for (uint64_t page = read->address & mask;
-             page < read->address + (uint32_t)read->size && mirror->pages.count < MOST_PAGES;
-             page += mirror->page_bytes)
-            has_grown |= mirror_page(mirror, page);
+        for (uint64_t at = 0;
+             at < before + (uint32_t)read->size && mirror->pages.count < MOST_PAGES;
+             at += mirror->page_bytes)
+            has_grown |= mirror_page(mirror, read->address - before + at);
     }
     return has_grown;
 }

@@ -151,6 +151,14 @@ static void name_threads(const struct hotspot *vm, struct arena *arena, struct t
 
     for (uint64_t i = 0; heap.thread_name && i < MIN(count, MOST_THREADS); i++)
         name_thread(&heap, hotspot_pointer(vm, threads + i * sizeof(uint64_t)), arena, out);
+
+    /* Up to JDK 11 it is a linked list that is described. */
+    uint64_t thread = list ? 0 : hotspot_read_field(vm, 0, "Threads::_thread_list", 8);
+
+    for (uint64_t i = 0; heap.thread_name && thread && i < MOST_THREADS; i++) {
+        name_thread(&heap, thread, arena, out);
+        thread = hotspot_read_field(vm, thread, "JavaThread::_next", 8);
+    }
 }
 
 void java_name_threads(struct process *process, struct arena *arena, struct table *out)
