@@ -16,16 +16,21 @@ enum {
     FILE_LIMIT = 1000,
 };
 
+struct extent {
+    size_t start;
+    size_t size;
+};
+
 struct descriptor_message {
     struct msghdr header;
     struct iovec data;
-    size_t size; /* of the file */
+    struct extent extent;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 };
 
 struct kept_file {
     int fd;
-    size_t size;
+    struct extent extent;
 };
 
 static void prepare(struct descriptor_message *message)
@@ -35,7 +40,7 @@ static void prepare(struct descriptor_message *message)
                    .msg_iovlen = 1,
                    .msg_control = message->control,
                    .msg_controllen = sizeof(message->control)},
-        .data = {&message->size, sizeof(message->size)},
+        .data = {&message->extent, sizeof(message->extent)},
     };
 }
 
@@ -49,7 +54,8 @@ static bool is_in_use(const struct kept_file *file)
 
 static void reclaim(const struct kept_file *file)
 {
-    fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)file->size);
+    fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)file->extent.start,
+              (off_t)file->extent.size);
     close(file->fd);
 }
 
@@ -68,7 +74,7 @@ static void keep_files(int socket_fd)
         }
         if (message.header.msg_controllen == 0)
             continue;
-        files[count].size = message.size;
+        files[count].extent = message.extent;
         memcpy(&files[count++].fd, CMSG_DATA((struct cmsghdr *)message.control), sizeof(int));
     }
     while (count > 0)
@@ -102,7 +108,9 @@ int reclaimer_start(void)
     return sockets[0];
 }
 
-void reclaimer_add(int reclaimer, const struct shared *shared)
+void reclaimer_add(int reclaimer, const struct shared *shared, size_t kept)
 {
-    file_send(reclaimer, &shared->size, sizeof(shared->size), &shared->fd, 1);
+    struct extent extent = {kept, shared->size - kept};
+
+    file_send(reclaimer, &extent, sizeof(extent), &shared->fd, 1);
 }

@@ -10,5 +10,5 @@
 /* Returns a descriptor, whose closing ends the process; or -1, and the memory is merely kept. */
 int reclaimer_start(void);
 
-/* The memory reads as zeroes once sonde has ended. */
-void reclaimer_add(int reclaimer, const struct shared *shared);
+/* The memory reads as zeroes once sonde has ended, but for its first `kept` bytes. */
+void reclaimer_add(int reclaimer, const struct shared *shared, size_t kept);

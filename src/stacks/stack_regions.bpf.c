@@ -16,6 +16,7 @@ enum {
     MAPLE_MAX_HEIGHT = 16,
 
     VM_EXEC = 4,
+    VM_SHARED = 8, /* and writable in some process, as no program is */
     VM_HUGETLB = 0x400000,
     NANOSECONDS_MASK = 0x3fffffff, /* the kernel keeps a flag above them */
     PAGE_SHIFT = 12,
@@ -241,6 +242,7 @@ static __always_inline enum region_kind classify(struct stack_walker *walker, __
         identify(walker, file);
     find_table(walker, file, address);
     if (region->file.state == STACK_FILE_GENERATED ||
+        (region->file.state == STACK_FILE_WANTED && (flags & VM_SHARED)) ||
         (walker->origin != ORIGIN_MAPPED && !is_moved_code(walker, address)))
         return REGION_GENERATED;
     return REGION_FILE;

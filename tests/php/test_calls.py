@@ -184,19 +184,19 @@ def test_listing_changes_nothing():
 
 
 def test_a_glob_without_a_target_means_every_running_php(tmp_path):
-    """In a namespace that holds only two PHPs of ours. sonde must skip the one with the JIT."""
+    """In a namespace that holds only two PHPs of ours. sonde must skip the one with read-only code."""
     loop = "function beat() { usleep(1000); } echo 'up', PHP_EOL; for (;;) beat();"
-    jit = (*OPCACHE, "opcache.jit=tracing", "opcache.jit_buffer_size=16M")
+    protected = (*OPCACHE, "opcache.protect_memory=1")
     script = 'php*:::function-entry { printf("%s\\n", copyinstr(arg0)); exit(0); }'
     shell = f"""
     mkfifo up; exec 3<>up
     {shlex.join([*php(), "-r", loop])} >&3 & read -r _ <&3
-    {shlex.join([*php(DEBIAN, *jit), "-r", loop])} >&3 & read -r _ <&3
+    {shlex.join([*php(DEBIAN, *protected), "-r", loop])} >&3 & read -r _ <&3
     {shlex.join([str(SONDE), "-qn", script])}
     """
     result = run("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", shell, cwd=tmp_path)
     assert result.stdout.split()[0] == "beat"
-    assert "skipped" in result.stderr and "opcache.jit=disable" in result.stderr
+    assert "skipped" in result.stderr and "opcache.protect_memory=0" in result.stderr
 
 
 def count_entries(pattern, code, version=DEBIAN, settings=()):

@@ -9,7 +9,6 @@ from support.harness import SONDE, Process, run, sonde, tracing
 from support.php import DEBIAN, OPCACHE, SCRIPTS, php
 
 ENTRIES = "php$target::*t_fib:entry { @ = count(); }"
-JIT = ("opcache.jit=tracing", "opcache.jit_buffer_size=16M")
 
 
 def command(version, *settings, code=None):
@@ -21,8 +20,6 @@ def command(version, *settings, code=None):
 @pytest.mark.parametrize(
     ("version", "settings", "advice"),
     [
-        (DEBIAN, JIT, "opcache.jit=disable"),
-        ("8.5", JIT, "opcache.jit=disable"),
         (DEBIAN, ("opcache.protect_memory=1",), "opcache.protect_memory=0"),
         (DEBIAN, ("opcache.file_cache={folder}",), "opcache.file_cache"),
     ],

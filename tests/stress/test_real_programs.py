@@ -2,11 +2,11 @@
 
 import pytest
 from support.comparison import compare
-from support.jobs import BLOCKED_CALLS, GIT, GOFMT, PHPCS, cpython_suite
-from support.servers import DOKUWIKI, NGINX, NODE, POSTGRES, REDIS
+from support.jobs import BLOCKED_CALLS, GIT, GOFMT, PHPCS, PHPCS_7_4, PHPCS_FUNCTIONS, PHPCS_TRACES, cpython_suite
+from support.servers import DOKUWIKI, DOKUWIKI_JIT, NGINX, NODE, POSTGRES, REDIS
 from support.workload import started
 
-# Attaches by -p and runs by -c: in CI, and in each shard of the long form; and how many shards.
+# Attaches by -p and runs by -c: in CI, if any, and in each shard of the long form; and how many shards.
 # The programs in which an attach costs least get the most.
 PLANS = [
     (REDIS, (10, 2), (130, 10), 4),
@@ -14,16 +14,20 @@ PLANS = [
     (NODE, (2, 0), (20, 3), 1),
     (POSTGRES, (4, 0), (55, 3), 3),
     (DOKUWIKI, (5, 0), (45, 4), 6),
+    (DOKUWIKI_JIT, (3, 0), (25, 2), 2),
     (BLOCKED_CALLS, (4, 0), (60, 3), 2),
     (GIT, (3, 1), (30, 3), 4),
     (GOFMT, (3, 0), (20, 3), 1),
     (PHPCS, (2, 1), (15, 3), 3),
+    (PHPCS_7_4, None, (10, 2), 1),
+    (PHPCS_TRACES, None, (10, 2), 1),
+    (PHPCS_FUNCTIONS, None, (10, 2), 1),
     (cpython_suite(0, 60), (2, 0), (0, 3), 1),
 ]
 CPYTHON_SHARDS = 4
 
 
-@pytest.mark.parametrize("workload, plan", [pytest.param(*plan[:2], id=plan[0].name) for plan in PLANS])
+@pytest.mark.parametrize("workload, plan", [pytest.param(*plan[:2], id=plan[0].name) for plan in PLANS if plan[1]])
 def test_a_few_attaches(workload, plan, record_property):
     compare(workload, record_property, *plan)
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import hashlib
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from support import harness
 from support.comparison import SEED
 from support.harness import BUILD, PROGRAMS, Word, make_once, program
+from support.php import DEBIAN, jit, php
 from support.ways import native_ways, php_ways, script
 from support.workload import Run, Workload, has_printed
 
@@ -109,20 +111,26 @@ GIT = Workload(
 )
 
 
-def phpcs_command(_: Run) -> Sequence[Word]:
+def phpcs_command(version: str, *settings: str) -> Sequence[Word]:
     """PHP_CodeSniffer criticises some of its own source."""
-    extensions = (f"-dextension={name}" for name in ("ctype", "tokenizer", "xml", "simplexml", "xmlwriter"))
+    needed = ("ctype", "tokenizer", "xml", "simplexml", "xmlwriter")  # built into conda-forge's
+    extensions = (f"extension={name}" for name in needed if version == DEBIAN)
     kinds = ("errors", "warnings")
     ignored = (word for kind in kinds for word in ("--runtime-set", f"ignore_{kind}_on_exit", "1"))
     options = ("-p", "--standard=PSR12", "--report=csv", *ignored)
     sources = (f"/usr/share/php/PHP/CodeSniffer/src/{name}" for name in ("Reports", "Files", "Util"))
-    return ("php", "-n", *extensions, "/usr/bin/phpcs", *options, *sources)
+    return (*php(version, *extensions, *settings, "include_path=/usr/share/php"), "/usr/bin/phpcs", *options, *sources)
 
 
 PHPCS = Workload(
     "phpcs",
-    phpcs_command,
+    lambda _: phpcs_command(DEBIAN),
     php_ways(hot=["strtolower", "PHP_CodeSniffer\\Files\\File::*"]),
     result=lambda run: [line for line in run.text("stdout").splitlines() if not line.startswith("Time:")],
     is_ready=has_printed,
+)
+PHPCS_7_4 = replace(PHPCS, name="phpcs-7.4", command=lambda _: phpcs_command("7.4"))
+PHPCS_TRACES = replace(PHPCS, name="phpcs-tracing-jit", command=lambda _: phpcs_command(DEBIAN, *jit("tracing")))
+PHPCS_FUNCTIONS = replace(
+    PHPCS, name="phpcs-function-jit", command=lambda _: phpcs_command(DEBIAN, *jit("function"))
 )

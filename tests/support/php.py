@@ -27,6 +27,10 @@ VERSIONS += [pytest.param(version, marks=ON_REQUEST) for version in ("8.0", "8.1
 OPCACHE = ("opcache.enable_cli=1", "opcache.file_update_protection=0")
 
 
+def jit(mode: str) -> tuple[str, ...]:
+    return (*OPCACHE, f"opcache.jit={mode}", "opcache.jit_buffer_size=32M")
+
+
 def unpack_newer_debians(root: Path) -> None:
     """Debian 13's PHP 8.4, made to run with the libraries that came with it."""
     unpack_from_debian("php8.4-dev", "trixie", root)
@@ -142,11 +146,16 @@ def fpm_site(*settings: str, requests_per_worker: int = 0) -> Iterator[Site]:
 
 
 @contextmanager
-def apache_site() -> Iterator[Site]:
+def apache_site(version: str = DEBIAN, *settings: str) -> Iterator[Site]:
+    """Debian's has a process for each request. The thread-safe one has threads, and takes settings."""
     with site_folder() as root:
         port = free_port()
         module = max(Path("/usr/lib/apache2/modules").glob("libphp*.so"))
-        configuration = configure(root, "apache.conf", port=port, module=module)
+        mpm = "event" if version == THREAD_SAFE else "prefork"
+        if version == THREAD_SAFE:
+            module = prefix(version) / "lib/libphp.so"
+            (root / "php.ini").write_text("\n".join(word.removeprefix("-d") for word in php(version, *settings)[2:]))
+        configuration = configure(root, "apache.conf", port=port, module=module, mpm=mpm)
         with Process("/usr/sbin/apache2", "-DFOREGROUND", "-f", configuration) as master:
             site = Site(master, port, root)
             wait_until(lambda: is_listening(port))

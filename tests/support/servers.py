@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import closing
 from http.client import HTTPConnection
+from dataclasses import replace
 from pathlib import Path
 
 import psycopg2
@@ -226,4 +227,10 @@ DOKUWIKI = Workload(
     result=deaths_of_workers,
     is_ready=lambda run: "ready to handle" in run.text("log"),
     traces_children=True,
+)
+DOKUWIKI_JIT = replace(
+    DOKUWIKI,
+    name="dokuwiki-jit",
+    command=lambda run: (*wiki_command(run), "-dopcache.jit=tracing", "-dopcache.jit_buffer_size=64M"),
+    ways=[way for way in DOKUWIKI.ways if way.name.startswith("php ")],
 )

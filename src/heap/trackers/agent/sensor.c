@@ -163,7 +163,7 @@ static bool open_channel(struct agent_sensing *sensing, const struct process *pr
     if (!choose_ring(sensing, process, &ring_bytes, error) ||
         !channel_open(channel, ring_bytes, error))
         return false;
-    reclaimer_add(sensing->reclaimer, &channel->shared);
+    reclaimer_add(sensing->reclaimer, &channel->shared, 0);
     /* A long run uses all of the ring in the end, and memory that creeps up looks like a leak. */
     if (sensing->channels_made == 0 && !options->command)
         channel_back_ring(channel, UINT64_MAX);

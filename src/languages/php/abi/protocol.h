@@ -26,6 +26,7 @@ enum {
     PHP_ARGUMENT_COUNT = 10,
     PHP_SESSION_LIMIT = 8,        /* sondes in one process */
     PHP_SESSION_BYTES = 49 << 20, /* private to a process, and mostly untouched */
+    PHP_SAVED_HANDLER_LIMIT = 1 << 18,
     PHP_THREAD_LIMIT = 128,
     PHP_THREAD_BYTES = 1 << 20, /* for each, in place of PHP_SESSION_BYTES */
 };
@@ -99,6 +100,19 @@ struct php_announcement {
     struct php_name name;
 };
 
+enum php_jit {
+    PHP_JIT_NONE, /* it has no buffer */
+    PHP_JIT_OFF,  /* but a script may switch it on, in any mode */
+    PHP_JIT_FUNCTIONS,
+    PHP_JIT_TRACES,
+};
+
+/* What an opline of compiled code led to before it was redirected. */
+struct php_saved_handler {
+    uint64_t opline;
+    uint64_t handler;
+};
+
 struct php_channel {
     struct liveness liveness;
 
@@ -110,11 +124,16 @@ struct php_channel {
     uint32_t events;
     uint32_t pattern_count;
     uint32_t may_patch;
+    uint32_t jit;           /* an enum php_jit, set before is_open */
+    uint16_t joins;         /* one more for each reload */
     uint32_t answer_rounds; /* shows that sonde is not stuck */
     uint32_t clock_ms;      /* stands still while sonde is suspended */
     struct php_name patterns[PHP_PATTERN_LIMIT];
 
-    /* From the agents. */
+    /* From the agents. These two and all before them outlast sonde; the rest then reads as zeroes.
+     */
+    uint32_t has_saved_handlers;
+    struct php_saved_handler saved[PHP_SAVED_HANDLER_LIMIT]; /* a hash table */
     _Alignas(64) uint32_t bell;
     uint32_t awaits_opening; /* PHP has started, and its first request waits */
     uint32_t went_ahead;     /* it waited in vain, and needs an interrupt */
@@ -123,6 +142,7 @@ struct php_channel {
     uint64_t unanswered_calls;
     uint64_t unannounced_functions;
     uint64_t calls_without_memory;
+    uint64_t unsuspended_places;
     uint32_t by_hash[2 * PHP_ANNOUNCEMENT_LIMIT]; /* index + 1 */
     struct php_announcement announcements[PHP_ANNOUNCEMENT_LIMIT];
     struct timing_function timings[]; /* fewer than PHP_TIMING_LIMIT under a limit on memory */
@@ -161,6 +181,7 @@ struct php_engine {
     PHP_OPTIONAL_IMPORTS(PHP_DECLARE_IMPORT)
 #undef PHP_DECLARE_IMPORT
     int (**user_handlers)(struct zend_frame *);
+    uint64_t module_start, module_end;
     struct php_globals globals; /* as in a struct php_places */
     struct php_layout layout;
 };
@@ -180,4 +201,12 @@ enum php_join_result {
     PHP_HAD_JOINED,
     PHP_HAS_TOO_MANY_TRACERS,
     PHP_HANDLER_TABLE_IS_WRONG,
+};
+
+/* What php_agent_prompt(has_whole_tables) returns. */
+enum php_prompt_result {
+    PHP_PROMPT_DONE,
+    PHP_PROMPT_LATER,
+    PHP_PROMPT_STAYS_COMPILED, /* done, but running code calls a chosen built-in by its address */
+    PHP_PROMPT_RESULTS,
 };

@@ -58,7 +58,12 @@ static void call_traced(built_in_handler *handler, struct zend_frame *frame,
 
 static void on_function(struct zend_frame *frame, struct zend_value *result)
 {
-    call_traced(find_wrapped(frame->function)->handler, frame, result);
+    built_in_handler *handler = find_wrapped(frame->function)->handler;
+
+    /* The JIT may have compiled our address into code that a process without wrappers shares. */
+    if (!handler)
+        handler = FUNCTION(built_in_handler *, frame->function, handler);
+    call_traced(handler, frame, result);
 }
 
 static void on_execute_internal(struct zend_frame *frame, struct zend_value *result)
@@ -94,6 +99,11 @@ void built_ins_wrap(struct session *session, struct zend_function *function)
     /* Any other handler is somebody's wrapper around ours. */
     if (*handler == slot->handler)
         *handler = on_function;
+}
+
+bool built_ins_have_methods(void)
+{
+    return execute_internal.place != NULL;
 }
 
 void built_ins_unwrap(void)

@@ -186,7 +186,7 @@ static int on_opline(struct zend_frame *frame)
     }
     if (extension_handlers[opline->opcode])
         return extension_handlers[opline->opcode](frame);
-    if (!is_traced && !sessions_reap())
+    if (!is_traced && !sessions_reap() && oplines_is_redirect(opline))
         php.set_handler(opline);
     return RUN_THE_USUAL_HANDLER;
 }
@@ -231,10 +231,25 @@ bool oplines_arm(void)
     return true;
 }
 
-static void patch(struct zend_opline *opline)
+void oplines_patch(struct zend_opline *opline)
 {
-    if (redirect && opline->handler != redirect)
+    const void *handler = __atomic_load_n(&opline->handler, __ATOMIC_RELAXED);
+
+    if (redirect && handler != redirect && compiled_save(opline, handler))
         __atomic_store_n(&opline->handler, redirect, __ATOMIC_RELEASE);
+}
+
+bool oplines_is_redirect(const struct zend_opline *opline)
+{
+    return opline->handler == redirect;
+}
+
+void oplines_restore(struct zend_opline *opline, const void *handler)
+{
+    const void *expected = redirect;
+
+    __atomic_compare_exchange_n(&opline->handler, &expected, handler, false, __ATOMIC_RELEASE,
+                                __ATOMIC_RELAXED);
 }
 
 static bool suspends(const struct zend_opline *opline)
@@ -258,18 +273,16 @@ void oplines_patch_calls(struct zend_function *function)
     for (uint32_t i = FUNCTION(uint32_t, function, last); i-- > 0;)
         if (may_end_call(&oplines[i]) || begins_call(function, &oplines[i]) ||
             (i > 0 && suspends(&oplines[i - 1])))
-            patch(&oplines[i]);
+            oplines_patch(&oplines[i]);
 }
 
 void oplines_patch_catches(struct zend_function *function)
 {
     struct zend_opline *oplines = oplines_of(function);
 
-    if (FUNCTION(int, function, last_try_catch) == 0)
-        return;
     for (uint32_t i = 0; i < FUNCTION(uint32_t, function, last); i++)
         if (oplines[i].opcode == OPCODE_CATCH)
-            patch(&oplines[i]);
+            oplines_patch(&oplines[i]);
 }
 
 /* In PHP 7 nothing else tells that `exit` has ended every call. */
@@ -279,7 +292,7 @@ void oplines_patch_exits(struct zend_function *function)
 
     for (uint32_t i = 0; i < FUNCTION(uint32_t, function, last); i++)
         if (oplines[i].opcode == OPCODE_EXIT)
-            patch(&oplines[i]);
+            oplines_patch(&oplines[i]);
 }
 
 void oplines_watch_exceptions(bool is_watching)
@@ -288,7 +301,7 @@ void oplines_watch_exceptions(bool is_watching)
 
     for (int i = 0; i < EXCEPTION_OPLINE_COUNT; i++) {
         if (is_watching)
-            patch(&oplines[i]);
+            oplines_patch(&oplines[i]);
         else if (oplines[i].handler == redirect)
             php.set_handler(&oplines[i]);
     }

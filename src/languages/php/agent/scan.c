@@ -9,7 +9,7 @@ enum {
     PROPERTY_HOOK_COUNT = 2,
 };
 
-static bool is_wanted(struct session *session, const struct zend_function *function)
+bool scan_is_wanted(struct session *session, const struct zend_function *function)
 {
     if (!function->name)
         return session->events & PHP_EXECUTE_EVENTS;
@@ -26,9 +26,16 @@ void scan_function(struct session *session, struct zend_function *function)
         }
         return;
     }
-    if (is_wanted(session, function))
+
+    bool is_wanted = scan_is_wanted(session, function);
+    bool has_wanted_catches = (session->events & PHP_EVENT_BIT(PHP_EXCEPTION_CAUGHT)) &&
+                              FUNCTION(int, function, last_try_catch) > 0;
+
+    if (session->channel->jit != PHP_JIT_NONE)
+        compiled_review(session, function, is_wanted || has_wanted_catches);
+    if (is_wanted)
         oplines_patch_calls(function);
-    if (session->events & PHP_EVENT_BIT(PHP_EXCEPTION_CAUGHT))
+    if (has_wanted_catches)
         oplines_patch_catches(function);
     if (!php.is_exit)
         oplines_patch_exits(function);
@@ -83,7 +90,7 @@ static void scan_property_hooks(struct session *session, const struct zend_table
 static bool may_matter(const struct session *session, const struct zend_class *class)
 {
     return (session->events & PHP_OPLINE_EVENTS) || !php.is_exit ||
-           functions_may_match_in(session, class);
+           session->channel->jit != PHP_JIT_NONE || functions_may_match_in(session, class);
 }
 
 static void scan_classes(struct session *session, uint32_t newest)
@@ -143,7 +150,12 @@ static void scan_running_frames(struct session *session)
         if (!function || function->type == FUNCTION_BUILT_IN)
             continue;
         scan_function(session, function);
-        if (is_wanted(session, function) &&
+
+        /* Compiled code that is running now returns unseen. */
+        if (sessions_are_prompted && top->function && top->function->type != FUNCTION_BUILT_IN &&
+            !(frame->flags & FRAME_IS_GENERATOR))
+            continue;
+        if (scan_is_wanted(session, function) &&
             (frame != top || frame->opline > oplines_first_opline(function)))
             calls_ignore(session, frame);
     }
@@ -151,7 +163,28 @@ static void scan_running_frames(struct session *session)
 
 void scan_everything(struct session *session)
 {
+    /* What the JIT may keep depends on whether any method is wrapped, which shows only late. */
+    for (int pass = session->channel->jit == PHP_JIT_NONE; pass < 2; pass++)
+        scan_compiled(session, NULL, UINT32_MAX, UINT32_MAX);
     scan_running_frames(session);
     scan_closures(session);
-    scan_compiled(session, NULL, UINT32_MAX, UINT32_MAX);
+    if (session->has_news)
+        session_ring(session);
+}
+
+bool scan_stays_compiled(struct session *session)
+{
+    bool goes_on_directly = true; /* and not through a handler, as after a PHP function */
+
+    if (session->channel->jit != PHP_JIT_FUNCTIONS || session->pattern_count == 0)
+        return false;
+    for (const struct zend_frame *frame = EXECUTOR(struct zend_frame *, current_execute_data);
+         frame; frame = frame->previous) {
+        bool is_built_in = !frame->function || frame->function->type == FUNCTION_BUILT_IN;
+
+        if (!is_built_in && goes_on_directly && compiled_may_hide_calls(session, frame->function))
+            return true;
+        goes_on_directly = is_built_in || (frame->flags & FRAME_IS_TOP);
+    }
+    return false;
 }

@@ -14,6 +14,7 @@ AGENT_EXPORT struct php_engine php __attribute__((section(".data")));
 struct session sessions[PHP_THREAD_LIMIT + 1][PHP_SESSION_LIMIT];
 unsigned session_slots_used;
 volatile unsigned session_loop_depth;
+bool sessions_are_prompted;
 
 static volatile bool has_hooks_to_review; /* an active session has ended */
 
@@ -73,15 +74,12 @@ bool session_await(struct session *session, uint32_t *word)
     return false;
 }
 
-static bool is_under_way(const struct session *session)
-{
-    return session->state == SESSION_JOINED || session->state == SESSION_ACTIVE;
-}
-
 static void end_session(struct session *session)
 {
     if (session->state == SESSION_ACTIVE)
         has_hooks_to_review = true;
+    if (!hooks_are_lost())
+        compiled_resume(session);
     session->memory = NULL;
     __atomic_store_n(&session->state, SESSION_ENDED, __ATOMIC_RELEASE);
 }
@@ -91,7 +89,7 @@ static void end_session(struct session *session)
 static bool needs_hooks(void)
 {
     for_each_session(session)
-        if (session->state == SESSION_ACTIVE || (php.thread_block && is_under_way(session)))
+        if (session->state == SESSION_ACTIVE || (php.thread_block && session_is_under_way(session)))
             return true;
     return false;
 }
@@ -101,9 +99,9 @@ bool sessions_reap(void)
     bool has_any = false;
 
     for_each_session(session) {
-        if (is_under_way(session) && channel_has_ended(session->channel))
+        if (session_is_under_way(session) && channel_has_ended(session->channel))
             end_session(session);
-        has_any |= is_under_way(session);
+        has_any |= session_is_under_way(session);
     }
     if (!has_hooks_to_review || needs_hooks())
         return has_any;
@@ -177,6 +175,34 @@ void sessions_update(void)
     }
 }
 
+enum php_prompt_result php_agent_prompt(bool has_whole_tables);
+
+static bool is_behind(const struct session *session)
+{
+    return session->state == SESSION_JOINED ||
+           (session_is_tracing(session) && session->generation != session->channel->generation);
+}
+
+/* sonde calls this in place of the interrupt, in a PHP that has a JIT and is not thread-safe. */
+AGENT_EXPORT enum php_prompt_result php_agent_prompt(bool has_whole_tables)
+{
+    bool has_work = false;
+    bool stays_compiled = false;
+
+    if (session_loop_depth > 0)
+        return PHP_PROMPT_LATER;
+    for_each_session(session)
+        has_work |= is_behind(session);
+    if (!has_whole_tables)
+        return has_work ? PHP_PROMPT_LATER : PHP_PROMPT_DONE;
+    sessions_are_prompted = true;
+    sessions_update();
+    sessions_are_prompted = false;
+    for_each_session(session)
+        stays_compiled |= has_work && session_is_tracing(session) && scan_stays_compiled(session);
+    return stays_compiled ? PHP_PROMPT_STAYS_COMPILED : PHP_PROMPT_DONE;
+}
+
 static unsigned row_count(void)
 {
     return php.thread_block ? PHP_THREAD_LIMIT + 1 : 1;
@@ -190,7 +216,7 @@ static bool end_everywhere(unsigned slot)
     for (unsigned row = 0; row < row_count(); row++) {
         struct session *session = &sessions[row][slot];
 
-        if (is_under_way(session) && session_loop_depth == 0 &&
+        if (session_is_under_way(session) && session_loop_depth == 0 &&
             (channel_has_ended(session->channel) || hooks_are_lost()))
             end_session(session);
         has_ended &= session->state == SESSION_ENDED;
@@ -263,7 +289,7 @@ AGENT_EXPORT enum php_join_result php_agent_join(struct php_channel *channel, bo
     bool has_started = php.has_started();
 
     for (unsigned i = PHP_SESSION_LIMIT; i-- > 0;) {
-        if (is_under_way(&sessions[0][i]) && sessions[0][i].channel == channel)
+        if (session_is_under_way(&sessions[0][i]) && sessions[0][i].channel == channel)
             return PHP_HAD_JOINED;
         if (sessions[0][i].state == SESSION_FREE)
             slot = i;
@@ -273,7 +299,7 @@ AGENT_EXPORT enum php_join_result php_agent_join(struct php_channel *channel, bo
     if (has_started && channel->may_patch && !oplines_arm())
         return PHP_HANDLER_TABLE_IS_WRONG;
     share_out(slot, (struct session){SESSION_JOINED, channel, is_muted, !has_started, channel_bytes,
-                                     memory});
+                                     memory, channel->joins});
     must_arm_after_startup |= !has_started && channel->may_patch;
     if (has_started)
         hooks_install_triggers();

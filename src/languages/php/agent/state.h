@@ -8,6 +8,7 @@
  *     expressions.c  and the closures in their constant expressions
  *     functions.c  names them, and asks sonde about them
  *     oplines.c    sends their first and last oplines through the VM's user opcode handler
+ *     compiled.c   keeps the JIT's code from passing those by
  *     built_ins.c  wraps the handlers of functions that are written in C
  *     calls.c      pairs entries with exits, and fires and times them
  *
@@ -68,6 +69,7 @@ struct session {
     bool joined_before_startup;
     size_t channel_bytes;
     struct session_memory *mapped_memory;
+    uint16_t join; /* the channel's count of them, when this one was made */
 
     struct session_memory *memory; /* NULL unless this process fires events */
     uint32_t generation;
@@ -154,6 +156,11 @@ static inline void sessions_end_loop(struct session **unused)
                               *item##_row = (item);                                                \
          (item) < item##_row + session_slots_used; (item)++)
 
+static inline bool session_is_under_way(const struct session *session)
+{
+    return session->state == SESSION_JOINED || session->state == SESSION_ACTIVE;
+}
+
 static inline bool session_is_tracing(const struct session *session)
 {
     return session->memory && !channel_has_ended(session->channel);
@@ -164,6 +171,9 @@ bool sessions_reap(void);
 
 /* Also starts those that have joined. Only for moments at which PHP's tables are whole. */
 void sessions_update(void);
+
+/* sonde itself is calling that, with the thread perhaps in the middle of compiled code. */
+extern bool sessions_are_prompted;
 
 void session_ring(struct session *session);
 
@@ -192,6 +202,10 @@ void hooks_install(void);
 void hooks_remove(void);
 
 void scan_everything(struct session *session);
+bool scan_is_wanted(struct session *session, const struct zend_function *function);
+
+/* Whether a running function will go on in compiled code that calls a chosen built-in. */
+bool scan_stays_compiled(struct session *session);
 
 /* `code` has been compiled, and the newest entries of both tables came with it. */
 void scan_compiled(struct session *session, struct zend_function *code, uint32_t new_functions,
@@ -216,6 +230,9 @@ const struct php_announcement *functions_answer(struct session *session,
 void functions_forget(struct session *session);
 
 bool oplines_arm(void); /* false if php.user_handlers is not that table */
+void oplines_patch(struct zend_opline *opline);
+bool oplines_is_redirect(const struct zend_opline *opline);
+void oplines_restore(struct zend_opline *opline, const void *handler); /* if it is a redirect */
 void oplines_patch_calls(struct zend_function *function);
 void oplines_patch_catches(struct zend_function *function);
 void oplines_patch_exits(struct zend_function *function);
@@ -224,6 +241,15 @@ struct zend_opline *oplines_first_opline(const struct zend_function *function);
 
 void built_ins_wrap(struct session *session, struct zend_function *function);
 void built_ins_unwrap(void);
+bool built_ins_have_methods(void); /* among the wrapped */
+
+/* Suspends the function's compiled code, if it is to be patched or may hide calls. */
+void compiled_review(struct session *session, struct zend_function *function, bool is_patched);
+bool compiled_may_hide_calls(struct session *session, const struct zend_function *function);
+
+/* Before an opline is redirected. False if it must not be, as it could not be put back. */
+bool compiled_save(const struct zend_opline *opline, const void *handler);
+void compiled_resume(const struct session *session); /* as it ends */
 
 struct call *calls_find(const struct session *session, const struct zend_frame *frame);
 struct call *calls_enter(struct session *session, const struct zend_frame *frame); /* or NULL */

@@ -8,6 +8,7 @@
 
 enum {
     NAMES_SHOWN = 5,
+    TRIGGER_TRACING = 5,
     INLINING_PASS = 1 << 15, /* in opcache.optimization_level */
 };
 
@@ -54,13 +55,16 @@ static const struct {
     {"sprintf", PHP_API_8_4},
 };
 
-/* Memory that is shared and has no file of its own: opcache's, or php-fpm's scoreboard. */
-static bool has_shared_memory(const struct php_runtime *runtime, int protection)
+bool php_obstacles_is_cache(const struct mapping *mapping)
+{
+    return mapping->is_shared && !string_starts_with(mapping->path, "/memfd:sonde-") &&
+           (mapping->is_deleted || !*mapping->path || *mapping->path == '[');
+}
+
+static bool has_shared_memory(const struct php_runtime *runtime)
 {
     vector_for_each(mapping, &runtime->process->mappings)
-        if (mapping->is_shared && (mapping->protection & protection) == protection &&
-            !string_starts_with(mapping->path, "/memfd:sonde-") &&
-            (mapping->is_deleted || !*mapping->path || *mapping->path == '['))
+        if (php_obstacles_is_cache(mapping) && (mapping->protection & PROT_READ))
             return true;
     return false;
 }
@@ -70,22 +74,42 @@ bool php_obstacles_shares_oplines(const struct php_runtime *runtime)
     char value[8];
 
     /* Whether it is on does not matter: a pool or a request may turn it off for itself alone. */
-    return has_shared_memory(runtime, PROT_READ) &&
+    return has_shared_memory(runtime) &&
            php_tables_read_setting(runtime, "opcache.enable", value, sizeof(value));
 }
 
-/* The buffer shows a JIT that may be switched on, but is not executable while the JIT writes it. */
-static bool has_jit(const struct php_runtime *runtime)
+enum php_jit php_obstacles_read_jit(const struct php_runtime *runtime)
 {
     char mode[16];
 
-    if (!php_tables_setting_is_on(runtime, "opcache.jit_buffer_size"))
-        return false;
-    php_tables_read_setting(runtime, "opcache.jit", mode, sizeof(mode));
-    return has_shared_memory(runtime, PROT_EXEC) ||
-           (php_tables_setting_is_on(runtime, "opcache.enable") &&
-            (php_tables_setting_is_on(runtime, "opcache.jit") || strcasecmp(mode, "tracing") == 0 ||
-             strcasecmp(mode, "function") == 0));
+    if (!has_shared_memory(runtime) ||
+        !php_tables_setting_is_on(runtime, "opcache.jit_buffer_size") ||
+        !php_tables_read_setting(runtime, "opcache.jit", mode, sizeof(mode)) ||
+        strcasecmp(mode, "disable") == 0)
+        return PHP_JIT_NONE;
+
+    long digits = strtol(mode, NULL, 10); /* the last but one says when to compile */
+
+    if (strcasecmp(mode, "function") == 0 || (digits > 1 && digits / 10 % 10 != TRIGGER_TRACING))
+        return PHP_JIT_FUNCTIONS;
+    return strcasecmp(mode, "tracing") == 0 || php_tables_setting_is_on(runtime, "opcache.jit")
+               ? PHP_JIT_TRACES
+               : PHP_JIT_OFF;
+}
+
+/* Compiled code is told by its handlers' addresses, which only the usual VM gives away. */
+static bool check_jit(const struct php_runtime *runtime, struct error *error)
+{
+    enum php_jit jit = php_obstacles_read_jit(runtime);
+
+    if (jit == PHP_JIT_NONE || jit == PHP_JIT_OFF ||
+        (!runtime->places.thread_table && php_runtime_dispatch(runtime)))
+        return true;
+    error_set(error, "process %d has PHP's JIT in a %s, where sonde can't see its calls",
+              runtime->process->pid,
+              runtime->places.thread_table ? "thread-safe build" : "build without GCC's hybrid VM");
+    return error_fix(error, "Restart it with opcache.jit=disable. Stacks, and the probes for "
+                            "requests, compiling, errors and throwing, work with the JIT.");
 }
 
 bool php_obstacles_check(const struct php_runtime *runtime, struct error *error)
@@ -97,11 +121,8 @@ bool php_obstacles_check(const struct php_runtime *runtime, struct error *error)
         return false;
     if (!php_obstacles_shares_oplines(runtime))
         return true;
-    if (has_jit(runtime)) {
-        error_set(error, "process %d has PHP's JIT, whose calls sonde can't see", pid);
-        return error_fix(error, "Restart it with opcache.jit=disable. Stacks, and the probes for "
-                                "requests, compiling, errors and throwing, work with the JIT.");
-    }
+    if (!check_jit(runtime, error))
+        return false;
     if (php_tables_setting_is_on(runtime, "opcache.protect_memory")) {
         error_set(error, "process %d keeps its PHP code read-only, so calls can't be traced", pid);
         return error_fix(error, "Restart it with opcache.protect_memory=0.");

@@ -10,6 +10,11 @@ struct php_build {
     bool opcache_inlines;
 };
 
+/* Memory that is shared and has no file of its own: opcache's, or php-fpm's scoreboard. */
+bool php_obstacles_is_cache(const struct mapping *mapping);
+
+enum php_jit php_obstacles_read_jit(const struct php_runtime *runtime);
+
 /* Whether opcache keeps oplines in memory that other processes may share. */
 bool php_obstacles_shares_oplines(const struct php_runtime *runtime);
 

@@ -12,7 +12,6 @@
 #include "languages/php/abi/protocol.h"
 #include "languages/php/provider/mappings.h"
 #include "languages/php/provider/obstacles.h"
-#include "languages/php/zend/tables.h"
 #include "process/children.h"
 
 #define CHANNEL_PREFIX "php-channel-"
@@ -156,6 +155,8 @@ static bool describe_engine(const struct php_runtime *runtime, struct php_engine
     const char *missing = NULL;
 
     *engine = (struct php_engine){.user_handlers = (void *)runtime->user_handlers,
+                                  .module_start = runtime->module->start,
+                                  .module_end = runtime->module->end,
                                   .globals = runtime->places.globals,
                                   .layout = *runtime->layout};
 #define FIND_IMPORT(member, name, ...) \
@@ -189,6 +190,8 @@ struct joining {
     const struct agent *agent;
     const struct shared *channel;
     struct process_image image;
+    uint64_t near;      /* where the agent is to go, or 0 */
+    uint64_t same_base; /* where it has gone, if `near` is set */
     bool has_started;
     bool has_changed_member; /* which may have forked since it was listed */
 };
@@ -200,6 +203,23 @@ static bool is_of_image(const struct process *process, const struct process_imag
 
     return process_image_read(process->directory, &image, &parent) &&
            process_image_equals(&image, wanted);
+}
+
+/* The JIT compiles the address of a wrapper into code that the whole pool runs. */
+static bool load_agent(struct joining *joining, struct stopped *stopped, uint64_t *base,
+                       struct error *error)
+{
+    if (!agent_load(joining->agent, stopped, joining->near, base, error))
+        return false;
+    if (joining->near && !joining->same_base)
+        joining->same_base = *base;
+    if (!joining->same_base || *base == joining->same_base ||
+        !((struct php_channel *)joining->channel->memory)->may_patch)
+        return true;
+    error_set(error,
+              "process %d has no room for sonde's agent where its pool has it, as PHP's JIT needs",
+              stopped->process->pid);
+    return error_fix(error, "Try again once that worker has been replaced.");
 }
 
 static bool join_stopped(struct joining *joining, struct stopped *stopped, bool is_traced,
@@ -217,8 +237,7 @@ static bool join_stopped(struct joining *joining, struct stopped *stopped, bool 
         return true;
     if (!check_other_sondes(stopped, agent, joining->channel, &address, error) ||
         !php_runtime_open(&runtime, stopped->process, error) ||
-        !describe_engine(&runtime, &engine, error) ||
-        !agent_load(agent, stopped, 0, &base, error) ||
+        !describe_engine(&runtime, &engine, error) || !load_agent(joining, stopped, &base, error) ||
         !stopped_write(stopped, base + agent_symbol(agent, "php"), &engine, sizeof(engine), error))
         return false;
     php_mappings_release(stopped, agent, base, address);
@@ -268,6 +287,8 @@ bool php_pool_join(const struct php_runtime *target, const struct agent *agent,
     bool ok = true;
 
     process_image_read(target->process->directory, &joining.image, &parent);
+    if (php_obstacles_read_jit(target) != PHP_JIT_NONE && target->process->executable)
+        joining.near = target->process->executable->start;
     for (bool found_unarmed = true; ok && found_unarmed;) {
         struct php_members members = {0};
 
@@ -288,46 +309,5 @@ bool php_pool_join(const struct php_runtime *target, const struct agent *agent,
     }
     table_close(&joined);
     *has_started = joining.has_started;
-    return ok;
-}
-
-static bool interrupt_threads(const struct php_runtime *runtime, struct stopped *stopped,
-                              struct error *error)
-{
-    const uint8_t is_due = true;
-    struct php_threads threads = php_runtime_threads(runtime);
-    bool ok = true;
-
-    vector_for_each(thread, &threads)
-        if (ok && php_tables_thread_is_busy(runtime, thread))
-            ok = stopped_write(stopped, thread->executor + runtime->layout->vm_interrupt, &is_due,
-                               sizeof(is_due), error);
-    vector_close(&threads);
-    return ok;
-}
-
-static bool interrupt_member(struct process *process, struct error *error)
-{
-    struct php_runtime runtime;
-    struct stopped stopped;
-
-    if (!php_runtime_open(&runtime, process, error) || !php_tables_request_is_running(&runtime))
-        return true;
-
-    bool ok = stopped_open(&stopped, process, error) &&
-              (!runtime.module->is_mapped || interrupt_threads(&runtime, &stopped, error));
-
-    stopped_close(&stopped);
-    return ok || has_gone(process, error);
-}
-
-bool php_pool_interrupt(const struct php_runtime *target, struct error *error)
-{
-    struct php_members members = {0};
-    bool ok = php_pool_list(target, false, &members, error);
-
-    for (size_t i = 0; ok && i < members.count; i++)
-        ok = interrupt_member(members.items[i].process, error);
-    vector_close(&members);
     return ok;
 }

@@ -34,6 +34,3 @@ void php_pool_name_channel(const struct agent *agent, char *name, size_t size);
  */
 bool php_pool_join(const struct php_runtime *target, const struct agent *agent,
                    const struct shared *channel, bool *has_started, struct error *error);
-
-/* Makes members that are in the middle of a request look at the channel. */
-bool php_pool_interrupt(const struct php_runtime *target, struct error *error);

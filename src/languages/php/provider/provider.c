@@ -252,7 +252,7 @@ static bool connect_tracee(struct php_provider *self, struct php_tracee *tracee,
         return false;
     if (self->reclaimer < 0)
         self->reclaimer = reclaimer_start();
-    reclaimer_add(self->reclaimer, &tracee->link.shared);
+    reclaimer_add(self->reclaimer, &tracee->link.shared, offsetof(struct php_channel, bell));
     return true;
 }
 

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "inject/room.h"
 #include "languages/php/provider/mappings.h"
+#include "languages/php/provider/prompt.h"
 #include "languages/php/zend/tables.h"
 #include "providers/uprobe/watch.h"
 #include "stacks/stacks.h"
@@ -133,8 +134,32 @@ static uint64_t read_trigger(const struct php_tracee *tracee)
     return trigger;
 }
 
+static bool prompt(const struct php_tracee *tracee, struct error *error)
+{
+    return php_prompt_pool(&tracee->runtime, tracee->agent, tracee->host->notifier, error);
+}
+
+/* One pool may have a mode of its own, and the tracing JIT asks the most of the agent. */
+static enum php_jit read_jit_of_pool(const struct php_tracee *tracee)
+{
+    enum php_jit jit = php_obstacles_read_jit(&tracee->runtime);
+    struct php_members members = {0};
+    struct php_runtime member;
+    struct error ignored;
+
+    if (jit == PHP_JIT_FUNCTIONS)
+        php_pool_list(&tracee->runtime, true, &members, &ignored);
+    vector_for_each(each, &members)
+        if (php_runtime_open(&member, each->process, &ignored) &&
+            php_obstacles_read_jit(&member) == PHP_JIT_TRACES)
+            jit = PHP_JIT_TRACES;
+    vector_close(&members);
+    return jit;
+}
+
 static void admit(struct php_tracee *tracee)
 {
+    tracee->link.memory->jit = read_jit_of_pool(tracee);
     tracee->state = TRACEE_TRACED;
     tracee->trigger = read_trigger(tracee);
     tracee->build = php_obstacles_read_build(&tracee->runtime);
@@ -147,6 +172,7 @@ static bool join(struct php_tracee *tracee, struct error *error)
     bool has_started;
 
     tracee->link.memory->is_open = false;
+    tracee->link.memory->joins++;
     if (!php_pool_join(&tracee->runtime, tracee->agent, &tracee->link.shared, &has_started, error))
         return false;
     tracee->state = TRACEE_STARTING;
@@ -157,7 +183,7 @@ static bool join(struct php_tracee *tracee, struct error *error)
     if (!check_obstacles(tracee, error))
         return false;
     admit(tracee);
-    return php_pool_interrupt(&tracee->runtime, error);
+    return prompt(tracee, error);
 }
 
 static bool admit_after_startup(struct php_tracee *tracee, struct error *error)
@@ -169,7 +195,7 @@ static bool admit_after_startup(struct php_tracee *tracee, struct error *error)
         return true;
     notice(tracee->host->notifier,
            "process %d began before sonde was ready; that part was not seen", tracee->catalog.pid);
-    return php_pool_interrupt(&tracee->runtime, error);
+    return prompt(tracee, error);
 }
 
 static void answer(struct php_tracee *tracee, size_t first)
@@ -194,7 +220,7 @@ static bool start(struct php_tracee *tracee, struct error *error)
     publish_wishes(tracee);
     if (tracee->state == TRACEE_UNTOUCHED)
         return join(tracee, error);
-    return tracee->state != TRACEE_TRACED || php_pool_interrupt(&tracee->runtime, error);
+    return tracee->state != TRACEE_TRACED || prompt(tracee, error);
 }
 
 bool php_tracee_start(struct php_tracee *tracee, struct error *error)
@@ -313,6 +339,8 @@ void php_tracee_stop(struct php_tracee *tracee)
                 "functions were not traced, because too many match");
     report_loss(tracee, channel->calls_without_memory,
                 "calls or workers were missed, because the agent had no room for them");
+    report_loss(tracee, channel->unsuspended_places,
+                "entries into compiled code were not watched, because there are too many");
     php_mappings_release_pool(&tracee->runtime, tracee->agent);
 }
 

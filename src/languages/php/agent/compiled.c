@@ -1,0 +1,189 @@
+/*
+ * Code that PHP's JIT has compiled passes no redirect. It is entered through the handlers of some
+ * oplines, so a function is suspended by redirecting those: it is then interpreted. That is done to
+ * the chosen functions, and to those whose code could hold a copy of one, or call one directly:
+ *
+ *   - The function JIT calls a built-in by its address, and enters PHP code through a handler.
+ *   - A trace goes on into what its function calls, but never returns beyond that function, unless
+ *     it is recursive. So a function that can't reach a chosen one keeps its traces.
+ *
+ * The handlers are saved in the channel, and the first process to see sonde gone puts them back.
+ */
+#include "languages/php/agent/state.h"
+
+enum {
+    CALLEE_LIMIT = 32, /* looked into, for one function */
+    PROBE_LIMIT = 64,
+    JOIN_SHIFT = 48, /* a saved handler carries its join above its address */
+};
+
+static bool is_compiled(const void *handler)
+{
+    return (uintptr_t)handler - php.module_start >= php.module_end - php.module_start;
+}
+
+/* A reloaded PHP uses the same channel, and has other memory. */
+static uint64_t mark_of(const struct session *session)
+{
+    return (uint64_t)session->join << JOIN_SHIFT;
+}
+
+static struct php_saved_handler *find_saved(struct php_channel *channel, uint64_t opline,
+                                            bool may_add)
+{
+    uint64_t first = opline * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+
+    for (unsigned i = 0; i < PROBE_LIMIT; i++) {
+        struct php_saved_handler *saved = &channel->saved[(first + i) % PHP_SAVED_HANDLER_LIMIT];
+        uint64_t held = __atomic_load_n(&saved->opline, __ATOMIC_ACQUIRE);
+
+        if (held == 0 && !may_add)
+            return NULL;
+        if (held == 0 && __atomic_compare_exchange_n(&saved->opline, &held, opline, false,
+                                                     __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+            return saved;
+        if (held == opline)
+            return saved;
+    }
+    return NULL;
+}
+
+static bool keeps_handlers(const struct session *session)
+{
+    return session_is_under_way(session) && session->channel->may_patch &&
+           session->channel->jit != PHP_JIT_NONE;
+}
+
+/* An ordinary handler only voids what was saved for the address before opcache was reset. */
+static bool save(const struct session *session, const struct zend_opline *opline,
+                 const void *handler)
+{
+    struct php_channel *channel = session->channel;
+    bool is_needed = is_compiled(handler);
+    struct php_saved_handler *saved = find_saved(channel, (uintptr_t)opline, is_needed);
+
+    if (saved) {
+        __atomic_store_n(&channel->has_saved_handlers, true, __ATOMIC_RELEASE);
+        __atomic_store_n(&saved->handler, is_needed ? (uintptr_t)handler | mark_of(session) : 0,
+                         __ATOMIC_RELEASE);
+    } else if (is_needed) {
+        timing_add(&channel->unsuspended_places, 1);
+    }
+    return saved || !is_needed;
+}
+
+bool compiled_save(const struct zend_opline *opline, const void *handler)
+{
+    bool ok = true;
+
+    for_each_session(session)
+        if (keeps_handlers(session))
+            ok &= save(session, opline, handler);
+    return ok;
+}
+
+/* Another sonde may need the redirect, and then has the handler to put back. */
+static bool hand_over(const struct session *ending, const struct zend_opline *opline,
+                      const void *handler)
+{
+    bool has_heir = false;
+
+    for_each_session(session)
+        if (session != ending && keeps_handlers(session) && !channel_has_ended(session->channel))
+            has_heir |= save(session, opline, handler);
+    return has_heir;
+}
+
+void compiled_resume(const struct session *session)
+{
+    struct php_channel *channel = session->channel;
+
+    if (!__atomic_load_n(&channel->has_saved_handlers, __ATOMIC_ACQUIRE) ||
+        session->join != channel->joins)
+        return;
+    for (size_t i = 0; i < PHP_SAVED_HANDLER_LIMIT; i++) {
+        struct php_saved_handler *saved = &channel->saved[i];
+        uint64_t marked = __atomic_load_n(&saved->handler, __ATOMIC_ACQUIRE);
+        struct zend_opline *opline = (struct zend_opline *)saved->opline;
+        const void *handler = (const void *)(marked ^ mark_of(session));
+
+        if (marked == 0 || marked >> JOIN_SHIFT != session->join)
+            continue;
+        if (oplines_is_redirect(opline) && !hand_over(session, opline, handler))
+            oplines_restore(opline, handler);
+        __atomic_store_n(&saved->handler, 0, __ATOMIC_RELEASE);
+    }
+}
+
+/* The function that an opline prepares a call of, if it names one that is loaded; or NULL. */
+static const struct zend_function *find_callee(const struct zend_opline *opline)
+{
+    /* The name as written comes first where the compiler could not resolve it. */
+    unsigned first = opline->opcode == OPCODE_INIT_FCALL ? 0 : 1;
+    unsigned last = opline->opcode == OPCODE_INIT_NS_FCALL_BY_NAME ? 2 : first;
+    const struct zend_value *names = &ZEND_MEMBER(struct zend_value, opline, opline->operand2);
+
+    for (unsigned i = first; i <= last; i++) {
+        const struct zend_value *entry = php.find_entry(FUNCTION_TABLE, names[i].pointer);
+
+        if (entry)
+            return entry->pointer;
+    }
+    return NULL;
+}
+
+static bool names_function(const struct zend_opline *opline)
+{
+    return opline->opcode == OPCODE_INIT_FCALL || opline->opcode == OPCODE_INIT_FCALL_BY_NAME ||
+           opline->opcode == OPCODE_INIT_NS_FCALL_BY_NAME;
+}
+
+static bool takes_prepared_call(const struct zend_opline *opline)
+{
+    return opline->opcode == OPCODE_DO_FCALL || opline->opcode == OPCODE_DO_ICALL ||
+           opline->opcode == OPCODE_DO_UCALL || opline->opcode == OPCODE_DO_FCALL_BY_NAME ||
+           opline->opcode == OPCODE_CALLABLE_CONVERT;
+}
+
+static bool may_hide_calls(struct session *session, const struct zend_function *function,
+                           int *callees_left)
+{
+    const struct zend_opline *oplines = FUNCTION(struct zend_opline *, function, opcodes);
+    bool follows_calls = session->channel->jit != PHP_JIT_FUNCTIONS;
+    int unknown_calls = 0;
+
+    for (uint32_t i = 0; i < FUNCTION(uint32_t, function, last); i++) {
+        const struct zend_function *callee =
+            names_function(&oplines[i]) ? find_callee(&oplines[i]) : NULL;
+
+        unknown_calls += takes_prepared_call(&oplines[i]) - (callee != NULL);
+        if (!callee || (callee->type != FUNCTION_BUILT_IN &&
+                        (!follows_calls || FUNCTION(void *, callee, opcodes) == oplines)))
+            continue;
+        if (callee->type == FUNCTION_BUILT_IN
+                ? functions_consider(session, callee)
+                : scan_is_wanted(session, callee) || --*callees_left < 0 ||
+                      may_hide_calls(session, callee, callees_left))
+            return true;
+    }
+    return unknown_calls > 0 && (follows_calls || built_ins_have_methods());
+}
+
+bool compiled_may_hide_calls(struct session *session, const struct zend_function *function)
+{
+    return may_hide_calls(session, function, &(int){CALLEE_LIMIT});
+}
+
+void compiled_review(struct session *session, struct zend_function *function, bool is_patched)
+{
+    struct zend_opline *oplines = FUNCTION(struct zend_opline *, function, opcodes);
+    bool must_suspend = is_patched;
+
+    for (uint32_t i = FUNCTION(uint32_t, function, last); i-- > 0;) {
+        if (!is_compiled(oplines[i].handler))
+            continue;
+        if (!must_suspend && !(must_suspend = compiled_may_hide_calls(session, function)))
+            return;
+        oplines_patch(&oplines[i]);
+    }
+}

@@ -1,0 +1,134 @@
+"""PHP's JIT: exact counts, other code left compiled, and all of it given back."""
+
+import json
+import shlex
+import signal
+from pathlib import Path
+
+import pytest
+from support.harness import Process, sonde, tracing, wait_until
+from support.php import DEBIAN, ON_REQUEST, SCRIPTS, fpm_site, jit, php
+
+from php.test_calls import COUNT, assert_counts
+from php.test_servers import COUNT as SITE_COUNT
+from php.test_servers import counts_for, table
+
+OTHER_MODES = ("off", "1235", "1215")  # no JIT yet; functions once they are hot, and at their first call
+
+
+def cases(*quick, modes=("tracing", "function")):
+    """Every version in those modes. All but the `quick` pairs are on request."""
+    pairs = [(version, mode) for version in ("8.0", "8.1", DEBIAN, "8.4", "8.5") for mode in modes]
+    marked = [pytest.param(*pair, marks=() if pair in quick else ON_REQUEST) for pair in pairs]
+    return pytest.mark.parametrize(("version", "mode"), marked)
+
+
+USER_CALLS = "php$target::t_*:entry { @[probefunc] = count(); }"
+ALL_CALLS = "php$target::crc32:entry, php$target:Spl*:push:entry, " + USER_CALLS
+
+
+def compiled(version, mode):
+    return Process(*php(version, *jit(mode)), SCRIPTS / "compiled.php")
+
+
+def ask(target, line=""):
+    target.send(line)
+    return target.read_line()
+
+
+@cases((DEBIAN, "function"), ("8.5", "tracing"), modes=("tracing", "function", *OTHER_MODES))
+def test_counts_equal_the_scripts_own(version, mode):
+    command = [*php(version, *jit(mode)), str(SCRIPTS / "calls.php")]
+    output = sonde("-qn", COUNT, "-c", shlex.join(command)).stdout
+    assert_counts(output, json.loads(output.splitlines()[0]))
+    with Process(*command, "wait") as target:
+        untraced = target.read_line()
+        for _ in range(2):
+            assert ask(target) == untraced
+            with tracing(COUNT, "-p", target.pid) as tracer:
+                assert ask(target) == untraced
+                assert_counts(tracer.interrupt().stdout, json.loads(untraced))
+
+
+@cases((DEBIAN, "tracing"), (DEBIAN, "off"), ("8.5", "function"), modes=("tracing", "function", *OTHER_MODES))
+def test_calls_from_compiled_code_are_counted(version, mode):
+    with compiled(version, mode) as target:
+        untraced = target.read_line()
+        with tracing(ALL_CALLS, "-p", target.pid) as tracer:
+            assert ask(target) == untraced
+            assert table(tracer.interrupt().stdout) == json.loads(untraced)["calls"]
+        assert ask(target) == untraced
+
+
+def compiled_share(target, line):
+    """How much of its time the process spends in the JIT's buffer, while it does that."""
+    rows = (row.split() for row in Path(f"/proc/{target.pid}/maps").read_text().splitlines())
+    start, end = next(row[0] for row in rows if row[1].endswith("xs")).split("-")
+    script = f"profile-997 /pid == $target && arg1/ {{ @[arg1 >= 0x{start} && arg1 < 0x{end}] = count(); }}"
+    with tracing(script, "-p", target.pid) as sampler:
+        ask(target, line)
+        samples = table(sampler.interrupt().stdout)
+    return samples.get("1", 0) / sum(samples.values())
+
+
+@cases((DEBIAN, "tracing"))
+@pytest.mark.parametrize("leaving", [pytest.param(signal.SIGINT, marks=ON_REQUEST), signal.SIGKILL])
+def test_other_code_stays_compiled_and_the_rest_is_given_back(version, mode, leaving):
+    with compiled(version, mode) as target:
+        target.read_line()
+        ask(target, "t_steps 5000")
+        with tracing(USER_CALLS, "-p", target.pid) as first, tracing(USER_CALLS, "-p", target.pid) as second:
+            assert compiled_share(target, "bystander 10000000") > 0.5
+            first.popen.send_signal(leaving)
+            first.finish()
+            ask(target, "t_steps 5000")
+            second.popen.send_signal(leaving)
+            counts = table(second.finish().stdout)
+        assert leaving == signal.SIGKILL or counts == {"t_steps": 1, "t_step": 5000}
+        assert compiled_share(target, "t_steps 10000000") > 0.5
+
+
+def is_running(target):
+    return Path(f"/proc/{target.pid}/stat").read_text().split()[2] == "R"
+
+
+@cases((DEBIAN, "function"))
+def test_a_running_loop_keeps_its_variables(version, mode):
+    rounds = 300_000_000
+    with compiled(version, mode) as target:
+        target.read_line()
+        target.send(f"arithmetic {rounds}")
+        wait_until(lambda: is_running(target))
+        with tracing(USER_CALLS, "-p", target.pid) as tracer:
+            assert target.read_line().strip() == f"{rounds} {rounds * (rounds - 1) // 2 & 0xFFFF}"
+            ask(target, "callers 500")
+            assert table(tracer.interrupt().stdout) == {"t_leaf": 500, "t_add": 500}
+
+
+@cases((DEBIAN, "tracing"))
+def test_a_loop_that_never_ends_is_traced(version, mode):
+    with compiled(version, mode) as target:
+        target.read_line()
+        target.send(f"callers {1 << 60}")
+        wait_until(lambda: is_running(target))
+        script = "php$target::t_leaf:entry /n++ == 1000/ { exit(0); }"
+        assert sonde("-qn", script, "-p", target.pid).stderr == ""
+
+
+@pytest.mark.parametrize("mode", ["tracing", pytest.param("function", marks=ON_REQUEST)])
+def test_a_pool_is_counted_and_outlives_its_wrappers(mode):
+    with fpm_site(*jit(mode), requests_per_worker=100) as site:
+        site.load(300, "/warm")
+        with tracing(SITE_COUNT + "php$target::usleep:entry { @[probefunc] = count(); }", "-p", site.master.pid) as tracer:
+            requests = site.load(600, *["/users?page=2"] * 198, "/slow", "/reset")
+            counts = table(tracer.interrupt().stdout)
+        assert counts.pop("usleep") > 0 and counts == counts_for(requests)
+        assert site.load(400, "/slow", *["/users"] * 9) == 400
+
+
+@cases((DEBIAN, "tracing"), ("8.5", "function"))
+def test_a_profile_names_compiled_code(version, mode):
+    command = shlex.join([*php(version, *jit(mode)), str(SCRIPTS / "stacks.php"), "spin"])
+    rows = sonde("profile", "--hz", "997", "--folded", "-c", command).stdout.splitlines()
+    spinning = [row for row in rows if "App\\spin" in row and "zend_jit_" not in row]
+    assert spinning and all("[unknown" not in row and "[zero" not in row and "php_execute_script" in row for row in spinning)
