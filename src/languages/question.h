@@ -14,5 +14,7 @@ enum question {
 struct question_row {
     enum question question;
     const char *functions; /* PROVIDER:SCOPE:FUNCTION, as in a probe description with no process */
-    const char *text;      /* in D, at their entry: the path or the SQL */
+
+    /* In D, at their entry: the path or the SQL. If NULL, those that no other row has are named. */
+    const char *text;
 };

@@ -22,7 +22,7 @@ bool languages_expect_requests(const struct process *process, const char *option
                                struct error *error)
 {
     for_each_language(language)
-        if (language->request_uri && language->recognize(process))
+        if ((language->request_uri || language->questions) && language->recognize(process))
             return true;
     error_set(error, "%s means nothing for process %d, whose requests sonde can't see", option,
               process->pid);

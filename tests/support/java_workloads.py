@@ -24,6 +24,11 @@ from support.ways import PROFILE, Way, latency, script
 from support.workload import Run, Workload, listens
 
 TIMEOUT_S = 600
+VALUES = {
+    "entry": "strjoin(receiver, textof(args[0]))",
+    "return": "args[1]",
+    "unwind": "args[0]",
+}
 GENERATED_SEEDS = range(100, 104)
 REQUESTS = (
     "GET /page HTTP/1.1\r\nHost: h\r\n\r\n",
@@ -113,12 +118,17 @@ def java_ways(program: JavaProgram) -> list[Way]:
         return lambda chance: (hot, f"java$target:{classes}:{some_names(chance, most)}:{probe}")
 
     hot = f"java$target:{program.hot}:entry"
+    def values(name: str, probe: str, what: str) -> Way:
+        """The agent reads them all, though no clause goes on to. So none faults for a method that lacks one."""
+        return script(name, subset(program.classes, probe, 3), "-Z", action=f"if (pid == 0) trace({what});")
+
     return [
         script("java all", (hot, f"java$target:{program.classes}::unwind"), "-Z"),
         script("java all with the JDK", (hot, "java$target:::unwind"), "-Z"),
         script("java subset", subset(program.classes, "unwind", 24), "-Z", action="@stacks[ustack(4)] = count();"),
         script("java subset with the JDK", subset("", "unwind", 24), "-Z"),
         latency("java latency", lambda chance: (f"{program.classes}.{some_names(chance, 8)}", program.hot.replace(":", "."))),
+        *(values(f"java values at {probe}", probe, what) for probe, what in VALUES.items()),
         PROFILE,
     ]
 

@@ -19,6 +19,21 @@ public class Cost {
         return x;
     }
 
+    static final String[] PATHS = {"/shop/cart/checkout", "/shop/users/profile", "/shop/search", "/"};
+
+    static int keyed(String path, int x) { return scale(x) ^ path.length(); }
+
+    static int keyedBatch(int count) {
+        int x = 1;
+        for (int i = 0; i < count; i++) x = keyed(PATHS[i & 3], x + i);
+        calls += count;
+        return x;
+    }
+
+    public static double keyedNs(int count, int milliseconds) {
+        return best(Cost::keyedBatch, count, milliseconds);
+    }
+
     /** Fast only if calls are inlined and objects are not allocated. */
     static final class Pair {
         final int left, right;

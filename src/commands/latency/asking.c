@@ -43,7 +43,7 @@ bool asking_prepare(struct latency *latency, struct error *error)
                         latency->settings->questions_path, arena, error))
         return false;
     vector_for_each(row, &latency->questions)
-        if (row->question == latency->question)
+        if (row->question == latency->question && row->text)
             vector_push_in(arena, &latency->subjects,
                            (struct subject){.name = row->functions,
                                             .language = question_language(row),
@@ -55,4 +55,24 @@ bool asking_prepare(struct latency *latency, struct error *error)
     error_set(error, "sonde does not know where this program's %s are",
               question_kinds[latency->question].name);
     return error_fix(error, "Name their functions in a file, and give it to --questions.");
+}
+
+void asking_name_unknown(struct latency *latency)
+{
+    struct arena *arena = &latency->arena;
+    struct probes probes = {0};
+    struct error none;
+
+    vector_for_each(row, &latency->questions)
+        if (row->question == latency->question && !row->text)
+            session_match(latency->session,
+                          arena_format(arena, "%s:entry", question_description(row, arena)),
+                          &probes, &none);
+    vector_for_each(probe, &probes)
+        if (!table_get(&latency->known_probes, probe, sizeof(*probe)))
+            notice(latency->notifier,
+                   "%s in %s were seen only if it passes them to a class that sonde knows; "
+                   "--questions can add it",
+                   question_kinds[latency->question].name, string_escaped(arena, (*probe)->module));
+    vector_close(&probes);
 }

@@ -156,6 +156,7 @@ static bool on_ending(void *context, struct error *error)
     (void)error;
     if (session_host(latency->session)->targets.items[0].is_command)
         subject_explain_missing(latency);
+    asking_name_unknown(latency);
     return true;
 }
 

@@ -219,6 +219,7 @@ enum moment terms_next_value(const char **start, const char **end);
 
 /* asking.c. Comes after the names, and adds the subjects of a question. */
 bool asking_prepare(struct latency *latency, struct error *error);
+void asking_name_unknown(struct latency *latency); /* functions whose text no row gives */
 
 /* subject.c. Sets `process`, for which a launcher may have to run until it starts the program. */
 void subject_find_program(struct latency *latency, const struct strings *names);

@@ -14,5 +14,9 @@ const struct question_row java_questions[] = {
     {QUESTION_QUERIES, "java:org.h2.jdbc.JdbcStatement:execute*Batch()", "\"(batch)\""},
     {QUESTION_QUERIES, "java:org.h2.jdbc.JdbcPreparedStatement:execute*()",
      "receiver->command->sql"},
+    {QUESTION_QUERIES, "java:org.postgresql.jdbc.PgStatement:execute*Batch()", "\"(batch)\""},
+    {QUESTION_QUERIES, "java:org.postgresql.jdbc.PgPreparedStatement:execute*()",
+     "receiver->preparedQuery->query->nativeQuery->nativeSql"},
+    {QUESTION_QUERIES, "java:java.sql.PreparedStatement:executeQuery()"},
     {0},
 };

@@ -43,7 +43,7 @@ int JNI_OnLoad(interface vm)
     return JNI_VERSION;
 }
 
-void *Java_Values_echo(interface jni, void *receiver, int fails, void *text)
+void *Java_Checksums_echo(interface jni, void *receiver, int fails, void *text)
 {
     if (receiver && fails)
         CALL(jni, THROW_NEW, CALL(jni, FIND_CLASS, "java/lang/IllegalStateException"), "native");

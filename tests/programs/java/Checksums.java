@@ -5,7 +5,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.LongAdder;
 
 /** Calls with values of every kind, and its own sums of them. It keeps the collector busy. */
-public class Values {
+public class Checksums {
     enum Size {
         SMALL,
         LARGE {};
@@ -52,7 +52,7 @@ public class Values {
 
     long id;
 
-    Values(long id, String name) {
+    Checksums(long id, String name) {
         this.id = id + name.length();
     }
 
@@ -79,7 +79,7 @@ public class Values {
 
     static void step(int n) {
         String text = new String(NAMES[n % NAMES.length].toCharArray());
-        Values values = new Values(n, text);
+        Checksums values = new Checksums(n, text);
         add("new " + text, n);
 
         long e = n * 0x9e3779b97f4a7c15L;

@@ -1,0 +1,146 @@
+"""--requests, --queries, --uri and --by-uri on real servers and drivers."""
+
+import json
+import shutil
+import socket
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.request import urlopen
+
+import pytest
+from support.harness import PROGRAMS, SONDE, Process, program, run, sonde, wait_until
+from support.jvm import MODEST, compile_java, jdk
+from support.servers import postgres_command
+from support.tomcat import APPLICATION, tomcat_arguments
+
+JARS = ("h2", "postgresql", "servlet-api", "tomcat10-servlet-api")
+JARS += tuple(f"jetty9-{part}" for part in ("server", "servlet", "security", "http", "io", "util", "util-ajax"))
+LIBRARIES = ":".join(f"/usr/share/java/{name}.jar" for name in JARS)
+
+
+def unused_port():
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        return unused.getsockname()[1]
+
+
+@contextmanager
+def shop(kind, base, *options, release=17):
+    port = unused_port()
+    classes = compile_java(PROGRAMS / "servers/Shop.java", options=("--release", "11", "-cp", LIBRARIES))
+    arguments = ("-cp", f"{classes}:{LIBRARIES}", "Shop$Javax" if kind == "jetty" else "Shop", port)
+    if kind == "tomcat":
+        arguments = tomcat_arguments(base, port)
+        (base / "conf/web.xml").write_text(APPLICATION.replace("org.apache.catalina.servlets.DefaultServlet", "Shop$Jakarta"))
+        shutil.copytree(classes, base / "site/WEB-INF/classes")
+        (base / "site/WEB-INF/lib").mkdir()
+        shutil.copy("/usr/share/java/h2.jar", base / "site/WEB-INF/lib")
+    with Process(jdk(release) / "bin/java", *MODEST, *options, *arguments) as server:
+        server.wait_for("Server startup in", "stderr")
+        site = SimpleNamespace(pid=server.pid, url=f"http://127.0.0.1:{port}")
+        get(site, "/users/0")
+        yield site
+    Path(f"/tmp/.java_pid{server.pid}").unlink(missing_ok=True)
+
+
+def get(site, path):
+    """How many times a user's page has been served."""
+    with urlopen(site.url + path, timeout=60) as answer:
+        return int(answer.read())
+
+
+@pytest.fixture(scope="module", name="tomcat")
+def running_tomcat(tmp_path_factory):
+    with shop("tomcat", tmp_path_factory.mktemp("tomcat")) as site:
+        yield site
+
+
+@contextmanager
+def asking(site, *arguments):
+    """Gives what is known after the block: the calls that were listed, the rows and the messages."""
+    found = SimpleNamespace()
+    with Process(SONDE, "latency", "--json", "-p", site.pid, *arguments) as tracer:
+        tracer.wait_for("Ctrl-C", "stderr")
+        yield found
+        get(site, "/last")
+        result = tracer.interrupt()
+    *found.calls, summary = map(json.loads, result.stdout.splitlines())
+    found.rows = {row.get("key", row.get("uri")): row for row in summary["functions"]}
+    found.counts = {key: row["calls"] + row["running"] for key, row in found.rows.items() if key != "/last"}
+    found.messages = result.stderr
+
+
+def test_counts_under_load_are_what_was_served(tomcat):
+    before = get(tomcat, "/last")
+    with asking(tomcat, "--requests") as requests, asking(tomcat, "--queries") as queries:
+        run("wrk", "-t1", "-c4", "-d1s", "--timeout=60s", f"{tomcat.url}/users/42?tab=7")
+        get(tomcat, "/users/1")
+        wait_until(lambda: get(tomcat, "/last") == get(tomcat, "/last"))
+    served = get(tomcat, "/last") - before
+    assert served > 1 and requests.counts == {"/users/{n}": served}
+    assert queries.counts == {"select ? + ?": served, "select ?": served}
+
+
+def test_a_slow_query_names_its_request(tomcat):
+    with asking(tomcat, "--queries", "--slower-than", "550ms", "--breakdown", "--callees", "--show", "receiver") as found:
+        get(tomcat, "/users/1")
+        get(tomcat, "/report/2024")
+    (call,) = found.calls
+    assert (call["query"], call["uri"]) == ("select pg_sleep(0.6)", "/report/2024")
+    row = found.rows["select pg_sleep(?)"]
+    assert sum(row["breakdown"]["blocked_ns"].values()) > 550e6 and "Shop.sleep" in json.dumps(row["tree"])
+
+
+def test_any_function_by_request(tomcat):
+    with asking(tomcat, "--by-uri", "Shop.serve") as grouped, asking(tomcat, "--uri", "/users/7", "Shop.serve") as chosen:
+        for path in ("/users/7", "/users/8", "/about"):
+            get(tomcat, path)
+    assert grouped.counts == {"/users/{n}": 2, "/about": 1} and chosen.counts == {None: 1}
+
+
+def test_a_profile_by_request(tomcat):
+    with Process(SONDE, "profile", "--off-cpu", "--by", "uri", "--folded", "-p", tomcat.pid) as tracer:
+        tracer.wait_for("Ctrl-C", "stderr")
+        get(tomcat, "/report/1")
+        sleeping = [line for line in tracer.interrupt().stdout.splitlines() if "Shop.sleep" in line]
+    assert sleeping and all(line.startswith("/report/{n};") for line in sleeping)
+
+
+def test_a_row_of_the_users_own(tomcat, tmp_path):
+    (tmp_path / "rows").write_text("# Ours.\n\nqueries java:Shop:serve toupper(args[0])\n")
+    with asking(tomcat, "--queries", "--questions", tmp_path / "rows") as found:
+        get(tomcat, "/users/3")
+    assert found.counts == {"/USERS/?": 1, "/LAST": 1}
+
+
+def test_mistakes(tmp_path):
+    target = ("-c", program("latency/orders.c", "-g"))
+    assert "--questions" in sonde("latency", "--requests", *target, status=1).stderr
+    (tmp_path / "rows").write_text("\nqueries Shop.serve args[0]\n")
+    printed = sonde("latency", "--queries", "--questions", tmp_path / "rows", *target, status=1).stderr
+    assert "rows:2: Shop.serve is not PROVIDER:SCOPE:FUNCTION" in printed
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("kind", "release"), [("jetty", 17), ("jdk", 11), ("jdk", 25)])
+def test_other_servers(kind, release, tmp_path):
+    with shop(kind, tmp_path, release=release) as site, asking(site, "--requests") as found:
+        for path in ("/users/7?x=1", "/users/8", "/about"):
+            get(site, path)
+    assert found.counts == {"/users/{n}": 2, "/about": 1}
+
+
+@pytest.mark.long
+def test_postgresql(tmp_path):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        place = SimpleNamespace(folder=Path(folder), port=unused_port())
+        with Process(*postgres_command(place), cwd=folder) as database:
+            database.wait_for("ready to accept", "stderr")
+            url = f"-Ddatabase=jdbc:postgresql://127.0.0.1:{place.port}/postgres?user=nobody"
+            with shop("jdk", tmp_path, url) as site, asking(site, "--queries") as found:
+                get(site, "/users/7")
+            database.interrupt()
+    assert found.counts == {"select ? + $1": 1, "select ?": 1}
+    assert "$Proxy" in found.messages
