@@ -1,6 +1,7 @@
 /* Short options may be bundled, as in -qn. A long one takes its value after = or as a word. */
 #include "cli/arguments.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
@@ -19,6 +20,7 @@ const struct command_option tracing_options[] = {
     {"pid", 'p', OPTION_PIDS, SESSION(pids), "PID", "trace this process; may be repeated"},
     {"command", 'c', OPTION_STRINGS, SESSION(commands), "COMMAND",
      "run this command, and trace it from its start"},
+    SELECTION_OPTIONS(struct session_settings),
     {NULL, 'x', OPTION_STRINGS, SESSION(options), "NAME[=VALUE]", "set an option of the engine"},
     {"duration", 0, OPTION_DURATION, SESSION(duration_ns), "TIME", "stop after this long: 30s, 5m"},
     {"max-overhead", 0, OPTION_PERCENT, SESSION(max_overhead_percent), "PERCENT",
@@ -147,7 +149,12 @@ static bool take(struct parser *parser, struct found found, const char *spelling
     const char *wanted =
         store(&arguments->arena, option->kind, (char *)found.fields + option->offset, value);
 
-    return !wanted || error_set(parser->error, "%s takes %s, not '%s'", spelling, wanted, value);
+    if (!wanted)
+        return true;
+    error_set(parser->error, "%s takes %s, not '%s'", spelling, wanted, value);
+    if (option->kind == OPTION_PIDS && isalpha((unsigned char)*value))
+        error_fix(parser->error, "For every process of that name, type --name %s.", value);
+    return false;
 }
 
 static bool refuse_long(const struct parser *parser, const char *name)
@@ -230,6 +237,21 @@ bool arguments_parse(struct arguments *arguments, char *const *words,
             return false;
     }
     return true;
+}
+
+bool arguments_check_session(const struct session_settings *settings, struct error *error)
+{
+    const struct selection *selection = &settings->selection;
+    const struct strings *lists[] = {&selection->names, &selection->units, &selection->cgroups,
+                                     &selection->containers};
+
+    /* As from a shell variable that is not set, which must not come to mean every process. */
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        vector_for_each(item, lists[i])
+            if (!**item)
+                return error_set(error, "--name, --unit, --cgroup and --container can't be empty");
+    return !selection_is_given(selection) || settings->pids.count + settings->commands.count == 0 ||
+           error_set(error, "give either -p and -c, or --name, --unit, --cgroup and --container");
 }
 
 static void describe(const struct command_option *option, struct text *out)

@@ -25,12 +25,15 @@ struct arguments {
 /* An option with this offset only appears in `in_order`. */
 #define IN_ORDER SIZE_MAX
 
-/* -p, -c, -x, --duration and --max-overhead; and -o. Both fill a struct session_settings. */
+/* The targets, -x, --duration and the like; and -o. Both fill a struct session_settings. */
 extern const struct command_option tracing_options[];
 extern const struct command_option output_options[];
 
 /* `words` ends with NULL. Options and operands may be mixed, and `--` ends the options. */
 bool arguments_parse(struct arguments *arguments, char *const *words,
                      const struct option_table *tables, size_t table_count, struct error *error);
+
+/* Refuses tracing options that contradict each other. */
+bool arguments_check_session(const struct session_settings *settings, struct error *error);
 
 void arguments_describe(const struct option_table *tables, size_t table_count, struct text *out);

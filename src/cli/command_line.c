@@ -40,7 +40,8 @@ int run_command(const char *program, const struct command *command, char *const 
     if (command->defaults)
         memcpy(invocation.settings, command->defaults, command->settings_size);
 
-    bool succeeded = arguments_parse(&arguments, words, tables, COUNT_OF(tables), &error);
+    bool succeeded = arguments_parse(&arguments, words, tables, COUNT_OF(tables), &error) &&
+                     arguments_check_session(&invocation.session, &error);
 
     invocation.operands = arguments.operands;
     if (!succeeded)

@@ -346,7 +346,8 @@ int run_dtrace(const char *program, char *const *words)
     struct error error;
     int status = STATUS_SUCCESS;
     bool is_valid = arguments_parse(arguments, split_interpreter_word(&arguments->arena, words),
-                                    tables, COUNT_OF(tables), &error);
+                                    tables, COUNT_OF(tables), &error) &&
+                    arguments_check_session(&request.session, &error);
 
     /* With a script, -h asks DTrace for a header. */
     if (is_valid && arguments->wants_help && has_script_file(arguments))

@@ -45,8 +45,21 @@ struct command_option {
     const char *help;
 };
 
+/* The rows for a struct that has a `selection`. */
+// clang-format off
+#define SELECTION_OPTIONS(type)                                                                   \
+    {"name", 0, OPTION_STRINGS, offsetof(type, selection.names), "GLOB",                          \
+     "every process of this name, main class or jar"},                                            \
+    {"unit", 0, OPTION_STRINGS, offsetof(type, selection.units), "UNIT",                          \
+     "every process of this systemd unit"},                                                       \
+    {"cgroup", 0, OPTION_STRINGS, offsetof(type, selection.cgroups), "PATH",                      \
+     "every process in this cgroup, or below it"},                                                \
+    {"container", 0, OPTION_STRINGS, offsetof(type, selection.containers), "NAME",                \
+     "every process in this container; or its id's start"}
+// clang-format on
+
 struct invocation {
-    /* From the shared options: -p, -c, -o, -x, --duration and --max-overhead. Has the notifier. */
+    /* From the shared options (cli/arguments.h). Has the notifier. */
     struct session_settings session;
     void *settings; /* the command's own: its defaults, and then its options */
     struct strings operands;

@@ -85,7 +85,10 @@ static const char *find_misuse(const struct leaks_options *options,
 
     if (session->commands.count + session->pids.count > 1)
         return "give one -c or one -p; its children are followed";
-    if (!options->in_kernel && !options->command && !options->pid)
+    if (options->in_kernel && selection_is_given(&session->selection))
+        return "--kernel takes -p, and no --name, --unit, --cgroup or --container";
+    if (!options->in_kernel && !options->command && !options->pid &&
+        !selection_is_given(&session->selection))
         return "say what to track: -c COMMAND, -p PID or --kernel";
     if (options->in_kernel && is_for_programs)
         return "--no-agent, --sample, --alloc and --free are for programs, not for --kernel";
@@ -253,6 +256,8 @@ static bool track(struct run *run, struct error *error)
         notice(notifier, "tracking the kernel's allocations; Ctrl-C to report");
     else if (run->options->pid)
         notice(notifier, "tracking process %d; Ctrl-C to report", run->options->pid);
+    else if (!run->options->command)
+        notice(notifier, "tracking the selected processes; Ctrl-C to report");
 
     bool ok = session_start(run->session, &hooks, error) && session_run(run->session, error);
 

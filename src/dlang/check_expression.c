@@ -29,6 +29,14 @@ static struct node *check_target(struct checker *checker, const struct syntax *s
     const struct script_settings *settings = &checker->script->front_end->settings;
     const struct type *type = checker_type(checker, 'P');
     struct place place = syntax->place;
+
+    if (settings->target_routine) {
+        struct node *call = node_call(checker, BUILTIN_EXTRA, place);
+
+        call->string = settings->target_routine;
+        return convert(checker, call, type);
+    }
+
     struct node *node = node_integer(checker, type, settings->targets[0], place);
 
     for (size_t i = 1; i < settings->target_count; i++) {

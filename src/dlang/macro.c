@@ -126,7 +126,8 @@ bool macro_read(struct lexer *lexer, struct token *token)
         token->text = value;
         return true;
     }
-    if (settings->target_count > 1 && string_equals(macro.name, "target")) {
+    if ((settings->target_count > 1 || settings->target_routine) &&
+        string_equals(macro.name, "target")) {
         token->kind = TOKEN_TARGET;
         return true;
     }
@@ -152,8 +153,11 @@ static bool expand_into(struct lexer *lexer, const char *text, pid_t target, str
 
         struct macro macro = scan(&lexer->script->arena, at);
         const char *value = value_of(lexer->script, &macro, target);
+        bool is_kept = lexer->script->front_end->settings.target_routine &&
+                       string_equals(macro.name, "target");
 
-        if (!macro.name[0] || (may_be_literal(text, at) && (!value || macro.name[0] == '0'))) {
+        if (is_kept || !macro.name[0] ||
+            (may_be_literal(text, at) && (!value || macro.name[0] == '0'))) {
             text_append(out, at, macro.length);
         } else if (!value) {
             return refuse_undefined(lexer, &macro, place);

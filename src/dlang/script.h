@@ -66,6 +66,8 @@ struct script_settings {
     /* $target. With several, a description that uses it stands for one for each. */
     const pid_t *targets;
     size_t target_count;
+    /* In their place: gives $target as a number, and descriptions keep the word. */
+    const char *target_routine;
 };
 
 /* Which part of a description its last field is: -P, -m, -f, and -n or -s; or -i. */

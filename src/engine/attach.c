@@ -247,6 +247,8 @@ bool attach_round(struct session *session, struct error *error)
             return false;
     vector_for_each(stand_in, &session->targets.stand_ins)
         stand_in->has_new_code = false;
+    if (session->host.selection)
+        selected_note_round(session);
     return hosting_start_stacks(session, error) && watch_release(session->host.code_watch, error);
 }
 

@@ -45,7 +45,8 @@ struct script *compile_open_script(struct session *session, const struct session
                         runtime_values_check},
         .arguments = request->arguments,
         .targets = pids,
-        .target_count = targets->count,
+        .target_count = session->host.selection ? 0 : targets->count,
+        .target_routine = session->host.selection ? "selected_current" : NULL,
     });
 }
 

@@ -6,6 +6,7 @@
  *     compile.c   parsing and checking
  *     matching.c  from descriptions to probes
  *     targets.c   the processes
+ *     selected.c  those that are chosen by name or by cgroup
  *     attach.c    grouping sites into programs, which loader.c loads
  *     run.c       BEGIN, the loop, END
  *     consumer.c  records, whose actions are in actions.c
@@ -24,6 +25,7 @@
 #include "engine/output.h"
 #include "engine/overhead.h"
 #include "engine/ring.h"
+#include "engine/selected.h"
 #include "engine/session.h"
 #include "engine/targets.h"
 
@@ -71,6 +73,7 @@ struct session {
     int watched_fd; /* an epoll of what providers and commands watch */
 
     struct targets targets;
+    struct selected selected;
     struct catalog catalog;
     struct btf *kernel_btf;
     bool has_lent_btf; /* to one who may keep the pointer, as the generator does not */

@@ -136,6 +136,15 @@ static uint64_t drops(struct host *host, enum drop kind)
     return total;
 }
 
+static bool give_up(struct host *host, pid_t pid, const struct error *cause)
+{
+    struct process *process = processes_find(host->processes, pid);
+
+    if (host->selection && process && process_is_alive(process))
+        selected_note_refusal(session_of(host), pid, cause->message);
+    return host->selection != NULL;
+}
+
 static int stack_map(void *context, const char *name, struct error *error)
 {
     return map_fd(context, name, error);
@@ -151,6 +160,7 @@ static bool has_process_provider(struct host *host, const char *name)
 
 void hosting_open(struct session *session)
 {
+    const struct selection *selection = &session->settings.selection;
     struct host *host = &session->host;
 
     *host = (struct host){
@@ -159,6 +169,7 @@ void hosting_open(struct session *session)
         .processes = processes_open(),
         .kernel_symbols = kernel_symbols_open(),
         .is_listing = session->settings.is_listing,
+        .selection = selection_is_given(selection) ? selection : NULL,
         .option = option,
         .has_process_provider = has_process_provider,
         .kernel_btf = kernel_btf,
@@ -173,6 +184,7 @@ void hosting_open(struct session *session)
         .keep_link = keep_link,
         .start_hidden = start_hidden,
         .drops = drops,
+        .give_up = give_up,
         .allows_replay = allows_replay,
         .load_replaying = load_replaying,
     };

@@ -71,40 +71,108 @@ static int stem_length(const struct description *description, pid_t pid)
     return string_ends_with(name, digits) ? (int)strlen(name) - length : 0;
 }
 
-/* A language's provider loads an agent, which forks inherit. Others are matched once. */
-static bool is_due_for(const struct stand_in *stand_in, const char *provider_name)
+/* The same for the first target, or for the word that stands for all that are selected. */
+static int target_stem_length(const struct session *session, const struct description *description)
+{
+    const struct host_targets *targets = &session->host.targets;
+    const char *name = description->id ? "" : description->pattern.provider;
+
+    if (session->host.selection)
+        return string_ends_with(name, "$target") ? (int)(strlen(name) - strlen("$target")) : 0;
+    return targets->count ? stem_length(description, targets->items[0].pid) : 0;
+}
+
+static const struct language *language_with_agent(const char *provider_name)
 {
     for_each_language(language)
         if (language != &native_language && language->provider &&
             string_starts_with(provider_name, language->provider->name))
-            return stand_in->may_take_agent && language->recognize(stand_in->followed->process);
+            return language;
+    return NULL;
+}
+
+/* A language's provider loads an agent, which forks inherit. Others are matched once. */
+static bool is_due_for(const struct stand_in *stand_in, const struct language *language)
+{
+    if (language)
+        return stand_in->may_take_agent && language->recognize(stand_in->followed->process);
     return stand_in->has_new_code && !stand_in->due_ns;
+}
+
+/* `name` comes to hold the provider's name. */
+static struct description description_for(const struct stand_in *stand_in,
+                                          const struct description *description, int stem,
+                                          struct text *name)
+{
+    const char *provider = description->pattern.provider;
+    bool has_agent = stand_in->agent_pid && language_with_agent(provider);
+    struct description copy = *description;
+
+    text_truncate(name, 0);
+    text_printf(name, "%.*s%d", stem, provider,
+                has_agent ? stand_in->agent_pid : stand_in->followed->pid);
+    copy.pattern.provider = name->bytes;
+    return copy;
+}
+
+/* With a selection, the nearest probes are those of one of its processes. */
+static bool refuse(struct session *session, const struct description *description,
+                   struct error *error)
+{
+    int stem = session->host.selection ? target_stem_length(session, description) : 0;
+    struct text name = {0};
+    struct error near;
+
+    catalog_refuse(&session->catalog, description, error);
+    vector_for_each(stand_in, &session->targets.stand_ins) {
+        if (stem == 0 || name.length > 0 || stand_in->followed->is_launcher ||
+            !is_due_for(stand_in, language_with_agent(description->pattern.provider)))
+            continue;
+
+        struct description copy = description_for(stand_in, description, stem, &name);
+
+        catalog_refuse(&session->catalog, &copy, &near);
+        error_fix(error, "%s", near.fix);
+    }
+    if (stem > 0 && name.length == 0)
+        error_fix(error, "No selected process has had that provider.");
+    text_close(&name);
+    return false;
 }
 
 /* Matches it also in the first target's stand-ins. A refusal stands only if they have nothing. */
 static bool match_everywhere(struct session *session, const struct description *description,
                              struct probes *out, bool *may_wait, struct error *error)
 {
-    const struct host_targets *targets = &session->host.targets;
-    int stem = targets->count ? stem_length(description, targets->items[0].pid) : 0;
-    bool ok = catalog_match(&session->catalog, description, out, error);
-    struct description copy = *description;
+    struct host *host = &session->host;
+    int stem = target_stem_length(session, description);
+    bool is_selected = stem > 0 && host->selection;
+    bool ok = is_selected || catalog_match(&session->catalog, description, out, error);
+    const struct language *language =
+        stem > 0 ? language_with_agent(description->pattern.provider) : NULL;
     struct text name = {0};
-    struct error ignored;
+    struct error refusal;
 
     if (may_wait)
-        *may_wait = ok && catalog_may_match_later(&session->catalog, &description->pattern);
+        *may_wait = is_selected
+                        ? !host->is_listing
+                        : ok && catalog_may_match_later(&session->catalog, &description->pattern);
     for (size_t i = 0; stem > 0 && i < session->targets.stand_ins.count; i++) {
         struct stand_in *stand_in = &session->targets.stand_ins.items[i];
         size_t before = out->count;
 
-        text_truncate(&name, 0);
-        text_printf(&name, "%.*s%d", stem, description->pattern.provider, stand_in->followed->pid);
-        copy.pattern.provider = name.bytes;
-        if (!is_due_for(stand_in, name.bytes) ||
-            !catalog_match(&session->catalog, &copy, out, &ignored))
+        if (!is_due_for(stand_in, language))
             continue;
+
+        struct description copy = description_for(stand_in, description, stem, &name);
+
+        if (!catalog_match(&session->catalog, &copy, out, &refusal)) {
+            if (language && host->give_up(host, stand_in->followed->pid, &refusal))
+                stand_in->may_take_agent = false;
+            continue;
+        }
         ok = true;
+        stand_in->has_late_probes |= stand_in->is_late && out->count > before;
         session->targets.late_count += stand_in->is_late && out->count > before;
         stand_in->is_late &= out->count == before;
         if (may_wait)
@@ -149,7 +217,7 @@ static bool match(struct session *session, const struct clause *clause,
         enable(session, clause, description, out->items[i]);
     if (out->count > first || session->options.allows_no_match || may_wait || is_early)
         return true;
-    return catalog_refuse(&session->catalog, description, error);
+    return refuse(session, description, error);
 }
 
 static bool has_same_place(const struct description *a, const struct description *b)
@@ -160,7 +228,7 @@ static bool has_same_place(const struct description *a, const struct description
 static void await(struct session *session, const struct description *description)
 {
     vector_push(&session->awaited, (struct awaited){description});
-    catalog_refuse(&session->catalog, description, &vector_last(&session->awaited).refusal);
+    refuse(session, description, &vector_last(&session->awaited).refusal);
 }
 
 static void stop_awaiting(struct session *session, const struct description *description)

@@ -111,7 +111,7 @@ static bool open_parts(struct session *session, struct error *error)
         !targets_open(session, error))
         return false;
     allow_many_descriptors();
-    if (session->host.targets.count > 0)
+    if (session->host.follower->targets.count > 0)
         session->decoder.target = session->host.targets.items[0].pid;
     catalog_open(&session->catalog, &session->host);
     return true;
@@ -123,6 +123,8 @@ struct session *session_open(const struct session_settings *settings, struct err
 
     libbpf_set_print(NULL);
     session->settings = *settings;
+    if (selection_is_given(&settings->selection) && settings->following == FOLLOWING_TARGETS)
+        session->settings.following = FOLLOWING_WORKERS;
     session->notifier = (struct notifier){deliver, session};
     session->events_fd = session->watched_fd = -1;
     session->output.fd = session->output.first_fd = -1;

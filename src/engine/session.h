@@ -21,6 +21,7 @@
 #include "base/notice.h"
 #include "base/vector.h"
 #include "dlang/script.h"
+#include "process/selection.h"
 #include "providers/host.h"
 #include "providers/provider.h"
 #include "report/value.h"
@@ -43,10 +44,11 @@ enum session_following {
 
 /* What the session borrows until it is closed. A zeroed field means none, or the default. */
 struct session_settings {
-    struct strings commands; /* -c */
-    struct pids pids;        /* -p */
-    struct strings options;  /* "name" or "name=value", as for -x */
-    const char *output_path; /* -o, in place of standard output */
+    struct strings commands;    /* -c */
+    struct pids pids;           /* -p */
+    struct selection selection; /* in place of those two. The run does not end with its targets */
+    struct strings options;     /* "name" or "name=value", as for -x */
+    const char *output_path;    /* -o, in place of standard output */
     bool appends_output;
     bool owns_output; /* so commands write their own to standard error */
     uint64_t duration_ns;
@@ -116,6 +118,9 @@ struct session *session_open(const struct session_settings *settings, struct err
  * holds it there. NULL if the run is over first. `reminder` is told once, if it takes long.
  */
 struct process *session_await_program(struct session *session, const char *reminder);
+
+/* The same for a selection: waits a moment for more processes. False if the run is over. */
+bool session_await_selected(struct session *session);
 
 bool session_compile(struct session *session, const struct session_script *script,
                      struct error *error);

@@ -94,11 +94,13 @@ static struct stand_in *find_stand_in(struct session *session, const struct foll
 
 static void add_stand_in(struct session *session, struct followed *followed)
 {
-    bool is_late = session->has_started && (!followed->is_traced || followed->is_heir);
+    bool is_late = (session->has_started || session->selected.has_waited) &&
+                   (!followed->is_traced || followed->is_heir);
     uint64_t due_ns = is_late && !followed->is_heir ? clock_now_ns() + PROBATION_NS : 0;
+    bool may_take_agent = !followed->is_fork && !is_late && !session->host.selection;
 
-    vector_push(&session->targets.stand_ins, {followed, due_ns, true, is_late,
-                                              .may_take_agent = !followed->is_fork && !is_late});
+    vector_push(&session->targets.stand_ins,
+                {followed, due_ns, true, is_late, may_take_agent, .runtime_check_ns = 1});
     session->targets.has_new_code |= due_ns == 0;
 }
 
@@ -130,10 +132,14 @@ static void remove_stand_in(struct session *session, struct stand_in *stand_in)
 static void on_new_worker(struct session *session, struct followed *followed)
 {
     session->targets.worker_count++;
-    if (means_workers(session) && is_fast(session) && session->has_started)
-        session->targets.unpatched_count++;
-    else if (means_workers(session) || followed->is_heir)
+    if (!means_workers(session) && !(followed->is_heir && !session->host.selection))
+        return;
+    if (!means_workers(session) || !is_fast(session) || !session->has_started)
         add_stand_in(session, followed);
+    else if (session->host.selection)
+        selected_note_refusal(session, followed->pid, "fast probes are made only at the start");
+    else
+        session->targets.unpatched_count++;
 }
 
 /* A process that is traced goes on when the listeners return. */
@@ -174,8 +180,10 @@ static void on_remapped(void *context, struct followed *followed)
     struct session *session = context;
     struct stand_in *stand_in = find_stand_in(session, followed);
 
-    if (stand_in)
+    if (stand_in) {
         stand_in->has_new_code = true;
+        stand_in->runtime_check_ns = 1;
+    }
     if (followed->watches_modules && (followed->is_related || !is_machine_wide(session)))
         stacks_follow(session->host.stacks, followed->process);
     session->targets.has_new_code |=
@@ -187,6 +195,7 @@ static void on_executed(void *context, struct followed *followed, const struct e
     struct session *session = context;
     struct targets *targets = &session->targets;
 
+    followed->watches_modules |= session->host.selection && followed->is_worker;
     if (followed->is_worker && !followed->is_target)
         on_new_worker(session, followed);
     targets->late_count += failure && followed->is_target && session->has_started;
@@ -214,7 +223,13 @@ static void on_exited(void *context, struct followed *followed)
     struct session *session = context;
     struct stand_in *stand_in = find_stand_in(session, followed);
     bool was_first_target = followed->is_target && followed->pid == session->decoder.target;
+    struct stand_in *heir = find_stand_in(session, followed->heir);
 
+    if (stand_in && heir && session->host.selection) {
+        heir->agent_pid = stand_in->agent_pid;
+        heir->may_take_agent = stand_in->may_take_agent;
+        followed->heir->watches_modules = true;
+    }
     if (stand_in) {
         session->targets.late_count += stand_in->due_ns && has_probes_of_one_process(session);
         remove_stand_in(session, stand_in);
@@ -259,6 +274,8 @@ bool targets_open(struct session *session, struct error *error)
             return false;
     vector_for_each(target, &host->follower->targets)
         vector_push_in(host->arena, &host->targets, {(*target)->pid, (*target)->is_command});
+    if (host->selection && !selected_open(session, error))
+        return false;
     if (means_workers(session))
         follower_widen(host->follower, FOLLOW_WORKERS);
     return true;
@@ -335,6 +352,8 @@ void targets_turn(struct session *session)
     ptracer_turn(session->host.ptracer);
     follower_turn(session->host.follower);
     admit_stand_ins(session);
+    if (session->host.selection)
+        selected_turn(session);
     session->is_stopping |= have_all_exited(session);
     tell_of_orphans(session);
 }
@@ -389,6 +408,9 @@ void targets_report(struct session *session)
                "%zu process%s ran before %s probes were ready, so the first calls may have been "
                "missed",
                late, late == 1 ? "" : "es", late == 1 ? "its" : "their");
+    if (session->selected.refused_count > 0)
+        notice(&session->notifier, "%zu of the selected processes could not be traced",
+               session->selected.refused_count);
     if (targets->unpatched_count > 0)
         notice(&session->notifier,
                "workers that began during the run were not timed; without --fast they would be");
@@ -461,6 +483,7 @@ void targets_close(struct session *session)
         if ((*target)->is_command)
             end_command(*target);
     follower_close(follower);
+    selector_close(&session->selected.selector);
     vector_close(&session->targets.stand_ins);
     vector_close(&session->targets.arrivals);
 }

@@ -26,6 +26,13 @@ struct function_names {
     VECTOR_OF(struct function_name);
 };
 
+/* What `sonde ps` shows. Each may be NULL. An obstacle is to the language's own functions. */
+struct runtime_facts {
+    const char *version;
+    const char *probes_obstacle;
+    const char *stacks_obstacle;
+};
+
 /* Only name, kind and recognize are required. */
 struct language {
     const char *name;     /* of its frames in reports, and of its provider */
@@ -34,6 +41,13 @@ struct language {
 
     /* Whether the process has this runtime, in any version, or is about to. It only reads. */
     bool (*recognize)(const struct process *);
+
+    /* For a process that it recognizes. Both only read. The second is needed with an agent. */
+    void (*describe)(struct process *, struct arena *, struct runtime_facts *out);
+    bool (*has_started)(struct process *); /* far enough to take the agent */
+
+    /* For --name: appends the names of the program, if this command line runs one of its own. */
+    void (*name_program)(const struct strings *words, struct arena *, struct strings *out);
 
     const struct frame_namer *frames;
 
@@ -85,6 +99,9 @@ const char *languages_request_uri(void);
 /* Fails, with a word on the option, unless the process has a language with a request_uri. */
 bool languages_expect_requests(const struct process *process, const char *option,
                                struct error *error);
+
+/* Calls each name_program. */
+void languages_name_program(const struct strings *words, struct arena *arena, struct strings *out);
 
 /* For parse_name: the last of these characters before any argument list, or NULL. */
 const char *function_name_separator(const char *typed, const char *characters);

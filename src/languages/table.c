@@ -32,6 +32,13 @@ bool languages_expect_requests(const struct process *process, const char *option
     return false;
 }
 
+void languages_name_program(const struct strings *words, struct arena *arena, struct strings *out)
+{
+    for_each_language(language)
+        if (language->name_program)
+            language->name_program(words, arena, out);
+}
+
 const char *function_name_separator(const char *typed, const char *characters)
 {
     for (size_t at = strcspn(typed, "("); at > 0; at--)
@@ -50,6 +57,16 @@ bool function_name_has_module(const char *typed)
 static bool has_program(const struct process *process)
 {
     return process->executable != NULL;
+}
+
+static void describe_native(struct process *process, struct arena *arena, struct runtime_facts *out)
+{
+    const char *loader = elf_interpreter(process->executable->elf);
+
+    (void)arena;
+    out->version = !loader ? "static" : strstr(loader, "musl") ? "musl" : "glibc";
+    if (string_equals(out->version, "musl"))
+        out->stacks_obstacle = "musl is built without unwind tables, so a stack may end in it";
 }
 
 /* A frame of a stack has an offset and a source file. A class or a namespace stands for all that is
@@ -76,6 +93,7 @@ const struct language native_language = {
     .kind = STACK_NATIVE,
     .hue = 14,
     .recognize = has_program,
+    .describe = describe_native,
     .provider = &pid_provider,
     .parse_name = parse_native_name,
     .separator = ":",

@@ -5,6 +5,7 @@
 #include "process/follower.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -13,12 +14,14 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/procfs.h"
 #include "process/children.h"
 #include "process/programs.h"
 
 #define SHORTEST_REST_NS NS_PER_MS
 #define POLLING_REST_NS (50 * NS_PER_MS) /* where nothing tells of a fork or an exec */
 #define USUAL_REST_NS (500 * NS_PER_MS)
+#define SECOND_LOOK_NS (20 * NS_PER_MS) /* after an exec, which is told before it has arguments */
 #define LONGEST_REST_NS (5 * NS_PER_SECOND)
 
 enum {
@@ -57,6 +60,7 @@ void follower_close(struct follower *follower)
     vector_close(&follower->targets);
     vector_close(&follower->all);
     vector_close(&follower->listeners);
+    vector_close(&follower->doubtful);
     table_close(&follower->by_pid);
     free(follower);
 }
@@ -203,7 +207,7 @@ void follower_note_replaced(struct follower *follower, struct followed *followed
     TELL(follower, followed, replaced, followed);
 }
 
-static void take_up_program(struct followed *followed)
+static void take_up_program(const struct follower *follower, struct followed *followed)
 {
     uint64_t former_program = followed->program;
     bool was_launcher = followed->is_launcher;
@@ -213,6 +217,10 @@ static void take_up_program(struct followed *followed)
     note_program(followed);
     followed->is_worker &=
         followed->is_target || was_launcher || followed->program == former_program;
+    if (follower->selector && followed->is_related) {
+        followed->is_worker |= selector_matches(follower->selector, followed->pid);
+        followed->session_id = getsid(followed->pid);
+    }
     followed->is_fork = false;
     followed->rest_ns = SHORTEST_REST_NS;
     followed->next_look_ns = followed->since_ns + SHORTEST_REST_NS;
@@ -222,7 +230,7 @@ void follower_note_executed(struct follower *follower, struct followed *followed
                             const struct error *failure)
 {
     if (followed->process)
-        take_up_program(followed);
+        take_up_program(follower, followed);
     TELL(follower, followed, executed, followed, failure);
     followed->has_lost_first_thread = false;
 }
@@ -287,7 +295,8 @@ void follower_note_exited(struct follower *follower, struct followed *followed)
     followed->is_held = followed->is_traced = false;
     vector_remove(&follower->all, followed);
     table_remove(&follower->by_pid, &followed->pid, sizeof(followed->pid));
-    if (followed->is_target || followed->is_heir)
+    if (followed->is_target || followed->is_heir ||
+        (follower->selector && followed->is_worker && !followed->is_fork && !followed->is_launcher))
         followed->heir = find_heir(follower, followed);
     TELL(follower, followed, exited, followed);
     followed->heir = NULL;
@@ -318,7 +327,7 @@ static void find_old_child(struct follower *follower, struct followed *parent, p
     struct followed *child = enter_child(follower, parent, pid);
 
     if (child->process && program_image(child->process) != child->image)
-        take_up_program(child);
+        take_up_program(follower, child);
     child->is_related = child->is_worker || (follower->scope & FOLLOW_DESCENDANTS);
     if (child->is_related)
         TELL(follower, child, executed, child, NULL);
@@ -338,6 +347,73 @@ static void find_stranger(struct follower *follower, pid_t pid, bool is_starting
         look_soon(stranger);
         TELL(follower, stranger, executed, stranger, NULL);
     }
+}
+
+/* Whether it is related by now. */
+static bool offer(struct follower *follower, pid_t pid)
+{
+    struct followed *followed = follower_find(follower, pid);
+    char directory[32];
+    struct error ignored;
+
+    if (followed && (followed->is_related || !followed->process))
+        return true;
+    if (pid <= 0 || !selector_matches(follower->selector, pid))
+        return false;
+    snprintf(directory, sizeof(directory), "/proc/%d", pid);
+
+    pid_t parent_pid = (pid_t)procfs_stat(directory).columns[STAT_PARENT];
+    const struct followed *parent =
+        offer(follower, parent_pid) ? follower_find(follower, parent_pid) : NULL;
+    struct process *process = processes_get(follower->processes, pid, &ignored);
+
+    process_release(process);
+    if (!process || !process_refresh(process, &ignored))
+        return false;
+    followed = follower_add(follower, process);
+    followed->is_related = followed->is_worker = true;
+    note_program(followed);
+    followed->parent = parent ? parent_pid : 0;
+    followed->is_fork = parent && parent->is_worker && parent->image == followed->image;
+    followed->session_id = getsid(pid);
+    look_soon(followed);
+    if (!followed->image || !process->executable)
+        followed->image = NEW_IMAGE; /* so it is told of when its exec is done */
+    else
+        TELL(follower, followed, executed, followed, NULL);
+    return true;
+}
+
+static void survey(struct follower *follower)
+{
+    uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    size_t known = follower->all.count;
+    struct process_ids pids = {0};
+
+    process_list_all(&pids);
+    vector_for_each(pid, &pids)
+        offer(follower, *pid);
+    vector_close(&pids);
+
+    uint64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+    uint64_t rest_ns = known == follower->all.count ? cost_ns * REST_PER_LOOK : 0;
+
+    follower->next_survey_ns = clock_now_ns() + MIN(MAX(USUAL_REST_NS, rest_ns), LONGEST_REST_NS);
+}
+
+static void find_selected(struct follower *follower, uint64_t now_ns)
+{
+    size_t kept = 0;
+
+    vector_for_each(exec, &follower->doubtful) {
+        if (now_ns < exec->time_ns + SECOND_LOOK_NS)
+            follower->doubtful.items[kept++] = *exec;
+        else
+            offer(follower, exec->pid);
+    }
+    follower->doubtful.count = kept;
+    if (now_ns >= follower->next_survey_ns)
+        survey(follower);
 }
 
 static bool is_unknown(const struct follower *follower, pid_t pid)
@@ -394,6 +470,13 @@ void follower_widen(struct follower *follower, enum follower_scope scope)
     search_proc(follower, true);
 }
 
+void follower_select(struct follower *follower, struct selector *selector)
+{
+    follower->selector = selector;
+    follower_widen(follower, FOLLOW_SELECTED);
+    survey(follower);
+}
+
 static void on_task_event(struct follower *follower, const struct task_event *event)
 {
     struct followed *followed = follower_find(follower, event->pid);
@@ -414,6 +497,8 @@ static void on_task_event(struct follower *follower, const struct task_event *ev
     } else if (event->kind == TASK_EXECUTED && (follower->scope & FOLLOW_MACHINE)) {
         find_stranger(follower, event->pid, true);
     }
+    if (event->kind == TASK_EXECUTED && follower->selector && !offer(follower, event->pid))
+        vector_push(&follower->doubtful, *event);
 }
 
 static void find_news(struct follower *follower, uint64_t now_ns)
@@ -427,6 +512,8 @@ static void find_news(struct follower *follower, uint64_t now_ns)
     if (follower->scope && !is_complete &&
         (follower->events.rings.count > 0 || now_ns >= follower->next_search_ns))
         search_proc(follower, false);
+    if (follower->selector)
+        find_selected(follower, now_ns);
 }
 
 static void look_at(struct follower *follower, struct followed *followed, uint64_t now_ns)

@@ -9,13 +9,13 @@
  * handed to inject/ptracer.h instead, which holds each at a fork or an exec until the listeners
  * have returned.
  *
- * To select processes by anything but descent, follow FOLLOW_MACHINE, and call follower_add_target
- * from `executed` for those that qualify.
+ * With follower_select there are no targets: each process that matches is a worker while it lasts.
  */
 #pragma once
 
 #include "arch/thread.h"
 #include "process/process.h"
+#include "process/selection.h"
 #include "process/task_events.h"
 
 #define HOLD_FOREVER UINT64_MAX
@@ -100,6 +100,7 @@ enum follower_scope {
     FOLLOW_WORKERS = 1,     /* the workers that the targets have, and all that they start later */
     FOLLOW_DESCENDANTS = 2, /* their other descendants too */
     FOLLOW_MACHINE = 4,     /* every process that runs a program of its own, as unrelated */
+    FOLLOW_SELECTED = 8,    /* see follower_select */
 };
 
 /* Read-only for its users. */
@@ -113,7 +114,10 @@ struct follower {
     size_t untold_count; /* of a worker's children that exited before they could be read */
     struct task_events events;
     uint64_t next_search_ns; /* of /proc, for what `events` can't tell */
-    int epoll_fd;            /* readable when follower_turn has something to do */
+    struct selector *selector;
+    VECTOR(struct task_event) doubtful; /* execs that it has turned down, perhaps too early */
+    uint64_t next_survey_ns;            /* of /proc, for those that came to match without an exec */
+    int epoll_fd;                       /* readable when follower_turn has something to do */
 };
 
 struct follower *follower_open(struct processes *processes);
@@ -129,6 +133,9 @@ struct followed *follower_add(struct follower *follower, struct process *process
 
 /* Those that it takes in at once are told of as `executed`, parents first. */
 void follower_widen(struct follower *follower, enum follower_scope scope);
+
+/* Takes in what matches, now and later, and tells of each as `executed`, parents first. */
+void follower_select(struct follower *follower, struct selector *selector);
 
 /* NULL once it has exited. */
 struct followed *follower_find(const struct follower *follower, pid_t pid);

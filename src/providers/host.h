@@ -23,15 +23,17 @@ struct probe;
 struct processes;
 struct ptracer;
 struct script;
+struct selection;
 struct stacks;
 struct types;
 struct watch;
 
-/* A process named by -c or -p. */
+/* A process named by -c or -p, or one that is selected and still runs. */
 struct host_target {
     pid_t pid;
     bool is_command;
     bool has_exited;
+    bool takes_no_agent; /* it is still starting, or shares that of its parent */
 };
 
 struct host_targets {
@@ -52,10 +54,11 @@ struct host {
     struct ptracer *ptracer;
     struct watch *code_watch;
     struct kernel_symbols *kernel_symbols;
-    struct stacks *stacks;       /* started by the engine when a program needs it */
-    struct script *script;       /* NULL until a script is being compiled */
-    struct types *types;         /* the script's */
-    struct host_targets targets; /* the first is $target */
+    struct stacks *stacks;             /* started by the engine when a program needs it */
+    struct script *script;             /* NULL until a script is being compiled */
+    struct types *types;               /* the script's */
+    struct host_targets targets;       /* the first is $target */
+    const struct selection *selection; /* unless NULL, targets come and go, and may be none */
     /* A program other than a timer's walks user stacks, so new libraries are worth waiting for. */
     bool wants_whole_stacks;
     bool is_listing; /* -l or -e: nothing will be attached */
@@ -65,6 +68,9 @@ struct host {
 
     /* Whether a provider of this name is_followed_by_pid. */
     bool (*has_process_provider)(struct host *, const char *name);
+
+    /* Whether the run goes on without a process that can't be traced. If so, it has said why. */
+    bool (*give_up)(struct host *, pid_t pid, const struct error *cause);
 
     /* Read on first use. */
     struct btf *(*kernel_btf)(struct host *, struct error *);
@@ -113,6 +119,11 @@ static inline struct host_target *host_find_target(struct host *host, pid_t pid)
         if (target->pid == pid)
             return target;
     return NULL;
+}
+
+static inline bool host_has_command(const struct host *host)
+{
+    return host->targets.count > 0 && host->targets.items[0].is_command;
 }
 
 /* Whether it has its libraries, but has run no code of its program. */

@@ -7,10 +7,13 @@ static const struct language *find_language(struct latency *latency)
     const struct host *host = session_host(latency->session);
     const struct language *language = NULL;
 
-    vector_for_each(followed, &host->follower->all)
-        if (!language && (*followed)->process &&
-            (language = questions_language((*followed)->process)))
-            latency->process = (*followed)->process;
+    do {
+        vector_for_each(followed, &host->follower->all)
+            if (!language && (*followed)->process &&
+                (language = questions_language((*followed)->process)))
+                latency->process = (*followed)->process;
+    } while (!language && host->selection && !latency->settings->questions_path &&
+             session_await_selected(latency->session));
     if (language || host->follower->targets.count == 0)
         return language;
 

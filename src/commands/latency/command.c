@@ -154,7 +154,7 @@ static bool on_ending(void *context, struct error *error)
     struct latency *latency = context;
 
     (void)error;
-    if (session_host(latency->session)->targets.items[0].is_command)
+    if (host_has_command(session_host(latency->session)))
         subject_explain_missing(latency);
     asking_name_unknown(latency);
     return true;
@@ -209,7 +209,7 @@ static bool trace(struct latency *latency, struct error *error)
         return false;
     latency->start_ticks = timing_ticks();
     latency->start_ns = latency->last_report_ns = clock_now_ns();
-    if (!session_host(session)->targets.items[0].is_command)
+    if (!host_has_command(session_host(session)))
         announce(latency);
 
     bool has_run = session_run(session, error);
@@ -259,7 +259,8 @@ static bool check_usage(const struct latency *latency, struct invocation *invoca
 
 static bool run_with(struct latency *latency, struct invocation *invocation, struct error *error)
 {
-    bool has_target = invocation->session.commands.count + invocation->session.pids.count > 0;
+    bool has_target = invocation->session.commands.count + invocation->session.pids.count > 0 ||
+                      selection_is_given(&invocation->session.selection);
 
     if (!check_values(latency, invocation, has_target, error) ||
         !check_usage(latency, invocation, has_target, error))

@@ -78,8 +78,26 @@ static bool is_in_program(struct latency *latency, const struct strings *names)
     return false;
 }
 
+/* Without one that has the names, their form decides their language. */
+static void find_among_selected(struct latency *latency, const struct strings *names)
+{
+    vector_for_each(worker, &session_host(latency->session)->follower->all) {
+        latency->process = (*worker)->is_worker ? (*worker)->process : NULL;
+        if (latency->process && is_in_program(latency, names)) {
+            process_hold(latency->process);
+            return;
+        }
+    }
+    latency->process = NULL;
+}
+
 void subject_find_program(struct latency *latency, const struct strings *names)
 {
+    if (session_host(latency->session)->selection) {
+        find_among_selected(latency, names);
+        return;
+    }
+
     const struct followed *target = session_host(latency->session)->follower->targets.items[0];
     const char *reminder =
         arena_format(&latency->arena, "no program that the command has run has %s; waiting for one",
@@ -162,7 +180,8 @@ static void explain_miss(struct latency *latency, const struct subjects *reading
     if (!error_has_tag(error, "D_PDESC_ZERO")) {
         error_prefix(error, "can't time %s", name);
     } else {
-        size_t copies = nearest.length > 0 && readings->items[0].language != &native_language
+        size_t copies = !latency->process || (nearest.length > 0 &&
+                                              readings->items[0].language != &native_language)
                             ? 0
                             : count_inlined(latency, name);
 
@@ -184,6 +203,7 @@ static bool choose(struct latency *latency, struct subjects *readings, struct er
     const struct subject likeliest = readings->items[0];
     struct host *host = session_host(latency->session);
     struct error ignored;
+    bool is_any_language = !latency->process; /* as the process is yet to come */
     size_t kept = 0;
 
     vector_for_each(reading, readings) {
@@ -194,11 +214,11 @@ static bool choose(struct latency *latency, struct subjects *readings, struct er
     }
     explain_miss(latency, readings, error);
     vector_for_each(reading, readings)
-        if (reading->language == likeliest.language && !reading->is_guess &&
+        if ((reading->language == likeliest.language || is_any_language) && !reading->is_guess &&
             matches(latency, reading, true, &ignored))
             readings->items[kept++] = *reading;
     readings->count = kept;
-    if (kept > 0 && !host->targets.items[0].is_command)
+    if (kept > 0 && !host_has_command(host))
         notice(latency->notifier, "nothing matches %s yet; waiting for more code to load%s%s",
                likeliest.name, error->fix[0] ? ". " : "", error->fix);
     return kept > 0;
@@ -256,7 +276,9 @@ bool subject_resolve(struct latency *latency, const char *name, struct error *er
             (!language->provider || language == subject.language))
             latency->parks_in = language->parks_in(process);
     vector_for_each(reading, &readings) {
-        reading->is_timed_by_agent = subject.is_timed_by_agent;
+        reading->is_timed_by_agent =
+            subject.is_timed_by_agent &&
+            (reading->language == subject.language || reading->language != &native_language);
         reading->is_alternative = reading > readings.items;
         vector_push_in(&latency->arena, &latency->subjects, *reading);
     }
@@ -347,6 +369,7 @@ static void report_fallbacks(struct latency *latency, const struct subject *glob
 static bool adopt(struct latency *latency, const struct subject *subject, struct probe *entry,
                   struct error *error)
 {
+    struct host *host = session_host(latency->session);
     bool is_glob = names_many(subject);
     struct row *row = rows_find_function(latency, entry->module, entry->function);
 
@@ -366,7 +389,7 @@ static bool adopt(struct latency *latency, const struct subject *subject, struct
     error_prefix(error, "can't time %s", row->label);
     if (is_glob)
         notice(latency->notifier, "%s", error->message);
-    return is_glob;
+    return is_glob || host->give_up(host, entry->pid, error);
 }
 
 /* Leaves only the function that is shown as the subject is written, if there is one. */

@@ -163,7 +163,7 @@ void summary_make(struct latency *latency, bool is_final, struct arena *arena, s
     bool came_late = false;
     uint64_t since_ns = is_final ? latency->start_ns : latency->last_report_ns;
 
-    *out = (struct report){latency, is_final, true, clock_now_ns() - since_ns};
+    *out = (struct report){latency, is_final, !host->selection, clock_now_ns() - since_ns};
     vector_for_each(target, &host->targets) {
         out->targets_have_exited &= target->has_exited;
         came_late |= !target->is_command;

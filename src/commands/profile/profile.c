@@ -72,7 +72,9 @@ static void describe_targets(struct host *host, struct text *out)
         text_append_escaped(out, process->name, strlen(process->name));
         text_printf(out, " (%d)", process->pid);
     }
-    if (host->targets.count == 0)
+    if (host->selection)
+        selection_describe(host->selection, out);
+    else if (host->targets.count == 0)
         text_append_string(out, "all processes");
 }
 

@@ -35,14 +35,21 @@ static const struct extra_subroutine subroutines[] = {
     {"profile_wait_end", 1},  {"profile_is_followed", 1},
 };
 
+static bool has_targets(const struct host *host)
+{
+    return host->targets.count > 0 || host->selection;
+}
+
 static void write_predicate(const struct host *host, struct text *script)
 {
     text_append_string(script, "/pid != 0 && pid != $pid");
-    if (host->targets.count > 0)
+    if (has_targets(host))
         text_append_string(script, " && (profile_is_followed(pid)");
+    if (host->selection)
+        text_append_string(script, " || pid == $target");
     vector_for_each(target, &host->targets)
         text_printf(script, " || progenyof(%d)", target->pid);
-    text_append_string(script, host->targets.count > 0 ? ")/\n" : "/\n");
+    text_append_string(script, has_targets(host) ? ")/\n" : "/\n");
 }
 
 static bool wants_uri(const struct sampling *sampling)
@@ -179,7 +186,7 @@ static bool follow_targets(struct sampler *sampler, struct error *error)
 {
     struct host *host = sampler->host;
 
-    if (host->targets.count == 0)
+    if (!has_targets(host))
         return true;
     if ((sampler->followed_fd = host->map_fd(host, "profile_followed", error)) < 0)
         return false;
@@ -187,9 +194,12 @@ static bool follow_targets(struct sampler *sampler, struct error *error)
                     &(struct follower_listener){sampler, .forked = on_forked,
                                                 .executed = on_executed, .exited = on_exited});
     follower_widen(host->follower, FOLLOW_DESCENDANTS);
-    vector_for_each(followed, &host->follower->all)
-        if ((*followed)->process)
-            stacks_follow(host->stacks, (*followed)->process);
+    vector_for_each(followed, &host->follower->all) {
+        if (!(*followed)->process)
+            continue;
+        stacks_follow(host->stacks, (*followed)->process);
+        on_forked(sampler, NULL, *followed);
+    }
     return true;
 }
 

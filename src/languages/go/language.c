@@ -19,6 +19,13 @@ static bool recognize(const struct process *process)
     return go_runtime_module(process) != NULL;
 }
 
+static void describe(struct process *process, struct arena *arena, struct runtime_facts *out)
+{
+    long minor = go_minor_version(go_runtime_module(process)->elf);
+
+    out->version = minor ? arena_format(arena, "1.%ld", minor) : NULL;
+}
+
 static bool is_built_by_go(struct elf_file *elf)
 {
     return elf_find_section(elf, ".go.buildinfo", &(struct elf_section){0});
@@ -109,6 +116,7 @@ const struct language go_language = {
     .name = "go",
     .kind = STACK_GO,
     .recognize = recognize,
+    .describe = describe,
     .frames = &namer,
     .parks_in = parks_in,
     .runtime_allocators = runtime_allocators,

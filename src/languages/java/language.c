@@ -6,6 +6,7 @@
 
 #include "languages/java/frames/frames.h"
 #include "languages/java/hotspot/threads.h"
+#include "languages/java/identity.h"
 
 extern const struct provider java_provider;
 extern const struct question_row java_questions[];
@@ -80,6 +81,9 @@ const struct language java_language = {
     .kind = STACK_JAVA,
     .hue = 125,
     .recognize = recognize,
+    .describe = java_describe,
+    .name_program = java_name_program,
+    .has_started = java_has_started,
     .frames = &java_frame_namer,
     .provider = &java_provider,
     .parse_name = parse_name,

@@ -5,13 +5,44 @@
 
 #include "languages/php/abi/glob.h"
 #include "languages/php/frames/frames.h"
+#include "languages/php/provider/obstacles.h"
 #include "languages/php/zend/runtime.h"
+#include "languages/php/zend/tables.h"
 
 extern const struct provider php_provider;
 
 static bool recognize(const struct process *process)
 {
     return php_runtime_module(process) != NULL;
+}
+
+/* It has settings once it is safe to call into. One that sonde can't read is tried, and refused. */
+static bool has_started(struct process *process)
+{
+    struct php_runtime runtime;
+    struct error ignored;
+    char precision[8];
+
+    return !php_runtime_open(&runtime, process, &ignored) ||
+           php_tables_read_setting(&runtime, "precision", precision, sizeof(precision));
+}
+
+static void describe(struct process *process, struct arena *arena, struct runtime_facts *out)
+{
+    struct php_runtime runtime;
+    struct error error;
+
+    if (!php_runtime_open(&runtime, process, &error)) {
+        out->probes_obstacle = out->stacks_obstacle = arena_string(arena, error.message);
+        return;
+    }
+
+    /* The number of its API is a date, and there has been a release each year. */
+    int years = (int)(runtime.layout->api / 10000) - PHP_API_8_0 / 10000;
+
+    out->version = years < 0 ? "7.4" : arena_format(arena, "8.%d", years);
+    if (!php_obstacles_check(&runtime, &error))
+        out->probes_obstacle = arena_string(arena, error.message);
 }
 
 /* PHP's own "{closure}" has, from 8.4 on, its file or its function, and its line. */
@@ -74,6 +105,8 @@ const struct language php_language = {
     .kind = STACK_PHP,
     .hue = 232,
     .recognize = recognize,
+    .describe = describe,
+    .has_started = has_started,
     .frames = &php_frame_namer,
     .provider = &php_provider,
     .parse_name = parse_name,

@@ -132,7 +132,8 @@ static bool means_machine(const struct usdt_provider *provider, const struct pat
     const char *name = pattern->provider;
     char stem[64];
 
-    if (provider->host->targets.count > 0 || !string_ends_with(name, "*"))
+    if (provider->host->targets.count > 0 || provider->host->selection ||
+        !string_ends_with(name, "*"))
         return false;
     for (size_t i = 0; providers[i]; i++)
         if (glob_matches(name, providers[i]->name))

@@ -274,7 +274,7 @@ void family_follow(struct family *family)
                                                 .exiting = on_exiting,
                                                 .exited = on_exited,
                                             });
-    if (family->options->pid)
+    if (!family->options->command)
         follower_widen(family->host->follower, FOLLOW_WORKERS);
 }
 

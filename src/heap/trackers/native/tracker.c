@@ -66,9 +66,32 @@ static bool choose_sensor(struct family *family, const struct followed *target, 
     return try_sensor(family, &uprobe_sensor, target, error);
 }
 
+/* No one of them decides on the sensor, and one that it can't take is left out. */
+static bool start_selected(struct family *family, struct error *error)
+{
+    if (!allocators_open(&family->allocators, family->options, error))
+        return false;
+    debuginfod_forbid_waiting(family->host);
+    family->sensor = family->options->without_agent ? &uprobe_sensor : &agent_sensor;
+    family->sensing = family->sensor->open(family, error);
+    if (!family->sensing)
+        return false;
+    family_start_draining(family);
+    vector_for_each(followed, &family->host->follower->all)
+        if ((*followed)->process && (*followed)->process->executable)
+            vector_push(&family->newcomers, *followed);
+    family_follow(family);
+    family_track_newcomers(family, 0);
+    return true;
+}
+
 static bool family_start(void *self, struct error *error)
 {
     struct family *family = self;
+
+    if (family->host->selection)
+        return start_selected(family, error);
+
     const struct followed *target = family->host->follower->targets.items[0];
 
     if (!allocators_open(&family->allocators, family->options, error) ||

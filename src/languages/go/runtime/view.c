@@ -26,8 +26,8 @@ struct module *go_runtime_module(const struct process *process)
     return NULL;
 }
 
-/* The 23 of "go1.23.4", which follows the header of the build information; or 0. */
-static long minor_version(struct elf_file *elf)
+/* It follows the header of the build information. */
+long go_minor_version(struct elf_file *elf)
 {
     enum {
         HEADER_BYTES = 32
@@ -56,7 +56,7 @@ static bool read_view(const struct module *module, struct go_view *view)
     const struct pclntab *table = go_tables_of(module->elf);
     struct go_function function;
 
-    *view = (struct go_view){.g_goid = offset_of_goid(minor_version(module->elf))};
+    *view = (struct go_view){.g_goid = offset_of_goid(go_minor_version(module->elf))};
     for (size_t i = 0; i < GO_SWITCHES; i++) {
         int32_t largest = 0;
 

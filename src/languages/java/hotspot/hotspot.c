@@ -311,7 +311,7 @@ bool hotspot_flag(const struct hotspot *vm, const char *name, bool otherwise)
 
 bool hotspot_is_running(const struct hotspot *vm)
 {
-    uint64_t phase = hotspot_symbol(vm, "_ZN12JvmtiEnvBase6_phaseE");
+    uint64_t phase = hotspot_symbol(vm, HOTSPOT_PHASE_SYMBOL);
 
     return hotspot_number(vm, phase, sizeof(int)) == LIVE_PHASE;
 }

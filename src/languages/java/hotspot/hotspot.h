@@ -54,6 +54,8 @@ uint64_t hotspot_symbol(const struct hotspot *vm, const char *name);
 /* A -XX option that is on or off. It is `otherwise` if this JVM has no such option. */
 bool hotspot_flag(const struct hotspot *vm, const char *name, bool otherwise);
 
+#define HOTSPOT_PHASE_SYMBOL "_ZN12JvmtiEnvBase6_phaseE"
+
 /* Whether it has finished starting, and has not begun to exit. Needs the symbol table. */
 bool hotspot_is_running(const struct hotspot *vm);
 

@@ -49,7 +49,7 @@ static pid_t named_pid(const struct pattern *pattern)
 static struct jvm *find_jvm(const struct java *java, const struct pattern *pattern)
 {
     vector_for_each(jvm, &java->jvms)
-        if ((*jvm)->process->pid == named_pid(pattern))
+        if ((*jvm)->process == processes_find(java->host->processes, named_pid(pattern)))
             return *jvm;
     return NULL;
 }
@@ -253,12 +253,21 @@ static bool java_next_key(void *self, struct timed_key *out)
     return false;
 }
 
+static bool give_up(struct jvm *jvm, const struct error *cause)
+{
+    if (!jvm->host->give_up(jvm->host, jvm->process->pid, cause))
+        return false;
+    jvm_stop(jvm);
+    jvm->state = JVM_ENDED;
+    return true;
+}
+
 static bool java_start(void *self, struct error *error)
 {
     struct java *java = self;
 
     vector_for_each(jvm, &java->jvms)
-        if (!jvm_start(*jvm, error))
+        if (!jvm_start(*jvm, error) && !give_up(*jvm, error))
             return false;
     return true;
 }
@@ -269,7 +278,7 @@ static bool java_refresh(void *self, bool *changed, struct error *error)
 
     vector_for_each(jvm, &java->jvms) {
         jvm_values_report(*jvm, false);
-        if (!jvm_refresh(*jvm, changed, error))
+        if (!jvm_refresh(*jvm, changed, error) && !give_up(*jvm, error))
             return false;
     }
     return true;

@@ -190,10 +190,11 @@ static bool find_tracees(struct php_provider *self, const struct pattern *patter
     vector_for_each(target, &host->targets) {
         struct process *process = processes_find(host->processes, target->pid);
 
-        if (process && php_runtime_module(process) && !find_tracee(self, process, error))
+        if (process && !target->takes_no_agent && php_runtime_module(process) &&
+            !find_tracee(self, process, error) && !host->selection)
             return false;
     }
-    return host->targets.count > 0 || survey_machine(self, pattern, error);
+    return host->targets.count > 0 || host->selection || survey_machine(self, pattern, error);
 }
 
 static bool php_match(void *context, const struct pattern *pattern, struct probes *out,
@@ -355,13 +356,16 @@ static bool php_start(void *context, struct error *error)
 {
     struct php_provider *self = context;
 
-    if (!self->follows_targets && self->host->uses_map(self->host, "php_processes"))
+    if ((!self->follows_targets || self->host->selection) &&
+        self->host->uses_map(self->host, "php_processes"))
         follow_targets(self);
     vector_for_each(entry, &self->tracees) {
         struct php_tracee *tracee = *entry;
 
         if ((tracee->has_new_wishes || tracee->state != TRACEE_UNTOUCHED) &&
-            !(connect_tracee(self, tracee, error) && php_tracee_start(tracee, error)))
+            tracee->state != TRACEE_SKIPPED &&
+            !(connect_tracee(self, tracee, error) && php_tracee_start(tracee, error)) &&
+            !php_tracee_skip(tracee, error))
             return false;
     }
     return true;
@@ -374,7 +378,8 @@ static bool php_refresh(void *context, bool *changed, struct error *error)
     vector_for_each(entry, &self->tracees) {
         struct php_tracee *tracee = *entry;
 
-        if (!php_tracee_refresh(tracee, changed, error))
+        if (!php_tracee_refresh(tracee, changed, error) &&
+            !(self->host->selection && php_tracee_skip(tracee, error)))
             return false;
         if (!tracee->has_reloaded)
             continue;

@@ -225,12 +225,19 @@ static bool start(struct php_tracee *tracee, struct error *error)
 
 bool php_tracee_start(struct php_tracee *tracee, struct error *error)
 {
-    if (tracee->state == TRACEE_SKIPPED || start(tracee, error))
-        return true;
-    if (!tracee->is_optional)
-        return false;
-    notice(tracee->host->notifier, "skipped: %s. %s", error->message, error->fix);
+    return tracee->state == TRACEE_SKIPPED || start(tracee, error);
+}
+
+bool php_tracee_skip(struct php_tracee *tracee, const struct error *cause)
+{
+    if (!tracee->host->give_up(tracee->host, tracee->catalog.pid, cause)) {
+        if (!tracee->is_optional)
+            return false;
+        notice(tracee->host->notifier, "skipped: %s. %s", cause->message, cause->fix);
+    }
     tracee->state = TRACEE_SKIPPED;
+    if (!tracee->link.memory)
+        return true;
     tracee->link.memory->is_over = true;
     tracee->host->unwatch(tracee->host, tracee->link.bell_fd);
     return true;

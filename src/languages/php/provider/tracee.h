@@ -52,6 +52,9 @@ bool php_tracee_connect(struct php_tracee *tracee, struct error *error);
 /* Goes on in the daemon that the target has become, as php-fpm does at each reload. */
 void php_tracee_move(struct php_tracee *tracee, pid_t pid);
 
+/* After a failure: whether the run goes on without it. */
+bool php_tracee_skip(struct php_tracee *tracee, const struct error *cause);
+
 /* As a provider's. */
 bool php_tracee_start(struct php_tracee *tracee, struct error *error);
 bool php_tracee_refresh(struct php_tracee *tracee, bool *changed, struct error *error);
