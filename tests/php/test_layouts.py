@@ -1,5 +1,6 @@
 """sonde learns a PHP's layout, and the names of its built-ins, from the binary alone."""
 
+import re
 import shutil
 import struct
 from pathlib import Path
@@ -8,7 +9,10 @@ import pytest
 from support.harness import BUILD, PROGRAMS, ROOT, run, sonde
 from support.php import DEBIAN, THREAD_SAFE, VERSIONS, php, prefix
 
-LIBRARIES = ("bpf", "dw", "elf", "Zydis", "iberty", "jansson", "protobuf-c", "lzma", "z", "m")
+
+def libraries():
+    """Those that the build links."""
+    return re.findall(r"^SONDE_LIBRARY_\w.*=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)
 
 
 def files_of(version):
@@ -24,7 +28,7 @@ def test_the_derived_layout_equals_the_headers(version, tmp_path):
     headers = max((prefix(version) / "include/php").rglob("main/php.h")).parents[1]
     includes = [f"-I{headers / folder}" for folder in ("", "main", "TSRM", "Zend")]
     flags = ("-D_GNU_SOURCE", f"-I{ROOT}", f"-I{ROOT}/src", *includes, "-o", tmp_path / "layout")
-    core = ("-x", "none", BUILD / "libsonde_core.a", "-pthread", *(f"-l{name}" for name in LIBRARIES))
+    core = ("-x", "none", BUILD / "libsonde_core.a", "-pthread", *libraries(), "-lm")
     run("gcc", *flags, "-x", "c", PROGRAMS / "php/layout.c.in", *core)
     files = files_of(version)
     assert run(tmp_path / "layout", *files).stdout == "checked\n" * len(files)
