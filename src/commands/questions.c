@@ -7,6 +7,10 @@
 
 #define BLANKS " \t\r"
 
+enum {
+    LARGEST_FILE = 1 << 16,
+};
+
 const struct question_kind question_kinds[QUESTIONS] = {
     [QUESTION_REQUESTS] = {"requests", "request", "foldpath"},
     [QUESTION_QUERIES] = {"queries", "query", "foldsql"},
@@ -62,7 +66,11 @@ bool questions_load(struct questions *out, const struct language *language, cons
                     struct arena *arena, struct error *error)
 {
     struct text file = {0};
-    bool ok = !path || file_read(path, &file, error);
+    bool ok = !path || file_read_up_to(path, LARGEST_FILE, &file, error);
+
+    if (ok && file.length > LARGEST_FILE)
+        ok = error_set(error, "%s is larger than %d bytes", path, LARGEST_FILE);
+
     char *rest = arena_string(arena, text_string(&file));
 
     text_close(&file);

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -177,3 +178,12 @@ def test_values_in_a_jvm_that_sonde_starts():
         tracer.send("Checksums run 50 1")
         summary = json.loads(tracer.finish().stdout.splitlines()[-1])
     assert {row["key"]: row["calls"] for row in summary["functions"]} == Counter(NAMES * 10)
+
+
+def test_stacks_are_whole_beside_values(jvm):
+    script = "java$target:Checksums:name:entry, java$target:Checksums:name:return { this->x = args[1]; @[ustack(2)] = count(); }"
+    with tracing(script, "-p", jvm.pid) as tracer:
+        jvm.call("Checksums run 3000 1")
+        stacks = re.findall(r"(\S+) \(.*\n +(\S+) \(.*\n +(\d+)\n", tracer.interrupt().stdout)
+    assert {stack[:2] for stack in stacks} == {("Checksums.name", "Checksums.step")}
+    assert sum(int(stack[2]) for stack in stacks) == 6000

@@ -120,7 +120,8 @@ def java_ways(program: JavaProgram) -> list[Way]:
     hot = f"java$target:{program.hot}:entry"
     def values(name: str, probe: str, what: str) -> Way:
         """The agent reads them all, though no clause goes on to. So none faults for a method that lacks one."""
-        return script(name, subset(program.classes, probe, 3), "-Z", action=f"if (pid == 0) trace({what});")
+        some, surely_has_them = subset(program.classes, probe, 3), f"java$target:java.lang.Thread:?etName:{probe}"
+        return script(name, lambda chance: (*some(chance), surely_has_them), "-Z", action=f"if (pid == 0) trace({what});")
 
     return [
         script("java all", (hot, f"java$target:{program.classes}::unwind"), "-Z"),
@@ -128,6 +129,7 @@ def java_ways(program: JavaProgram) -> list[Way]:
         script("java subset", subset(program.classes, "unwind", 24), "-Z", action="@stacks[ustack(4)] = count();"),
         script("java subset with the JDK", subset("", "unwind", 24), "-Z"),
         latency("java latency", lambda chance: (f"{program.classes}.{some_names(chance, 8)}", program.hot.replace(":", "."))),
+        latency("java values by", lambda chance: (f"{program.classes}.{some_names(chance, 12)}",), "--by", "args[0]"),
         *(values(f"java values at {probe}", probe, what) for probe, what in VALUES.items()),
         PROFILE,
     ]

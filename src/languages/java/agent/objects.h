@@ -80,17 +80,21 @@ struct java_array {
     char type;
 };
 
+static inline uint32_t array_object_length(const struct object *array)
+{
+    unsigned class_bytes = has_compact_headers() ? 0 : *VALUE_PLAN(bool, narrows_classes) ? 4 : 8;
+
+    return FIELD(uint32_t, array, OBJECT_CLASS_OFFSET + class_bytes);
+}
+
 /* An array's class has a negative shape, whose bytes are the start, the type and the size's log. */
 static inline bool object_as_array(const struct object *object, struct java_array *out)
 {
     int shape = JVM_FIELD(int, object_class(object), class_shape);
-    unsigned length_offset = OBJECT_CLASS_OFFSET + (has_compact_headers()                ? 0
-                                                    : *VALUE_PLAN(bool, narrows_classes) ? 4
-                                                                                         : 8);
 
     if (shape >= 0)
         return false;
-    *out = (struct java_array){FIELD(uint32_t, object, length_offset), (uint8_t)(shape >> 16),
+    *out = (struct java_array){array_object_length(object), (uint8_t)(shape >> 16),
                                1U << (uint8_t)shape, "LLLLZCFDBSIJLLLL"[shape >> 8 & 15]};
     return true;
 }

@@ -32,6 +32,7 @@ struct lookup {
     uint32_t generation;
     uint32_t offset;
     uint32_t coder_offset; /* of a String that has one */
+    uint8_t text_start;    /* in a String's array, once one has been seen */
     uint8_t way;
     char type;
 };
@@ -98,8 +99,8 @@ static void find_way(struct lookup *lookup)
 }
 
 /* The result lasts until the next. */
-HOT const struct lookup *look_up(struct value_reader *reader, const struct object *object,
-                                 const struct value_step *step)
+HOT struct lookup *look_up(struct value_reader *reader, const struct object *object,
+                           const struct value_step *step)
 {
     const struct klass *klass = object_class(object);
     uint64_t hash = ((uintptr_t)klass + (uintptr_t)step) * UINT64_C(0x9e3779b97f4a7c15);
@@ -114,13 +115,18 @@ HOT const struct lookup *look_up(struct value_reader *reader, const struct objec
 }
 
 /* A constructor may not have given it its array yet. */
-HOT void put_string(struct sink *out, const struct object *string, const struct lookup *way)
+HOT void put_string(struct sink *out, const struct object *string, struct lookup *way)
 {
     const struct object *data = (void *)object_load(string, way->offset, 'L');
     struct java_array array;
 
+    if (data && way->text_start && FIELD(uint8_t, string, way->coder_offset) == 0) {
+        texts_put_latin1(out, &FIELD(uint8_t, data, way->text_start), array_object_length(data));
+        return;
+    }
     if (!data || !object_as_array(data, &array))
         return;
+    way->text_start = way->coder_offset ? array.start : 0;
     if (way->coder_offset && FIELD(uint8_t, string, way->coder_offset) == 0)
         texts_put_latin1(out, &FIELD(uint8_t, data, array.start), array.length);
     else
@@ -175,7 +181,7 @@ HOT void show(struct value_reader *reader, struct datum datum, struct sink *text
 {
     while (datum.type == 'L' && datum.word) {
         const struct object *object = (void *)datum.word;
-        const struct lookup *way = look_up(reader, object, NULL);
+        struct lookup *way = look_up(reader, object, NULL);
 
         if (way->way == WAY_FIELD) {
             datum = (struct datum){object_load(object, way->offset, way->type), way->type};
