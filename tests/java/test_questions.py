@@ -99,6 +99,7 @@ def test_any_function_by_request(tomcat):
     assert grouped.counts == {"/users/{n}": 2, "/about": 1} and chosen.counts == {None: 1}
 
 
+@pytest.mark.long
 def test_a_profile_by_request(tomcat):
     with Process(SONDE, "profile", "--off-cpu", "--by", "uri", "--folded", "-p", tomcat.pid) as tracer:
         tracer.wait_for("Ctrl-C", "stderr")
@@ -107,6 +108,7 @@ def test_a_profile_by_request(tomcat):
     assert sleeping and all(line.startswith("/report/{n};") for line in sleeping)
 
 
+@pytest.mark.long
 def test_a_row_of_the_users_own(tomcat, tmp_path):
     (tmp_path / "rows").write_text("# Ours.\n\nqueries java:Shop:serve toupper(args[0])\n")
     with asking(tomcat, "--queries", "--questions", tmp_path / "rows") as found:

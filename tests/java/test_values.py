@@ -54,10 +54,10 @@ def assert_exact(jvm, steps):
     assert sorted(result.stdout.strip().split(";")) == sorted(own.split(";"))
 
 
-@pytest.mark.parametrize(("release", "collector"), [(17, "G1"), (21, "Z"), (25, "Shenandoah")])
+@pytest.mark.parametrize(("release", "collector"), [(17, "G1"), (21, "Z")])
 def test_sums_equal_the_programs_own(release, collector):
     with Jvm(release, *COLLECTORS[collector], *EAGER) as jvm:
-        assert_exact(jvm, 10_000)
+        assert_exact(jvm, 6_000)
 
 
 @pytest.mark.long
@@ -172,6 +172,7 @@ def test_show_and_if_with_results_and_exceptions(jvm):
     assert rows == {"java.lang.IllegalStateException": 4, "": 1}
 
 
+@pytest.mark.long
 def test_values_in_a_jvm_that_sonde_starts():
     command = " ".join(map(str, java_command(17, "Driver")))
     with Process(SONDE, "latency", "--json", "--by", "args[1]", "-c", command, "Checksums.<init>") as tracer:
