@@ -6,5 +6,6 @@ if(SONDE_STATIC_ZYDIS)
   add_dependencies(sonde-static sonde)
   target_link_options(sonde-static PRIVATE -static -s)
   target_link_libraries(sonde-static PRIVATE
-    bpf dw elf ${SONDE_STATIC_ZYDIS} iberty jansson protobuf-c z lzma bz2 zstd m Threads::Threads)
+    bpf dw elf ${SONDE_STATIC_ZYDIS} iberty jansson event_extra event_core
+    protobuf-c z lzma bz2 zstd m Threads::Threads)
 endif()

@@ -25,6 +25,8 @@ struct system_call {
 /* Ends with a NULL name. */
 extern const struct system_call system_calls[];
 
+extern const uint32_t system_call_audit_arch; /* of ABI_NATIVE, as seccomp sees it */
+
 struct system_call_convention {
     /* Offsets in struct pt_regs. */
     unsigned number;

@@ -23,6 +23,8 @@ const struct command_option tracing_options[] = {
     SELECTION_OPTIONS(struct session_settings),
     {NULL, 'x', OPTION_STRINGS, SESSION(options), "NAME[=VALUE]", "set an option of the engine"},
     {"duration", 0, OPTION_DURATION, SESSION(duration_ns), "TIME", "stop after this long: 30s, 5m"},
+    {"listen", 0, OPTION_STRING, SESSION(listen), "[ADDRESS:]PORT",
+     "serve metrics, profiles and the report over HTTP"},
     {"max-overhead", 0, OPTION_PERCENT, SESSION(max_overhead_percent), "PERCENT",
      "switch off probes that cost more than this"},
     {0},

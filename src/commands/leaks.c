@@ -92,6 +92,8 @@ static const char *find_misuse(const struct leaks_options *options,
         return "say what to track: -c COMMAND, -p PID or --kernel";
     if (options->in_kernel && is_for_programs)
         return "--no-agent, --sample, --alloc and --free are for programs, not for --kernel";
+    if ((options->pins || options->unpins) && session->listen)
+        return "--pin and --unpin exit at once, so they take no --listen";
     if (options->pins && options->unpins)
         return "give --pin or --unpin, not both";
     if (options->as_json && options->as_folded)
@@ -231,6 +233,49 @@ static bool on_interval(void *context, struct error *error)
     return is_behind || write_report(run, false, error);
 }
 
+/* As text by `write`, or else as metrics. */
+static bool serve(struct run *run, void (*write)(const struct report *, struct text *), void *out,
+                  struct error *error)
+{
+    struct snapshot snapshot;
+    struct report report = {run->options, &snapshot};
+    bool ok = take_snapshot(run, &snapshot, error);
+
+    if (ok) {
+        report_build(&report, &run->history);
+        if (write)
+            write(&report, out);
+        else
+            report_as_metrics(&report, out);
+    }
+    report_close(&report);
+    snapshot_close(&snapshot);
+    return ok;
+}
+
+static bool serve_metrics(void *context, struct metrics *metrics, struct error *error)
+{
+    return serve(context, NULL, metrics, error);
+}
+
+static bool serve_report(void *context, struct text *out, struct error *error)
+{
+    return serve(context, report_as_text, out, error);
+}
+
+static bool serve_flame_graph(void *context, struct text *out, struct error *error)
+{
+    return serve(context, report_as_flame_graph, out, error);
+}
+
+static bool serve_heap(void *context, struct text *out, struct error *error)
+{
+    return serve(context, report_as_pprof, out, error);
+}
+
+static const struct session_pages pages = {serve_metrics, serve_report, serve_flame_graph,
+                                           serve_heap};
+
 /* Ctrl-C reaches the command too, which is no failure of its. */
 static int status_of_command(const struct follower *follower)
 {
@@ -246,7 +291,7 @@ static bool track(struct run *run, struct error *error)
 {
     const struct notifier *notifier = session_host(run->session)->notifier;
     struct session_hooks hooks = {run, .turn = on_turn, .interval_ns = run->options->interval_ns,
-                                  .interval = on_interval};
+                                  .interval = on_interval, .pages = &pages};
     struct error later;
 
     if (!run->tracker->start(run->tracking, error))

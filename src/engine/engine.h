@@ -10,6 +10,7 @@
  *     attach.c    grouping sites into programs, which loader.c loads
  *     run.c       BEGIN, the loop, END
  *     consumer.c  records, whose actions are in actions.c
+ *     serving.c   the requests of --listen
  *     losses.c    drops and faults
  *     overhead.c  what the probes cost
  */
@@ -26,6 +27,7 @@
 #include "engine/overhead.h"
 #include "engine/ring.h"
 #include "engine/selected.h"
+#include "engine/serving.h"
 #include "engine/session.h"
 #include "engine/targets.h"
 
@@ -101,6 +103,7 @@ struct session {
     struct consumer consumer;
     struct losses losses;
     struct overhead overhead;
+    struct serving serving;
 
     bool has_clauses;  /* `script` is more than the library */
     bool has_started;  /* providers may have changed targets */

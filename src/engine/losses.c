@@ -71,13 +71,20 @@ static void report_kind(struct session *session, enum drop kind)
                drops[kind].rest ? drops[kind].rest : "");
 }
 
-static void report_skipped_firings(struct session *session)
+uint64_t losses_skipped_firings(const struct session *session)
 {
     uint64_t total = 0;
 
     vector_for_each(program, &session->programs)
         if (!(*program)->firing->in_user_code)
             total += program_statistics((*program)->fd).recursion_misses;
+    return total;
+}
+
+static void report_skipped_firings(struct session *session)
+{
+    uint64_t total = losses_skipped_firings(session);
+
     if (total > 0)
         notice(&session->notifier,
                "%" PRIu64 " missed firing%s (the kernel runs no probe inside itself)", total,
@@ -127,6 +134,7 @@ void losses_fault(struct session *session, const struct record_header *record)
     uint32_t kind = fault->fault < COUNT_OF(faults) ? fault->fault : FAULT_NONE;
     struct text message = {0};
 
+    session->losses.fault_count++;
     text_append_string(&message, faults[kind].text);
     if (faults[kind].has_address)
         text_printf(&message, " (0x%" PRIx64 ")", (uint64_t)fault->value);

@@ -10,7 +10,8 @@ struct session;
 
 /* A zeroed one has seen none. */
 struct losses {
-    uint64_t *reported;         /* as the map `drops` */
+    uint64_t *reported; /* as the map `drops` */
+    uint64_t fault_count;
     uint64_t speculative_drops; /* by the consumer, and not yet reported */
 };
 
@@ -23,4 +24,5 @@ void losses_fault(struct session *session, const struct record_header *record);
 void losses_clause_error(struct session *session, const struct record_header *record,
                          const char *message);
 
+uint64_t losses_skipped_firings(const struct session *session); /* by the kernel, so far */
 void losses_close(struct losses *losses);

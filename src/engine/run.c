@@ -252,7 +252,8 @@ static bool turn(struct session *session, struct schedule *schedule, struct erro
         session->is_stopping)
         session_refresh(session);
     if ((hooks->turn && !hooks->turn(hooks->context, error)) ||
-        (session->has_clauses && !serve_script(session, schedule, now_ns, error)))
+        (session->has_clauses && !serve_script(session, schedule, now_ns, error)) ||
+        !serving_turn(session, error))
         return false;
     session->is_stopping |= now_ns >= schedule->end_ns;
     if (hooks->interval && is_due(&schedule->interval_ns, hooks->interval_ns, now_ns) &&
@@ -346,6 +347,7 @@ bool session_run(struct session *session, struct error *error)
 
     bool succeeded = loop(session, error);
 
+    serving_close(session);
     follower_hurry(session->host.follower);
     targets_turn(session);
     session->is_stopping = true;

@@ -86,6 +86,7 @@ bool session_await_selected(struct session *session)
 {
     struct selected *selected = &session->selected;
     uint64_t duration_ns = session->settings.duration_ns ?: UINT64_MAX;
+    struct error ignored; /* the run will meet it again */
 
     if (session->settings.is_listing)
         return false;
@@ -94,6 +95,7 @@ bool session_await_selected(struct session *session)
     selected->has_waited = true;
     clock_sleep_ns(RUNTIME_CHECK_NS);
     targets_turn(session);
+    serving_turn(session, &ignored);
     return !interrupts_count() && clock_now_ns() - selected->opened_ns < duration_ns;
 }
 

@@ -106,11 +106,14 @@ static bool open_parts(struct session *session, struct error *error)
 {
     const struct session_settings *settings = &session->settings;
 
-    if (!set_options(session, error) || !open_events(session, error) ||
+    if (!set_options(session, error) || !serving_open(session, error) ||
+        !open_events(session, error) ||
         !output_open(&session->output, settings->output_path, settings->appends_output, error) ||
         !targets_open(session, error))
         return false;
     allow_many_descriptors();
+    if (listen_to(session, session->serving.listener.channel_fd, EPOLLIN))
+        notice(&session->notifier, "listening on %s", session->serving.listener.url);
     if (session->host.follower->targets.count > 0)
         session->decoder.target = session->host.targets.items[0].pid;
     catalog_open(&session->catalog, &session->host);
@@ -128,7 +131,7 @@ struct session *session_open(const struct session_settings *settings, struct err
     session->notifier = (struct notifier){deliver, session};
     session->events_fd = session->watched_fd = -1;
     session->output.fd = session->output.first_fd = -1;
-    session->overhead.statistics_fd = -1;
+    session->overhead.statistics_fd = session->serving.listener.channel_fd = -1;
     options_open(&session->options);
     hosting_open(session);
     session->decoder = (struct decoder){session->host.stacks, &session->catalog};
@@ -143,6 +146,7 @@ void session_close(struct session *session)
 {
     if (!session)
         return;
+    serving_close(session);
     attach_undo(session);
     debuginfod_allow_waiting(&session->host);
     session_flush(session);

@@ -26,6 +26,7 @@
 #include "providers/provider.h"
 #include "report/value.h"
 
+struct metrics;
 struct options;
 struct process;
 struct session;
@@ -49,6 +50,7 @@ struct session_settings {
     struct selection selection; /* in place of those two. The run does not end with its targets */
     struct strings options;     /* "name" or "name=value", as for -x */
     const char *output_path;    /* -o, in place of standard output */
+    const char *listen;         /* "[ADDRESS:]PORT" */
     bool appends_output;
     bool owns_output; /* so commands write their own to standard error */
     uint64_t duration_ns;
@@ -86,6 +88,18 @@ struct session_record {
     size_t value_count;
 };
 
+/* What a command serves under --listen. The first two are required. They only read. */
+struct session_pages {
+    bool (*metrics)(void *context, struct metrics *, struct error *);
+    bool (*report)(void *context, struct text *out, struct error *); /* plain text */
+    bool (*flame_graph)(void *context, struct text *out, struct error *);
+    bool (*heap)(void *context, struct text *out, struct error *);
+
+    /* Each profile that has begun is ended, before session_run returns. NULL on failure. */
+    void *(*begin_profile)(void *context, struct error *);
+    bool (*end_profile)(void *context, void *profile, struct text *out, struct error *);
+};
+
 /* All are optional. One that returns false has set the error, and ends the run. */
 struct session_hooks {
     void *context;
@@ -108,6 +122,8 @@ struct session_hooks {
 
     /* When tracing is to end, while the probes are still attached. */
     bool (*ending)(void *context, struct error *);
+
+    const struct session_pages *pages; /* without them, the script's aggregations are served */
 };
 
 /* From here on SIGINT, SIGTERM and SIGHUP end the run instead of the process. */

@@ -116,12 +116,17 @@ static void admit_stand_ins(struct session *session)
 }
 
 /* Those of other providers cover its forks. */
-static bool has_probes_of_one_process(const struct session *session)
+static bool has_had_probes_of_one_process(const struct session *session)
 {
     vector_for_each(probe, &session->enabled)
         if ((*probe)->pid && (*probe)->provider->forget)
             return true;
-    return session->awaited.count > 0;
+    return false;
+}
+
+static bool has_probes_of_one_process(const struct session *session)
+{
+    return has_had_probes_of_one_process(session) || session->awaited.count > 0;
 }
 
 static void remove_stand_in(struct session *session, struct stand_in *stand_in)
@@ -395,6 +400,13 @@ struct process *session_await_program(struct session *session, const char *remin
     targets->is_awaiting = false;
     targets->last_arrival = arrival ? arrival->pid : 0;
     return arrival ? arrival->process : NULL;
+}
+
+size_t targets_late_count(const struct session *session)
+{
+    bool counts_untold = means_workers(session) && has_had_probes_of_one_process(session);
+
+    return session->targets.late_count + (counts_untold ? session->host.follower->untold_count : 0);
 }
 
 void targets_report(struct session *session)

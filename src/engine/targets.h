@@ -55,6 +55,9 @@ void targets_turn(struct session *session);
 /* Whether held commands are ending by themselves, after a Ctrl-C that has reached them too. */
 bool targets_need_time(struct session *session);
 
+/* Of processes that ran without their probes, so far. It never falls. */
+size_t targets_late_count(const struct session *session);
+
 /* Says which processes the run has not seen, or not from their start. */
 void targets_report(struct session *session);
 

@@ -71,7 +71,8 @@ static void put_header(struct writer *writer, const struct weighted_stacks *stac
         put_type(writer, "samples", "count", 0);
     if (stacks->period_ns != 0)
         put_type(writer, "cpu", "nanoseconds", stacks->period_ns);
-    PUT(writer, ONE(mappings, mapping), .duration_ns = stacks->duration_ns);
+    PUT(writer, ONE(mappings, mapping), .time_ns = stacks->began_wall_ns,
+        .duration_ns = stacks->duration_ns);
     if (stacks->title)
         PUT(writer, ONE(comments, string_index(writer, stacks->title)));
 }
@@ -88,21 +89,37 @@ static void put_frame(struct writer *writer, uint64_t id, const struct weighted_
     PUT(writer, ONE(functions, function), ONE(locations, location));
 }
 
-static void put_sample(struct writer *writer, const struct weighted_stack *stack,
-                       uint64_t period_ns)
+static void put_sample(struct writer *writer, const struct weighted_stacks *stacks,
+                       const struct weighted_stack *stack)
 {
+    uint64_t period_ns = stacks->period_ns;
     VECTOR(uint64_t) ids = {0};
+    VECTOR(Pprof__Label *) labels = {0};
+    struct arena arena = {0};
 
-    for (size_t i = 0; i < stack->count; i++)
-        vector_push(&ids, (uint64_t)stack->frames[i] + 1);
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct weighted_frame *frame = &stacks->frames.items[stack->frames[i]];
+
+        if (!frame->label) {
+            vector_push(&ids, (uint64_t)stack->frames[i] + 1);
+            continue;
+        }
+
+        Pprof__Label *label = MESSAGE(Label, label, .key = string_index(writer, frame->label));
+
+        label->text = string_index(writer, frame->function);
+        vector_push_in(&arena, &labels, arena_copy(&arena, label, sizeof(*label)));
+    }
 
     uint64_t values[] = {stack->weight, stack->weight * period_ns};
     Pprof__Sample *sample =
         MESSAGE(Sample, sample, .n_location_ids = ids.count, .location_ids = ids.items,
-                .n_values = period_ns ? 2 : 1, .values = values);
+                .n_values = period_ns ? 2 : 1, .values = values, .n_labels = labels.count,
+                .labels = labels.items);
 
     PUT(writer, ONE(samples, sample));
     vector_close(&ids);
+    arena_close(&arena);
 }
 
 static void append_gzipped(const struct text *plain, struct text *out)
@@ -128,9 +145,10 @@ void pprof_write(const struct weighted_stacks *stacks, struct text *out)
 
     put_header(&writer, stacks);
     for (size_t i = 0; i < stacks->frames.count; i++)
-        put_frame(&writer, i + 1, &stacks->frames.items[i]);
+        if (!stacks->frames.items[i].label)
+            put_frame(&writer, i + 1, &stacks->frames.items[i]);
     vector_for_each(stack, &stacks->stacks)
-        put_sample(&writer, stack, stacks->period_ns);
+        put_sample(&writer, stacks, stack);
     append_gzipped(&writer.packed, out);
     text_close(&writer.packed);
     table_close(&writer.strings);

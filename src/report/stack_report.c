@@ -9,13 +9,9 @@
 #include "base/file.h"
 #include "base/output_file.h"
 
-static uint32_t group_frame(struct weighted_stacks *report, const char *name)
-{
-    return weighted_stacks_frame(report, &(struct weighted_frame){name, .kind = STACK_GROUP});
-}
-
-void stack_report_add(struct weighted_stacks *report, const struct stack_frames *frames,
-                      const struct strings *groups, uint64_t weight)
+/* With `labels`, each group is the value of one, and may be NULL. */
+static void add(struct weighted_stacks *report, const struct stack_frames *frames,
+                const struct strings *groups, const char *const *labels, uint64_t weight)
 {
     VECTOR(uint32_t) indexes = {0};
     struct text label = {0};
@@ -34,11 +30,34 @@ void stack_report_add(struct weighted_stacks *report, const struct stack_frames 
     if (frames->is_cut_short)
         vector_push(&indexes,
                     weighted_stacks_frame(report, &(struct weighted_frame){"[cut short]"}));
-    for (size_t i = 0; groups && i < groups->count; i++)
-        vector_push(&indexes, group_frame(report, groups->items[i]));
+    if (labels && indexes.count == 0)
+        vector_push(&indexes,
+                    weighted_stacks_frame(report, &(struct weighted_frame){"[no stack]"}));
+    for (size_t i = 0; groups && i < groups->count; i++) {
+        struct weighted_frame group = {groups->items[i], .kind = STACK_GROUP,
+                                       .label = labels ? labels[i] : NULL};
+
+        if (group.function)
+            vector_push(&indexes, weighted_stacks_frame(report, &group));
+    }
     weighted_stacks_add(report, indexes.items, indexes.count, weight);
     text_close(&label);
     vector_close(&indexes);
+}
+
+void stack_report_add(struct weighted_stacks *report, const struct stack_frames *frames,
+                      const struct strings *groups, uint64_t weight)
+{
+    add(report, frames, groups, NULL, weight);
+}
+
+void stack_report_add_labelled(struct weighted_stacks *report, const struct stack_frames *frames,
+                               const struct stack_labels *labels, uint64_t weight)
+{
+    static const char *const names[] = {"process", "thread", "container", "uri"};
+    const char *values[] = {labels->process, labels->thread, labels->container, labels->uri};
+
+    add(report, frames, &(struct strings){values, COUNT_OF(values)}, names, weight);
 }
 
 void stack_report_fold_interpreter(struct stack_frames *frames)

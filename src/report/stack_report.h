@@ -8,6 +8,15 @@
 void stack_report_add(struct weighted_stacks *report, const struct stack_frames *frames,
                       const struct strings *groups, uint64_t weight);
 
+/* Each is escaped, or NULL. */
+struct stack_labels {
+    const char *process, *thread, *container, *uri;
+};
+
+/* For a report that is written only as pprof. */
+void stack_report_add_labelled(struct weighted_stacks *report, const struct stack_frames *frames,
+                               const struct stack_labels *labels, uint64_t weight);
+
 /*
  * A stripped interpreter runs each instruction and built-in in a function without a name. This
  * takes those out, so that their time is the source line's own.

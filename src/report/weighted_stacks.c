@@ -19,6 +19,7 @@ uint32_t weighted_stacks_frame(struct weighted_stacks *stacks, const struct weig
 
     text_printf(&key, "%s\n%s\n%s\n%u %d", frame->function, frame->module ? frame->module : "",
                 frame->file ? frame->file : "", frame->line, frame->kind);
+    text_append_string(&key, frame->label ? frame->label : "");
 
     void **index = table_put(&stacks->frame_indexes, key.bytes, key.length);
 

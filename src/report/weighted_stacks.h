@@ -30,6 +30,7 @@ struct weighted_frame {
     const char *file;   /* or NULL */
     unsigned line;
     enum stack_kind kind;
+    const char *label; /* a literal. In pprof this group is the value of that label, and no frame */
 };
 
 struct weighted_stack {
@@ -38,7 +39,7 @@ struct weighted_stack {
     uint64_t weight;
 };
 
-/* A zeroed one is empty. Its owner sets the first five fields. */
+/* A zeroed one is empty. Its owner sets the fields before `frames`. */
 struct weighted_stacks {
     const char *title;
     enum weight_unit unit;
@@ -51,7 +52,8 @@ struct weighted_stacks {
     const char *sample_type; /* which was taken */
     bool has_other_types;
 
-    const char *caveat; /* what a saved file lacks, or NULL */
+    const char *caveat;     /* what a saved file lacks, or NULL */
+    uint64_t began_wall_ns; /* since 1970, or 0 */
 
     VECTOR(struct weighted_frame) frames;
     VECTOR(struct weighted_stack) stacks;
@@ -71,6 +73,15 @@ void weighted_stacks_add(struct weighted_stacks *stacks, const uint32_t *frames,
 /* The index of an equal stack, which is added without weight if there is none. */
 size_t weighted_stacks_find(struct weighted_stacks *stacks, const uint32_t *frames, size_t count);
 void weighted_stacks_scale(struct weighted_stacks *stacks, long double factor);
+
+#define RARE_STACKS "[rare stacks]"
+
+/*
+ * If there are more than `most`, the lighter ones get one frame, RARE_STACKS, for all their
+ * callers. The total stays. The title must not be in the arena.
+ */
+void weighted_stacks_limit(struct weighted_stacks *stacks, size_t most);
+
 void weighted_stacks_close(struct weighted_stacks *stacks);
 
 /* "function", or "function (file:line)" if lines are shown and known. */

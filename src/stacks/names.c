@@ -4,18 +4,13 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "elf/debug_info.h"
 #include "elf/debuginfod.h"
 #include "elf/demangle.h"
 
 enum {
     MAX_INLINED_FRAMES = 32,
-};
-
-struct named_key {
-    struct stack_entry entry;
-    const struct walked_process *owner;
-    uint64_t detail;
 };
 
 struct named {
@@ -219,21 +214,28 @@ static void name_in_language(struct stacks *stacks, struct process *process,
 static struct named *remember(struct stacks *stacks, const struct named_key *key,
                               struct stack_frames *frames)
 {
-    struct named *named =
-        arena_alloc(&stacks->arena, sizeof(*named) + frames->count * sizeof(*frames->items));
+    struct named *named = memory_alloc(sizeof(*named) + frames->count * sizeof(*frames->items));
 
     named->debug_files = debuginfod_arrivals();
     vector_for_each(frame, frames)
         named->frames[named->count++] = *frame;
     vector_close(frames);
+    free(table_remove(&stacks->named, key, sizeof(*key)));
     *table_put(&stacks->named, key, sizeof(*key)) = named;
     return named;
+}
+
+void stacks_omit_source(struct stacks *stacks)
+{
+    stacks->omits_source = true;
 }
 
 void stack_names_add(struct stacks *stacks, struct walked_process *owner,
                      const struct stack_entry *entry, enum stack_detail detail,
                      struct stack_frames *out)
 {
+    detail = stacks->omits_source ? STACK_SYMBOLS : detail;
+
     bool is_native = entry->kind == STACK_NATIVE;
     struct named_key key = {*entry, is_native ? NULL : owner, is_native ? detail : STACK_SYMBOLS};
     struct named *named = table_get(&stacks->named, &key, sizeof(key));
@@ -281,7 +283,7 @@ bool stack_names_has(struct stacks *stacks, const struct stack_entry *entry)
     struct named_key source = {*entry, NULL, STACK_SOURCE};
 
     return table_get(&stacks->named, &symbols, sizeof(symbols)) &&
-           table_get(&stacks->named, &source, sizeof(source));
+           (stacks->omits_source || table_get(&stacks->named, &source, sizeof(source)));
 }
 
 static bool is_machine_code(const struct stack_frame *frame)

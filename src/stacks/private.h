@@ -39,7 +39,14 @@ struct stack {
     struct walked_process *owner; /* NULL if its frames mean the same in any process */
     bool is_cut_short;
     size_t count;
+    uint64_t generation; /* in which it last came */
     struct stack_entry entries[];
+};
+
+struct named_key {
+    struct stack_entry entry;
+    const struct walked_process *owner;
+    uint64_t detail;
 };
 
 struct open_namer {
@@ -58,6 +65,9 @@ struct stacks {
     uint64_t received_count;
     uint64_t vain_searches; /* for ids that never came */
     uint64_t received_at_clearing;
+    uint64_t generation;
+    size_t count_at_generation;
+    bool omits_source;
     int sent_fd;
     int files_fd; /* -1 unless user stacks are walked */
     int chunks_fd;

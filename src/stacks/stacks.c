@@ -56,6 +56,10 @@ void stacks_close(struct stacks *stacks)
     table_for_each(entry, &stacks->files_by_key)
         table_close(&((struct code_file *)entry->value)->places);
     stacks_close_published(stacks);
+    table_for_each(entry, &stacks->by_id)
+        free(entry->value);
+    table_for_each(entry, &stacks->named)
+        free(entry->value);
     table_close(&stacks->by_id);
     table_close(&stacks->files_by_key);
     vector_close(&stacks->open_files);
@@ -199,9 +203,10 @@ static struct stack *keep(struct stacks *stacks, uint64_t id, struct walked_proc
                           const struct stack_message *message)
 {
     size_t size = message->count * sizeof(struct stack_entry);
-    struct stack *stack = arena_alloc(&stacks->arena, sizeof(*stack) + size);
+    struct stack *stack = memory_alloc(sizeof(*stack) + size);
 
-    *stack = (struct stack){message->is_own ? owner : NULL, message->is_cut_short, message->count};
+    *stack = (struct stack){message->is_own ? owner : NULL, message->is_cut_short, message->count,
+                            stacks->generation};
     if (stack->owner) {
         owner->has_own_names = true;
         vector_push(&owner->own_stacks, stack);
@@ -279,6 +284,7 @@ static void receive_stack(struct stacks *stacks, const struct stack_message *mes
         sender = refresh_if_due(stacks, sender);
     if (sender)
         prepare(stacks, sender);
+    stacks_keep(stacks, message->id);
     if (!table_get(&stacks->by_id, &message->id, sizeof(message->id)))
         name_what_may_change(stacks, sender, keep(stacks, message->id, sender, message));
 }

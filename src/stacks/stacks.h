@@ -128,6 +128,18 @@ void stacks_follow(struct stacks *stacks, struct process *process);
 void stacks_refresh(struct stacks *stacks);
 int stacks_descriptor(const struct stacks *stacks);
 
+/*
+ * Stacks stay, unless a caller that knows where all ids are takes these steps in turn: begin a
+ * generation, keep the ids that the kernel still holds, name and drop all others, forget the old.
+ */
+size_t stacks_new_count(const struct stacks *stacks); /* since the last forgetting */
+void stacks_begin_generation(struct stacks *stacks);
+void stacks_keep(struct stacks *stacks, uint64_t id);
+void stacks_forget_old(struct stacks *stacks);
+
+/* From now on STACK_SOURCE means STACK_SYMBOLS, so that no DWARF is read and kept. */
+void stacks_omit_source(struct stacks *stacks);
+
 /* The id 0 has no frames. */
 void stacks_name(struct stacks *stacks, uint64_t id, enum stack_detail detail,
                  struct stack_frames *out);

@@ -9,7 +9,7 @@ import pytest
 from support.harness import PROGRAMS, ROOT, SONDE, Process, program, run
 from support.shops import shop
 
-GUIDES = ["latency", "leaks", "kernel-leaks", "scripts", "profile", "install", "stacks", "python", "go", "providers/pid"]
+GUIDES = ["latency", "leaks", "kernel-leaks", "scripts", "profile", "install", "stacks", "python", "go", "fleet", "providers/pid"]
 PAGES = ["README.md", *(f"docs/{name}.md" for name in GUIDES)]
 # A command goes on over lines that end in a backslash, and over lines inside single quotes.
 COMMAND = re.compile(r"^(?:\$ |    [$#] |    )((?:sonde|bpftool) (?:'[^']*'|\\\n|[^'\n])*)", re.M)

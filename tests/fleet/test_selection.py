@@ -108,6 +108,7 @@ def test_profile_and_leaks_take_in_a_later_process(tmp_path):
         with Service(path) as service:
             wait_until(lambda: service.serve(1, 30000) and "handle" in tracker.read_line())
             service.serve(1, 200000)
+            assert "main" in sonde("stacks", "--name", path.name).stdout
         stacks = profiler.interrupt().stdout.splitlines()
         assert tracker.interrupt().returncode == 0
     assert any(";main;handle" in line for line in stacks)

@@ -2,9 +2,12 @@
 #include "arch/system_calls.h"
 
 #include <asm/ptrace.h>
+#include <linux/audit.h>
 
 #define AT(member) offsetof(struct pt_regs, member)
 #define NONE SYSTEM_CALL_ABSENT
+
+const uint32_t system_call_audit_arch = AUDIT_ARCH_X86_64;
 
 const struct system_call_convention system_call_convention = {
     .number = AT(orig_rax),

@@ -198,7 +198,8 @@ static bool trace(struct latency *latency, struct error *error)
                                         .probes_changed = on_probes_changed,
                                         .interval_ns = latency->settings->interval_ns,
                                         .interval = on_interval,
-                                        .ending = on_ending};
+                                        .ending = on_ending,
+                                        .pages = &latency_pages};
     struct session *session = latency->session;
 
     /* Where agents do all the timing the script is empty, but only a script starts providers. */
@@ -250,6 +251,8 @@ static bool check_usage(const struct latency *latency, struct invocation *invoca
                                "'App\\Repo::find' or libc:malloc");
     if (!has_target && !settings->print_script)
         return command_misused(invocation, error, "say which process, with -p PID or -c COMMAND");
+    if (settings->events && invocation->session.listen)
+        return command_misused(invocation, error, "--events keeps no totals for --listen to serve");
     if (settings->events && (settings->interval_ns || latency_wants_periods(settings)))
         return command_misused(invocation, error,
                                "--events prints no report, so leave it out to use --interval, "

@@ -107,7 +107,9 @@ struct row {
     bool is_skipped;
     bool is_unwanted;     /* a description matches it, but the name meant another */
     bool has_fallen_back; /* from an agent to probes */
+    bool is_exported;
     double ns_per_unit;
+    double exported_unit_s; /* ns_per_unit as it was when a call was first served */
     uint64_t floor_ns;
     int64_t running;
     struct account recent; /* since the last report */
@@ -153,6 +155,8 @@ struct latency {
     VECTOR(enum clause_role) roles;
 
     struct rows rows;
+    struct rows exported_rows; /* in the order of their first scrape */
+    bool is_answering;         /* a request, which must start no probe */
     struct table rows_by_name;
     struct table known_probes;
     VECTOR(struct timer) timers;
@@ -252,6 +256,8 @@ void timers_take_key(struct latency *latency); /* has agents do --by, if that is
 bool timers_add(struct latency *latency, struct probe *entry, struct row *row, struct error *error);
 void timers_drop(struct latency *latency, const struct row *row);
 void timers_collect(struct latency *latency);
+
+extern const struct session_pages latency_pages;
 
 /* collect.c */
 bool collect_totals(struct latency *latency, struct error *error);

@@ -166,7 +166,7 @@ void summary_make(struct latency *latency, bool is_final, struct arena *arena, s
     *out = (struct report){latency, is_final, !host->selection, clock_now_ns() - since_ns};
     vector_for_each(target, &host->targets) {
         out->targets_have_exited &= target->has_exited;
-        came_late |= !target->is_command;
+        came_late |= !target->is_command && !latency->is_answering;
     }
     vector_for_each(each, &latency->rows) {
         const struct row *row = *each;
@@ -182,7 +182,7 @@ void summary_make(struct latency *latency, bool is_final, struct arena *arena, s
 
             summary.running += earlier;
             summary.began_earlier = earlier > 0;
-            if (!summary.floor_ns && row->entry)
+            if (!summary.floor_ns && row->entry && !latency->is_answering)
                 summary.floor_ns = uprobe_floor_ns(latency, &summary);
             split_time(arena, &summary);
             summary_make_callees(latency, arena, &summary);

@@ -11,7 +11,8 @@ enum {
 };
 
 DEFINE_MAP(profile_waits, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u32),
-           .value_size = sizeof(struct wait), .max_entries = 1 << 17, .flags = BPF_F_NO_PREALLOC);
+           .value_size = sizeof(struct wait), .max_entries = MOST_WAITS,
+           .flags = BPF_F_NO_PREALLOC);
 
 /* The processes that the follower knows of. progenyof() loses one whose parent has exited. */
 DEFINE_MAP(profile_followed, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u32),
@@ -25,11 +26,13 @@ ROUTINE profile_is_followed(struct workspace *space, __u64 pid)
     return bpf_map_lookup_elem(&profile_followed, &key) != NULL;
 }
 
+/* The words of the key from KEY_NAME on. */
 ROUTINE profile_name_word(struct workspace *space, __u64 index)
 {
     __u64 task = bpf_get_current_task();
 
-    (void)space;
+    if (index == KEY_PID - KEY_NAME)
+        return CONSTANT(PROFILE_PID) ? task_current_pid(space) : 0;
     if (CONSTANT(PROFILE_NAME) == NAME_NONE)
         return 0;
     if (CONSTANT(PROFILE_NAME) == NAME_PROCESS)
@@ -42,7 +45,8 @@ ROUTINE profile_wait_begin(struct workspace *space, __u64 user_stack, __u64 kern
     __u32 tid = task_current_tid(space);
     struct wait wait = {
         bpf_ktime_get_ns(),
-        {user_stack, kernel_stack, uri, profile_name_word(space, 0), profile_name_word(space, 1)},
+        {user_stack, kernel_stack, uri, profile_name_word(space, 0), profile_name_word(space, 1),
+         profile_name_word(space, 2)},
     };
 
     /* A thread that is exiting may never come back. */

@@ -138,7 +138,6 @@ static bool report(struct invocation *invocation, struct session *session,
     const struct settings *settings = invocation->settings;
     struct text text = {0};
 
-    profile->shows_lines = settings->shows_lines;
     set_title(session_host(session), &settings->sampling, profile);
     if (profile->total == 0 && !settings->sampling.is_off_cpu && !settings->sampling.uri)
         notice(invocation->session.notifier,
@@ -158,11 +157,12 @@ static bool report(struct invocation *invocation, struct session *session,
 
 static bool run(struct invocation *invocation, struct error *error)
 {
-    const struct settings *settings = invocation->settings;
-    struct weighted_stacks profile = {0};
+    struct settings *settings = invocation->settings;
+    struct weighted_stacks profile = {.shows_lines = settings->shows_lines};
 
     if (!check_settings(invocation, error))
         return false;
+    settings->sampling.is_served = invocation->session.listen != NULL;
     invocation->session.following = FOLLOWING_FAMILY;
 
     struct session *session = session_open(&invocation->session, error);

@@ -8,7 +8,12 @@ enum sample_key {
     KEY_KERNEL_STACK,
     KEY_URI,  /* a hash of it; 0 outside a request, and unless it is asked for */
     KEY_NAME, /* of the process or the thread, in two words; zeroes unless it is grouped by */
-    KEY_WORDS = KEY_NAME + 2,
+    KEY_PID = KEY_NAME + 2, /* 0 unless it is served */
+    KEY_WORDS,
+};
+
+enum {
+    MOST_WAITS = 1 << 17,
 };
 
 enum sample_name {

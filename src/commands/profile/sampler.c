@@ -1,5 +1,5 @@
 /* Both kinds of profile sum into @profile, whose keys are those of enum sample_key. */
-#include "commands/profile/sampler.h"
+#include "commands/profile/private.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -16,17 +16,14 @@
 /* In place of a kernel stack. Those have odd ids. */
 #define WAITING_AT_START 2
 
-struct sampler {
-    struct session *session;
-    struct host *host;
-    const struct sampling *sampling;
-    struct weighted_stacks *report;
-    int followed_fd;
-    int waits_fd;
-    struct thread_views views;
-    uint64_t started_at_ns;
-    uint64_t ended_at_ns;
-    struct table uris; /* escaped, by their hashes */
+#define LONGEST_UNCOLLECTED_NS (600 * NS_PER_SECOND)
+
+/* What is served runs for days, and must be small. */
+enum {
+    MOST_NEW_STACKS = 1 << 14, /* before they are named, and the old ones forgotten */
+    MOST_STACKS = 1 << 16,
+    SERVED_SHRINKAGE = 4,
+    MOST_URIS = 1 << 14,
 };
 
 static const struct extra_subroutine subroutines[] = {
@@ -57,6 +54,18 @@ static bool wants_uri(const struct sampling *sampling)
     return sampling->uri || sampling->is_grouped_by_uri;
 }
 
+static bool takes_uri(const struct sampling *sampling)
+{
+    return wants_uri(sampling) || sampling->is_served;
+}
+
+static enum sample_name name_taken(const struct sampling *sampling)
+{
+    return sampling->grouped_by_name == NAME_NONE && sampling->is_served
+               ? NAME_PROCESS
+               : sampling->grouped_by_name;
+}
+
 #define URI_STATEMENTS                                    \
     "{ this->path = %s;\n"                                \
     "this->uri = thread_view_hash((char *)this->path);\n" \
@@ -64,14 +73,15 @@ static bool wants_uri(const struct sampling *sampling)
 
 #define ON_CPU_ENDING                                                   \
     "@profile[ustack(%d), stack(%d), this->uri, profile_name_word(0), " \
-    "profile_name_word(1)] = count(); }\n"
+    "profile_name_word(1), profile_name_word(2)] = count(); }\n"
 
-#define OFF_CPU_ENDING                                                                    \
-    "profile_wait_begin(ustack(%d), stack(%d), this->uri); }\n"                           \
-    "sched:::off-cpu /(this->next = profile_waiter(arg0)) != 0/ {\n"                      \
-    "@profile[profile_wait_key(this->next, 0), profile_wait_key(this->next, 1),\n"        \
-    "         profile_wait_key(this->next, 2), profile_wait_key(this->next, 3),\n"        \
-    "         profile_wait_key(this->next, 4)] = sum(profile_wait_length(this->next));\n" \
+#define OFF_CPU_ENDING                                                               \
+    "profile_wait_begin(ustack(%d), stack(%d), this->uri); }\n"                      \
+    "sched:::off-cpu /(this->next = profile_waiter(arg0)) != 0/ {\n"                 \
+    "@profile[profile_wait_key(this->next, 0), profile_wait_key(this->next, 1),\n"   \
+    "         profile_wait_key(this->next, 2), profile_wait_key(this->next, 3),\n"   \
+    "         profile_wait_key(this->next, 4), profile_wait_key(this->next, 5)] =\n" \
+    "    sum(profile_wait_length(this->next));\n"                                    \
     "profile_wait_end(this->next); }\n"
 
 static void write_script(const struct sampler *sampler, struct text *script)
@@ -85,6 +95,9 @@ static void write_script(const struct sampler *sampler, struct text *script)
     if (wants_uri(sampling) && host->follower->targets.count > 0 &&
         host->follower->targets.items[0]->process)
         language = questions_language(host->follower->targets.items[0]->process);
+    vector_for_each(followed, &host->follower->all)
+        if (wants_uri(sampling) && host->selection && !language && (*followed)->process)
+            language = questions_language((*followed)->process);
     questions_load(&questions, language, NULL, host->arena, &impossible);
     if (questions_follow_requests(&questions))
         text_append_string(script, "#pragma D option zdefs\n");
@@ -100,7 +113,7 @@ static void write_script(const struct sampler *sampler, struct text *script)
     else
         text_printf(script, "profile:::profile-%" PRIu64 "\n", sampling->hz);
     write_predicate(sampler->host, script);
-    text_printf(script, wants_uri(sampling) ? URI_STATEMENTS : "{ this->uri = 0;\n", request);
+    text_printf(script, takes_uri(sampling) ? URI_STATEMENTS : "{ this->uri = 0;\n", request);
     text_printf(script, sampling->is_off_cpu ? OFF_CPU_ENDING : ON_CPU_ENDING, STACK_MAX_DEPTH,
                 STACK_MAX_DEPTH);
 }
@@ -118,7 +131,8 @@ static bool compile(const struct sampler *sampler, struct error *error)
                                     .subroutine_count = COUNT_OF(subroutines)};
 
     text_close(&text);
-    host->define_constant(host, "PROFILE_NAME", sampling->grouped_by_name);
+    host->define_constant(host, "PROFILE_NAME", name_taken(sampling));
+    host->define_constant(host, "PROFILE_PID", sampling->is_served);
     return session_set_option(sampler->session, "quiet", NULL, error) &&
            session_compile(sampler->session, &script, error);
 }
@@ -137,7 +151,7 @@ static void keep_uri(struct sampler *sampler, uint64_t hash, const char *uri, si
 static void add_wait_under_way(struct sampler *sampler, const struct process *process, pid_t tid,
                                const struct thread_view *view)
 {
-    enum sample_name name = sampler->sampling->grouped_by_name;
+    enum sample_name name = name_taken(sampler->sampling);
     struct wait wait = {sampler->started_at_ns, {view->stack, WAITING_AT_START}};
 
     if (wants_uri(sampler->sampling)) {
@@ -226,6 +240,21 @@ static void name_kernel_frames(const struct sampler *sampler, uint64_t id, struc
         drop_probe_frames(out);
 }
 
+static void add_to_windows(struct sampler *sampler, const struct stack_frames *frames, pid_t pid,
+                           const char *name, const char *uri, uint64_t weight)
+{
+    struct stack_labels labels = {.uri = uri};
+    struct container container;
+    struct arena arena = {0};
+
+    *(name_taken(sampler->sampling) == NAME_THREAD ? &labels.thread : &labels.process) = name;
+    if (sampler->windows.count > 0 && container_find(&sampler->containers, pid, &container))
+        labels.container = string_escaped(&arena, container_label(&container));
+    vector_for_each(window, &sampler->windows)
+        stack_report_add_labelled(&(*window)->stacks, frames, &labels, weight);
+    arena_close(&arena);
+}
+
 static void add_sample(struct sampler *sampler, const __u64 key[KEY_WORDS], uint64_t weight)
 {
     const struct sampling *sampling = sampler->sampling;
@@ -240,53 +269,100 @@ static void add_sample(struct sampler *sampler, const __u64 key[KEY_WORDS], uint
 
     const char *uri = table_get(&sampler->uris, &key[KEY_URI], sizeof(*key));
 
-    text_append_escaped(&name, raw_name, strnlen(raw_name, (KEY_WORDS - KEY_NAME) * sizeof(*key)));
+    text_append_escaped(&name, raw_name, strnlen(raw_name, (KEY_PID - KEY_NAME) * sizeof(*key)));
     if (sampling->is_grouped_by_uri)
         vector_push(&groups, uri ? uri : "[no request]");
     if (sampling->grouped_by_name != NAME_NONE)
         vector_push(&groups, name.length > 0 ? name.bytes : "[no name]");
-    if (!sampling->uri || (uri && glob_matches(sampling->uri, uri)))
-        stack_report_add(sampler->report, &frames, &groups,
-                         sampling->is_off_cpu ? (weight + NS_PER_US / 2) / NS_PER_US : weight);
+    weight = sampling->is_off_cpu ? (weight + NS_PER_US / 2) / NS_PER_US : weight;
+    if (!sampling->uri || (uri && glob_matches(sampling->uri, uri))) {
+        stack_report_add(sampler->report, &frames, &groups, weight);
+        add_to_windows(sampler, &frames, (pid_t)key[KEY_PID], name.bytes, uri, weight);
+    }
     vector_close(&frames);
     vector_close(&groups);
     text_close(&name);
 }
 
-static bool read_uris(struct sampler *sampler, struct error *error)
+static bool read_uris(struct sampler *sampler, struct arena *arena, struct error *error)
 {
-    struct arena *arena = sampler->host->arena;
     struct totals totals;
 
-    if (!wants_uri(sampler->sampling))
-        return true;
+    if (sampler->uris.count > MOST_URIS) {
+        table_close(&sampler->uris);
+        arena_close(&sampler->uri_arena);
+    }
     if (!session_totals(sampler->session, "uris", arena, &totals, error))
         return false;
     for (size_t row = 0; row < totals.count; row++) {
         const struct value *keys = totals.rows[row].keys;
+        void **uri = table_put(&sampler->uris, &keys[0].number, sizeof(keys[0].number));
 
-        keep_uri(sampler, keys[0].number, keys[1].bytes, keys[1].size);
+        if (!*uri && keys[1].size > 0)
+            *uri = string_escaped(&sampler->uri_arena, keys[1].bytes);
+        sampler->has_seen_uri |= *uri != NULL;
     }
-    if (sampler->uris.count == 0)
-        notice(sampler->host->notifier, "no stack was taken while a request was being served");
+    session_clear_totals(sampler->session, "uris");
     return true;
 }
 
-static bool add_totals(struct sampler *sampler, struct error *error)
+/* The keys are copied, as reading the URIs brings more samples. Those wait for the next time. */
+bool sampler_collect(struct sampler *sampler, struct error *error)
 {
+    size_t most_stacks = MOST_STACKS / (sampler->sampling->is_served ? SERVED_SHRINKAGE : 1);
     struct arena arena = {0};
-    struct totals totals;
-    bool was_read = session_totals(sampler->session, "profile", &arena, &totals, error);
+    struct totals totals = {0};
+    bool ok = session_totals(sampler->session, "profile", &arena, &totals, error);
+    __u64 *keys = ARENA_ARRAY(&arena, __u64, totals.count * KEY_WORDS);
 
-    for (size_t row = 0; was_read && row < totals.count; row++) {
-        __u64 key[KEY_WORDS];
-
-        for (size_t i = 0; i < KEY_WORDS; i++)
-            key[i] = totals.rows[row].keys[i].number;
-        add_sample(sampler, key, (uint64_t)totals.rows[row].value);
-    }
+    for (size_t i = 0; i < totals.count * KEY_WORDS; i++)
+        keys[i] = totals.rows[i / KEY_WORDS].keys[i % KEY_WORDS].number;
+    session_clear_totals(sampler->session, "profile");
+    ok = ok && (!takes_uri(sampler->sampling) || read_uris(sampler, &arena, error));
+    for (size_t row = 0; ok && row < totals.count; row++)
+        add_sample(sampler, &keys[row * KEY_WORDS], (uint64_t)totals.rows[row].value);
     arena_close(&arena);
-    return was_read;
+    if (!sampler->ended_at_ns)
+        weighted_stacks_limit(sampler->report, most_stacks);
+    vector_for_each(window, &sampler->windows)
+        weighted_stacks_limit(&(*window)->stacks, most_stacks);
+    sampler->collected_at_ns = clock_now_ns();
+    return ok;
+}
+
+static void keep_stacks_of_waits(struct sampler *sampler)
+{
+    struct wait wait;
+    uint32_t tid;
+    size_t left = MOST_WAITS; /* the walk starts afresh when its key has gone */
+
+    for (void *previous = NULL;
+         left-- > 0 && bpf_map_get_next_key(sampler->waits_fd, previous, &tid) == 0;
+         previous = &tid) {
+        if (bpf_map_lookup_elem(sampler->waits_fd, &tid, &wait) == 0) {
+            stacks_keep(sampler->host->stacks, wait.key[KEY_USER_STACK]);
+            stacks_keep(sampler->host->stacks, wait.key[KEY_KERNEL_STACK]);
+        }
+    }
+}
+
+/* A short profile is named only at its end, when debug files and perf maps have come. */
+static bool on_interval(void *context, struct error *error)
+{
+    struct sampler *sampler = context;
+    struct stacks *stacks = sampler->host->stacks;
+    bool is_served = sampler->sampling->is_served;
+
+    if (stacks_new_count(stacks) < MOST_NEW_STACKS / (is_served ? SERVED_SHRINKAGE : 1))
+        return (!is_served && clock_now_ns() - sampler->collected_at_ns < LONGEST_UNCOLLECTED_NS) ||
+               sampler_collect(sampler, error);
+    stacks_begin_generation(stacks);
+    if (sampler->sampling->is_off_cpu)
+        keep_stacks_of_waits(sampler);
+    if (!sampler_collect(sampler, error))
+        return false;
+    stacks_forget_old(stacks);
+    return true;
 }
 
 static void add_unfinished_waits(struct sampler *sampler)
@@ -328,14 +404,18 @@ static bool check_uri(const struct sampler *sampler, struct error *error)
 
 static bool trace(struct sampler *sampler, struct error *error)
 {
-    struct session_hooks hooks = {.context = sampler, .ending = note_end};
+    struct session_hooks hooks = {.context = sampler,
+                                  .interval_ns = NS_PER_SECOND,
+                                  .interval = on_interval,
+                                  .ending = note_end,
+                                  .pages = &profile_pages};
     struct host *host = sampler->host;
 
     if (!compile(sampler, error) || !follow_targets(sampler, error) || !check_uri(sampler, error) ||
         (sampler->sampling->is_off_cpu && !thread_views_open(&sampler->views, host, error)) ||
         !session_start(sampler->session, &hooks, error))
         return false;
-    sampler->started_at_ns = clock_now_ns();
+    sampler->started_at_ns = sampler->collected_at_ns = clock_now_ns();
     if (sampler->sampling->is_off_cpu) {
         if ((sampler->waits_fd = host->map_fd(host, "profile_waits", error)) < 0)
             return false;
@@ -352,21 +432,29 @@ bool sampler_run(struct session *session, const struct sampling *sampling,
                  struct weighted_stacks *out, struct error *error)
 {
     struct sampler sampler = {session, session_host(session), sampling, out};
+
+    out->unit = sampling->is_off_cpu ? WEIGHT_MICROSECONDS : WEIGHT_SAMPLES;
+    out->period_ns = sampling->is_off_cpu ? 0 : NS_PER_SECOND / sampling->hz;
+    if (sampling->is_served && !out->shows_lines)
+        stacks_omit_source(sampler.host->stacks);
+
     bool has_run = trace(&sampler, error);
     struct error later;
 
     if (sampler.started_at_ns && !sampler.ended_at_ns)
         note_end(&sampler, &later);
 
-    bool is_read = sampler.started_at_ns && read_uris(&sampler, has_run ? error : &later) &&
-                   add_totals(&sampler, has_run ? error : &later);
+    bool is_read = sampler.started_at_ns && sampler_collect(&sampler, has_run ? error : &later);
 
+    if (is_read && wants_uri(sampling) && !sampler.has_seen_uri)
+        notice(sampler.host->notifier, "no stack was taken while a request was being served");
     if (is_read && sampling->is_off_cpu)
         add_unfinished_waits(&sampler);
     follower_unlisten(sampler.host->follower, &sampler);
-    out->unit = sampling->is_off_cpu ? WEIGHT_MICROSECONDS : WEIGHT_SAMPLES;
-    out->period_ns = sampling->is_off_cpu ? 0 : NS_PER_SECOND / sampling->hz;
     out->duration_ns = is_read ? sampler.ended_at_ns - sampler.started_at_ns : 0;
     table_close(&sampler.uris);
+    arena_close(&sampler.uri_arena);
+    vector_close(&sampler.windows);
+    containers_close(&sampler.containers);
     return has_run && is_read;
 }

@@ -10,6 +10,7 @@ struct sampling {
     uint64_t hz;
     enum sample_name grouped_by_name;
     bool is_grouped_by_uri;
+    bool is_served;  /* --listen */
     const char *uri; /* a glob, or NULL */
 };
 

@@ -152,7 +152,10 @@ static bool run(struct invocation *invocation, struct error *error)
 {
     struct session_settings *wanted = &invocation->session;
 
-    if (wanted->pids.count == 0 || wanted->commands.count > 0)
+    if (wanted->listen)
+        return command_misused(invocation, error, "stacks takes one look, so it has no --listen");
+    if ((wanted->pids.count == 0 && !selection_is_given(&wanted->selection)) ||
+        wanted->commands.count > 0)
         return command_misused(invocation, error, "say which running process, with -p PID");
     wanted->duration_ns = MAX(wanted->duration_ns, WATCH_NS);
     wanted->following = FOLLOWING_FAMILY;

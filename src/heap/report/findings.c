@@ -203,8 +203,11 @@ static void add_row(struct building *building, const struct snapshot_row *row)
     finding->total = total_of(finding->amounts);
     finding->oldest_age_ns = MAX(finding->oldest_age_ns, now_ns - MAX(row->oldest_ns, start_ns));
     finding->newest_age_ns = MIN(finding->newest_age_ns, now_ns - MAX(row->newest_ns, start_ns));
-    if (finding->pids.count == 0 || vector_last(&finding->pids) != row->pid)
+    if (finding->pids.count == 0 || vector_last(&finding->pids) != row->pid) {
         vector_push_in(&building->report->arena, &finding->pids, row->pid);
+        vector_push_in(&building->report->arena, &finding->bytes_by_pid, 0);
+    }
+    vector_last(&finding->bytes_by_pid) += total_of(row->amounts).bytes;
 }
 
 static void judge(const struct building *building, struct finding *finding)

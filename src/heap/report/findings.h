@@ -41,6 +41,7 @@ struct finding {
     uint64_t newest_age_ns;
     struct trend trend;
     VECTOR(pid_t) pids;
+    VECTOR(double) bytes_by_pid; /* one for each of those */
     double *samples;
 };
 

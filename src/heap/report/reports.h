@@ -3,6 +3,8 @@
 
 #include "heap/report/findings.h"
 
+struct metrics;
+
 #define LEAKS_TOP_NOT_GIVEN UINT64_MAX
 
 void report_as_text(const struct report *report, struct text *out);
@@ -12,3 +14,6 @@ void report_as_json(const struct report *report, struct text *out);
 
 void report_as_folded(const struct report *report, struct text *out);
 void report_as_flame_graph(const struct report *report, struct text *out);
+
+void report_as_pprof(const struct report *report, struct text *out);
+void report_as_metrics(const struct report *report, struct metrics *metrics);

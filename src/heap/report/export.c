@@ -1,0 +1,82 @@
+/* The report as metrics, and as a heap profile with labels. */
+#include "export/metrics.h"
+#include "heap/report/reports.h"
+#include "process/containers.h"
+#include "report/stack_report.h"
+
+enum {
+    SITE_FRAMES = 3, /* the innermost is often a wrapper of the allocator */
+};
+
+/* Without lines, so that a site is the same in the next build. */
+static double *series_of(const struct finding *finding, struct metrics *metrics)
+{
+    const struct origin *origin = finding->origin;
+    struct text site = {0};
+
+    for (size_t i = 0; i < MIN(origin->frame_count, (size_t)SITE_FRAMES); i++) {
+        text_append_string(&site, i > 0 ? " < " : "");
+        stack_frame_label(origin->frames[i], &site);
+    }
+    metrics_label(metrics, "site", site.length > 0 ? site.bytes : "[no stack]");
+    text_close(&site);
+    return metrics_series(metrics);
+}
+
+void report_as_metrics(const struct report *report, struct metrics *metrics)
+{
+    metrics_begin(metrics, "sonde_heap_outstanding_bytes", "gauge",
+                  "Memory that has been allocated since sonde came, and not freed.");
+    vector_for_each(finding, &report->findings)
+        *series_of(*finding, metrics) += (double)amount_rounded((*finding)->total.bytes);
+    metrics_begin(metrics, "sonde_heap_outstanding_blocks", "gauge", "The blocks of that memory.");
+    vector_for_each(finding, &report->findings)
+        *series_of(*finding, metrics) += (double)amount_rounded((*finding)->total.blocks);
+    metrics_begin(metrics, "sonde_heap_drops_total", "counter", "What the tracker has missed.");
+    vector_for_each(drop, &report->snapshot->drops) {
+        metrics_label(metrics, "kind", drop->key);
+        *metrics_series(metrics) += (double)drop->count;
+    }
+}
+
+static struct table label_processes(const struct report *report, struct arena *arena)
+{
+    struct containers containers = {0};
+    struct table labels = {0};
+
+    vector_for_each(process, &report->processes) {
+        struct stack_labels *found = ARENA_NEW(arena, struct stack_labels);
+        struct container container;
+
+        found->process = (*process)->name;
+        if (container_find(&containers, (*process)->pid, &container))
+            found->container = string_escaped(arena, container_label(&container));
+        *table_put(&labels, &(*process)->pid, sizeof(pid_t)) = found;
+    }
+    containers_close(&containers);
+    return labels;
+}
+
+void report_as_pprof(const struct report *report, struct text *out)
+{
+    struct weighted_stacks stacks = {.unit = WEIGHT_BYTES};
+    struct table labels = label_processes(report, &stacks.arena);
+    struct stack_frames frames = {0};
+
+    vector_for_each(each, &report->findings) {
+        const struct finding *finding = *each;
+
+        frames.count = 0;
+        for (size_t i = 0; i < finding->origin->frame_count; i++)
+            vector_push(&frames, *finding->origin->frames[i]);
+        for (size_t i = 0; i < finding->pids.count; i++)
+            stack_report_add_labelled(&stacks, &frames,
+                                      table_get(&labels, &finding->pids.items[i], sizeof(pid_t))
+                                          ?: &(struct stack_labels){0},
+                                      amount_rounded(finding->bytes_by_pid.items[i]));
+    }
+    pprof_write(&stacks, out);
+    vector_close(&frames);
+    table_close(&labels);
+    weighted_stacks_close(&stacks);
+}

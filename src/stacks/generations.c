@@ -1,0 +1,130 @@
+/*
+ * Forgets the stacks that have not come lately, for a caller that knows where all ids are. Once the
+ * kernel's record of what it has sent is cleared, each stack that is still in use comes again.
+ */
+#include "stacks/private.h"
+
+#include <string.h>
+
+#include <bpf/libbpf.h>
+
+struct in_use {
+    struct table entries;
+    struct table owners;
+};
+
+size_t stacks_new_count(const struct stacks *stacks)
+{
+    return stacks->by_id.count - stacks->count_at_generation;
+}
+
+void stacks_begin_generation(struct stacks *stacks)
+{
+    if (!stacks->messages)
+        return;
+    ring_buffer__consume(stacks->messages);
+    stacks->generation++;
+    stacks_drain_map(stacks->sent_fd, sizeof(uint64_t), sizeof(uint8_t), NULL, NULL);
+}
+
+void stacks_keep(struct stacks *stacks, uint64_t id)
+{
+    struct stack *stack = table_get(&stacks->by_id, &id, sizeof(id));
+
+    if (stack)
+        stack->generation = stacks->generation;
+}
+
+/* One generation is spared, as a program marks a stack as sent only after sending it. */
+static bool is_old(const struct stacks *stacks, const struct stack *stack)
+{
+    return stack->generation + 1 < stacks->generation;
+}
+
+static void forget_stacks(struct stacks *stacks, struct in_use *in_use)
+{
+    struct table kept = {0};
+
+    table_for_each(entry, &stacks->walked)
+        ((struct walked_process *)entry->value)->own_stacks.count = 0;
+    table_for_each(entry, &stacks->by_id) {
+        struct stack *stack = entry->value;
+
+        if (is_old(stacks, stack)) {
+            free(stack);
+            continue;
+        }
+        *table_put(&kept, entry->key, entry->key_size) = stack;
+        *table_put(&in_use->owners, (const void *)&stack->owner, sizeof(void *)) = stack;
+        if (stack->owner && stack->owner->process)
+            vector_push(&stack->owner->own_stacks, stack);
+        for (size_t i = 0; i < stack->count; i++)
+            *table_put(&in_use->entries, &stack->entries[i], sizeof(*stack->entries)) = stack;
+    }
+    table_close(&stacks->by_id);
+    stacks->by_id = kept;
+}
+
+static bool has_owner(const struct in_use *in_use, const struct walked_process *owner)
+{
+    return table_get(&in_use->owners, (const void *)&owner, sizeof(void *)) != NULL;
+}
+
+/* What a language has said of an entry that all processes share, it may not be able to say again.
+ */
+static bool is_name_needed(const struct in_use *in_use, const struct named_key *key)
+{
+    if (key->owner && !has_owner(in_use, key->owner))
+        return false;
+    return (!key->owner && stack_kind_is_language(key->entry.kind)) ||
+           table_get(&in_use->entries, &key->entry, sizeof(key->entry));
+}
+
+static void forget_names(struct stacks *stacks, const struct in_use *in_use)
+{
+    struct table kept = {0};
+
+    table_for_each(entry, &stacks->named) {
+        struct named_key key;
+
+        memcpy(&key, entry->key, sizeof(key));
+        if (is_name_needed(in_use, &key))
+            *table_put(&kept, &key, sizeof(key)) = entry->value;
+        else
+            free(entry->value);
+    }
+    table_close(&stacks->named);
+    stacks->named = kept;
+}
+
+static void forget_places(struct code_file *file, const struct in_use *in_use)
+{
+    struct table kept = {0};
+
+    table_for_each(place, &file->places)
+        if (table_get(&in_use->entries, place->key, place->key_size))
+            *table_put(&kept, place->key, place->key_size) = file;
+    table_close(&file->places);
+    file->places = kept;
+}
+
+void stacks_forget_old(struct stacks *stacks)
+{
+    struct in_use in_use = {0};
+    size_t kept = 0;
+
+    forget_stacks(stacks, &in_use);
+    forget_names(stacks, &in_use);
+    table_for_each(entry, &stacks->files_by_key)
+        forget_places(entry->value, &in_use);
+    vector_for_each(owner, &stacks->retired) {
+        if (has_owner(&in_use, *owner))
+            stacks->retired.items[kept++] = *owner;
+        else
+            free(*owner);
+    }
+    stacks->retired.count = kept;
+    stacks->count_at_generation = stacks->by_id.count;
+    table_close(&in_use.entries);
+    table_close(&in_use.owners);
+}
