@@ -9,7 +9,9 @@
 
 #include "base/clock.h"
 #include "engine/interrupts.h"
+#include "heap/report/baseline.h"
 #include "heap/report/reports.h"
+#include "heap/report/suppressions.h"
 #include "heap/trackers/trackers.h"
 #include "process/follower.h"
 #include "report/stack_report.h"
@@ -37,6 +39,8 @@ struct run {
     const struct tracker *tracker;
     void *tracking;
     struct history history;
+    struct suppressions suppressions;
+    struct baseline baseline;
     uint64_t rest_until_ns;
     uint64_t skipped_reports;
     bool found_leaks;
@@ -57,6 +61,13 @@ static const struct command_option command_options[] = {
     {"folded", 0, OPTION_FLAG, OPTION(as_folded), NULL, "write folded stacks, with their bytes"},
     {"flamegraph", 0, OPTION_STRING, OPTION(flamegraph_path), "FILE",
      "also write a flame graph page"},
+    {"pprof", 0, OPTION_STRING, OPTION(pprof_path), "FILE", "also write a pprof profile"},
+    {"all-frames", 0, OPTION_FLAG, OPTION(shows_all_frames), NULL,
+     "do not fold the frames of standard libraries"},
+    {"suppress", 0, OPTION_STRINGS, OPTION(suppression_paths), "FILE",
+     "leave out these leaks (also LSan's, valgrind's)"},
+    {"baseline", 0, OPTION_STRING, OPTION(baseline_path), "REPORT",
+     "fail only on leaks that this JSON report lacks"},
     {"error-exitcode", 0, OPTION_NUMBER, OPTION(error_exitcode), "N",
      "exit with N if memory leaked"},
     {"sample", 0, OPTION_FLAG, offsetof(struct settings, samples), NULL,
@@ -124,6 +135,8 @@ static bool complete_options(struct invocation *invocation, struct error *error)
     options->in_kernel |= options->pins || options->unpins;
     session->owns_output = (options->as_json || options->as_folded) && !session->output_path;
     session->following = options->in_kernel ? FOLLOWING_TARGETS : FOLLOWING_HELD;
+    if (options->baseline_path && !options->error_exitcode)
+        options->error_exitcode = STATUS_FAILURE;
     if (settings->samples && !options->sample_bytes)
         options->sample_bytes = USUAL_SAMPLE_BYTES;
 
@@ -163,16 +176,18 @@ static bool extend_history(struct run *run, struct error *error)
     return ok;
 }
 
-static bool write_flame_graph(const struct run *run, const struct report *report,
-                              struct error *error)
+static bool save(const char *path, void (*write_as)(const struct report *, struct text *),
+                 const struct report *report, struct error *error)
 {
-    struct text page = {0};
+    struct text contents = {0};
 
-    report_as_flame_graph(report, &page);
+    if (!path)
+        return true;
+    write_as(report, &contents);
 
-    bool ok = stack_report_save(run->options->flamegraph_path, &page, error);
+    bool ok = stack_report_save(path, &contents, error);
 
-    text_close(&page);
+    text_close(&contents);
     return ok;
 }
 
@@ -197,13 +212,16 @@ static void write_output(const struct run *run, const struct report *report)
 static bool write_report(struct run *run, bool is_final, struct error *error)
 {
     struct snapshot snapshot;
-    struct report report = {run->options, &snapshot, .is_final = is_final};
+    struct report report = {run->options, &snapshot, .is_final = is_final,
+                            .suppressions = &run->suppressions,
+                            .baseline = run->options->baseline_path ? &run->baseline : NULL};
     bool ok = take_snapshot(run, &snapshot, error);
 
     if (ok) {
         report_build(&report, &run->history);
-        run->found_leaks = report_has_leaks(&report);
-        ok = !run->options->flamegraph_path || write_flame_graph(run, &report, error);
+        run->found_leaks = report_count_new_leaks(&report) > 0;
+        ok = save(run->options->flamegraph_path, report_as_flame_graph, &report, error) &&
+             save(run->options->pprof_path, report_as_pprof, &report, error);
         write_output(run, &report);
     }
     report_close(&report);
@@ -238,7 +256,7 @@ static bool serve(struct run *run, void (*write)(const struct report *, struct t
                   struct error *error)
 {
     struct snapshot snapshot;
-    struct report report = {run->options, &snapshot};
+    struct report report = {run->options, &snapshot, .suppressions = &run->suppressions};
     bool ok = take_snapshot(run, &snapshot, error);
 
     if (ok) {
@@ -316,6 +334,26 @@ static bool track(struct run *run, struct error *error)
     return write_report(run, true, ok ? error : &later) && ok;
 }
 
+static bool read_accepted(struct run *run, const struct notifier *notifier, struct error *error)
+{
+    vector_for_each(path, &run->options->suppression_paths)
+        if (!suppressions_read(&run->suppressions, *path, notifier, error))
+            return false;
+    return !run->options->baseline_path ||
+           baseline_read(&run->baseline, run->options->baseline_path, error);
+}
+
+static void close_run(struct run *run)
+{
+    if (run->tracking)
+        run->tracker->close(run->tracking);
+    history_close(&run->history);
+    if (run->session)
+        session_close(run->session);
+    suppressions_close(&run->suppressions);
+    baseline_close(&run->baseline);
+}
+
 static bool run_leaks(struct invocation *invocation, struct error *error)
 {
     const struct leaks_options *options = &((struct settings *)invocation->settings)->options;
@@ -326,24 +364,23 @@ static bool run_leaks(struct invocation *invocation, struct error *error)
     if (options->pins || options->unpins)
         return options->pins ? kernel_tracker_pin(options, notifier, error)
                              : kernel_tracker_unpin(notifier, error);
-    if (!stack_report_check_path(options->flamegraph_path, error))
+    if (!stack_report_check_path(options->flamegraph_path, error) ||
+        !stack_report_check_path(options->pprof_path, error))
         return false;
 
-    struct run run = {session_open(&invocation->session, error), options,
-                      options->in_kernel ? &kernel_tracker : &native_tracker};
+    struct run run = {NULL, options, options->in_kernel ? &kernel_tracker : &native_tracker};
 
-    if (!run.session)
-        return false;
-    run.tracking = run.tracker->open(session_host(run.session), options);
+    if (read_accepted(&run, notifier, error))
+        run.session = session_open(&invocation->session, error);
+    if (run.session)
+        run.tracking = run.tracker->open(session_host(run.session), options);
 
-    bool ok = track(&run, error);
+    bool ok = run.session && track(&run, error);
 
     if (ok)
         invocation->status =
             run.found_leaks && options->error_exitcode ? (int)options->error_exitcode : run.status;
-    run.tracker->close(run.tracking);
-    history_close(&run.history);
-    session_close(run.session);
+    close_run(&run);
     return ok;
 }
 

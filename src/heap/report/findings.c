@@ -5,7 +5,9 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "heap/report/baseline.h"
 #include "heap/report/frames.h"
+#include "heap/report/suppressions.h"
 
 #define FIRST_SPACING_NS (100 * NS_PER_MS)
 
@@ -228,6 +230,57 @@ static bool is_set_apart(const struct report *report, const struct finding *find
            !(finding_is_growing(finding) && finding->total.blocks > LARGEST_RUNTIME_CACHE);
 }
 
+static void suppress(struct report *report, struct finding *finding, unsigned reaches,
+                     struct amount *tally)
+{
+    for (size_t reach = 0; reach < REACH_KINDS; reach++) {
+        if (reaches & REACH_BIT(reach)) {
+            amount_add(tally, finding->amounts[reach]);
+            amount_add(&report->suppressed, finding->amounts[reach]);
+            finding->amounts[reach] = (struct amount){0};
+        }
+    }
+    finding->suppressed_reaches |= reaches;
+    finding->total = total_of(finding->amounts);
+}
+
+static void apply_rule(struct building *building, const struct suppression *rule)
+{
+    struct report *report = building->report;
+    struct suppressed use = {rule->name};
+
+    table_for_each(entry, &building->findings) {
+        struct finding *finding = entry->value;
+
+        if (finding->total.blocks > 0 && !is_set_apart(report, finding) &&
+            suppression_matches(rule, finding->origin))
+            suppress(report, finding, rule->reaches, &use.amount);
+    }
+    if (use.amount.blocks > 0)
+        vector_push_in(&report->arena, &report->used_rules, use);
+}
+
+static bool has_directly_lost(const struct building *building)
+{
+    table_for_each(entry, &building->findings)
+        if (((struct finding *)entry->value)->amounts[REACH_LOST].blocks > 0 &&
+            !is_set_apart(building->report, entry->value))
+            return true;
+    return false;
+}
+
+/* As in the tools whose files these are, a rule for a lost block covers what hangs from it. */
+static void apply_suppressions(struct building *building)
+{
+    bool had_directly_lost = has_directly_lost(building);
+
+    vector_for_each(rule, &building->report->suppressions->rules)
+        apply_rule(building, rule);
+    if (had_directly_lost && !has_directly_lost(building))
+        apply_rule(building, &(struct suppression){"(lost through suppressed blocks)",
+                                                   REACH_BIT(REACH_INDIRECTLY_LOST)});
+}
+
 static void admit(struct report *report, struct finding *finding)
 {
     if (is_set_apart(report, finding)) {
@@ -238,15 +291,18 @@ static void admit(struct report *report, struct finding *finding)
             amount_add(&report->amounts[reach], finding->amounts[reach]);
         vector_push_in(&report->arena, &report->findings, finding);
     }
-    report->was_scanned |= finding->total.blocks > finding->amounts[REACH_UNKNOWN].blocks;
 }
 
 static void add_to_process(struct building *building, const struct snapshot_row *row)
 {
     struct report *report = building->report;
-    struct amount total = total_of(row->amounts);
+    const struct finding *finding = finding_of(building, row);
+    struct amount total = {0};
 
-    if (total.blocks == 0 || is_set_apart(report, finding_of(building, row)))
+    for (size_t reach = 0; reach < REACH_KINDS; reach++)
+        if (!(finding->suppressed_reaches & REACH_BIT(reach)))
+            amount_add(&total, row->amounts[reach]);
+    if (total.blocks == 0 || is_set_apart(report, finding))
         return;
 
     void **slot = table_put(&building->processes, &row->pid, sizeof(row->pid));
@@ -319,9 +375,16 @@ void report_build(struct report *report, struct history *history)
     vector_for_each(row, &snapshot->rows)
         add_row(&building, *row);
     table_for_each(entry, &building.findings) {
-        judge(&building, entry->value);
-        admit(report, entry->value);
+        struct finding *finding = entry->value;
+
+        judge(&building, finding);
+        report->was_scanned |= finding->total.blocks > finding->amounts[REACH_UNKNOWN].blocks;
     }
+    apply_suppressions(&building);
+    table_for_each(entry, &building.findings)
+        admit(report, entry->value);
+    if (report->baseline)
+        baseline_compare(report->baseline, report);
     vector_for_each(row, &snapshot->rows)
         add_to_process(&building, *row);
     report->total = total_of(report->amounts);
@@ -332,16 +395,21 @@ void report_build(struct report *report, struct history *history)
     table_close(&building.processes);
 }
 
-bool report_has_leaks(const struct report *report)
+bool finding_leaks(const struct finding *finding)
 {
-    vector_for_each(finding, &report->findings) {
-        const struct amount *amounts = (*finding)->amounts;
+    const struct amount *amounts = finding->amounts;
 
-        if (amounts[REACH_LOST].blocks > 0 || amounts[REACH_INDIRECTLY_LOST].blocks > 0 ||
-            (amounts[REACH_UNKNOWN].blocks > 0 && finding_is_growing(*finding)))
-            return true;
-    }
-    return false;
+    return amounts[REACH_LOST].blocks > 0 || amounts[REACH_INDIRECTLY_LOST].blocks > 0 ||
+           (amounts[REACH_UNKNOWN].blocks > 0 && finding_is_growing(finding));
+}
+
+size_t report_count_new_leaks(const struct report *report)
+{
+    size_t count = 0;
+
+    vector_for_each(finding, &report->findings)
+        count += finding_leaks(*finding) && !(*finding)->is_known;
+    return count;
 }
 
 void report_close(struct report *report)

@@ -7,6 +7,11 @@
 #include "heap/report/trend.h"
 #include "providers/heap/tracker.h"
 
+#define REACH_BIT(reach) (1U << (reach))
+
+struct baseline;
+struct suppressions;
+
 struct history {
     const struct tracker *tracker;
     void *tracking;
@@ -43,6 +48,13 @@ struct finding {
     VECTOR(pid_t) pids;
     VECTOR(double) bytes_by_pid; /* one for each of those */
     double *samples;
+    unsigned suppressed_reaches; /* REACH_BITs, which its amounts leave out */
+    bool is_known;               /* to the baseline */
+};
+
+struct suppressed {
+    const char *rule;
+    struct amount amount;
 };
 
 struct process_total {
@@ -59,11 +71,15 @@ struct report {
     uint64_t elapsed_ns;
     bool is_final;
     bool was_scanned;
+    const struct suppressions *suppressions;
+    const struct baseline *baseline; /* or NULL */
 
     struct amount total;
     struct amount amounts[REACH_KINDS];
-    struct amount runtimes; /* set apart, and in no other figure */
-    bool has_languages_own; /* among those */
+    struct amount runtimes;   /* set apart, and in no other figure */
+    bool has_languages_own;   /* among those */
+    struct amount suppressed; /* set apart too */
+    VECTOR(struct suppressed) used_rules;
     VECTOR(struct finding *) findings;
     VECTOR(struct process_total *) processes;
     struct arena arena;
@@ -74,7 +90,7 @@ uint64_t history_next_sample_ns(const struct history *history);
 void history_add(struct history *history, const struct snapshot *snapshot);
 void history_close(struct history *history);
 
-/* The caller sets the report's options, snapshot and is_final first. */
+/* The caller sets the report's options, snapshot, is_final, suppressions and baseline first. */
 void report_build(struct report *report, struct history *history);
 void report_close(struct report *report);
 
@@ -85,7 +101,10 @@ static inline bool finding_is_growing(const struct finding *finding)
 }
 
 /* Lost memory, or, where there was no scan to tell, a stack that grows. */
-bool report_has_leaks(const struct report *report);
+bool finding_leaks(const struct finding *finding);
+
+/* How many findings leak, and are not in the baseline. */
+size_t report_count_new_leaks(const struct report *report);
 
 static inline void amount_add(struct amount *total, struct amount amount)
 {

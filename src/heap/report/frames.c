@@ -34,6 +34,38 @@ static const char *const musl_heap_makers[] = {"__libc_malloc_impl", "__malloc_a
 
 static const char *const releasers[] = {"free", "cfree", "__libc_free"};
 
+static const char *const standard_modules[] = {
+    "libc.so*",      "libc-2.*",   "libpthread[.-]*", "ld-linux*",   "ld-musl*",
+    "libstdc++.so*", "libc++.so*", "libc++abi.so*",   "libstd-*.so",
+};
+
+static const char *const standard_files[] = {
+    "*/include/c++/*", "/rustc/*",        "/rust/deps/*",
+    "library/std/*",   "library/alloc/*", "*/rustlib/src/rust/library/*",
+};
+
+/* For frames without a file. */
+static const char *const standard_functions[] = {
+    "_start",  "std::*",   "__gnu_cxx::*", "core::*",  "alloc::*",
+    "<std::*", "<core::*", "<alloc::*",    "__rust_*", "__rdl_*",
+};
+
+static bool is_any(const char *name, const char *const *patterns, size_t count)
+{
+    for (size_t i = 0; name && i < count; i++)
+        if (glob_matches(patterns[i], name))
+            return true;
+    return false;
+}
+
+bool frame_is_standard(const struct stack_frame *frame)
+{
+    return is_any(frame->module, standard_modules, COUNT_OF(standard_modules)) ||
+           (frame->file
+                ? is_any(frame->file, standard_files, COUNT_OF(standard_files))
+                : is_any(frame->function, standard_functions, COUNT_OF(standard_functions)));
+}
+
 static bool has_any(const struct stack_frames *frames, const char *const *patterns, size_t count)
 {
     vector_for_each(frame, frames)

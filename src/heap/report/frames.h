@@ -16,3 +16,6 @@ bool frames_are_a_languages_own(const struct stack_frames *frames);
 
 /* Whether malloc mapped it for itself, where that can't be told as it happens, as in musl. */
 bool frames_are_allocators_heap(const struct stack_frames *frames);
+
+/* Whether it is in the standard library of C, C++ or Rust, inlined or not. */
+bool frame_is_standard(const struct stack_frame *frame);

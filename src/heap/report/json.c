@@ -62,6 +62,8 @@ static void write_finding(struct json *json, const struct report *report,
     json_unsigned(json, "newest_ns", finding->newest_age_ns);
     json_text(json, "verdict", verdict_name(finding->trend.verdict));
     json_signed(json, "bytes_per_second", (int64_t)finding->trend.bytes_per_second);
+    if (report->baseline)
+        json_bool(json, "new", finding_leaks(finding) && !finding->is_known);
     json_begin_array(json, "pids");
     vector_for_each(pid, &finding->pids)
         json_signed(json, NULL, *pid);
@@ -111,6 +113,21 @@ static void write_processes(struct json *json, const struct report *report)
     json_end_array(json);
 }
 
+static void write_suppressed(struct json *json, const struct report *report)
+{
+    json_begin_object(json, "suppressed");
+    write_figures(json, report->suppressed);
+    json_begin_array(json, "rules");
+    vector_for_each(use, &report->used_rules) {
+        json_begin_object(json, NULL);
+        json_text(json, "name", use->rule);
+        write_figures(json, use->amount);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_end_object(json);
+}
+
 void report_as_json(const struct report *report, struct text *out)
 {
     struct json json = {.out = out};
@@ -125,6 +142,8 @@ void report_as_json(const struct report *report, struct text *out)
     write_figures(&json, report->total);
     write_reaches(&json, report, report->amounts);
     write_amount(&json, "runtime", report->runtimes);
+    if (report->options->suppression_paths.count)
+        write_suppressed(&json, report);
     json_begin_object(&json, "drops");
     vector_for_each(drop, &report->snapshot->drops)
         json_unsigned(&json, drop->key, drop->count);

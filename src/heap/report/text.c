@@ -3,9 +3,8 @@
 #include <math.h>
 
 #include "base/units.h"
+#include "heap/report/frames.h"
 #include "heap/report/reports.h"
-
-#define REACH_BIT(reach) (1U << (reach))
 
 enum {
     USUAL_TOP = 10,
@@ -59,6 +58,27 @@ static uint64_t top_of(const struct report *report)
     return top ? top : UINT64_MAX;
 }
 
+static void write_accepted(const struct report *report, struct text *out)
+{
+    size_t known = 0;
+
+    if (report->options->suppression_paths.count) {
+        text_append_string(out, "  Suppressed: another ");
+        write_amount(report->suppressed, out);
+        text_append_string(out, ".\n");
+    }
+    vector_for_each(use, &report->used_rules) {
+        text_append_string(out, "    ");
+        write_amount(use->amount, out);
+        text_printf(out, " by %s\n", use->rule);
+    }
+    vector_for_each(finding, &report->findings)
+        known += finding_leaks(*finding) && (*finding)->is_known;
+    if (report->baseline)
+        text_printf(out, "  Stacks that leak: %zu new, %zu in the baseline.\n",
+                    report_count_new_leaks(report), known);
+}
+
 static void write_summary(const struct report *report, struct text *out)
 {
     const struct leaks_options *options = report->options;
@@ -84,6 +104,7 @@ static void write_summary(const struct report *report, struct text *out)
         write_amount(report->runtimes, out);
         text_append_string(out, " (--show-runtime).\n");
     }
+    write_accepted(report, out);
     vector_for_each(drop, &report->snapshot->drops)
         if (drop->count)
             text_printf(out, "  Incomplete: %" PRIu64 " %s.\n", drop->count, drop->what);
@@ -115,6 +136,27 @@ static void write_frame(const struct stack_frame *frame, struct text *out)
     text_append_string(out, frame->is_inlined ? " (inlined)\n" : "\n");
 }
 
+/* Of a run of a standard library's frames, only the one that the program called says much. */
+static void write_frames(const struct report *report, const struct origin *origin, struct text *out)
+{
+    for (size_t at = 0; at < origin->frame_count;) {
+        size_t end = at;
+
+        while (!report->options->shows_all_frames && end < origin->frame_count &&
+               frame_is_standard(origin->frames[end]))
+            end++;
+
+        size_t folded = end - at - (end > at && end < origin->frame_count);
+
+        if (folded > 1 && folded < origin->frame_count) {
+            text_printf(out, "      (%zu frames of standard libraries)\n", folded);
+            at += folded;
+        }
+        for (; at <= end && at < origin->frame_count; at++)
+            write_frame(origin->frames[at], out);
+    }
+}
+
 static void write_entry(const struct report *report, const struct section *section,
                         const struct entry *entry, struct text *out)
 {
@@ -133,14 +175,15 @@ static void write_entry(const struct report *report, const struct section *secti
         text_printf(out, ", %s", verdict_name(finding->trend.verdict));
     if (finding_is_growing(finding))
         text_printf(out, " by %s/s", units_format_size(ceil(MAX(growth, 0))).string);
+    if (report->baseline && finding_leaks(finding))
+        text_append_string(out, finding->is_known ? ", in the baseline" : ", new");
     if (report->processes.count > 1 && finding->pids.count == 1)
         text_printf(out, ", in process %d", finding->pids.items[0]);
     else if (finding->pids.count > 1)
         text_printf(out, ", in %zu processes", finding->pids.count);
     text_append_char(out, '\n');
 
-    for (size_t i = 0; i < finding->origin->frame_count; i++)
-        write_frame(finding->origin->frames[i], out);
+    write_frames(report, finding->origin, out);
     if (finding->origin->frame_count == 0)
         text_append_string(out, "      (no stack)\n");
     else if (finding->origin->is_cut_short)
@@ -152,6 +195,8 @@ static int compare_entries(const void *left, const void *right)
     const struct entry *a = left;
     const struct entry *b = right;
 
+    if (a->finding->is_known != b->finding->is_known)
+        return ORDER(a->finding->is_known, b->finding->is_known);
     return ORDER(finding_is_growing(b->finding), finding_is_growing(a->finding)) ?: ORDER(b->amount.bytes, a->amount.bytes)
                ?: ORDER(a->finding->origin->serial, b->finding->origin->serial);
 }

@@ -31,5 +31,9 @@ struct leaks_options {
     bool as_json;
     bool as_folded;
     const char *flamegraph_path;
+    const char *pprof_path;
+    bool shows_all_frames;
+    struct strings suppression_paths;
+    const char *baseline_path;
     uint64_t error_exitcode;
 };
