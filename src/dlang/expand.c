@@ -201,6 +201,14 @@ struct node *expand_xlate(struct checker *checker, struct node *input, const str
         convert(checker, input, convert_userland(checker, translator->input, is_userland)));
 }
 
+static void note_unfilled(struct script *script, const char *member)
+{
+    vector_for_each(known, &script->unfilled_members)
+        if (string_equals(*known, member))
+            return;
+    vector_push_in(&script->arena, &script->unfilled_members, member);
+}
+
 struct node *expand_member(struct checker *checker, struct node *untranslated, const char *name,
                            struct place place)
 {
@@ -217,6 +225,9 @@ struct node *expand_member(struct checker *checker, struct node *untranslated, c
         return refuse(checker, place, "D_XLATE_NOCONV",
                       "the translator from %s to %s has no value for %s", translator->input->name,
                       translator->output->name, name);
+
+    if (chosen->value->kind == SYNTAX_NAME && string_equals(chosen->value->text, "NOT_ON_LINUX"))
+        note_unfilled(checker->script, chosen->name);
 
     struct node *node = expand_field(checker, &expansion, translator, chosen, &member);
 

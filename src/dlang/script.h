@@ -134,6 +134,7 @@ struct script {
     VECTOR(struct aggregation *) aggregations;
     VECTOR(struct script_value) values;
     bool uses_user_stacks;
+    VECTOR(const char *) unfilled_members; /* that it reads, and a translator gives NOT_ON_LINUX */
 
     struct front_end *front_end; /* private */
 };

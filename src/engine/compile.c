@@ -150,6 +150,8 @@ static bool open_generator(struct session *session, struct error *error)
     if (options.only_cpu >= (int)options.cpu_count)
         return error_set(error, "-x cpu=%d: this machine's CPUs are 0 to %u", options.only_cpu,
                          options.cpu_count - 1);
+    vector_for_each(member, &session->script->unfilled_members)
+        notice(&session->notifier, "%s will always be 0: Linux does not record it", *member);
     session->control.cpu_count = options.cpu_count;
     session->generator = codegen_open(session->script, &options, &host, error);
     return session->generator != NULL;

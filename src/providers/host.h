@@ -61,6 +61,7 @@ struct host {
     const struct selection *selection; /* unless NULL, targets come and go, and may be none */
     /* A program other than a timer's walks user stacks, so new libraries are worth waiting for. */
     bool wants_whole_stacks;
+    VECTOR(const char *) support_programs; /* by name, those that providers share and have loaded */
     bool is_listing; /* -l or -e: nothing will be attached */
 
     /* The value given by -x or a pragma: "" for a bare name, NULL if it was not given. */

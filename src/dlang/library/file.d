@@ -45,3 +45,25 @@ translator fileinfo_t < struct file *F > {
 };
 
 inline fileinfo_t fds[int fd] = xlate <fileinfo_t> (file_of_descriptor(fd));
+
+/* What an fsinfo probe is about. As in providers/kernel/file_information.bpf.c. */
+struct file_operand {
+    struct file *file;
+    struct path *directory;
+    char name[2048];
+};
+
+inline string file_operand_path[struct file_operand *O] =
+    O->name[0] == '/' ? stringof(O->name) :
+    cleanpath(strjoin(strjoin(d_path[O->directory], "/"), stringof(O->name)));
+
+/* A file that is only named has not been looked up, so its file system is not known. */
+translator fileinfo_t < struct file_operand *O > {
+    fi_name = O->file ? xlate <fileinfo_t> (O->file).fi_name : basename(stringof(O->name));
+    fi_dirname = O->file ? xlate <fileinfo_t> (O->file).fi_dirname : dirname(file_operand_path[O]);
+    fi_pathname = O->file ? xlate <fileinfo_t> (O->file).fi_pathname : file_operand_path[O];
+    fi_offset = O->file ? O->file->f_pos : -1;
+    fi_fs = O->file ? xlate <fileinfo_t> (O->file).fi_fs : "<unknown>";
+    fi_mount = O->file ? xlate <fileinfo_t> (O->file).fi_mount : "<unknown>";
+    fi_oflags = O->file ? O->file->f_flags : 0;
+};

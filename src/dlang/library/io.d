@@ -2,6 +2,7 @@
 
 extern struct dentry *file_dentry_of_request(struct request *);
 extern struct vfsmount *file_mount_of_dentry(struct dentry *);
+extern struct file *file_of_direct_request(struct request *);
 extern uint64_t file_offset_of_request(struct request *);
 
 inline int B_BUSY = 0x0001;
@@ -30,9 +31,12 @@ typedef struct bufinfo {
 inline struct block_device *request_device[struct request *R] =
     R->part != NULL ? R->part : R->q->disk->part0;
 
+inline int request_is_paged[struct request *R] =
+    file_dentry_of_request(R) != NULL && file_of_direct_request(R) == NULL;
+
 translator bufinfo_t < struct request *R > {
     b_flags = R == NULL ? 0 : (errno != 0 ? B_ERROR : 0) |
-        (file_dentry_of_request(R) != NULL ? B_PAGEIO : B_PHYS) |
+        (request_is_paged[R] ? B_PAGEIO : B_PHYS) |
         ((R->cmd_flags & 1) == 0 ? B_READ :
          R->cmd_flags & 1 << __REQ_SYNC ? B_WRITE : B_WRITE | B_ASYNC);
     b_bcount = R == NULL ? 0 : R->__data_len;
@@ -74,14 +78,14 @@ inline string dentry_file_system[struct dentry *D] =
 inline string mount_path[struct vfsmount *M] =
     M == NULL ? "<none>" : stringof(file_path_name(M, M->mnt_root));
 
-/* Only I/O through the page cache has a file. */
+/* Metadata, swap and a journal have no file. */
 translator fileinfo_t < struct request *R > {
     fi_name = dentry_name[file_dentry_of_request(R)];
     fi_dirname = file_dentry_of_request(R) == NULL ? "<none>" :
         dentry_path[file_dentry_of_request(R)->d_parent];
     fi_pathname = dentry_path[file_dentry_of_request(R)];
-    fi_offset = file_dentry_of_request(R) == NULL ? -1 : file_offset_of_request(R);
+    fi_offset = request_is_paged[R] ? file_offset_of_request(R) : -1;
     fi_fs = dentry_file_system[file_dentry_of_request(R)];
     fi_mount = mount_path[file_mount_of_dentry(file_dentry_of_request(R))];
-    fi_oflags = 0;
+    fi_oflags = file_of_direct_request(R) == NULL ? 0 : file_of_direct_request(R)->f_flags;
 };

@@ -2,6 +2,9 @@
 
 inline uint64_t machtimestamp = timestamp;
 
+/* A script that reads a member with this value gets a notice. */
+inline int NOT_ON_LINUX = 0;
+
 typedef struct in6_addr in6_addr_t;
 
 inline int B_FALSE = 0;

@@ -88,9 +88,9 @@ translator psinfo_t < struct task_struct *T > {
     pr_envp = T->mm == NULL ? 0 :
         T->mm->start_stack + (process_argument_count(T) + 2) * process_word_size[T];
     pr_dmodel = process_word_size[T] == 4 ? PR_MODEL_ILP32 : PR_MODEL_LP64;
-    pr_taskid = 0;
-    pr_projid = 0;
-    pr_poolid = 0;
+    pr_taskid = NOT_ON_LINUX;
+    pr_projid = NOT_ON_LINUX;
+    pr_poolid = NOT_ON_LINUX;
     pr_zoneid = 0;
 };
 
@@ -148,8 +148,8 @@ translator lwpsinfo_t < struct task_struct *T > {
         (T->__state & 0x000c ? PR_STOPPED : 0) | (T->__state & 0x0001 ? PR_ASLEEP : 0);
     pr_lwpid = T->pid ? task_tid(T) : 0;
     pr_addr = (uintptr_t)T;
-    pr_wchan = 0;
-    pr_stype = SOBJ_NONE;
+    pr_wchan = NOT_ON_LINUX;
+    pr_stype = NOT_ON_LINUX;
     pr_state = thread_state[T];
     /* The letters of ps. */
     pr_sname = T->exit_state != 0 ? 'Z' : T->__state & 0x000c ? 'T' : T->__state & 0x0400 ? 'I' :

@@ -8,6 +8,7 @@ enum {
     PATH_BYTES = 2048,
     NAME_BYTES = 256,
     PAGE_BYTES = 4096,
+    MOST_SPLITS = 8,
     MOST_STEPS = PATH_BYTES,
     MAPPING_IS_NOT_A_FILE = 3, /* these bits of a folio's mapping */
 };
@@ -124,29 +125,89 @@ ROUTINE file_of_descriptor(struct workspace *space, __u64 descriptor)
     return kernel_word(KERNEL_WORD(table, fdtable, fd) + (__u32)descriptor * sizeof(__u64));
 }
 
+/* As in dlang/library/file.d. */
+struct file_operand {
+    __u64 file;
+    __u64 directory; /* a struct path, if there is no file */
+    char name[PATH_BYTES];
+};
+
+DEFINE_MAP(file_operands, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
+           .value_size = sizeof(struct file_operand), .max_entries = ONE_FOR_EACH_WORKSPACE);
+
+/*
+ * A guard that leaves in arg0 what a system call worked on: the descriptor that it has `opened`, or
+ * the user's `path` from the directory `descriptor`, or without a path that descriptor.
+ */
+ROUTINE file_operand(struct workspace *space, __u64 descriptor, __u64 path, __u64 opened)
+{
+    struct file_operand *operand = workspace_scratch(space, &file_operands);
+    __u64 task = bpf_get_current_task();
+
+    if (!operand)
+        return false;
+    space->arguments[0] = as_number(space, operand);
+    operand->file = file_of_descriptor(space, opened);
+    operand->name[0] = 0;
+    if (operand->file)
+        return true;
+
+    __u64 file = file_of_descriptor(space, descriptor);
+
+    if (!path || bpf_probe_read_user_str(operand->name, sizeof(operand->name), (void *)path) <= 1)
+        return (operand->file = file) != 0;
+    operand->directory = file ? file + KERNEL_OFFSET(file, f_path)
+                              : KERNEL_WORD(task, task_struct, fs) + KERNEL_OFFSET(fs_struct, pwd);
+    return true;
+}
+
 /* The struct bio_vec that a block request starts with, or 0. */
 static __always_inline __u64 first_segment(__u64 request)
 {
     return KERNEL_WORD(KERNEL_WORD(request, request, bio), bio, bi_io_vec);
 }
 
+/* The struct file that a request of direct I/O is for, or 0. */
+ROUTINE file_of_direct_request(struct workspace *space, __u64 request)
+{
+    __u64 bio = KERNEL_WORD(request, request, bio);
+
+    (void)space;
+    /* A part that was split off points to the whole. The whole points to the state of the I/O. */
+    for (int i = 0; i < MOST_SPLITS && !KERNEL_SHORT(bio, bio, bi_vcnt); i++)
+        bio = KERNEL_WORD(bio, bio, bi_private);
+
+    __u64 control = KERNEL_WORD(KERNEL_WORD(bio, bio, bi_private), iomap_dio, iocb);
+    __u64 file = KERNEL_WORD(control, kiocb, ki_filp);
+    __u64 inode = KERNEL_WORD(file, file, f_inode);
+
+    /* Others keep other things there, which won't lead to a file that is in a directory. */
+    return inode && inode == KERNEL_WORD(KERNEL_WORD(file + KERNEL_OFFSET(file, f_path), path, dentry), dentry, d_inode)
+               ? file
+               : 0;
+}
+
 /* Where in its file a request for cached pages starts. */
 ROUTINE file_offset_of_request(struct workspace *space, __u64 request)
 {
     __u64 segment = first_segment(request);
+    __u64 page = KERNEL_WORD(segment, bio_vec, bv_page);
+    __u64 folio = folio_of_page(page);
 
     (void)space;
-    return KERNEL_WORD(KERNEL_WORD(segment, bio_vec, bv_page), folio, index) * PAGE_BYTES +
+    return (KERNEL_WORD(folio, folio, index) + (page - folio) / KERNEL_SIZE(page)) * PAGE_BYTES +
            KERNEL_INT(segment, bio_vec, bv_offset);
 }
 
-/* A dentry of the file whose cached pages a block request moves, or 0. */
+/* A dentry of the file whose data a block request moves, or 0. */
 ROUTINE file_dentry_of_request(struct workspace *space, __u64 request)
 {
-    __u64 mapping =
-        KERNEL_WORD(KERNEL_WORD(first_segment(request), bio_vec, bv_page), folio, mapping);
+    __u64 file = space ? file_of_direct_request(space, request) : 0;
+    __u64 folio = folio_of_page(KERNEL_WORD(first_segment(request), bio_vec, bv_page));
+    __u64 mapping = KERNEL_WORD(folio, folio, mapping);
 
-    (void)space;
+    if (file)
+        return KERNEL_WORD(file + KERNEL_OFFSET(file, f_path), path, dentry);
     if (mapping & MAPPING_IS_NOT_A_FILE)
         return 0;
 

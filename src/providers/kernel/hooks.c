@@ -1,11 +1,15 @@
 /* Builds sites and argument locations for the kernel providers. */
 #include "providers/kernel/hooks.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
+#include <bpf/bpf.h>
 #include <bpf/btf.h>
 
 #include "arch/registers.h"
+#include "base/file.h"
 #include "base/kernel_features.h"
 #include "dlang/type.h"
 #include "providers/kernel/points.h"
@@ -17,7 +21,7 @@ enum {
 
 const char *const boundary_names[BOUNDARY_COUNT] = {"entry", "return"};
 
-static void hook_fail(struct hooks *hooks, const char *reason)
+void hook_fail(struct hooks *hooks, const char *reason)
 {
     if (!hooks->failed)
         error_set(hooks->error, "%s", reason);
@@ -97,6 +101,102 @@ struct firing *hook_clock(struct hooks *hooks, uint64_t period_ns)
     add_site(hooks, (struct site){.firing = firing},
              (struct point){.kind = POINT_CLOCK_ON_EACH_CPU, .period_ns = period_ns});
     return firing;
+}
+
+struct firing *hook_software_event(struct hooks *hooks, unsigned counter)
+{
+    struct firing *firing = new_firing(hooks, BPF_PROG_TYPE_PERF_EVENT, IDENTITY_COOKIE);
+
+    add_site(hooks, (struct site){.firing = firing},
+             (struct point){.kind = POINT_SOFTWARE_EVENT, .counter = counter});
+    return firing;
+}
+
+/* -1 if a program of this name has been loaded before, or on failure. */
+static int load_once(struct hooks *hooks, const char *name, struct firing *firing,
+                     const struct location *guard)
+{
+    struct host *host = hooks->host;
+
+    vector_for_each(known, &host->support_programs)
+        if (string_equals(*known, name))
+            return -1;
+    firing->guard = guard;
+    firing->passes_gate = true;
+
+    int fd = hooks->failed ? -1 : host->load_hidden(host, firing, hooks->error);
+
+    hooks->failed = fd < 0;
+    if (fd >= 0)
+        vector_push_in(host->arena, &host->support_programs, name);
+    return fd;
+}
+
+static void fail_to_attach(struct hooks *hooks, const char *place)
+{
+    error_set_errno(hooks->error, "failed to attach to %s", place);
+    kernel_explain_refusal(hooks->error);
+    hooks->failed = true;
+}
+
+void hook_support(struct hooks *hooks, const char *tracepoint, const struct location *guard)
+{
+    require_tracepoint(hooks, tracepoint);
+
+    int program = load_once(
+        hooks, tracepoint, new_firing(hooks, BPF_PROG_TYPE_RAW_TRACEPOINT, IDENTITY_CONSTANT), guard);
+    int link = program < 0 ? -1 : bpf_raw_tracepoint_open(tracepoint, program);
+
+    if (link >= 0)
+        hooks->host->keep_link(hooks->host, link);
+    else if (program >= 0)
+        fail_to_attach(hooks, tracepoint);
+}
+
+void hook_support_call(struct hooks *hooks, enum boundary boundary, const char *call,
+                       const char *routine)
+{
+    struct arena *arena = hooks->host->arena;
+    const struct location *registers = hook_tracepoint_argument(hooks, 0);
+    const unsigned *offsets = system_call_convention.arguments[ABI_NATIVE];
+    const struct system_call *row = system_calls;
+    const struct location *number =
+        boundary == AT_ENTRY
+            ? hook_tracepoint_argument(hooks, 1)
+            : location_kernel(arena, registers, system_call_convention.number, 4, false);
+
+    while (!string_equals(row->name, call))
+        row++;
+    hook_support(
+        hooks, boundary == AT_ENTRY ? "sys_enter" : "sys_exit",
+        hook_if(hooks, hook_test(hooks, number, BPF_JEQ, row->numbers[ABI_NATIVE]),
+                location_routine(arena, routine, location_kernel(arena, registers, offsets[0], 8, false),
+                                 location_kernel(arena, registers, offsets[1], 8, false), NULL)));
+}
+
+void hook_iterate(struct hooks *hooks, const char *iterator, const struct location *guard)
+{
+    struct firing *firing = new_firing(hooks, BPF_PROG_TYPE_TRACING, IDENTITY_CONSTANT);
+
+    firing->attach_type = BPF_TRACE_ITER;
+    firing->attach_btf_id = find_btf_id(hooks, iterator, BTF_KIND_FUNC);
+
+    int program = load_once(hooks, iterator, firing, guard);
+
+    if (program < 0)
+        return;
+
+    int link = bpf_link_create(program, 0, BPF_TRACE_ITER, NULL);
+    int steps = link < 0 ? -1 : bpf_iter_create(link);
+    char unused;
+
+    if (steps < 0)
+        fail_to_attach(hooks, iterator);
+    /* The kernel comes up for air after each million steps. */
+    while (steps >= 0 && read(steps, &unused, 1) < 0 && errno == EAGAIN)
+        continue;
+    file_close(&steps);
+    file_close(&link);
 }
 
 /* "name" or "name.isra.0", but not "name.cold", which is a part of the body. */
@@ -285,6 +385,25 @@ const struct location *hook_system_call_errno(struct hooks *hooks)
 
     return hook_if(hooks, hook_test(hooks, result, BPF_JGE, -MAX_ERRNO),
                    location_arithmetic(hooks->host->arena, hook_number(hooks, 0), BPF_SUB, result));
+}
+
+int64_t hook_enumerator(struct hooks *hooks, const char *enumeration, const char *name)
+{
+    uint32_t id = find_btf_id(hooks, enumeration, BTF_KIND_ENUM);
+    const struct btf *btf = kernel_btf(hooks);
+    const struct btf_type *type = id ? btf__type_by_id(btf, id) : NULL;
+
+    for (unsigned i = 0; type && i < btf_vlen(type); i++)
+        if (string_equals(btf__name_by_offset(btf, btf_enum(type)[i].name_off), name))
+            return btf_enum(type)[i].val;
+    hook_fail(hooks, arena_format(hooks->host->arena, "this kernel has no %s", name));
+    return 0;
+}
+
+const struct location *hook_left_argument(struct hooks *hooks, unsigned index)
+{
+    return location_workspace(hooks->host->arena,
+                              offsetof(struct workspace, arguments) + index * sizeof(uint64_t));
 }
 
 const struct location *hook_number(struct hooks *hooks, int64_t value)

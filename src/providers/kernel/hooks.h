@@ -15,6 +15,7 @@ struct hooks {
     struct sites *sites;
     struct error *error;
     bool failed;
+    int parameter; /* of the probe's row, where rows share a hook */
 };
 
 enum boundary {
@@ -25,11 +26,28 @@ enum boundary {
 
 extern const char *const boundary_names[BOUNDARY_COUNT];
 
+void hook_fail(struct hooks *hooks, const char *reason);
 bool hook_has_tracepoint(struct hooks *hooks, const char *name);
 
 /* Each adds sites, and returns their firing for the caller to give a guard and arguments. */
 struct firing *hook_tracepoint(struct hooks *hooks, const char *name);
 struct firing *hook_clock(struct hooks *hooks, uint64_t period_ns);
+
+/* Each event of one of perf's software counters, PERF_COUNT_SW_*. */
+struct firing *hook_software_event(struct hooks *hooks, unsigned counter);
+
+/*
+ * Calls a routine that keeps state for probes, at a tracepoint and before any probe there. It stays
+ * for the session. A tracepoint has one such routine, so asking again does nothing.
+ */
+void hook_support(struct hooks *hooks, const char *tracepoint, const struct location *guard);
+
+/* The same at a native system call, whose first two arguments the routine gets. */
+void hook_support_call(struct hooks *hooks, enum boundary boundary, const char *call,
+                       const char *routine);
+
+/* Calls a routine now, once in a session, for each step of one of the kernel's BPF iterators. */
+void hook_iterate(struct hooks *hooks, const char *iterator, const struct location *guard);
 
 /* Kprobes on the function and on the copies that the compiler made of it. */
 struct firing *hook_function(struct hooks *hooks, const char *name);
@@ -53,6 +71,12 @@ const struct location *hook_system_call_errno(struct hooks *hooks);  /* 0 after 
 /* base->member, where base points to a struct of this name. The member may be "outer.inner". */
 const struct location *hook_member(struct hooks *hooks, const struct location *base,
                                    const char *structure, const char *member);
+
+/* The value of a constant in one of the kernel's enums. */
+int64_t hook_enumerator(struct hooks *hooks, const char *enumeration, const char *name);
+
+/* Where a guard has left argN, in the workspace. */
+const struct location *hook_left_argument(struct hooks *hooks, unsigned index);
 
 const struct location *hook_number(struct hooks *hooks, int64_t value);
 

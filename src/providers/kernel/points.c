@@ -74,13 +74,14 @@ static bool keep(int link_fd, struct links *out)
     return link_fd >= 0;
 }
 
-static bool attach_clock(const struct point *point, int program_fd, uint64_t cookie,
-                         struct links *out)
+static bool attach_counter(const struct point *point, int program_fd, uint64_t cookie,
+                           struct links *out)
 {
+    bool is_clock = point->kind != POINT_SOFTWARE_EVENT;
     struct perf_event_attr event = {
         .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = point->period_ns,
+        .config = is_clock ? PERF_COUNT_SW_CPU_CLOCK : point->counter,
+        .sample_period = is_clock ? point->period_ns : 1,
     };
     int cpu_count = libbpf_num_possible_cpus();
     bool attached = false;
@@ -123,7 +124,8 @@ static bool attach_site(const struct site *site, int program_fd, struct links *o
         return keep(link_kprobe(point, program_fd, cookie), out);
     case POINT_CLOCK_ON_EACH_CPU:
     case POINT_CLOCK_ON_ONE_CPU:
-        return attach_clock(point, program_fd, cookie, out);
+    case POINT_SOFTWARE_EVENT:
+        return attach_counter(point, program_fd, cookie, out);
     }
     return false;
 }

@@ -16,6 +16,7 @@ enum point_kind {
     POINT_KRETPROBE,
     POINT_CLOCK_ON_EACH_CPU,
     POINT_CLOCK_ON_ONE_CPU,
+    POINT_SOFTWARE_EVENT,
 };
 
 struct point {
@@ -23,6 +24,7 @@ struct point {
     const char *name;   /* of a tracepoint, or of a function whose address is hidden */
     uint64_t address;   /* of a function */
     uint64_t period_ns; /* of a clock */
+    unsigned counter;   /* of a software event */
 };
 
 /* Appends the site, with a copy of `point` as its detail. */

@@ -1,6 +1,8 @@
 /* The operations of a provider that is a table of probes. */
 #include "providers/kernel/stable.h"
 
+#include <string.h>
+
 #include "providers/kernel/names.h"
 
 struct stable_probe {
@@ -10,35 +12,66 @@ struct stable_probe {
 
 struct stable_state {
     struct host *host;
+    const char *provider;
     VECTOR(struct stable_probe) probes;
 };
+
+static void add_probe(struct stable_state *state, const struct stable_definition *row)
+{
+    struct probe probe = {state->provider, KERNEL_MODULE, row->function ? row->function : "",
+                          row->name};
+
+    vector_push_in(state->host->arena, &state->probes, (struct stable_probe){probe, row});
+}
 
 void *stable_open(struct host *host, const char *provider, const struct stable_definition *table)
 {
     struct stable_state *state = ARENA_NEW(host->arena, struct stable_state);
 
-    state->host = host;
-    for (const struct stable_definition *row = table; row->name; row++)
-        vector_push_in(host->arena, &state->probes,
-                       (struct stable_probe){{provider, KERNEL_MODULE, "", row->name}, row});
+    *state = (struct stable_state){host, provider};
+    for (const struct stable_definition *row = table; row && row->name; row++)
+        add_probe(state, row);
     return state;
+}
+
+void stable_add(void *self, const char *names, struct stable_definition model)
+{
+    struct arena *arena = ((struct stable_state *)self)->host->arena;
+
+    for (char *rest = arena_string(arena, names); (model.name = strsep(&rest, " "));)
+        add_probe(self, arena_copy(arena, &model, sizeof(model)));
+}
+
+void stable_hook_unseen(struct hooks *hooks)
+{
+    hook_fail(hooks, "Linux has this event, but no tracepoint shows it");
+}
+
+static void add_matches(struct stable_state *state, const struct pattern *pattern, bool can_fire,
+                        struct probes *out)
+{
+    struct pattern wanted = *pattern;
+
+    /* Scripts from elsewhere may name the kernel function that held the probe there. */
+    if (names_ask_for(pattern, state->provider) && *pattern->name)
+        wanted.function = "";
+    vector_for_each(probe, &state->probes)
+        if (can_fire == (probe->definition->hook != NULL) && names_match(&wanted, &probe->probe))
+            vector_push(out, &probe->probe);
 }
 
 bool stable_match(void *self, const struct pattern *pattern, struct probes *out,
                   struct error *error)
 {
     struct stable_state *state = self;
-    struct pattern wanted = *pattern;
+    size_t before = out->count;
 
     (void)error;
-    vector_for_each(probe, &state->probes) {
-        /* Scripts from elsewhere may name the kernel function that held the probe there. */
-        if (names_ask_for(pattern, probe->probe.provider_name) && *pattern->name)
-            wanted.function = "";
-        if (names_match(&wanted, &probe->probe) &&
-            (probe->definition->hook || string_equals(pattern->name, probe->probe.name)))
-            vector_push(out, &probe->probe);
-    }
+    add_matches(state, pattern, true, out);
+    if (out->count == before &&
+        (names_ask_for(pattern, state->provider) ||
+         (*pattern->name && !glob_is_pattern(pattern->name))))
+        add_matches(state, pattern, false, out);
     return true;
 }
 
@@ -71,7 +104,7 @@ bool stable_sites(void *self, struct probe *probe, uint32_t used_arguments, stru
 {
     struct stable_state *state = self;
     const struct stable_definition *definition = ((struct stable_probe *)probe)->definition;
-    struct hooks hooks = {state->host, probe, out, error};
+    struct hooks hooks = {state->host, probe, out, error, .parameter = definition->parameter};
     size_t before = out->count;
 
     (void)used_arguments;

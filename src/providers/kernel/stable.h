@@ -1,6 +1,6 @@
 /*
- * What proc, sched and io share. Each is a fixed table of the Dynamic Tracing Guide's probes, which
- * mean the same on every kernel, whatever they have to be built from.
+ * What proc, sched, tcp and their like share. Each is a table of the Dynamic Tracing Guide's probes,
+ * which mean the same on every kernel, whatever they have to be built from.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 #include "providers/kernel/points.h"
 
 enum {
-    STABLE_ARGUMENTS = 4,
+    STABLE_ARGUMENTS = 6,
 };
 
 /* args[N] is argN as `type`, translated if `translated` is given. */
@@ -27,10 +27,18 @@ struct stable_definition {
     const char *name;
     void (*hook)(struct hooks *); /* NULL if Linux has no such event */
     struct stable_argument arguments[STABLE_ARGUMENTS];
+    int parameter;        /* for the hook */
+    const char *function; /* the third part of the probe's name, if it has one */
 };
 
 /* The table ends with a NULL name. */
 void *stable_open(struct host *host, const char *provider, const struct stable_definition *table);
+
+/* Adds a probe like `model` for each of the names, which are separated by spaces. */
+void stable_add(void *self, const char *names, struct stable_definition model);
+
+/* For an event that Linux has, but shows to no tracer. Enabling its probe fails. */
+void stable_hook_unseen(struct hooks *hooks);
 
 bool stable_match(void *self, const struct pattern *, struct probes *out, struct error *);
 void stable_suggest(void *self, const struct pattern *, struct nearest *out);

@@ -1,0 +1,8 @@
+/* What sysinfo takes from vminfo. */
+#pragma once
+
+#include "providers/kernel/paging.h"
+#include "providers/kernel/stable.h"
+
+/* Fires as pages of these uses (enum page_use) are sent to a disk or asked for; arg0 counts them. */
+struct firing *vminfo_hook_transfer(struct hooks *hooks, bool is_write, unsigned uses);
