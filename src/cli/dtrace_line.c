@@ -349,6 +349,8 @@ int run_dtrace(const char *program, char *const *words)
                                     tables, COUNT_OF(tables), &error) &&
                     arguments_check_session(&request.session, &error);
 
+    if (is_called_dtrace(program))
+        vector_push_in(&arguments->arena, &request.session.options, "libccalls");
     /* With a script, -h asks DTrace for a header. */
     if (is_valid && arguments->wants_help && has_script_file(arguments))
         is_valid = refuse_letter('h', &error);

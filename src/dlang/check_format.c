@@ -13,9 +13,9 @@ static const struct conversion_row {
     const char *wanted;
 } conversions[] = {
     {"dioupxX", SCALARS, "an integer or a pointer"},
-    {"cCTY", KIND(TYPE_INTEGER), "an integer"},
+    {"cCPTY", KIND(TYPE_INTEGER), "an integer"},
     {"eEfgG", KIND(TYPE_FLOAT), "a floating-point number"},
-    {"sS", KIND(TYPE_STRING), "a string"},
+    {"sSI", KIND(TYPE_STRING), "a string"},
     {"k", KIND(TYPE_STACK) | KIND(TYPE_USTACK), "a stack"},
     {"a", SCALARS | KIND(TYPE_SYM) | KIND(TYPE_MOD), "a kernel address"},
     {"A", SCALARS | KIND(TYPE_USYM) | KIND(TYPE_UMOD) | KIND(TYPE_UADDR), "a user address"},

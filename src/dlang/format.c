@@ -13,7 +13,7 @@ enum {
 };
 
 static const char flag_characters[] = "-+ #0'@"; /* in the order of enum format_flag */
-static const char conversions[] = "aAcCdeEfgGikopsSTuxXY";
+static const char conversions[] = "aAcCdeEfgGiIkopPsSTuxXY";
 
 static const struct {
     const char *spelling;

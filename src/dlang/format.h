@@ -24,7 +24,7 @@ enum format_flag {
 /* Literal text, and the conversion that follows it. */
 struct format_piece {
     const char *text; /* with %% already reduced to % */
-    char conversion;  /* one of aAcCdeEfgGikopsSTuxXY, or 0 in a last piece that is only text */
+    char conversion;  /* one of aAcCdeEfgGiIkopPsSTuxXY, or 0 in a last piece that is only text */
     unsigned flags;
     int width;     /* 0 if none; %?x has the width of a pointer in hexadecimal */
     int precision; /* -1 if none */

@@ -71,6 +71,7 @@ static const struct option table[] = {
     {"zdefs", KIND_FLAG, FIELD(allows_no_match)},
 
     /* Read by providers. */
+    {"libccalls", KIND_FLAG, NO_FIELD},
     {"fbt", KIND_CHOICE, NO_FIELD, .choices = "fentry kprobe"},
 
     /* They tune what sonde does not have, and are accepted so that existing scripts run. */

@@ -62,7 +62,7 @@ struct host {
     /* A program other than a timer's walks user stacks, so new libraries are worth waiting for. */
     bool wants_whole_stacks;
     VECTOR(const char *) support_programs; /* by name, those that providers share and have loaded */
-    bool is_listing; /* -l or -e: nothing will be attached */
+    bool is_listing;                       /* -l or -e: nothing will be attached */
 
     /* The value given by -x or a pragma: "" for a bare name, NULL if it was not given. */
     const char *(*option)(struct host *, const char *name);

@@ -1,6 +1,8 @@
 /* printf()'s conversions. The checker has already matched each with a value that it can show. */
 #include "report/formatted.h"
 
+#include <netdb.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -157,6 +159,33 @@ static size_t string_length(const struct value *value)
     return value->kind == VALUE_BYTES ? strnlen(value->bytes, value->size) : value->size;
 }
 
+/* As in DTrace, this may ask DNS. What has no name is shown as it is. */
+static void append_host_name(struct text *out, const struct value *value)
+{
+    struct addrinfo *found = NULL;
+    char name[NI_MAXHOST];
+
+    text_append(out, value->bytes, string_length(value));
+    if (getaddrinfo(text_string(out), NULL, &(struct addrinfo){.ai_flags = AI_NUMERICHOST},
+                    &found) != 0)
+        return;
+    if (getnameinfo(found->ai_addr, found->ai_addrlen, name, sizeof(name), NULL, 0, NI_NAMEREQD) ==
+        0) {
+        text_truncate(out, 0);
+        text_append_string(out, name);
+    }
+    freeaddrinfo(found);
+}
+
+static void append_service_name(struct text *out, uint16_t port)
+{
+    struct sockaddr_in address = {AF_INET, htons(port)};
+    char name[NI_MAXSERV] = "";
+
+    getnameinfo((struct sockaddr *)&address, sizeof(address), NULL, 0, name, sizeof(name), 0);
+    text_append_string(out, name);
+}
+
 /* What a conversion that yields words stands for, before precision, escaping and padding. */
 static void append_words(const struct printer *printer, const struct format_piece *piece,
                          const struct value *value, struct text *out)
@@ -180,6 +209,12 @@ static void append_words(const struct printer *printer, const struct format_piec
         break;
     case 's':
         append_wide_string(out, value);
+        break;
+    case 'I':
+        append_host_name(out, value);
+        break;
+    case 'P':
+        append_service_name(out, (uint16_t)value->number);
         break;
     case 'S':
         append_c_escaped(out, value->bytes, string_length(value));

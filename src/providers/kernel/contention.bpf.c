@@ -106,7 +106,8 @@ ROUTINE contention_note_end(struct workspace *space, __u64 lock)
 /* Then the lock may be that of the ring or of a map, which a clause would wait for for ever. */
 ROUTINE contention_is_within_firing(struct workspace *space)
 {
-    for (__u32 i = 0; space && i < MOST_WORKSPACES_PER_CPU && i < CONSTANT(WORKSPACES_PER_CPU); i++) {
+    for (__u32 i = 0; space && i < MOST_WORKSPACES_PER_CPU && i < CONSTANT(WORKSPACES_PER_CPU);
+         i++) {
         __u32 slot = space->cpu * CONSTANT(WORKSPACES_PER_CPU) + i;
         struct claim *claim = array_at(&claims, slot);
 
@@ -142,7 +143,8 @@ ROUTINE contention_ended(struct workspace *space, __u64 lock, __u64 kind)
     space->arguments[2] = (wait->flags & CONTENTION_READ) != 0;
     space->arguments[3] = wait->holders & SEMAPHORE_HAS_WRITER;
     space->arguments[4] = wait->holders >> SEMAPHORE_READER_SHIFT;
-    if (!space->arguments[1] || is_spinlock != (kind == CONTENTION_SPINLOCK || kind == CONTENTION_RUN_QUEUE))
+    if (!space->arguments[1] ||
+        is_spinlock != (kind == CONTENTION_SPINLOCK || kind == CONTENTION_RUN_QUEUE))
         return false;
     if (!is_spinlock)
         return is_shared == (kind == CONTENTION_SEMAPHORE);

@@ -177,12 +177,19 @@ ROUTINE file_of_direct_request(struct workspace *space, __u64 request)
     for (int i = 0; i < MOST_SPLITS && !KERNEL_SHORT(bio, bio, bi_vcnt); i++)
         bio = KERNEL_WORD(bio, bio, bi_private);
 
-    __u64 control = KERNEL_WORD(KERNEL_WORD(bio, bio, bi_private), iomap_dio, iocb);
+    __u64 state = KERNEL_WORD(bio, bio, bi_private);
+
+    if (KERNEL_HAS(iomap_dio_simple, bio) && !state)
+        state = bio - KERNEL_OFFSET(iomap_dio_simple, bio);
+
+    __u64 control = KERNEL_WORD(state, iomap_dio, iocb);
     __u64 file = KERNEL_WORD(control, kiocb, ki_filp);
     __u64 inode = KERNEL_WORD(file, file, f_inode);
 
     /* Others keep other things there, which won't lead to a file that is in a directory. */
-    return inode && inode == KERNEL_WORD(KERNEL_WORD(file + KERNEL_OFFSET(file, f_path), path, dentry), dentry, d_inode)
+    return inode && inode ==
+                        KERNEL_WORD(KERNEL_WORD(file + KERNEL_OFFSET(file, f_path), path, dentry),
+                                    dentry, d_inode)
                ? file
                : 0;
 }

@@ -42,8 +42,12 @@ static const struct source {
     {"create", "mknodat", 0, 1},
     {"create", "open", NONE, 0, IF_SET, 1, O_CREAT},
     {"create", "openat", 0, 1, IF_SET, 2, O_CREAT},
-    {"lookup", "open creat stat lstat access readlink chdir truncate unlink rmdir chmod chown lchown", NONE, 0},
-    {"lookup", "openat openat2 newfstatat statx faccessat faccessat2 readlinkat unlinkat fchmodat fchownat", 0, 1, IF_NAMED},
+    {"lookup",
+     "open creat stat lstat access readlink chdir truncate unlink rmdir chmod chown lchown", NONE,
+     0},
+    {"lookup",
+     "openat openat2 newfstatat statx faccessat faccessat2 readlinkat unlinkat fchmodat fchownat",
+     0, 1, IF_NAMED},
     {"getattr", "fstat", 0, NONE},
     {"getattr", "stat lstat", NONE, 0},
     {"getattr", "newfstatat statx", 0, 1},
@@ -81,9 +85,11 @@ static const struct source {
     {"setsecattr", "setxattr lsetxattr", NONE, 0},
 };
 
-static const struct location *is_between(struct hooks *hooks, const struct location *value, int least, int most)
+static const struct location *is_between(struct hooks *hooks, const struct location *value,
+                                         int least, int most)
 {
-    return hook_if(hooks, hook_test(hooks, value, BPF_JGE, least), hook_test(hooks, value, BPF_JLE, most));
+    return hook_if(hooks, hook_test(hooks, value, BPF_JGE, least),
+                   hook_test(hooks, value, BPF_JLE, most));
 }
 
 static const struct location *condition_of(struct hooks *hooks, const struct source *source)
@@ -169,7 +175,9 @@ static void *fsinfo_open(struct host *host)
     model.hook = stable_hook_unseen;
     stable_add(self, "getpage putpage addmap delmap poll inactive", model);
     model.hook = NULL;
-    stable_add(self, "fid rwlock rwunlock cmp realvp dump dumpctl pathconf pageio dispose shrlock vnevent", model);
+    stable_add(
+        self, "fid rwlock rwunlock cmp realvp dump dumpctl pathconf pageio dispose shrlock vnevent",
+        model);
     return self;
 }
 

@@ -143,8 +143,9 @@ void hook_support(struct hooks *hooks, const char *tracepoint, const struct loca
 {
     require_tracepoint(hooks, tracepoint);
 
-    int program = load_once(
-        hooks, tracepoint, new_firing(hooks, BPF_PROG_TYPE_RAW_TRACEPOINT, IDENTITY_CONSTANT), guard);
+    int program =
+        load_once(hooks, tracepoint,
+                  new_firing(hooks, BPF_PROG_TYPE_RAW_TRACEPOINT, IDENTITY_CONSTANT), guard);
     int link = program < 0 ? -1 : bpf_raw_tracepoint_open(tracepoint, program);
 
     if (link >= 0)
@@ -170,7 +171,8 @@ void hook_support_call(struct hooks *hooks, enum boundary boundary, const char *
     hook_support(
         hooks, boundary == AT_ENTRY ? "sys_enter" : "sys_exit",
         hook_if(hooks, hook_test(hooks, number, BPF_JEQ, row->numbers[ABI_NATIVE]),
-                location_routine(arena, routine, location_kernel(arena, registers, offsets[0], 8, false),
+                location_routine(arena, routine,
+                                 location_kernel(arena, registers, offsets[0], 8, false),
                                  location_kernel(arena, registers, offsets[1], 8, false), NULL)));
 }
 

@@ -53,4 +53,5 @@ static void *lockstat_open(struct host *host)
     return stable_open(host, "lockstat", lockstat_probes);
 }
 
-const struct provider lockstat_provider = {.name = "lockstat", .open = lockstat_open, STABLE_OPERATIONS};
+const struct provider lockstat_provider = {
+    .name = "lockstat", .open = lockstat_open, STABLE_OPERATIONS};

@@ -32,7 +32,8 @@ DEFINE_MAP(page_faults, BPF_MAP_TYPE_LRU_HASH, sizeof(__u64), sizeof(struct page
 ROUTINE paging_descend(struct workspace *space, __u64 entry, __u64 address)
 {
     __u64 pivots = (entry & ~(__u64)TREE_NODE_MASK) + sizeof(__u64);
-    __u64 count = (entry >> 3 & 0xf) == TREE_ALLOCATION_RANGE ? MOST_ALLOCATION_PIVOTS : MOST_PIVOTS;
+    __u64 count =
+        (entry >> 3 & 0xf) == TREE_ALLOCATION_RANGE ? MOST_ALLOCATION_PIVOTS : MOST_PIVOTS;
     __u64 index = 0;
 
     (void)space;

@@ -68,9 +68,8 @@ bool stable_match(void *self, const struct pattern *pattern, struct probes *out,
 
     (void)error;
     add_matches(state, pattern, true, out);
-    if (out->count == before &&
-        (names_ask_for(pattern, state->provider) ||
-         (*pattern->name && !glob_is_pattern(pattern->name))))
+    if (out->count == before && (names_ask_for(pattern, state->provider) ||
+                                 (*pattern->name && !glob_is_pattern(pattern->name))))
         add_matches(state, pattern, false, out);
     return true;
 }

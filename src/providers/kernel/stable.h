@@ -1,6 +1,6 @@
 /*
- * What proc, sched, tcp and their like share. Each is a table of the Dynamic Tracing Guide's probes,
- * which mean the same on every kernel, whatever they have to be built from.
+ * What proc, sched, tcp and their like share. Each is a table of the Dynamic Tracing Guide's
+ * probes, which mean the same on every kernel, whatever they have to be built from.
  */
 #pragma once
 

@@ -2,6 +2,8 @@
  * The syscall provider. All its probes share the two tracepoints that every system call passes,
  * so enabling hundreds takes no longer than enabling one.
  */
+#include <fcntl.h>
+
 #include "base/table.h"
 #include "providers/kernel/bypassed_calls.h"
 #include "providers/kernel/hooks.h"
@@ -46,8 +48,30 @@ static const struct {
 
 /* Their scripts list these beside the plain call, so an alias would count each call twice. */
 static const char *const foreign_calls[] = {
-    "*_nocancel", "*_extended", "open64",      "openat64", "creat64", "mmap64", "fork1", "forkall",
-    "exec",       "llseek",     "posix_spawn", "rfork",    "pdfork",  "recv",   "send",
+    "*_nocancel", "*_extended", "open64", "openat64", "creat64",     "mmap64",
+    "fork1",      "forkall",    "exec",   "llseek",   "posix_spawn", "rfork",
+    "pdfork",     "recv",       "send",   "xstat",    "lxstat",      "fxstat",
+};
+
+/* A glob that matches no call of Linux's may mean one of these. */
+static const char *const foreign_examples[] = {
+    "read_nocancel",    "write_nocancel",    "open_nocancel",   "close_nocancel", "accept_nocancel",
+    "connect_nocancel", "recvfrom_nocancel", "sendto_nocancel", "open_extended",  "stat_extended",
+    "open64",           "creat64",           "forkall",
+};
+
+/* Under -x libccalls, these probes also fire at the call that glibc makes in their place. */
+static const struct substitute {
+    const char *name;
+    const char *made;
+    unsigned arguments[3]; /* where those of the plain call are */
+    unsigned flag_mask;    /* of the fourth argument */
+    unsigned flags;
+} substitutes[] = {
+    {"open", "openat", {1, 2, 3}},
+    {"stat", "newfstatat", {1, 2}, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, 0},
+    {"lstat", "newfstatat", {1, 2}, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, AT_SYMLINK_NOFOLLOW},
+    {"fstat", "newfstatat", {0, 2}, AT_EMPTY_PATH, AT_EMPTY_PATH},
 };
 
 static void *syscall_open(struct host *host)
@@ -116,6 +140,7 @@ static bool syscall_match(void *self, const struct pattern *pattern, struct prob
         return true;
 
     const char *function = linux_name(pattern->function);
+    size_t before = out->count;
 
     for (const struct system_call *call = system_calls; call->name; call++)
         if (is_made_by_tracing(call->name) ? string_equals(function, call->name)
@@ -125,6 +150,11 @@ static bool syscall_match(void *self, const struct pattern *pattern, struct prob
         add_matches(self, pattern, unknown_call.name, &unknown_call, out);
     if (names_ask_for(pattern, "syscall") && is_foreign(function))
         add_matches(self, pattern, function, NULL, out);
+    for (size_t i = 0; i < COUNT_OF(foreign_examples) && names_ask_for(pattern, "syscall") &&
+                       out->count == before;
+         i++)
+        if (glob_matches(function, foreign_examples[i]))
+            add_matches(self, pattern, foreign_examples[i], NULL, out);
     return true;
 }
 
@@ -185,6 +215,32 @@ static void hook_unknown_numbers(struct hooks *hooks, const struct firing *firin
             hook_system_call_number(hooks, firing, abi, number);
 }
 
+/* None if the script has that call's own probe, which would count it again. */
+static const struct substitute *find_substitute(struct syscall_state *state, const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(substitutes); i++)
+        if (string_equals(substitutes[i].name, name) &&
+            state->host->option(state->host, "libccalls") &&
+            !table_get_string(&state->probes, substitutes[i].made))
+            return &substitutes[i];
+    return NULL;
+}
+
+static void hook_substitute(struct hooks *hooks, const struct substitute *substitute,
+                            const struct firing *plain, enum boundary boundary)
+{
+    struct firing *firing =
+        hook_system_calls(hooks, boundary, (const char *[]){substitute->made, NULL});
+    const struct location *flags =
+        location_arithmetic(hooks->host->arena, hook_system_call_argument(hooks, 3), BPF_AND,
+                            hook_number(hooks, substitute->flag_mask));
+
+    *firing = *plain;
+    firing->guard = hook_test(hooks, flags, BPF_JEQ, substitute->flags);
+    for (size_t i = 0; i < COUNT_OF(substitute->arguments) && boundary == AT_ENTRY; i++)
+        firing->arguments[i] = hook_system_call_argument(hooks, substitute->arguments[i]);
+}
+
 static bool syscall_sites(void *self, struct probe *base, uint32_t used_arguments,
                           struct sites *out, struct error *error)
 {
@@ -207,6 +263,9 @@ static bool syscall_sites(void *self, struct probe *base, uint32_t used_argument
         else if (probe->call->numbers[abi] != SYSTEM_CALL_ABSENT)
             hook_system_call_number(&hooks, *firing, abi, probe->call->numbers[abi]);
     }
+    if (*firing && find_substitute(state, probe->call->name))
+        hook_substitute(&hooks, find_substitute(state, probe->call->name), *firing,
+                        probe->boundary);
     return !hooks.failed;
 }
 
@@ -227,6 +286,8 @@ static void tell_if_bypassed(struct syscall_state *state, const struct syscall_p
     const char *name = probe->call->name;
     const struct bypassed_call *bypassed = bypassed_call_find(name);
 
+    if (find_substitute(state, name))
+        return;
     if (bypassed && bypassed->successor && !find_enabled(state, bypassed->successor))
         notice(notifier, "syscall::%s misses the calls that glibc makes as %s: add syscall::%s:%s",
                name, bypassed->successor, bypassed->successor, probe->probe.name);

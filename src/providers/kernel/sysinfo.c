@@ -39,12 +39,16 @@ static const char *const *const calls[] = {
                                      "sendmsg", "sendfile", NULL},
     [EXECS] = (const char *const[]){"execve", "execveat", NULL},
     [FORKS] = (const char *const[]){"fork", "vfork", "clone", "clone3", NULL},
-    [LOOKUPS] = (const char *const[]){"open", "openat", "openat2", "creat", "stat", "lstat",
-        "newfstatat", "statx", "statfs", "access", "faccessat", "faccessat2", "readlink",
-        "readlinkat", "chdir", "chroot", "execve", "execveat", "mkdir", "mkdirat", "mknod",
-        "mknodat", "rmdir", "unlink", "unlinkat", "rename", "renameat", "renameat2", "link",
-        "linkat", "symlink", "symlinkat", "chmod", "fchmodat", "chown", "lchown", "fchownat",
-        "truncate", "utimensat", "getxattr", "lgetxattr", "setxattr", "lsetxattr", NULL},
+    [LOOKUPS] =
+        (const char *const[]){"open",      "openat",     "openat2",   "creat",      "stat",
+                              "lstat",     "newfstatat", "statx",     "statfs",     "access",
+                              "faccessat", "faccessat2", "readlink",  "readlinkat", "chdir",
+                              "chroot",    "execve",     "execveat",  "mkdir",      "mkdirat",
+                              "mknod",     "mknodat",    "rmdir",     "unlink",     "unlinkat",
+                              "rename",    "renameat",   "renameat2", "link",       "linkat",
+                              "symlink",   "symlinkat",  "chmod",     "fchmodat",   "chown",
+                              "lchown",    "fchownat",   "truncate",  "utimensat",  "getxattr",
+                              "lgetxattr", "setxattr",   "lsetxattr", NULL},
     [MESSAGES] = (const char *const[]){"msgsnd", "msgrcv", NULL},
     [SEMAPHORES] = (const char *const[]){"semop", "semtimedop", NULL},
 };
@@ -248,4 +252,5 @@ static void *sysinfo_open(struct host *host)
     return self;
 }
 
-const struct provider sysinfo_provider = {.name = "sysinfo", .open = sysinfo_open, STABLE_OPERATIONS};
+const struct provider sysinfo_provider = {
+    .name = "sysinfo", .open = sysinfo_open, STABLE_OPERATIONS};

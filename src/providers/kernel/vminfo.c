@@ -1,4 +1,5 @@
-/* The vminfo provider: page faults, paging and reclaim. arg0 is the amount by which a count grows. */
+/* The vminfo provider: page faults, paging and reclaim. arg0 is the amount by which a count grows.
+ */
 #include "providers/kernel/vminfo.h"
 
 #include <linux/perf_event.h>
@@ -37,14 +38,15 @@ static const struct location *fault_has(struct hooks *hooks, unsigned bit)
     return hook_test(hooks, hook_tracepoint_argument(hooks, FAULT_CODE), BPF_JSET, bit);
 }
 
-/* Tracers, sonde among them, probe addresses with the handling of faults turned off. */
+/* Tracers, sonde among them, probe addresses with the handling of faults turned off. Reading
+ * the depth of that adds 1 to it. */
 static const struct location *is_handled_fault(struct hooks *hooks, unsigned address_condition)
 {
-    const struct location *is_off = hook_member(hooks, location_current_task(hooks->host->arena),
-                                                "task_struct", "pagefault_disabled");
+    const struct location *depth = hook_member(hooks, location_current_task(hooks->host->arena),
+                                               "task_struct", "pagefault_disabled");
 
     return hook_if(
-        hooks, hook_test(hooks, is_off, BPF_JEQ, 0),
+        hooks, hook_test(hooks, depth, BPF_JLE, 1),
         hook_test(hooks, hook_tracepoint_argument(hooks, FAULT_ADDRESS), address_condition, 0));
 }
 
@@ -75,10 +77,10 @@ static void hook_major_fault(struct hooks *hooks)
 static const struct location *take_need(struct hooks *hooks, enum fault_need need, bool has_ended)
 {
     struct arena *arena = hooks->host->arena;
-    const struct location *note = location_routine(
-        arena, "paging_note_fault", hook_tracepoint_argument(hooks, FAULT_ADDRESS),
-        fault_has(hooks, page_fault_bits.was_present), fault_has(hooks, page_fault_bits.is_write),
-        NULL);
+    const struct location *note =
+        location_routine(arena, "paging_note_fault", hook_tracepoint_argument(hooks, FAULT_ADDRESS),
+                         fault_has(hooks, page_fault_bits.was_present),
+                         fault_has(hooks, page_fault_bits.is_write), NULL);
 
     for (size_t i = 0; i < COUNT_OF(fault_tracepoints); i++)
         hook_support(hooks, fault_tracepoints[i],
@@ -157,9 +159,9 @@ static void hook_anonymous_freed(struct hooks *hooks)
 {
     struct firing *firing = hook_shrink(hooks, SHRINK_FREED);
 
-    firing->guard =
-        hook_if(hooks, hook_test(hooks, hook_tracepoint_argument(hooks, SHRINK_IS_FILE), BPF_JEQ, 0),
-                firing->guard);
+    firing->guard = hook_if(
+        hooks, hook_test(hooks, hook_tracepoint_argument(hooks, SHRINK_IS_FILE), BPF_JEQ, 0),
+        firing->guard);
 }
 
 static void hook_evicted(struct hooks *hooks)

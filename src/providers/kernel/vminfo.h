@@ -4,5 +4,6 @@
 #include "providers/kernel/paging.h"
 #include "providers/kernel/stable.h"
 
-/* Fires as pages of these uses (enum page_use) are sent to a disk or asked for; arg0 counts them. */
+/* Fires as pages of these uses (enum page_use) are sent to a disk or asked for; arg0 counts them.
+ */
 struct firing *vminfo_hook_transfer(struct hooks *hooks, bool is_write, unsigned uses);

@@ -180,8 +180,8 @@ static const struct location *lock_argument(struct arena *arena)
 
 static struct uprobe_target target_of(const struct library *library)
 {
-    return (struct uprobe_target){elf_attach_path(library->module->elf),
-                                  library->probes->probe.pid, .module = library->module};
+    return (struct uprobe_target){elf_attach_path(library->module->elf), library->probes->probe.pid,
+                                  .module = library->module};
 }
 
 static bool is_wanted(const struct definition *definition, const struct function *function)

@@ -16,8 +16,9 @@ static __always_inline __u32 wire_packets(const struct traced_packet *packet)
 }
 
 /* How far a sequence number in a header is beyond one of the socket's. */
-#define BEYOND(packet, number, member) \
-    ((__s32)(bpf_ntohl((packet)->transport.number) - KERNEL_INT((packet)->socket, tcp_sock, member)))
+#define BEYOND(packet, number, member)               \
+    ((__s32)(bpf_ntohl((packet)->transport.number) - \
+             KERNEL_INT((packet)->socket, tcp_sock, member)))
 
 static __always_inline __u32 measure_connection(const struct traced_packet *packet, __u64 measure,
                                                 __s32 bytes)

@@ -167,8 +167,9 @@ static void hook_sequenced(struct hooks *hooks, const struct counter *counter)
 static void hook_dropped(struct hooks *hooks, const struct counter *counter)
 {
     struct firing *firing = hook_tracepoint(hooks, "kfree_skb");
-    int64_t reason = hook_enumerator(
-        hooks, "skb_drop_reason", arena_format(hooks->host->arena, "SKB_DROP_REASON_%s", counter->cause));
+    int64_t reason =
+        hook_enumerator(hooks, "skb_drop_reason",
+                        arena_format(hooks->host->arena, "SKB_DROP_REASON_%s", counter->cause));
 
     firing->guard =
         hook_if(hooks, hook_test(hooks, hook_tracepoint_argument(hooks, 2), BPF_JEQ, reason),
@@ -181,9 +182,9 @@ static void hook_changed(struct hooks *hooks, const struct counter *counter)
     struct firing *firing = hook_tracepoint(hooks, "inet_sock_set_state");
     const struct location *protocol =
         hook_member(hooks, hook_tracepoint_argument(hooks, CHANGE_SOCKET), "sock", "sk_protocol");
-    const struct location *is_counted =
-        location_arithmetic(hooks->host->arena, hook_is_change(hooks, counter->from[0], counter->to),
-                            BPF_OR, hook_is_change(hooks, counter->from[1], counter->to));
+    const struct location *is_counted = location_arithmetic(
+        hooks->host->arena, hook_is_change(hooks, counter->from[0], counter->to), BPF_OR,
+        hook_is_change(hooks, counter->from[1], counter->to));
 
     firing->guard = hook_if(hooks, is_counted, hook_test(hooks, protocol, BPF_JEQ, PROTOCOL_TCP));
     firing->arguments[0] = hook_number(hooks, 1);
@@ -231,9 +232,9 @@ static void *mib_open(struct host *host)
     void *self = stable_open(host, "mib", NULL);
 
     for (int i = 0; i < (int)COUNT_OF(counters); i++)
-        stable_add(self, counters[i].name,
-                   (struct stable_definition){NULL, hook_counter, {AS_INT}, i,
-                                              function_of(&counters[i])});
+        stable_add(
+            self, counters[i].name,
+            (struct stable_definition){NULL, hook_counter, {AS_INT}, i, function_of(&counters[i])});
     stable_add(self, unseen, (struct stable_definition){NULL, stable_hook_unseen, {AS_INT}});
     stable_add(self, foreign, (struct stable_definition){.arguments = {AS_INT}});
     return self;

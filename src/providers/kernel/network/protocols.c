@@ -38,9 +38,9 @@ static void hook_connect_request(struct hooks *hooks)
 {
     struct firing *waiting = hook_tracepoint(hooks, "neigh_event_send_done");
 
-    waiting->guard =
-        location_routine(hooks->host->arena, "packet_awaits_neighbour",
-                         hook_tracepoint_argument(hooks, 0), hook_number(hooks, PROTOCOL_TCP), NULL);
+    waiting->guard = location_routine(hooks->host->arena, "packet_awaits_neighbour",
+                                      hook_tracepoint_argument(hooks, 0),
+                                      hook_number(hooks, PROTOCOL_TCP), NULL);
     pass_only(hooks, waiting, MEASURE_OPENING);
     pass_only(hooks, hook_packet(hooks, PASSAGE_SENT, PROTOCOL_TCP), MEASURE_OPENING);
 }

@@ -76,7 +76,9 @@ struct endpoints {
 
 static __always_inline void read_endpoints(struct endpoints *out, __u64 socket)
 {
-    enum { FAMILY_IPV6 = 10 };
+    enum {
+        FAMILY_IPV6 = 10
+    };
 
     out->namespace = socket_namespace(socket);
     out->local = address_of_ipv4(KERNEL_INT(socket, sock_common, skc_rcv_saddr));

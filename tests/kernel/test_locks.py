@@ -1,0 +1,47 @@
+"""The plockstat and lockstat providers."""
+
+from support.harness import Process, program, tracing
+from support.load import trace_load
+
+
+def test_pthread_locks():
+    with Process(program("kernel/locker.c")) as locker:
+        mutex, checked, rwlock = locker.read_line().split()
+        script = f"""plockstat$target::: /tid == pid && (arg0 == {mutex} || arg0 == {checked} || arg0 == {rwlock})/ {{
+                printf("%s %d %d,", probename, arg1, arg2); }}
+            plockstat$target:::*-block /tid == pid/ {{ self->since = timestamp; }}
+            plockstat$target:::*-blocked /self->since/ {{ @ = min(timestamp - self->since); }}
+            END {{ printa("%@d", @); }}"""
+        with tracing(script, "-p", locker.pid) as tracer:
+            locker.send()
+            locker.wait_for("done")
+            *events, shortest_ns = tracer.interrupt().stdout.split(",")
+    assert sorted(events) == sorted(
+        "mutex-spin 0 0,mutex-block 0 0,mutex-blocked 1 0,mutex-spun 0 0,mutex-acquire 0 0,mutex-release 0 0,"
+        "rw-block 0 0,rw-blocked 0 1,rw-acquire 0 0,rw-release 0 0,"
+        "mutex-acquire 0 0,mutex-error 35 0,mutex-release 0 0,mutex-acquire 0 0,mutex-release 0 0,"
+        "rw-acquire 1 0,rw-error 1 35,rw-release 1 0".split(",")
+    )
+    assert int(shortest_ns) > 20_000_000
+
+
+def test_kernel_locks(tmp_path):
+    """A long write holds its file's position, a mutex, and its inode, a semaphore."""
+    lines = trace_load(
+        """syscall::lseek:entry, syscall::fchmod:entry /pid == LOAD/ { self->since = timestamp; }
+        lockstat:::adaptive-spin, lockstat:::adaptive-block, lockstat:::rw-block /self->since/ { self->waited += arg1; }
+        syscall::lseek:return, syscall::fchmod:return /self->since/ {
+            @took[probefunc] = sum(timestamp - self->since); @waited[probefunc] = sum(self->waited);
+            self->since = 0; self->waited = 0; }
+        END { printa("%s %@d %@d\\n", @took, @waited); }""",
+        f"""
+        file = os.open("{tmp_path}/data", os.O_RDWR | os.O_CREAT); os.unlink("{tmp_path}/data")
+        for call in (lambda: libc.lseek(file, 0, 1)), (lambda: libc.fchmod(file, 0o600)):
+            os.ftruncate(file, 0); os.lseek(file, 0, 0)
+            writer = threading.Thread(target=os.write, args=(file, bytes(100 << 20))); writer.start()
+            while not os.fstat(file).st_size: pass
+            call(); writer.join()""",
+    )
+    times = {name: (int(took), int(waited)) for name, took, waited in map(str.split, lines)}
+    assert 1_000_000 < times["lseek"][1] <= times["lseek"][0]
+    assert times["fchmod"][1] <= times["fchmod"][0]
