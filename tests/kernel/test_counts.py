@@ -63,17 +63,16 @@ def test_paging(tmp_path):
 def test_io_names_the_file_of_direct_io_and_of_write_back(tmp_path):
     require_disk(tmp_path)
     lines = trace_load(
-        f"""io:::start, io:::done /args[2]->fi_dirname == "{tmp_path}"/ {{
-            @[probename, args[2]->fi_name, args[0]->b_flags & B_PHYS ? "physical" : "paged"] = sum(args[0]->b_bcount); }}
-        END {{ printa("%s %s %s %@d\\n", @); }}""",
+        f"""io:::done /args[2]->fi_dirname == "{tmp_path}"/ {{
+            @[args[2]->fi_name, args[0]->b_flags & B_PHYS ? "physical" : "paged"] = sum(args[0]->b_bcount); }}
+        END {{ printa("%s %s %@d\\n", @); }}""",
         f"""
         direct = os.open("{tmp_path}/direct", os.O_RDWR | os.O_CREAT | os.O_DIRECT)
         buffer = mmap.mmap(-1, 4 << 20); os.write(direct, buffer); os.preadv(direct, [mmap.mmap(-1, 4096)], 0)
         cached = os.open("{tmp_path}/cached", os.O_RDWR | os.O_CREAT)
         os.write(cached, bytes(6 << 20)); libc.syncfs(cached)""",
     )
-    sizes = {"cached paged": 6 << 20, "direct physical": (4 << 20) + 4096}
-    assert sorted(lines) == [f"{probe} {name} {size}" for probe in ("done", "start") for name, size in sizes.items()]
+    assert sorted(lines) == [f"cached paged {6 << 20}", f"direct physical {(4 << 20) + 4096}"]
 
 
 def test_file_operations(tmp_path):

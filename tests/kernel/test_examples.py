@@ -44,7 +44,8 @@ def test_example(name, tmp_path):
         facts = {"pid": actor.pid, "folder": tmp_path, "port": server.getsockname()[1]}
         if name.startswith("disk_"):
             facts["disk"] = require_disk(tmp_path).name
-        with tracing("END {}", "-s", EXAMPLES / f"{name}.d", actor.pid) as tracer:
+        target = ("-p", actor.pid) if name.endswith("_callers") else (actor.pid,)
+        with tracing("END {}", "-s", EXAMPLES / f"{name}.d", *target) as tracer:
             for act in acts:
                 actor.perform(act.format(**facts))
             ended = tracer.interrupt()
@@ -64,7 +65,7 @@ def test_callers_in_a_language(runtime, source, dial, fill):
     with socket.create_server(("127.0.0.1", 0)) as server:
         with Process(runtime, PROGRAMS / "kernel" / source, server.getsockname()[1]) as caller:
             caller.wait_for("ready")
-            with tracing("END {}", *scripts, caller.pid) as tracer:
+            with tracing("END {}", *scripts, "-p", caller.pid) as tracer:
                 caller.send()
                 caller.wait_for("done")
                 connections, faults = tracer.interrupt().stdout.split("faults in:", 1)

@@ -72,8 +72,7 @@ translator ifinfo_t < struct net_device *D > {
 
 inline string ip_protocol_text[int number] =
     number == 6 ? "TCP" : number == 17 ? "UDP" : number == 1 ? "ICMP" : number == 58 ? "ICMPV6" :
-    number == 2 ? "IGMP" : number == 132 ? "SCTP" : number == 50 ? "ESP" : number == 51 ? "AH" :
-    lltostr(number);
+    number == 2 ? "IGMP" : number == 132 ? "SCTP" : lltostr(number);
 
 /* Each probe has both headers, and the members of the other version's read as 0. */
 inline int ip_is_version[void *H, int version] = H != NULL && *(uint8_t *)H >> 4 == version;

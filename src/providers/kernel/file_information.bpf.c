@@ -167,6 +167,20 @@ static __always_inline __u64 first_segment(__u64 request)
     return KERNEL_WORD(KERNEL_WORD(request, request, bio), bio, bi_io_vec);
 }
 
+/* The file of what may be a struct kiocb. Anything else won't lead to one inode by two ways. */
+static __always_inline __u64 file_of_control(__u64 control)
+{
+    __u64 file = KERNEL_WORD(control, kiocb, ki_filp);
+    __u64 inode = KERNEL_WORD(file, file, f_inode);
+    __u64 dentry = KERNEL_WORD(file + KERNEL_OFFSET(file, f_path), path, dentry);
+
+    return inode && inode == KERNEL_WORD(dentry, dentry, d_inode) &&
+                   KERNEL_WORD(inode, inode, i_mapping) == KERNEL_WORD(file, file, f_mapping) &&
+                   KERNEL_WORD(inode, inode, i_sb) == KERNEL_WORD(dentry, dentry, d_sb)
+               ? file
+               : 0;
+}
+
 /* The struct file that a request of direct I/O is for, or 0. */
 ROUTINE file_of_direct_request(struct workspace *space, __u64 request)
 {
@@ -177,21 +191,17 @@ ROUTINE file_of_direct_request(struct workspace *space, __u64 request)
     for (int i = 0; i < MOST_SPLITS && !KERNEL_SHORT(bio, bio, bi_vcnt); i++)
         bio = KERNEL_WORD(bio, bio, bi_private);
 
-    __u64 state = KERNEL_WORD(bio, bio, bi_private);
+    __u64 file = file_of_control(KERNEL_WORD(KERNEL_WORD(bio, bio, bi_private), iomap_dio, iocb));
 
-    if (KERNEL_HAS(iomap_dio_simple, bio) && !state)
-        state = bio - KERNEL_OFFSET(iomap_dio_simple, bio);
+    if (file || !KERNEL_HAS(iomap_dio_simple, bio))
+        return file;
 
-    __u64 control = KERNEL_WORD(state, iomap_dio, iocb);
-    __u64 file = KERNEL_WORD(control, kiocb, ki_filp);
-    __u64 inode = KERNEL_WORD(file, file, f_inode);
-
-    /* Others keep other things there, which won't lead to a file that is in a directory. */
-    return inode && inode ==
-                        KERNEL_WORD(KERNEL_WORD(file + KERNEL_OFFSET(file, f_path), path, dentry),
-                                    dentry, d_inode)
-               ? file
-               : 0;
+    /* The state of a small one is around its bio, which its pool then pads by that much. */
+    if (KERNEL_INT(KERNEL_WORD(bio, bio, bi_pool), bio_set, front_pad) !=
+        KERNEL_OFFSET(iomap_dio_simple, bio))
+        return 0;
+    return file_of_control(
+        KERNEL_WORD(bio - KERNEL_OFFSET(iomap_dio_simple, bio), iomap_dio_simple, iocb));
 }
 
 /* Where in its file a request for cached pages starts. */

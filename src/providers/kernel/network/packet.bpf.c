@@ -1,10 +1,9 @@
 /* Reads packets at the tracepoints that all of them pass. It only ever copies their headers. */
+#include <linux/if_ether.h>
+
 #include "providers/kernel/network/record.h"
 
 enum {
-    ETHER_IPV4 = 0x0800,
-    ETHER_IPV6 = 0x86dd,
-    ETHER_VLAN = 0x8100,
     VLAN_TAG_BYTES = 4,
     IPV4_BYTES = 20,
     IPV6_BYTES = 40,
@@ -84,11 +83,11 @@ ROUTINE packet_read(struct workspace *space, __u64 buffer, __u64 passage)
         return false;
     if (passage != PASSAGE_RECEIVED) {
         start = KERNEL_WORD(buffer, sk_buff, head) + KERNEL_SHORT(buffer, sk_buff, network_header);
-    } else if (kind == ETHER_VLAN) {
+    } else if (kind == ETH_P_8021Q) {
         kind = bpf_ntohs(kernel_word(data) >> 16);
         start += VLAN_TAG_BYTES;
     }
-    if (kind != ETHER_IPV4 && kind != ETHER_IPV6)
+    if (kind != ETH_P_IP && kind != ETH_P_IPV6)
         return false;
 
     __u32 bytes = KERNEL_INT(buffer, sk_buff, len) - (start - data);
@@ -97,9 +96,9 @@ ROUTINE packet_read(struct workspace *space, __u64 buffer, __u64 passage)
     packet->device = KERNEL_WORD(buffer, sk_buff, dev);
     bpf_probe_read_kernel(packet->header, sizeof(packet->header), (void *)start);
     packet->version = packet->header[0] >> 4;
-    if (packet->version != (kind == ETHER_IPV4 ? 4 : 6))
+    if (packet->version != (kind == ETH_P_IP ? 4 : 6))
         return false;
-    start += kind == ETHER_IPV4 ? read_ipv4(packet, bytes) : read_ipv6(packet, start, bytes);
+    start += kind == ETH_P_IP ? read_ipv4(packet, bytes) : read_ipv6(packet, start, bytes);
     if (!packet->is_later_fragment)
         bpf_probe_read_kernel(&packet->transport, sizeof(packet->transport), (void *)start);
     return true;
