@@ -36,7 +36,7 @@ def usage(tracer: Listening) -> tuple[float, float, float]:
             continue
     in_programs = sum(map(int, re.findall(r"run_time_ns:\s*(\d+)", notes))) / 1e9
     in_maps = sum(map(int, re.findall(r"memlock:\s*(\d+)", notes)))
-    assert in_programs > 0
+    assert in_programs > 0 or metrics["sonde_profile_samples_total"] == 0
     return (
         time.monotonic(),
         metrics["process_cpu_seconds_total"] + in_programs,

@@ -1,12 +1,14 @@
 """--name, --unit, --cgroup and --container, and sonde ps."""
 
 import json
+import os
 import shutil
+import signal
 import uuid
 from contextlib import ExitStack
 
 import pytest
-from support.fleet import Service, cgroup, container, first_pid, in_cgroup, service_program, unique
+from support.fleet import Listening, Service, cgroup, container, first_pid, in_cgroup, service_program, unique
 from support.harness import PROGRAMS, SONDE, Process, run, sonde, tracing, wait_until
 from support.jvm import DEBIAN_RELEASE, MODEST, compile_java, jdk
 
@@ -156,3 +158,29 @@ def test_a_description_that_never_matched_is_an_error(tmp_path):
     with Service(path):
         result = sonde("--name", path.name, "--duration", "50ms", "-n", "pid$target::handel:entry", status=1)
     assert "pid$target::handel:entry does not match" in result.stderr and "handle:entry" in result.stderr
+
+
+def test_a_pool_that_daemonizes_is_counted_once_across_a_restart(tmp_path):
+    (tmp_path / "page.php").write_text("<?php function handle($n) { return str_repeat('x', $n); } handle(1); handle(2);")
+    (tmp_path / "conf").write_text(
+        f"[global]\npid={tmp_path}/pid\nerror_log={tmp_path}/log\n"
+        f"[www]\nuser=root\nlisten={tmp_path}/socket\npm=static\npm.max_children=2\n"
+    )
+    request = {"SCRIPT_FILENAME": str(tmp_path / "page.php"), "REQUEST_METHOD": "GET"}
+
+    def serve():
+        run("cgi-fcgi", "-bind", "-connect", tmp_path / "socket", env=request)
+        return sum(value for series, value in tracer.metrics().items() if "seconds_count" in series)
+
+    with cgroup() as group, Listening("latency", "--cgroup", group, "\\handle") as tracer:
+        counted = 0
+        for _ in range(2):
+            run(*in_cgroup(group, "php-fpm8.2", "-n", "-R", "-y", tmp_path / "conf"))
+            try:
+                wait_until(lambda before=counted: serve() > before, 15)
+                counted = serve()
+                assert [serve() for _ in range(3)] == [counted + 2, counted + 4, counted + 6]
+                counted += 6
+            finally:
+                os.kill(int((tmp_path / "pid").read_text()), signal.SIGTERM)
+            wait_until(lambda: tracer.metrics()["sonde_targets"] == 0)

@@ -223,7 +223,7 @@ def test_a_script_stays_flat_under_short_processes(binaries, rounds, tmp_path):
 
 @pytest.mark.parametrize("binaries, rounds", SIZES)
 def test_a_profile_of_the_machine_keeps_few_files_open(binaries, rounds, tmp_path):
-    """Its memory is not judged, as that grows with the stacks of whatever else is running."""
+    """Its memory is not judged, as that grows up to a limit with the stacks of whatever else is running."""
     paths = copies(tmp_path, binaries)
     with Process(SONDE, "profile", "--folded", "--hz", "499") as tracer:
         tracer.wait_for("profiling", "stderr")

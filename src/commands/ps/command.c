@@ -79,10 +79,10 @@ static struct ability judge_leaks(const struct process *process)
 static void judge(struct process *process, struct arena *arena, struct entry *entry)
 {
     struct elf_file *elf = process->executable->elf;
-    const struct language *runtime = NULL;
+    const struct language *runtime = &native_language;
 
     for_each_language(language)
-        if (!runtime && language->recognize(process))
+        if (runtime == &native_language && language->recognize(process))
             runtime = language;
     entry->runtime = runtime->name;
     if (runtime->describe)
