@@ -16,7 +16,8 @@ install(FILES packaging/sonde.bash RENAME sonde
 install(FILES packaging/sonde.zsh RENAME _sonde
   DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
 install(FILES README.md ARCHITECTURE.md TYPE DOC)
-install(DIRECTORY docs examples demo TYPE DOC USE_SOURCE_PERMISSIONS)
+install(DIRECTORY docs examples demo packaging/fleet TYPE DOC USE_SOURCE_PERMISSIONS)
+install(FILES packaging/fleet/sonde@.service DESTINATION lib/systemd/system)
 
 # SystemTap owns the name dtrace in bin, so ours is in a folder that users can put on their PATH.
 set(alias_folder ${CMAKE_INSTALL_LIBEXECDIR}/sonde)
