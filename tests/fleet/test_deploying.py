@@ -17,7 +17,7 @@ AS_ANOTHER_USER = ("setpriv", "--reuid=33", "--regid=33", "--clear-groups")
 
 
 def test_the_rules_fire_for_a_slower_p99_and_a_leak_and_nothing_else():
-    run(conda("prometheus") / "bin/promtool", "test", "rules", ROOT / "tests/fleet/rules_test.yml")
+    run("promtool", "test", "rules", ROOT / "tests/fleet/rules_test.yml")
 
 
 def test_systemd_takes_the_unit(tmp_path):
@@ -92,7 +92,7 @@ def client_of_an_api_server(tmp_path):
     etcd = (tools / "etcd", f"--data-dir={tmp_path}/etcd", f"--listen-peer-urls={peer}")
     etcd += (f"--listen-client-urls={store}", f"--advertise-client-urls={store}")
     server = (tools / "kube-apiserver", f"--etcd-servers={store}", f"--cert-dir={tmp_path}", f"--secure-port={port}")
-    server += ("--bind-address=127.0.0.1", "--advertise-address=192.0.2.1", "--endpoint-reconciler-type=none")
+    server += ("--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none")
     server += (f"--token-auth-file={tmp_path}/tokens", "--service-account-issuer=test")
     server += tuple(f"--service-account-{use}-file={tmp_path}/key" for use in ("key", "signing-key"))
     server += ("--disable-admission-plugins=ServiceAccount",)
