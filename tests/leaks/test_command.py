@@ -4,9 +4,10 @@ import os
 import shutil
 import signal
 import tempfile
+from pathlib import Path
 
 import pytest
-from support.harness import SONDE, Process, sonde
+from support.harness import SONDE, Process, sonde, wait_until
 from support.leak_reports import (
     TRACKERS,
     built,
@@ -223,9 +224,11 @@ def test_a_command_in_its_own_pid_namespace_as_another_user(tracker):
 
 
 def test_ctrl_c_lets_the_command_finish():
-    script = 'trap "sleep 0.3; echo saved; exit" INT; echo ready; read line'
+    script = 'trap "sleep 0.3; echo saved; exit" INT; echo $$; read line'
     with Process(SONDE, "leaks", "-c", f"bash -c '{script}'") as tracking:
-        tracking.wait_for("ready")
+        # bash sits on a signal that comes just before its read.
+        sleeps_in = Path(f"/proc/{tracking.read_line()}/wchan")
+        wait_until(lambda: "pipe_read" in sleeps_in.read_text())
         os.killpg(tracking.pid, signal.SIGINT)
         assert tracking.read_line() == "saved"
         assert tracking.finish().stdout.startswith("Outstanding after")

@@ -3,8 +3,8 @@
 import json
 import os
 import re
-import shutil
 import signal
+import uuid
 from pathlib import Path
 
 import pytest
@@ -110,7 +110,8 @@ JAVA = """class Life {
     static void work() {}
     public static void main(String[] arguments) { for (int i = 0; i < 50; i++) work(); }
 }"""
-PHP = "<?php function work() {} for ($i = 0; $i < 50; $i++) work();"
+# opcache would remove the calls of an empty function.
+PHP = "<?php function work() { getmypid(); } for ($i = 0; $i < 50; $i++) work();"
 
 
 @pytest.fixture(scope="module", name="runtimes")
@@ -177,15 +178,19 @@ def test_workers_too_brief_for_probes_are_admitted():
 
 
 def test_a_usdt_glob_means_every_process_and_later_ones(tmp_path):
-    later = shutil.copy(lives(), tmp_path)
-    script = 'sondelives*:::work { @[probeprov] = count(); }'
-    with Process(lives(), "wait", "reload") as master:
+    provider = f"x{uuid.uuid4().hex[:8]}x"  # as long as "sondelives", which other tests are running
+    first, later = tmp_path / "first", tmp_path / "later"
+    for path in (first, later):
+        path.write_bytes(lives().read_bytes().replace(b"sondelives", provider.encode()))
+        path.chmod(0o755)
+    script = f"{provider}*:::work {{ @[probeprov] = count(); }}"
+    with Process(first, "wait", "reload") as master:
         master.wait_for("ready")
-        assert f"sondelives{master.pid}" in sonde("-ln", "sondelives*:::").stdout
+        assert f"{provider}{master.pid}" in sonde("-ln", f"{provider}*:::").stdout
         with tracing(script) as tracer:
             master.send()
             master.finish()
-            assert tracer.interrupt().stdout.split() == ["sondelives", str(2 * ROUNDS)]
+            assert tracer.interrupt().stdout.split() == [provider, str(2 * ROUNDS)]
     with tracing(script, "-Z") as tracer:
         with Process(later, "slow", "plain") as target:
             target.finish()
