@@ -130,5 +130,8 @@ def test_a_pool_is_counted_and_outlives_its_wrappers(mode):
 def test_a_profile_names_compiled_code(version, mode):
     command = shlex.join([*php(version, *jit(mode)), str(SCRIPTS / "stacks.php"), "spin"])
     rows = sonde("profile", "--hz", "997", "--folded", "-c", command).stdout.splitlines()
-    spinning = [row for row in rows if "App\\spin" in row and "zend_jit_" not in row]
-    assert spinning and all("[unknown" not in row and "[zero" not in row and "php_execute_script" in row for row in spinning)
+    spinning = [row for row in rows if "App\\spin" in row]
+    assert spinning and [row for row in spinning if "[unknown" in row or "[zero" in row] == []
+    # While the JIT compiles, its buffer is not executable, and the walk ends there.
+    running = [row for row in spinning if "zend_jit_" not in row and "opcache.so`" not in row]
+    assert running and [row for row in running if "php_execute_script" not in row] == []

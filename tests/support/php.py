@@ -44,9 +44,9 @@ def build_thread_safe(root: Path) -> None:
     source = unpack_debians_source("php8.2", "bookworm", root)
     parts = ("--disable-all", "--disable-cgi", "--disable-phpdbg", "--enable-opcache")
     options = (f"--prefix={root}/usr", "--enable-zts", "--with-apxs2", "--disable-opcache-jit")
-    gently = {"cwd": source, "timeout_s": 3000}
-    run("nice", "-n5", "./configure", *parts, *options, "CFLAGS=-O1", **gently)
-    run("nice", "-n5", "make", "install-cli", "install-headers", "install-modules", "libphp.la", **gently)
+    targets = ("install-cli", "install-headers", "install-modules", "libphp.la")
+    for step in (("./configure", *parts, *options, "CFLAGS=-O1"), ("make", *targets)):
+        run("nice", "-n5", *step, cwd=source, timeout_s=1500)
     shutil.copy(source / ".libs/libphp.so", root / "usr/lib")
 
 

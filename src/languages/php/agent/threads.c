@@ -14,8 +14,9 @@ unsigned threads_row(void)
         unsigned row = (first + i) % PHP_THREAD_LIMIT;
         char *owner = __atomic_load_n(&owners[row], __ATOMIC_RELAXED);
 
-        if (owner == block || (!owner && __atomic_compare_exchange_n(&owners[row], &owner, block, false,
-                                                                     __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)))
+        if (owner == block ||
+            (!owner && __atomic_compare_exchange_n(&owners[row], &owner, block, false,
+                                                   __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)))
             return row;
     }
     return PHP_THREAD_LIMIT;
