@@ -106,11 +106,15 @@ def test_a_running_loop_keeps_its_variables(version, mode):
 
 
 @cases((DEBIAN, "tracing"))
-def test_a_loop_that_never_ends_is_traced(version, mode):
+def test_a_loop_that_never_ends_is_traced_or_named(version, mode):
     with compiled(version, mode) as target:
         target.read_line()
         target.send(f"callers {1 << 60}")
         wait_until(lambda: is_running(target))
+        if mode == "tracing" and version in ("8.0", "8.1"):
+            script = "php$target::t_leaf:entry {} tick-100ms { exit(0); }"
+            assert "PHP's compiled code" in sonde("-qn", script, "-p", target.pid).stderr
+            return
         script = "php$target::t_leaf:entry /n++ == 1000/ { exit(0); }"
         assert sonde("-qn", script, "-p", target.pid).stderr == ""
 

@@ -207,6 +207,6 @@ enum php_join_result {
 enum php_prompt_result {
     PHP_PROMPT_DONE,
     PHP_PROMPT_LATER,
-    PHP_PROMPT_STAYS_COMPILED, /* done, but running code calls a chosen built-in by its address */
+    PHP_PROMPT_STAYS_COMPILED, /* done, but code that is running may hide chosen calls */
     PHP_PROMPT_RESULTS,
 };

@@ -175,8 +175,9 @@ void scan_everything(struct session *session)
 bool scan_stays_compiled(struct session *session)
 {
     bool goes_on_directly = true; /* and not through a handler, as after a PHP function */
+    bool has_traces = session->channel->jit == PHP_JIT_TRACES;
 
-    if (session->channel->jit != PHP_JIT_FUNCTIONS || session->pattern_count == 0)
+    if (!session->channel->may_patch || (!has_traces && session->channel->jit != PHP_JIT_FUNCTIONS))
         return false;
     for (const struct zend_frame *frame = EXECUTOR(struct zend_frame *, current_execute_data);
          frame; frame = frame->previous) {
@@ -184,7 +185,7 @@ bool scan_stays_compiled(struct session *session)
 
         if (!is_built_in && goes_on_directly && compiled_may_hide_calls(session, frame->function))
             return true;
-        goes_on_directly = is_built_in || (frame->flags & FRAME_IS_TOP);
+        goes_on_directly = has_traces || is_built_in || (frame->flags & FRAME_IS_TOP);
     }
     return false;
 }

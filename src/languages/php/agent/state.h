@@ -204,7 +204,7 @@ void hooks_remove(void);
 void scan_everything(struct session *session);
 bool scan_is_wanted(struct session *session, const struct zend_function *function);
 
-/* Whether a running function will go on in compiled code that calls a chosen built-in. */
+/* Whether a running function will go on in compiled code that hides chosen calls. */
 bool scan_stays_compiled(struct session *session);
 
 /* `code` has been compiled, and the newest entries of both tables came with it. */

@@ -15,6 +15,7 @@
 #include "languages/php/abi/protocol.h"
 #include "languages/php/provider/obstacles.h"
 #include "languages/php/provider/pool.h"
+#include "languages/php/zend/file.h"
 #include "languages/php/zend/tables.h"
 
 enum {
@@ -103,11 +104,21 @@ static bool has_whole_tables(const struct php_runtime *runtime, const struct sto
     return false;
 }
 
-/* Until 8.4, compiled code that sees the flag just after a built-in safely leaves for the VM. */
-static bool can_leave_compiled_code(const struct php_runtime *runtime)
+/* Older releases take a trace out of its loop at the wrong opline. */
+static bool leaves_loops_soundly(const struct php_runtime *runtime)
+{
+    uint32_t release = php_file_release(runtime->module->elf);
+
+    return release >= 80312 || (release >= 80224 && release < 80300);
+}
+
+/* Just after a built-in nothing is in a register. From 8.4 on, compiled code carries on there. */
+static bool can_leave_compiled_code(const struct php_runtime *runtime, enum php_jit jit)
 {
     int opcode = find_call_of_built_in(runtime);
 
+    if (jit == PHP_JIT_TRACES && leaves_loops_soundly(runtime))
+        return true;
     return runtime->layout->api < PHP_API_8_4 &&
            (opcode == OPCODE_DO_ICALL || opcode == OPCODE_DO_FCALL ||
             opcode == OPCODE_DO_FCALL_BY_NAME);
@@ -137,9 +148,8 @@ static bool prompt_stopped(struct prompting *prompting, struct stopped *stopped,
                      REMOTE_ARGUMENTS(has_whole_tables(runtime, stopped)), &result, error))
         return false;
     prompting->result = (uint32_t)result;
-    if (prompting->jit == PHP_JIT_TRACES) /* a running trace is left as at any other exit */
-        return interrupt(runtime, stopped, error);
-    if (prompting->result != PHP_PROMPT_STAYS_COMPILED || !can_leave_compiled_code(runtime))
+    if (prompting->result != PHP_PROMPT_STAYS_COMPILED ||
+        !can_leave_compiled_code(runtime, prompting->jit))
         return true;
     prompting->result = PHP_PROMPT_DONE;
     return interrupt(runtime, stopped, error);
@@ -190,8 +200,8 @@ bool php_prompt_pool(const struct php_runtime *target, const struct agent *agent
                counts[PHP_PROMPT_LATER]);
     if (counts[PHP_PROMPT_STAYS_COMPILED] > 0)
         notice(notifier,
-               "%u running call(s) stay compiled by PHP's JIT until they call a PHP function or "
-               "return; built-ins that they call until then fire no probe",
+               "%u running request(s) can't safely be taken out of PHP's compiled code; calls that "
+               "it makes before it leaves the present loop or function may fire no probe",
                counts[PHP_PROMPT_STAYS_COMPILED]);
     return ok;
 }

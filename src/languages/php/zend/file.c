@@ -51,6 +51,26 @@ uint32_t php_file_api(struct elf_file *elf, const char **kind)
     return 0;
 }
 
+uint32_t php_file_release(struct elf_file *elf)
+{
+    static const char header[] = "X-Powered-By: PHP/";
+    struct elf_section section;
+    uint32_t release = 0;
+
+    if (!elf_find_section(elf, ".rodata", &section) || !section.bytes)
+        return 0;
+
+    const char *end = (const char *)section.bytes + section.size;
+    char *at = memmem(section.bytes, section.size, header, strlen(header));
+
+    if (!at || !memchr(at, '\0', MIN(end - at, NAME_LIMIT)))
+        return 0;
+    at += strlen(header) - 1;
+    for (int part = 0; part < 3 && *at; part++)
+        release = release * 100 + strtoul(at + 1, &at, 10);
+    return release;
+}
+
 const struct php_file *php_file_read(struct elf_file *elf)
 {
     static const struct php_file other = {.failure.message = "is in another language's program"};

@@ -20,5 +20,8 @@ const struct php_file *php_file_read(struct elf_file *elf);
 /* ZEND_MODULE_API_NO, or 0. `kind` is what follows it in the build id, such as ",NTS". */
 uint32_t php_file_api(struct elf_file *elf, const char **kind);
 
+/* PHP_VERSION_ID, such as 80224; or 0. */
+uint32_t php_file_release(struct elf_file *elf);
+
 /* The string that the pointer at an address leads to; empty if there is none. */
 const char *php_file_text_at(struct elf_file *elf, uint64_t address);
