@@ -26,7 +26,7 @@ enum value_step_kind {
 };
 
 struct value_step {
-    uint32_t kind;
+    uint64_t kind;
     int64_t index;
     char name[VALUE_NAME_BYTES];
 };
