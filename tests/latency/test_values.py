@@ -84,3 +84,8 @@ def test_literals_in_sql_are_folded():
         text = shape.format(first, ", ".join(listed), second, third)
         cases.append(" " + text.replace(" and ", generator.choice([" and ", "\n\tand  "])))
     assert set(folded("foldsql", cases)) == {shape.format("?", "?, ...", "?", "?")}
+
+
+def test_keys_with_no_slow_call_are_summed_in_a_line():
+    printed = place("--by", "args[1]", "--slower-than", "60s").stdout
+    assert re.fullmatch(r"\s*CALLS.*\n +600 in other rows took less than --slower-than\n", printed)

@@ -74,7 +74,7 @@ void asking_name_unknown(struct latency *latency)
     vector_for_each(probe, &probes)
         if (!table_get(&latency->known_probes, probe, sizeof(*probe)))
             notice(latency->notifier,
-                   "%s in %s were seen only if it passes them to a class that sonde knows; "
+                   "%s of %s are counted only if it passes them on to a class that sonde knows; "
                    "--questions can add it",
                    question_kinds[latency->question].name, string_escaped(arena, (*probe)->module));
     vector_close(&probes);

@@ -30,9 +30,16 @@ static void write_name(const struct latency *latency, const struct row *row, str
     text_append_char(out, '\n');
 }
 
+/* Under --slower-than, most keys have nothing to show. */
+static bool is_left_out(const struct summary *summary)
+{
+    return summary->row->key && !summary->calls && !summary->running && summary->account->faster;
+}
+
 static void write_table(const struct report *report, struct text *out)
 {
     enum question question = report->latency->question;
+    uint64_t faster = 0;
     char title[32];
 
     snprintf(title, sizeof(title), "%s",
@@ -42,6 +49,11 @@ static void write_table(const struct report *report, struct text *out)
     text_printf(out, "%10s %9s %9s %9s %9s %9s %9s  %s\n", "CALLS", "TOTAL", "MIN", "P50", "P90",
                 "P99", "MAX", title);
     vector_for_each(summary, &report->called) {
+        if (is_left_out(summary)) {
+            faster += summary->account->faster;
+            continue;
+        }
+
         const uint64_t times_ns[] = {summary->total_ns, summary->min_ns, summary->p50_ns,
                                      summary->p90_ns,   summary->p99_ns, summary->max_ns};
 
@@ -51,6 +63,8 @@ static void write_table(const struct report *report, struct text *out)
         text_append_string(out, "  ");
         write_name(report->latency, summary->row, out);
     }
+    if (faster)
+        text_printf(out, "%10" PRIu64 " in other rows took less than --slower-than\n", faster);
 }
 
 static void write_histogram(const struct summary *summary, struct text *out)
@@ -203,8 +217,10 @@ void latency_text_report(const struct report *report, struct text *out)
     vector_for_each(summary, &report->called) {
         size_t place = summary - report->called.items;
 
+        if (is_left_out(summary))
+            continue;
         text_append_char(out, '\n');
-        if (summary->row->key && place == MOST_KEYS_DETAILED) {
+        if (summary->row->key && place >= MOST_KEYS_DETAILED) {
             text_printf(out, "--json has the details of the %zu other row%s\n",
                         report->called.count - place, plural(report->called.count - place));
             break;
