@@ -100,7 +100,7 @@ def test_what_linux_lacks_gets_a_notice():
 
 
 def test_an_event_that_is_only_out_of_sight_is_refused():
-    assert "no tracepoint shows it" in sonde("-n", "lockstat:::spin-acquire", status=1).stderr
+    assert "no way to see it" in sonde("-n", "lockstat:::spin-acquire", status=1).stderr
 
 
 def test_as_dtrace_open_and_stat_fire_for_what_glibc_calls(tmp_path):

@@ -35,6 +35,7 @@ def test_kernel_locks(tmp_path):
             self->since = 0; self->waited = 0; }
         END { printa("%s %@d %@d\\n", @took, @waited); }""",
         f"""
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # so that the waiter sleeps
         file = os.open("{tmp_path}/data", os.O_RDWR | os.O_CREAT); os.unlink("{tmp_path}/data")
         for call in (lambda: libc.lseek(file, 0, 1)), (lambda: libc.fchmod(file, 0o600)):
             os.ftruncate(file, 0); os.lseek(file, 0, 0)
@@ -43,5 +44,5 @@ def test_kernel_locks(tmp_path):
             call(); writer.join()""",
     )
     times = {name: (int(took), int(waited)) for name, took, waited in map(str.split, lines)}
-    assert 1_000_000 < times["lseek"][1] <= times["lseek"][0]
-    assert times["fchmod"][1] <= times["fchmod"][0]
+    assert sorted(times) == ["fchmod", "lseek"]
+    assert all(1_000_000 < waited <= took for took, waited in times.values()), times

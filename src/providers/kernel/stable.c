@@ -44,7 +44,7 @@ void stable_add(void *self, const char *names, struct stable_definition model)
 
 void stable_hook_unseen(struct hooks *hooks)
 {
-    hook_fail(hooks, "Linux has this event, but no tracepoint shows it");
+    hook_fail(hooks, "Linux has this event, but sonde has no way to see it");
 }
 
 static void add_matches(struct stable_state *state, const struct pattern *pattern, bool can_fire,

@@ -37,7 +37,7 @@ void *stable_open(struct host *host, const char *provider, const struct stable_d
 /* Adds a probe like `model` for each of the names, which are separated by spaces. */
 void stable_add(void *self, const char *names, struct stable_definition model);
 
-/* For an event that Linux has, but shows to no tracer. Enabling its probe fails. */
+/* For an event that Linux has, and that sonde cannot see. Enabling its probe fails. */
 void stable_hook_unseen(struct hooks *hooks);
 
 bool stable_match(void *self, const struct pattern *, struct probes *out, struct error *);
