@@ -43,14 +43,15 @@ static const struct {
     {"pwrite", "pwrite64"},    {"forksys", "clone"},
     {"waitsys", "wait4"},      {"pollsys", "ppoll"},
     {"so_socket", "socket"},   {"fdsync", "fsync"},
-    {"lwp_park", "futex"},     {"getdirentries", "getdents64"},
+    {"lwp_park", "futex"},     {"lwp_sigmask", "rt_sigprocmask"},
+    {"gtime", "time"},         {"getdirentries", "getdents64"},
 };
 
 /* Their scripts list these beside the plain call, so an alias would count each call twice. */
 static const char *const foreign_calls[] = {
-    "*_nocancel", "*_extended", "open64", "openat64", "creat64",     "mmap64",
-    "fork1",      "forkall",    "exec",   "llseek",   "posix_spawn", "rfork",
-    "pdfork",     "recv",       "send",   "xstat",    "lxstat",      "fxstat",
+    "*_nocancel", "*_extended", "open64", "openat64",    "creat64",     "mmap64", "fork1",
+    "forkall",    "exec",       "llseek", "posix_spawn", "rfork",       "pdfork", "recv",
+    "send",       "xstat",      "lxstat", "fxstat",      "resolvepath",
 };
 
 /* A glob that matches no call of Linux's may mean one of these. */

@@ -44,7 +44,8 @@ int main(void)
     sem_init(&held, 0, 0);
     pthread_create(&holder, NULL, hold, NULL);
     sem_wait(&held);
-    pthread_mutex_trylock(&mutex);
+    if (pthread_mutex_trylock(&mutex) == 0)
+        return 1;
     pthread_mutex_lock(&mutex);
     pthread_mutex_unlock(&mutex);
     sem_wait(&held);
@@ -61,5 +62,5 @@ int main(void)
     pthread_rwlock_unlock(&rwlock);
     puts("done");
     fflush(stdout);
-    return getchar() == getchar();
+    return pause();
 }
