@@ -166,8 +166,12 @@ struct spelling spelling_read(struct arena *arena, const char *pattern)
     spelling.is_glob = glob_is_pattern(spelling.pattern);
     spelling.may_be_literal =
         !spelling.is_glob || strpbrk(pattern, "(<[") || strstr(pattern, "operator");
-    spelling.word =
-        spelling.is_glob || strchr(pattern, '\\') ? "" : telling_word(arena, spelling.source);
+    spelling.word = strchr(pattern, '\\') ? "" : telling_word(arena, spelling.source);
+    /* In a glob, only a last name that is whole must be in the symbol: "(*T).Run", and not "*int".
+     */
+    if (spelling.is_glob &&
+        !string_ends_with(spelling.source, arena_format(arena, ".%s", spelling.word)))
+        spelling.word = "";
     text_close(&source);
     return spelling;
 }
@@ -341,7 +345,7 @@ static enum fit fit_whole(const struct spelling *spelling, const char *symbol,
                    : glob_matches(spelling->pattern, symbol) ? FIT_GLOB
                                                              : FIT_NONE;
 
-    if (fit == FIT_EXACT || (fit && !spelling->may_be_literal) || !strstr(symbol, spelling->word))
+    if (fit == FIT_EXACT || (fit && !spelling->may_be_literal))
         return fit;
     if (!demangle_applies(symbol))
         return fit || !spelling->may_be_literal ? fit : fit_as_source(spelling, symbol);
@@ -363,6 +367,8 @@ enum fit spelling_fit(const struct spelling *spelling, const struct symbol *symb
 
     *kinship = KIN_ITSELF;
     if (spelling->version && !(symbol->version && glob_matches(spelling->version, symbol->version)))
+        return FIT_NONE;
+    if (!strstr(symbol->name, spelling->word))
         return FIT_NONE;
     if (spelling->may_be_literal && (*kinship = spelling_stem(symbol->name, &length))) {
         text_append(&stem, symbol->name, length);
