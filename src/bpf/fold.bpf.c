@@ -1,6 +1,6 @@
 /*
- * foldpath() and foldsql(), which make one key of all requests or queries that differ only in
- * their data. Each copies FIRST to SECOND, of which `at` bytes are filled.
+ * foldpath(), foldurl() and foldsql(), which make one key of all requests or queries that differ
+ * only in their data. Each copies FIRST to SECOND, of which `at` bytes are filled.
  */
 #include "bpf/string_work.h"
 
@@ -67,6 +67,28 @@ static long path_step(__u64 index, struct workspace **space)
                                                                   : HAS_OTHER;
     }
     put(*space, next, 1);
+    return LOOP_ON;
+}
+
+/* Cuts FIRST at its query. `at` is where its host begins, and `detail` whether that has ended. */
+static long url_step(__u64 index, struct workspace **space)
+{
+    struct string_work *work = work_of(*space);
+    __u8 *next = byte_at(*space, FIRST, index);
+
+    if (*next == '?' || *next == '#') {
+        *next = '\0';
+        return LOOP_STOP;
+    }
+    if (work->detail)
+        return LOOP_ON;
+    if (*next == ':' && *byte_at(*space, FIRST, index + 1) == '/' &&
+        *byte_at(*space, FIRST, index + 2) == '/')
+        work->at = index + 3;
+    else if (*next == '@')
+        work->at = index + 1;
+    else if (*next == '/' && index >= work->at)
+        work->detail = true;
     return LOOP_ON;
 }
 
@@ -148,6 +170,16 @@ ROUTINE fold_path(struct workspace *space, __u64 result, __u64 text)
         return 0;
     FOR_STEPS(begin(space, text) + 1, path_step, space);
     return finish(space, result);
+}
+
+ROUTINE fold_url(struct workspace *space, __u64 result, __u64 text)
+{
+    if (!space)
+        return 0;
+    FOR_STEPS(begin(space, text), url_step, space);
+    return fold_path(
+        space, result,
+        deliver(space, result, buffer_address(space, FIRST, work_of(space)->at), ~0ULL));
 }
 
 ROUTINE fold_sql(struct workspace *space, __u64 result, __u64 text)

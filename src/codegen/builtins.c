@@ -246,6 +246,7 @@ static const struct row rows[BUILTIN_ID_COUNT] = {
     [BUILTIN_DIRNAME] = {gen_call, "path_dirname"},
     [BUILTIN_FOLDPATH] = {gen_call, "fold_path"},
     [BUILTIN_FOLDSQL] = {gen_call, "fold_sql"},
+    [BUILTIN_FOLDURL] = {gen_call, "fold_url"},
     [BUILTIN_GETMAJOR] = {gen_device_part},
     [BUILTIN_GETMINOR] = {gen_device_part},
     [BUILTIN_HTONL] = {gen_swapped},

@@ -12,8 +12,9 @@ enum {
 };
 
 const struct question_kind question_kinds[QUESTIONS] = {
-    [QUESTION_REQUESTS] = {"requests", "request", "foldpath"},
-    [QUESTION_QUERIES] = {"queries", "query", "foldsql"},
+    [QUESTION_REQUESTS] = {"requests", "request", "requests", "foldpath"},
+    [QUESTION_QUERIES] = {"queries", "query", "queries", "foldsql"},
+    [QUESTION_OUTGOING] = {"outgoing", "destination", "outgoing calls", "foldurl"},
 };
 
 const struct language *questions_language(const struct process *process)

@@ -6,6 +6,7 @@
 extern const struct question_kind {
     const char *name; /* of its option, and in a file of rows */
     const char *noun;
+    const char *plural;
     const char *fold; /* the D subroutine that makes a key of its text */
 } question_kinds[QUESTIONS];
 

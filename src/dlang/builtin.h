@@ -46,6 +46,7 @@ enum builtin_id {
     BUILTIN_COPYOUTSTR, /* void (string, uintptr_t, size_t) */
     BUILTIN_DIRNAME,    /* string (string) */
     BUILTIN_FOLDPATH,   /* string (string) */
+    BUILTIN_FOLDURL,    /* string (string) */
     BUILTIN_FOLDSQL,    /* string (string) */
     BUILTIN_GETMAJOR,   /* int (uint32_t) */
     BUILTIN_GETMINOR,

@@ -188,7 +188,10 @@ struct node *check_symbol_call(struct checker *checker, const struct symbol *sym
     }
     if (symbol->kind == SYMBOL_INLINE)
         return expand_inline(checker, symbol, &call->operands, syntax->place);
-    return convert(checker, call, symbol->type);
+    if (symbol->type->kind != TYPE_STRING)
+        return convert(checker, call, symbol->type);
+    call->type = symbol->type; /* so the routine is told where to put it */
+    return call;
 }
 
 struct node *check_call(struct checker *checker, const struct syntax *syntax)

@@ -45,6 +45,7 @@ static const struct signature signatures[] = {
     {"dirname", BUILTIN_DIRNAME, CLASS_SUBROUTINE, 's', "s"},
     {"foldpath", BUILTIN_FOLDPATH, CLASS_SUBROUTINE, 's', "s"},
     {"foldsql", BUILTIN_FOLDSQL, CLASS_SUBROUTINE, 's', "s"},
+    {"foldurl", BUILTIN_FOLDURL, CLASS_SUBROUTINE, 's', "s"},
     {"getmajor", BUILTIN_GETMAJOR, CLASS_SUBROUTINE, 'i', "w"},
     {"getminor", BUILTIN_GETMINOR, CLASS_SUBROUTINE, 'i', "w"},
     {"htonl", BUILTIN_HTONL, CLASS_SUBROUTINE, 'w', "w"},

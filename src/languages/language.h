@@ -79,6 +79,16 @@ struct language {
 
     /* Ends with a zeroed row. Without a request_uri, those of requests say what is being served. */
     const struct question_row *questions;
+    const struct question_note *question_notes; /* likewise */
+
+    /* In D: an array of the request's query parameters, by name. */
+    const char *request_parameter;
+
+    /*
+     * Globs, and then NULL. With them, a query that is listed names the line that asked for it: the
+     * innermost in any other file.
+     */
+    const char *const *library_files;
 };
 
 #define DECLARE_LANGUAGE(name, NAME) extern const struct language name##_language;

@@ -4,6 +4,7 @@
 enum question {
     QUESTION_REQUESTS,
     QUESTION_QUERIES,
+    QUESTION_OUTGOING,
     QUESTIONS,
 };
 
@@ -15,6 +16,13 @@ struct question_row {
     enum question question;
     const char *functions; /* PROVIDER:SCOPE:FUNCTION, as in a probe description with no process */
 
-    /* In D, at their entry: the path or the SQL. If NULL, those that no other row has are named. */
+    /* In D, at their entry: a path, SQL or URL. If NULL, those that no other row has are named. */
     const char *text;
+    const char *condition; /* likewise, if only some of their calls count; or NULL */
+};
+
+/* One clause of D that keeps what a row's text needs, such as the SQL of a prepared statement. */
+struct question_note {
+    enum question question;
+    const char *clause;
 };

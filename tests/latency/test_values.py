@@ -74,6 +74,17 @@ def test_ids_in_paths_are_folded():
     assert folded("foldpath", list(cases)) == list(cases.values())
 
 
+def test_a_url_is_folded_to_its_host_and_path():
+    cases = {
+        "https://me:secret@api.example:8443/users/42?token=a/1#top": "api.example:8443/users/{n}",
+        "http://10.0.0.1/to/a@b/http://c": "10.0.0.1/to/a@b/http://c",
+        "example.org?next=http://a@b": "example.org",
+        "unix:///run/cache.socket": "/run/cache.socket",
+        "": "",
+    }
+    assert folded("foldurl", list(cases)) == list(cases.values())
+
+
 def test_literals_in_sql_are_folded():
     generator = random.Random(14)
     literals = ["0", "3.14", "0x1F", "1e5", "''", "'it''s 5'", r"'a\'b'", "'(1, 2)'", "?"]

@@ -19,7 +19,7 @@ import psycopg2
 
 from support import harness
 from support.harness import BUILD, PROGRAMS, Word, make_once
-from support.ways import native_ways, php_ways, script
+from support.ways import Way, native_ways, php_ways, script
 from support.workload import Run, Workload, listens
 
 AS_NOBODY = ("setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups")
@@ -216,6 +216,8 @@ DOKUWIKI = Workload(
     wiki_command,
     [
         *php_ways(hot=["preg_match", "dokuwiki\\Parsing\\*::*"]),
+        Way("php requests", lambda _: ("latency", "--requests", "--param", "id"), r"REQUEST\n +[1-9]"),
+        Way("php outgoing", lambda _: ("latency", "--outgoing"), "no destination was seen"),
         *native_ways(
             "a.out",
             lambda: newest("sbin/php-fpm*"),

@@ -108,11 +108,18 @@ def php_ways(hot: Sequence[str]) -> list[Way]:
         globs = (f"{chance.choice(ascii_lowercase)}*{chance.choice('denrst')}" for _ in range(20))
         return [f"php$target::{glob}:{chance.choice(('entry', 'return', ''))}" for glob in globs]
 
+    def reading(*roots: str) -> str:
+        steps = ("", "[0]", "[1][0]", '["content"]', "->tokens[3]", "->config->settings")
+        paths = (root + step for root in roots for step in steps)
+        return " ".join(f'@read = sum({path}["#type"] == "" ? 0 : strlen({path}));' for path in paths)
+
     own = ("function-*", "execute-*", "compile-file-*", "exception-*", "request-*", "error")
     return [
         script("php all", ["php$target:::entry", "php$target:::return", "php$target:::unwind"], "-Z"),
         script("php subset", subset, "-Z", action="@stacks[ustack(3)] = count();"),
         script("php DTrace probes", [f"php$target:::{name}" for name in own], "-Z"),
+        script("php values", ["php$target:::entry"], "-Z", action=reading("receiver", "args[0]", "args[1]")),
+        script("php results", ["php$target:::return"], "-Z", action=reading("retval")),
         latency("php latency", hot),
         latency("php latency --callees", hot, "--callees"),
     ]

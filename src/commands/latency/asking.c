@@ -1,4 +1,6 @@
 /* The ready questions, whose functions stand in for names on the command line. */
+#include <string.h>
+
 #include "commands/latency/latency.h"
 #include "process/follower.h"
 
@@ -36,6 +38,42 @@ static const struct language *language_of_subjects(const struct latency *latency
     return latency->process ? questions_language(latency->process) : NULL;
 }
 
+/* The request's path, and then those of --param that it has, as in a URL. */
+static const char *with_parameters(struct latency *latency, const char *path)
+{
+    struct arena *arena = &latency->arena;
+    const char *query = "\"\"";
+
+    if (latency->settings->parameters.count == 0)
+        return path;
+    vector_for_each(name, &latency->settings->parameters)
+        query = arena_format(arena,
+                             "strjoin(%s, (this->param = %s[\"%s\"]) == \"\" ? \"\" : "
+                             "strjoin(\"&%s=\", this->param))",
+                             query, latency->questions.language->request_parameter, *name, *name);
+    return arena_format(
+        arena,
+        "(this->query = %s) == \"\" ? %s : strjoin(strjoin(%s, \"?\"), substr(this->query, 1))",
+        query, path, path);
+}
+
+static bool check_parameters(const struct latency *latency, struct error *error)
+{
+    const struct language *language = latency->questions.language;
+
+    vector_for_each(name, &latency->settings->parameters) {
+        if (!language || !language->request_parameter) {
+            error_set(error, "sonde does not know where this program's query parameters are");
+            return error_fix(error, "Leave out --param, or read them with --by.");
+        }
+        if (!**name || strpbrk(*name, "\"\\&=, \n")) {
+            error_set(error, "--param takes one name, as it stands in a URL");
+            return error_fix(error, "Give it again for each: --param action --param page");
+        }
+    }
+    return true;
+}
+
 bool asking_prepare(struct latency *latency, struct error *error)
 {
     struct arena *arena = &latency->arena;
@@ -43,7 +81,8 @@ bool asking_prepare(struct latency *latency, struct error *error)
 
     if (!questions_load(&latency->questions,
                         asks ? find_language(latency) : language_of_subjects(latency),
-                        latency->settings->questions_path, arena, error))
+                        latency->settings->questions_path, arena, error) ||
+        !check_parameters(latency, error))
         return false;
     vector_for_each(row, &latency->questions)
         if (row->question == latency->question && row->text)
@@ -52,11 +91,12 @@ bool asking_prepare(struct latency *latency, struct error *error)
                                             .language = question_language(row),
                                             .description = question_description(row, arena),
                                             .has_matched = true,
-                                            .asked = row->text});
+                                            .asked = with_parameters(latency, row->text),
+                                            .condition = row->condition});
     if (!asks || latency->subjects.count > 0)
         return true;
     error_set(error, "sonde does not know where this program's %s are",
-              question_kinds[latency->question].name);
+              question_kinds[latency->question].plural);
     return error_fix(error, "Name their functions in a file, and give it to --questions.");
 }
 
@@ -76,6 +116,33 @@ void asking_name_unknown(struct latency *latency)
             notice(latency->notifier,
                    "%s of %s are counted only if it passes them on to a class that sonde knows; "
                    "--questions can add it",
-                   question_kinds[latency->question].name, string_escaped(arena, (*probe)->module));
+                   question_kinds[latency->question].plural,
+                   string_escaped(arena, (*probe)->module));
     vector_close(&probes);
+}
+
+static bool is_library(const struct language *language, const char *file)
+{
+    for (const char *const *glob = language->library_files; *glob; glob++)
+        if (glob_matches(*glob, file))
+            return true;
+    return false;
+}
+
+const char *asking_find_line(struct latency *latency, uint64_t stack, struct arena *arena)
+{
+    const struct language *language = latency->questions.language;
+    const struct stack_frame *best = NULL;
+    struct stack_frames frames = {0};
+
+    stacks_name(session_host(latency->session)->stacks, stack, STACK_SOURCE, &frames);
+    vector_for_each(frame, &frames)
+        if (frame->kind == language->kind && frame->file &&
+            (!best || (is_library(language, best->file) && !is_library(language, frame->file))))
+            best = frame;
+
+    const char *line = best ? arena_format(arena, "%s:%u", best->file, best->line) : NULL;
+
+    vector_close(&frames);
+    return line;
 }

@@ -25,6 +25,10 @@ static const struct command_option options[] = {
     {"requests", 0, OPTION_FLAG, SETTING(asks[QUESTION_REQUESTS]), NULL,
      "time a server's requests, by path"},
     {"queries", 0, OPTION_FLAG, SETTING(asks[QUESTION_QUERIES]), NULL, "time SQL, by its text"},
+    {"outgoing", 0, OPTION_FLAG, SETTING(asks[QUESTION_OUTGOING]), NULL,
+     "time calls to other servers, by host and path"},
+    {"param", 0, OPTION_STRINGS, SETTING(parameters), "NAME",
+     "keep this query parameter in the rows of --requests"},
     {"questions", 0, OPTION_STRING, SETTING(questions_path), "FILE",
      "more functions that serve requests or run queries"},
     {"uri", 0, OPTION_STRING, SETTING(uri), "GLOB", "only in requests with such a path"},
@@ -88,6 +92,8 @@ static void show_call(struct latency *latency, const struct session_record *reco
         return;
     if (latency->settings->stack)
         name_callers(latency, values[5].number, &arena, &call.stack);
+    if (latency_names_lines(latency))
+        call.line = asking_find_line(latency, values[5].number, &arena);
     if (latency->settings->json)
         latency_json_call(latency, &call, &text);
     else
@@ -183,7 +189,8 @@ static void announce(const struct latency *latency)
     vector_for_each(row, &latency->rows)
         count += !(*row)->is_unwanted && !(*row)->key;
     if (count > 0 && latency->question != QUESTIONS)
-        notice(latency->notifier, "timing %s; Ctrl-C ends", question_kinds[latency->question].name);
+        notice(latency->notifier, "timing %s; Ctrl-C ends",
+               question_kinds[latency->question].plural);
     else if (count == 0)
         notice(latency->notifier, "timing begins when the code is loaded; Ctrl-C ends");
     else
@@ -232,6 +239,8 @@ static bool check_values(struct latency *latency, struct invocation *invocation,
                                    question_kinds[question].name);
         latency->question = question;
     }
+    if (latency->settings->parameters.count > 0 && latency->question != QUESTION_REQUESTS)
+        return command_misused(invocation, error, "--param goes with --requests");
     if (latency->settings->most_rows < 1 || latency->settings->most_rows > TIMING_MAX_KEYS)
         return command_misused(invocation, error, "--rows must be from 1 to %d", TIMING_MAX_KEYS);
     if (terms_parse(latency, error))

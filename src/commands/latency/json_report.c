@@ -136,6 +136,8 @@ void latency_json_call(const struct latency *latency, const struct call *call, s
     json_unsigned(&json, "end_time_ns", call->wall_ns);
     if (call->uri[0])
         json_text(&json, "uri", call->uri);
+    if (call->line)
+        json_text(&json, "line", call->line);
     write_values(&json, latency, call);
     if (call->stack.count > 0)
         write_strings(&json, "stack", &call->stack);

@@ -23,7 +23,7 @@ struct latency_settings {
     uint64_t interval_ns;
     uint64_t slower_than_ns;
     const char *uri;
-    struct strings by, show, conditions;
+    struct strings by, show, conditions, parameters;
     uint64_t most_rows;
     bool asks[QUESTIONS];
     const char *questions_path;
@@ -47,8 +47,9 @@ struct subject {
     bool is_alternative; /* another reading of the name before it */
     bool is_timed_by_agent;
     bool has_matched;
-    bool is_fallback;  /* one function of another subject, which no agent could take */
-    const char *asked; /* the text of the question's row that it stands for, or NULL */
+    bool is_fallback;      /* one function of another subject, which no agent could take */
+    const char *asked;     /* the text of the question's row that it stands for, or NULL */
+    const char *condition; /* of that row */
 };
 
 struct subjects {
@@ -204,6 +205,13 @@ static inline bool latency_has_keys(const struct latency *latency)
     return latency->settings->by.count > 0 || latency->question != QUESTIONS;
 }
 
+/* Whether a call that is listed names the line that made it. */
+static inline bool latency_names_lines(const struct latency *latency)
+{
+    return latency->question != QUESTIONS && latency->question != QUESTION_REQUESTS &&
+           latency->questions.language && latency->questions.language->library_files;
+}
+
 static inline bool latency_has_late_key(const struct latency *latency)
 {
     vector_for_each(term, &latency->terms)
@@ -224,6 +232,9 @@ enum moment terms_next_value(const char **start, const char **end);
 /* asking.c. Comes after the names, and adds the subjects of a question. */
 bool asking_prepare(struct latency *latency, struct error *error);
 void asking_name_unknown(struct latency *latency); /* functions whose text no row gives */
+
+/* "FILE:LINE" of the code that ran a query, given its stack; or NULL. */
+const char *asking_find_line(struct latency *latency, uint64_t stack, struct arena *arena);
 
 /* subject.c. Sets `process`, for which a launcher may have to run until it starts the program. */
 void subject_find_program(struct latency *latency, const struct strings *names);

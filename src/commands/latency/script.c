@@ -164,7 +164,7 @@ static void write_calls(struct writer *w)
     else
         script_line(w, "printf(\"%%s %%d/%%d %%d ns %%s\\n\", execname, pid, tid, this->ns, %s);",
                     w->uri);
-    if (settings->stack)
+    if (settings->stack || latency_names_lines(w->latency))
         script_line(w, "ustack();");
     if (latency_has_values(w->latency))
         script_values_record(w);
@@ -326,6 +326,20 @@ static void write_request(struct writer *w, unsigned (*write)(const struct quest
             vector_push_in(&latency->arena, &latency->roles, ROLE_SILENT);
 }
 
+static void write_notes(struct writer *w)
+{
+    struct latency *latency = w->latency;
+    const struct language *language = latency->questions.language;
+
+    for (const struct question_note *note = language ? language->question_notes : NULL;
+         note && note->clause; note++) {
+        if (note->question != latency->question)
+            continue;
+        text_printf(w->out, "\n%s\n", note->clause);
+        vector_push_in(&latency->arena, &latency->roles, ROLE_SILENT);
+    }
+}
+
 void latency_script(struct latency *latency, struct text *out)
 {
     const struct latency_settings *settings = latency->settings;
@@ -349,6 +363,7 @@ void latency_script(struct latency *latency, struct text *out)
         script_line(&w, "self->outer = timestamp;");
         script_end(&w);
     }
+    write_notes(&w);
     write_request(&w, questions_write_request_entry);
     if (latency_has_values(latency))
         script_values_at_entry(&w);

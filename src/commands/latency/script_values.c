@@ -187,6 +187,10 @@ void script_values_at_entry(struct writer *w)
         script_end(w);
     }
     vector_for_each(subject, &latency->subjects)
+        if (subject->condition)
+            write_alone(w, subject, "entry", "this->is_wanted",
+                        FORMAT(w, "this->is_wanted = !!(%s);", subject->condition));
+    vector_for_each(subject, &latency->subjects)
         if (subject->asked)
             write_alone(w, subject, "entry", "this->is_wanted",
                         FORMAT(w, "this->asked = textof(%s);", subject->asked));

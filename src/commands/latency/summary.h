@@ -59,6 +59,7 @@ struct call {
     const char *uri;
     uint64_t pid, tid, duration_ns, wall_ns;
     struct strings stack;
+    const char *line;          /* that ran a query, or NULL */
     const char *asked;         /* the question's text, which is untrusted too */
     const struct value *shown; /* for each expression of --show */
 };

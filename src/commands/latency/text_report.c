@@ -278,6 +278,10 @@ void latency_text_call(const struct latency *latency, const struct call *call, s
         text_printf(out, " %" PRIu64 "/%" PRIu64 "%s", call->pid, call->tid,
                     call->uri[0] ? "  " : "");
         text_append_escaped(out, call->uri, strlen(call->uri));
+        if (call->line) {
+            text_append_string(out, "  ");
+            text_append_escaped(out, call->line, strlen(call->line));
+        }
     }
     write_values(latency, call, out);
     text_append_char(out, '\n');

@@ -6,6 +6,7 @@
 #include "languages/php/abi/glob.h"
 #include "languages/php/frames/frames.h"
 #include "languages/php/provider/obstacles.h"
+#include "languages/php/questions.h"
 #include "languages/php/zend/runtime.h"
 #include "languages/php/zend/tables.h"
 
@@ -100,6 +101,12 @@ static const char *parks_in(const struct process *process)
                : NULL;
 }
 
+/* Composer's packages, and WordPress's own layers. */
+static const char *const library_files[] = {
+    "*/vendor/*",           "*/wp-includes/*wpdb.php",     "*/wp-includes/wp-db.php",
+    "*/wp-includes/*http*", "*/wp-includes/*[Rr]equests*", NULL,
+};
+
 const struct language php_language = {
     .name = "php",
     .kind = STACK_PHP,
@@ -114,4 +121,8 @@ const struct language php_language = {
     .sample_probes = "php$target:::",
     .parks_in = parks_in,
     .request_uri = "php_uri",
+    .request_parameter = "php_param",
+    .questions = php_questions,
+    .question_notes = php_question_notes,
+    .library_files = library_files,
 };

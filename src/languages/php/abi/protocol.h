@@ -15,6 +15,7 @@
 
 #include "abi/liveness.h"
 #include "abi/timing.h"
+#include "abi/values.h"
 #include "languages/php/abi/zend.h"
 
 enum {
@@ -57,8 +58,22 @@ enum php_event {
     PHP_EXECUTE_RETURN,
     PHP_FUNCTION_ENTRY,
     PHP_FUNCTION_RETURN,
+
+    /* Of PHP_WHOLE_REQUEST, which stands for a function that a request is one call of. */
+    PHP_REQUEST_ENTRY,
+    PHP_REQUEST_RETURN,
+    PHP_REQUEST_UNWIND,
     PHP_EVENTS,
 };
+
+#define PHP_WHOLE_REQUEST "whole-request"
+
+/* Whether a path of abi/values.h can start there. */
+static inline bool php_event_has_root(enum php_event event, unsigned root)
+{
+    return event == PHP_ENTRY || (event == PHP_UNWIND && root == 0) ||
+           ((event == PHP_RETURN || event == PHP_SUSPEND) && root == 1);
+}
 
 #define PHP_EVENT_BIT(event) (UINT32_C(1) << (event))
 #define PHP_EXECUTE_EVENTS (PHP_EVENT_BIT(PHP_EXECUTE_ENTRY) | PHP_EVENT_BIT(PHP_EXECUTE_RETURN))
@@ -67,8 +82,8 @@ enum php_event {
 #define PHP_OPLINE_EVENTS (PHP_EVERY_CALL_EVENTS | PHP_EVENT_BIT(PHP_EXCEPTION_CAUGHT))
 
 /*
- * Every event of every sonde fires site_php_event(selector, arguments, &running_fiber). `function`
- * is sonde's number for it, and 0 for the events of no one function.
+ * Every event of every sonde fires site_php_event(selector, arguments, &running_fiber, values).
+ * `function` is sonde's number for it, and 0 for the events of no one function.
  */
 static inline uint64_t php_selector(uint32_t tag, uint32_t function, enum php_event event)
 {
@@ -97,6 +112,7 @@ struct php_announcement {
     uint32_t number;
     uint32_t timing; /* index + 1, or 0 */
     uint64_t hash;
+    uint64_t used_values[PHP_FUNCTION_EVENTS]; /* a bit for each of the channel's paths */
     struct php_name name;
 };
 
@@ -113,6 +129,13 @@ struct php_saved_handler {
     uint64_t handler;
 };
 
+/* Why a path led nowhere, the first time that it named a property which is not there. */
+struct php_complaint {
+    uint32_t is_claimed;
+    uint32_t is_written;
+    char text[504];
+};
+
 struct php_channel {
     struct liveness liveness;
 
@@ -124,11 +147,13 @@ struct php_channel {
     uint32_t events;
     uint32_t pattern_count;
     uint32_t may_patch;
-    uint32_t jit;           /* an enum php_jit, set before is_open */
-    uint16_t joins;         /* one more for each reload */
-    uint32_t answer_rounds; /* shows that sonde is not stuck */
-    uint32_t clock_ms;      /* stands still while sonde is suspended */
+    uint32_t jit;                  /* an enum php_jit, set before is_open */
+    uint16_t joins;                /* one more for each reload */
+    uint32_t answer_rounds;        /* shows that sonde is not stuck */
+    uint32_t clock_ms;             /* stands still while sonde is suspended */
+    uint32_t wants_only_built_ins; /* so what a request includes need not be scanned */
     struct php_name patterns[PHP_PATTERN_LIMIT];
+    struct value_path paths[VALUE_MAX_PATHS];
 
     /* From the agents. These two and all before them outlast sonde; the rest then reads as zeroes.
      */
@@ -143,6 +168,7 @@ struct php_channel {
     uint64_t unannounced_functions;
     uint64_t calls_without_memory;
     uint64_t unsuspended_places;
+    struct php_complaint complaints[VALUE_MAX_PATHS];
     uint32_t by_hash[2 * PHP_ANNOUNCEMENT_LIMIT]; /* index + 1 */
     struct php_announcement announcements[PHP_ANNOUNCEMENT_LIMIT];
     struct timing_function timings[]; /* fewer than PHP_TIMING_LIMIT under a limit on memory */

@@ -11,6 +11,7 @@ enum {
     PHP_API_7_4 = 20190902,
     PHP_API_8_0 = 20200930,
     PHP_API_8_1 = 20210902,
+    PHP_API_8_2 = 20220829,
     PHP_API_8_4 = 20240924,
     PHP_API_8_5 = 20250925,
 };
@@ -102,12 +103,15 @@ enum {
 
 enum zend_type {
     ZEND_TYPE_UNDEFINED = 0,
+    ZEND_TYPE_NULL = 1,
+    ZEND_TYPE_FALSE = 2,
     ZEND_TYPE_TRUE = 3,
     ZEND_TYPE_LONG = 4,
     ZEND_TYPE_DOUBLE = 5,
     ZEND_TYPE_STRING = 6,
     ZEND_TYPE_ARRAY = 7,
     ZEND_TYPE_OBJECT = 8,
+    ZEND_TYPE_RESOURCE = 9,
     ZEND_TYPE_REFERENCE = 10,
     ZEND_TYPE_EXPRESSION = 11, /* a constant one, not yet evaluated */
 };
@@ -162,6 +166,10 @@ enum {
     TREE_COUNT_SHIFT = 8,
     CLASS_BUILT_IN = 1,
     CLASS_IS_TRAIT = 1 << 1,
+    CLASS_IS_ENUM = 1 << 28, /* from 8.1. A case's first property is its name */
+    PROPERTY_IS_STATIC = 1 << 4,
+    ZEND_HASH_SEED = 5381,
+    ZEND_HASH_FACTOR = 33,
     FRAME_IS_TOP = 1 << 17, /* its return ends a call of execute_ex */
     FRAME_IS_GENERATOR = 1 << 24,
 };
@@ -235,6 +243,15 @@ struct zend_object {
     uint64_t counts;
     uint64_t handle;
     struct zend_class *class;
+    const void *handlers;
+    struct zend_table *properties; /* NULL until it has an undeclared one, or all were listed */
+    struct zend_value slots[];
+};
+
+/* The start of a zend_property_info. */
+struct zend_property {
+    uint32_t offset; /* in an object */
+    uint32_t flags;
 };
 
 struct zend_object_store {

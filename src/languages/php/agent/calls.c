@@ -56,25 +56,22 @@ static void close_call(struct session *session, struct call *call)
 /* A value as one of D's arguments. docs/providers/php.md has the table. */
 static uint64_t as_argument(const struct zend_value *value)
 {
-    switch (value ? (uint8_t)value->type_info : ZEND_TYPE_UNDEFINED) {
+    value = values_dereference(value);
+    switch ((uint8_t)value->type_info) {
     case ZEND_TYPE_TRUE:
         return 1;
     case ZEND_TYPE_LONG:
         return value->integer;
     case ZEND_TYPE_DOUBLE:
-        return value->real > -0x1p63 && value->real < 0x1p63 ? (int64_t)value->real : 0;
+        return values_whole_part(value->real);
     case ZEND_TYPE_STRING:
         return (uintptr_t)((const struct zend_string *)value->pointer)->text;
     case ZEND_TYPE_ARRAY:
         return ((const struct zend_table *)value->pointer)->count;
     case ZEND_TYPE_OBJECT:
         return (uintptr_t)((const struct zend_object *)value->pointer)->class->name->text;
-    case ZEND_TYPE_REFERENCE:
-        return as_argument(&ZEND_MEMBER(struct zend_value, value->pointer, sizeof(uint64_t)));
     default:
-        return value && (uint8_t)value->type_info == php.layout.indirect_type
-                   ? as_argument(value->pointer)
-                   : 0;
+        return 0;
     }
 }
 
@@ -99,12 +96,41 @@ static bool wants(const struct call *call, enum php_event event)
     return call->events & PHP_EVENT_BIT(event);
 }
 
+static const struct php_announcement *answer_for(const struct session *session,
+                                                 const struct call *call)
+{
+    return &session->channel->announcements[call->announcement];
+}
+
+/* `outcome` is the result or the exception. If there is none, `instead` is what that reads as. */
+static void prepare_values(struct session *session, const struct call *call, enum php_event event,
+                           const struct zend_value *outcome, const char *instead)
+{
+    uint64_t paths = wants(call, event) ? answer_for(session, call)->used_values[event] : 0;
+
+    for (; paths; paths &= paths - 1) {
+        unsigned number = __builtin_ctzll(paths);
+        uint32_t root = session->channel->paths[number].root;
+
+        if (!php_event_has_root(event, root))
+            values_prepare(session, number, NULL);
+        else if (event != PHP_ENTRY && !outcome)
+            values_prepare_without_root(session, number, instead);
+        else if (event != PHP_ENTRY)
+            values_prepare(session, number, outcome);
+        else if (root == VALUE_RECEIVER) /* the frame has it as a value, undefined if static */
+            values_prepare(session, number, (const struct zend_value *)&call->frame->object);
+        else
+            values_prepare(session, number, find_argument(call->frame, root));
+    }
+}
+
 static void fire(const struct session *session, const struct call *call, enum php_event event,
                  uint64_t first, uint64_t second)
 {
     if (wants(call, event))
-        session_fire(session, event < PHP_FUNCTION_EVENTS ? call->number : 0, event,
-                     (const uint64_t[PHP_ARGUMENT_COUNT]){first, second});
+        session_fire(session, event < PHP_FUNCTION_EVENTS ? answer_for(session, call)->number : 0,
+                     event, (const uint64_t[PHP_ARGUMENT_COUNT]){first, second});
 }
 
 static uint64_t file_of(const struct call *call)
@@ -132,20 +158,22 @@ static void fire_any_function(const struct session *session, const struct call *
     session_fire(session, 0, event, arguments);
 }
 
-static void fire_entry(const struct session *session, struct call *call)
+static void fire_entry(struct session *session, struct call *call)
 {
     if (call->events & PHP_EVERY_CALL_EVENTS) {
         call->line = call->frame->opline->line;
         fire(session, call, PHP_EXECUTE_ENTRY, file_of(call), call->line);
         fire_any_function(session, call, PHP_FUNCTION_ENTRY);
     }
+    prepare_values(session, call, PHP_RESUME, NULL, "");
     fire(session, call, PHP_RESUME, 0, 0);
     if (wants(call, PHP_ENTRY)) {
         uint64_t arguments[PHP_ARGUMENT_COUNT];
 
         for (uint32_t i = 0; i < PHP_ARGUMENT_COUNT; i++)
             arguments[i] = as_argument(find_argument(call->frame, i));
-        session_fire(session, call->number, PHP_ENTRY, arguments);
+        prepare_values(session, call, PHP_ENTRY, NULL, "");
+        session_fire(session, answer_for(session, call)->number, PHP_ENTRY, arguments);
     }
 }
 
@@ -159,13 +187,15 @@ static uint32_t current_line(const struct call *call)
     return opline ? opline->line : 0;
 }
 
-static void fire_exit(const struct session *session, const struct call *call,
+static void fire_exit(struct session *session, const struct call *call,
                       const struct zend_value *result)
 {
     uint32_t line = current_line(call);
     uint64_t value = as_argument(result);
 
+    prepare_values(session, call, PHP_RETURN, result, "");
     fire(session, call, PHP_RETURN, line, value);
+    prepare_values(session, call, PHP_SUSPEND, result, "");
     fire(session, call, PHP_SUSPEND, line, value);
     if ((call->events & PHP_EVERY_CALL_EVENTS) && !call->has_lost_frame) {
         fire_any_function(session, call, PHP_FUNCTION_RETURN);
@@ -197,7 +227,7 @@ struct call *calls_enter(struct session *session, const struct zend_frame *frame
     }
     call->events = events;
     call->is_built_in = function->type == FUNCTION_BUILT_IN;
-    call->number = answer ? answer->number : 0;
+    call->announcement = answer ? answer - session->channel->announcements : 0;
     if (events != 0)
         fire_entry(session, call);
     if (is_timed) {
@@ -226,10 +256,13 @@ void calls_leave(struct session *session, struct call *call, const struct zend_v
 void calls_unwind(struct session *session, struct call *call, const struct zend_object *exception)
 {
     const char *cause = session->is_exiting ? "exit" : "";
+    const struct zend_value thrown = {.pointer = (void *)exception, ZEND_TYPE_OBJECT};
 
     stop_timing(session, call, true);
     if (exception)
         cause = is_exit(exception) ? "exit" : exception->class->name->text;
+    prepare_values(session, call, PHP_UNWIND, exception && !is_exit(exception) ? &thrown : NULL,
+                   cause);
     fire(session, call, PHP_UNWIND, (uintptr_t)cause, 0);
     if (call->events != 0)
         fire_exit(session, call, NULL);

@@ -72,6 +72,7 @@ static int on_activate(void)
     if (EXECUTOR(bool, active)) {
         sessions_update();
         fire_request(PHP_REQUEST_STARTUP);
+        fire_request(PHP_REQUEST_ENTRY);
     }
     return status;
 }
@@ -83,10 +84,16 @@ static int on_deactivate(void)
         if (session_is_tracing(session)) {
             calls_unwind_all(session, NULL);
             session->announces_everything = false;
+            if (session->has_fatal_error && (session->events & PHP_EVENT_BIT(PHP_REQUEST_UNWIND)))
+                session_fire(session, 0, PHP_REQUEST_UNWIND,
+                             (const uint64_t[PHP_ARGUMENT_COUNT]){text_argument(NULL)});
+            session->has_fatal_error = false;
         }
     }
-    if (REQUEST(bool, SAPI_STARTED))
+    if (REQUEST(bool, SAPI_STARTED)) {
+        fire_request(PHP_REQUEST_RETURN);
         fire_request(PHP_REQUEST_SHUTDOWN);
+    }
     return call_previous(&deactivate);
 }
 
@@ -222,9 +229,11 @@ static void on_unhandled_error(int type, void *file, uint32_t line, void *messag
 
     if (!php.observe_errors)
         fire_unformatted_error(file, line, message, arguments);
-    for_each_session(session)
+    for_each_session(session) {
+        session->has_fatal_error |= (type & FATAL_ERRORS) && !is_soap_client(top);
         if (is_fatal && session_is_tracing(session))
             calls_unwind_all(session, top);
+    }
     ((void (*)(int, void *, uint32_t, void *, va_list))error_callback.previous)(type, file, line,
                                                                                 message, arguments);
 }

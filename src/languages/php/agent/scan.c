@@ -111,7 +111,8 @@ static void scan_classes(struct session *session, uint32_t newest)
 void scan_compiled(struct session *session, struct zend_function *code, uint32_t new_functions,
                    uint32_t new_classes)
 {
-    if (session->pattern_count == 0 && !(session->events & PHP_OPLINE_EVENTS))
+    if ((session->pattern_count == 0 && !(session->events & PHP_OPLINE_EVENTS)) ||
+        (code && session->channel->wants_only_built_ins && session->channel->jit == PHP_JIT_NONE))
         return;
     if (code)
         scan_function(session, code);

@@ -21,7 +21,8 @@ static volatile bool has_hooks_to_review; /* an active session has ended */
 /* A worker meets its siblings' redirects in opcache even if sonde is gone by its first request. */
 static bool must_arm_after_startup;
 
-AGENT_SITE(site_php_event, uint64_t selector, const uint64_t *arguments, void *const *fiber);
+AGENT_SITE(site_php_event, uint64_t selector, const uint64_t *arguments, void *const *fiber,
+           const struct runtime_value *values);
 
 void **running_fiber(void)
 {
@@ -33,8 +34,8 @@ void **running_fiber(void)
 void session_fire(const struct session *session, uint32_t function, enum php_event event,
                   const uint64_t arguments[PHP_ARGUMENT_COUNT])
 {
-    site_php_event(php_selector(session->channel->tag, function, event), arguments,
-                   running_fiber());
+    site_php_event(php_selector(session->channel->tag, function, event), arguments, running_fiber(),
+                   event < PHP_FUNCTION_EVENTS ? session->memory->values : NULL);
 }
 
 void session_ring(struct session *session)

@@ -11,6 +11,8 @@
  *     compiled.c   keeps the JIT's code from passing those by
  *     built_ins.c  wraps the handlers of functions that are written in C
  *     calls.c      pairs entries with exits, and fires and times them
+ *     values.c     finds the arguments, properties and elements that clauses read
+ *     texts.c      spells numbers
  *
  * Each thread has sessions of its own, and what threads share changes under one lock. Only
  * php_agent_join and php_agent_release may interrupt a thread, at any instruction.
@@ -24,6 +26,7 @@ enum {
     KNOWN_FUNCTION_SLOTS = 1 << 15,
     CALL_BUCKETS = 1 << 12,
     CALL_LIMIT = 3 << 18,
+    VALUE_TEXT_BYTES = 32,
 };
 
 struct known_function {
@@ -39,7 +42,7 @@ struct call {
     void *fiber;
     uint64_t start_ticks;
     uint32_t events;
-    uint32_t number;
+    uint32_t announcement; /* its index */
     uint32_t line;
     uint16_t timing;  /* index + 1, or 0 */
     bool is_built_in; /* its zend_function may be freed before it returns */
@@ -47,6 +50,8 @@ struct call {
 };
 
 struct session_memory {
+    struct runtime_value values[VALUE_MAX_PATHS];
+    char value_texts[VALUE_MAX_PATHS][VALUE_TEXT_BYTES];
     struct call *buckets[CALL_BUCKETS];
     struct known_function functions[KNOWN_FUNCTION_SLOTS];
     struct call calls[CALL_LIMIT];
@@ -78,6 +83,7 @@ struct session {
     uint32_t shard_index;
     bool announces_everything; /* in its first request */
     bool is_exiting;
+    bool has_fatal_error; /* in this request */
     bool has_news;
     bool has_timed_out;
     uint32_t answer_rounds_at_timeout;
@@ -250,6 +256,27 @@ bool compiled_may_hide_calls(struct session *session, const struct zend_function
 /* Before an opline is redirected. False if it must not be, as it could not be put back. */
 bool compiled_save(const struct zend_opline *opline, const void *handler);
 void compiled_resume(const struct session *session); /* as it ends */
+
+/* What does not fit is left out. */
+struct sink {
+    char *next;
+    char *end;
+};
+
+void texts_put(struct sink *out, const char *text);
+void texts_put_integer(struct sink *out, int64_t number);
+void texts_put_real(struct sink *out, double number);
+
+static inline int64_t values_whole_part(double real)
+{
+    return real > -0x1p63 && real < 0x1p63 ? (int64_t)real : 0;
+}
+
+const struct zend_value *values_dereference(const struct zend_value *value); /* takes NULL too */
+
+/* These fill the session's result for the path of that number. `root` is NULL if it is absent. */
+void values_prepare(struct session *session, unsigned number, const struct zend_value *root);
+void values_prepare_without_root(struct session *session, unsigned number, const char *text);
 
 struct call *calls_find(const struct session *session, const struct zend_frame *frame);
 struct call *calls_enter(struct session *session, const struct zend_frame *frame); /* or NULL */

@@ -1,7 +1,8 @@
 /*
- * D's php_uri: the path that the client asked for. Behind a front controller PHP's own copy says
- * /index.php, so this looks where the server put the real one.
+ * D's php_uri and php_param: the path that the client asked for. Behind a front controller PHP's
+ * own copy says /index.php, so this looks where the server put the real one.
  */
+#include "bpf/string_work.h"
 #include "languages/php/frames/view.h"
 
 /* Private to main/fastcgi.c, and the same in every version. The variable's name confirms them. */
@@ -36,6 +37,15 @@ struct uri_buffer {
 
 DEFINE_MAP(php_uri_buffers, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
            .value_size = sizeof(struct uri_buffer), .max_entries = ONE_FOR_EACH_WORKSPACE);
+
+/* As long as a request's line can be in nginx and Apache, unless they are told otherwise. */
+struct query_buffer {
+    volatile __u64 address;
+    char text[8192];
+};
+
+DEFINE_MAP(php_query_buffers, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
+           .value_size = sizeof(struct query_buffer), .max_entries = ONE_FOR_EACH_WORKSPACE);
 
 static __always_inline __u64 find_fastcgi_uri(__u64 request)
 {
@@ -114,6 +124,69 @@ ROUTINE php_request_uri(struct workspace *space)
     /* Through memory, so that the verifier takes the pointer for a number. */
     buffer->address = (__u64)buffer->text;
     return buffer->address;
+}
+
+/*
+ * `at` is where the name that is being read began, and `detail` tells whether it has been the one
+ * in FIRST so far. The value that has been found goes from `result` to `end`.
+ */
+enum {
+    IN_PATH,
+    IN_WANTED_NAME,
+    IN_WANTED_VALUE,
+    IN_OTHER,
+};
+
+static long parameter_step(__u64 index, struct workspace **space)
+{
+    struct string_work *work = work_of(*space);
+    __u32 slot = (*space)->slot;
+    struct query_buffer *buffer = bpf_map_lookup_elem(&php_query_buffers, &slot);
+
+    if (!buffer)
+        return LOOP_STOP;
+
+    __u8 letter = buffer->text[index % sizeof(buffer->text)];
+
+    if (letter == '\0' || letter == ' ')
+        return LOOP_STOP;
+    if (letter == (work->detail == IN_PATH ? '?' : '&')) {
+        work->at = index + 1;
+        work->detail = IN_WANTED_NAME;
+    } else if (work->detail == IN_WANTED_VALUE) {
+        work->end = index + 1;
+    } else if (work->detail == IN_WANTED_NAME) {
+        __u8 wanted = *byte_at(*space, FIRST, index - work->at);
+
+        if (letter == '=' && wanted == '\0') {
+            work->result = work->end = index + 1;
+            work->detail = IN_WANTED_VALUE;
+        } else if (letter != wanted) {
+            work->detail = IN_OTHER;
+        }
+    }
+    return LOOP_ON;
+}
+
+/* The last of that name, as in $_GET. */
+ROUTINE php_request_parameter(struct workspace *space, __u64 result, __u64 name)
+{
+    if (!space)
+        return 0;
+
+    __u32 slot = space->slot;
+    struct query_buffer *buffer = bpf_map_lookup_elem(&php_query_buffers, &slot);
+    struct string_work *work = work_of(space);
+
+    if (!buffer)
+        return 0;
+    load_string(space, FIRST, name);
+    bpf_probe_read_user_str(buffer->text, sizeof(buffer->text), (void *)php_uri_address());
+    work->result = work->end = 0;
+    work->detail = IN_PATH;
+    FOR_STEPS(sizeof(buffer->text), parameter_step, space);
+    buffer->address = (__u64)buffer->text;
+    return deliver(space, result, buffer->address + work->result, work->end - work->result);
 }
 
 /* PHP reads the clock when opcache starts the request, or else when $_SERVER is first filled. */

@@ -27,6 +27,9 @@ static const struct {
     [PHP_EXECUTE_RETURN] = {"execute-return", "dtrace_execute_ex"},
     [PHP_FUNCTION_ENTRY] = {"function-entry", "dtrace_execute_ex"},
     [PHP_FUNCTION_RETURN] = {"function-return", "dtrace_execute_ex"},
+    [PHP_REQUEST_ENTRY] = {"entry", PHP_WHOLE_REQUEST},
+    [PHP_REQUEST_RETURN] = {"return", PHP_WHOLE_REQUEST},
+    [PHP_REQUEST_UNWIND] = {"unwind", PHP_WHOLE_REQUEST},
 };
 
 static const char *as_typed(const char *part)
@@ -103,6 +106,10 @@ uint32_t php_catalog_match_static(struct php_catalog *catalog, const struct patt
 {
     uint32_t picked = php_catalog_events(pattern->name);
     uint32_t matched = 0;
+
+    /* It is no function, so no glob takes it in. */
+    if (!string_equals(pattern->function, PHP_WHOLE_REQUEST))
+        picked &= PHP_EVENT_BIT(PHP_REQUEST_ENTRY) - 1;
 
     if (!glob_matches(pattern->module, catalog->module_name) &&
         !string_equals(pattern->module, "php"))
@@ -201,7 +208,7 @@ void php_catalog_suggest(const struct php_catalog *catalog, const struct php_nam
 void php_catalog_suggest_events(const struct php_catalog *catalog, const struct pattern *pattern,
                                 struct nearest *out)
 {
-    for (int event = 0; event < PHP_EVENTS; event++) {
+    for (int event = 0; event < PHP_REQUEST_ENTRY; event++) {
         bool is_static = event >= PHP_FUNCTION_EVENTS;
 
         nearest_offer(out, pattern->name, events[event].name,

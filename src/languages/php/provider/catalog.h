@@ -21,6 +21,7 @@ struct php_function {
     uint32_t timing;    /* index + 1, or 0 */
     bool was_announced; /* so all its traits are known */
     bool was_reviewed;  /* for calls that can't be seen */
+    uint64_t used_values[PHP_FUNCTION_EVENTS];
     struct php_probe *probes[PHP_FUNCTION_EVENTS];
 };
 

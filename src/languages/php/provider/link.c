@@ -1,6 +1,7 @@
 /* See link.h. An agent holds no descriptor, so a thread turns its bell into an eventfd. */
 #include "languages/php/provider/link.h"
 
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 
@@ -103,6 +104,7 @@ void php_link_answer(struct php_link *link, size_t first)
         struct php_announcement *answer = &link->memory->announcements[link->heard.items[i].index];
 
         answer->number = function->number;
+        memcpy(answer->used_values, function->used_values, sizeof(answer->used_values));
         answer->events = function->events;
         answer->timing = function->timing;
         __atomic_store_n(&answer->is_answered, true, __ATOMIC_RELEASE);

@@ -12,7 +12,7 @@
 #include "inject/reclaimer.h"
 #include "languages/php/abi/glob.h"
 #include "languages/php/frames/frames.h"
-#include "languages/php/provider/tracee.h"
+#include "languages/php/provider/values.h"
 #include "process/follower.h"
 #include "providers/uprobe/uprobe.h"
 
@@ -36,7 +36,7 @@ struct php_provider {
     bool has_surveyed;
 };
 
-/* The site is site_php_event(selector, arguments, &running_fiber). */
+/* The site is site_php_event(selector, arguments, &running_fiber, values). */
 static struct firing site_firing(struct arena *arena)
 {
     struct firing firing = uprobe_firing();
@@ -48,6 +48,7 @@ static struct firing site_firing(struct arena *arena)
     for (int i = 0; i < PHP_ARGUMENT_COUNT; i++)
         firing.arguments[i] = location_user(arena, register_argument_location(arena, 1),
                                             i * sizeof(uint64_t), sizeof(uint64_t), true);
+    firing.arguments[VALUES_ARGUMENT] = register_argument_location(arena, 3);
     return firing;
 }
 
@@ -270,6 +271,7 @@ static bool php_sites(void *context, struct probe *generic, uint32_t used_argume
         return false;
     if (!self->firing.selector)
         self->firing = site_firing(self->host->arena);
+    php_values_use(probe);
     if (function) {
         function->events |= PHP_EVENT_BIT(probe->event);
     } else {
@@ -381,6 +383,7 @@ static bool php_refresh(void *context, bool *changed, struct error *error)
         if (!php_tracee_refresh(tracee, changed, error) &&
             !(self->host->selection && php_tracee_skip(tracee, error)))
             return false;
+        php_values_report(tracee);
         if (!tracee->has_reloaded)
             continue;
         tracee->has_reloaded = false;
@@ -397,8 +400,10 @@ static void php_stop(void *context)
 {
     struct php_provider *self = context;
 
-    vector_for_each(tracee, &self->tracees)
+    vector_for_each(tracee, &self->tracees) {
+        php_values_report(*tracee);
         php_tracee_stop(*tracee);
+    }
 }
 
 static void php_close(void *context)
@@ -423,6 +428,7 @@ const struct provider php_provider = {
     .match = php_match,
     .suggest = php_suggest,
     .may_match_later = php_may_match_later,
+    .value_root = php_values_root,
     .sites = php_sites,
     .attach = php_attach,
     .time = php_time,

@@ -9,6 +9,7 @@
 #include "inject/room.h"
 #include "languages/php/provider/mappings.h"
 #include "languages/php/provider/prompt.h"
+#include "languages/php/questions.h"
 #include "languages/php/zend/tables.h"
 #include "providers/uprobe/watch.h"
 #include "stacks/stacks.h"
@@ -113,9 +114,13 @@ static bool check_obstacles(const struct php_tracee *tracee, struct error *error
 static void publish_wishes(struct php_tracee *tracee)
 {
     struct php_channel *channel = tracee->link.memory;
+    bool wants_only_built_ins = !(tracee->events & PHP_OPLINE_EVENTS);
 
-    for (size_t i = 0; i < tracee->patterns.count; i++)
+    for (size_t i = 0; i < tracee->patterns.count; i++) {
         channel->patterns[i] = tracee->patterns.items[i];
+        wants_only_built_ins &= php_questions_name(&tracee->patterns.items[i]);
+    }
+    channel->wants_only_built_ins = wants_only_built_ins;
     channel->pattern_count = tracee->patterns.count;
     channel->events = tracee->events;
     channel->may_patch = needs_oplines(tracee);
@@ -338,7 +343,7 @@ void php_tracee_stop(struct php_tracee *tracee)
     php_link_collect(&tracee->link, &tracee->catalog);
     php_obstacles_review(&tracee->build, &tracee->catalog, tracee->host->notifier);
     vector_for_each(pattern, &tracee->patterns)
-        if (!php_catalog_has_match(&tracee->catalog, pattern))
+        if (!php_catalog_has_match(&tracee->catalog, pattern) && !php_questions_name(pattern))
             report_unmatched(tracee, pattern);
     report_loss(tracee, channel->unanswered_calls,
                 "calls were missed, because sonde was too slow to make their probes");

@@ -28,6 +28,8 @@ struct php_tracee {
     uint32_t events;
     uint32_t timings_used;
     bool has_new_wishes;
+    const char *path_names[VALUE_MAX_PATHS]; /* of those that are in the channel */
+    bool has_complained[VALUE_MAX_PATHS];
 
     enum php_tracee_state state;
     struct agent *agent; /* relatives share one, which the provider owns */
