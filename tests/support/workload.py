@@ -10,7 +10,7 @@ import signal
 import struct
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import DEVNULL
@@ -134,6 +134,12 @@ def command_of(tracer: Process, run: Run) -> int:
     return pids[0]
 
 
+def terminate(pidfd: int) -> None:
+    """php-fpm leaves the process group, which is all that a Process ends."""
+    with suppress(ProcessLookupError):
+        signal.pidfd_send_signal(pidfd, signal.SIGTERM)
+
+
 @contextmanager
 def started(workload: Workload, sonde_words: Sequence[Word] = ()) -> Iterator[Run]:
     """With `sonde_words`, sonde starts the program, and writes its own output to the file "report"."""
@@ -150,5 +156,6 @@ def started(workload: Workload, sonde_words: Sequence[Word] = ()) -> Iterator[Ru
         run.pid = command_of(run.process, run) if sonde_words else run.process.pid
         run.pidfd = os.pidfd_open(run.pid)
         stack.callback(os.close, run.pidfd)
+        stack.callback(terminate, run.pidfd)
         stack.callback(Path(f"/tmp/.java_pid{run.pid}").unlink, missing_ok=True)
         yield run
