@@ -2,19 +2,11 @@
 
 import pytest
 from support.harness import sonde, tracing
-from support.jvm import RELEASES, Jvm, count_script, counts, java_command, paired, traced_counts
+from support.jvm import RELEASES, Jvm, count_script, counts, java_command, mixed_counts, paired, traced_counts
 
 COLLECTORS = ("G1", "Parallel", "Z")
 # A short run then takes each method through the interpreter, C1 and C2, whatever the load.
 EAGER = ("-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=CompileThresholdScaling,Calls*::*,0.1")
-
-
-def mixed_counts(calls):
-    expected = paired("Calls$Traced.looping", 10) | paired("Calls$Traced.recursive", 3 * calls)
-    for method in ("<init>", "getter", "tiny", "handled", "locked", "half", "trapping"):
-        expected |= paired(f"Calls$Traced.{method}", calls)
-    expected |= paired("Calls$Traced.fails", calls, calls // 4)
-    return expected | paired("Calls$Traced.passesOn", calls, calls // 2)
 
 
 @pytest.mark.parametrize("collector", COLLECTORS)

@@ -227,15 +227,9 @@ def test_the_jvms_own_probes():
 
 
 @pytest.mark.long
-def test_jdk_8_is_refused(tmp_path):
-    (tmp_path / "Idle.java").write_text(
-        "class Idle { public static void main(String[] a) throws Exception {"
-        'System.out.println("ready"); System.in.read(); } }'
-    )
-    run(jdk(8) / "bin/javac", tmp_path / "Idle.java")
-    with Process(jdk(8) / "bin/java", "-XX:-UsePerfData", "-cp", tmp_path, "Idle") as old:
-        old.wait_for("ready")
-        assert "runs JDK 8" in sonde("-n", ANY_PROBE, "-p", old.pid, status=1).stderr
+def test_an_untested_release_is_refused():
+    with Jvm(20) as jvm:
+        assert "runs JDK 20" in sonde("-n", ANY_PROBE, "-p", jvm.pid, status=1).stderr
 
 
 def cycle(jvm, count):

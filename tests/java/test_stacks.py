@@ -29,7 +29,7 @@ def own(frames):
     return [name for name in frames if name.startswith("Stacks.")]
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", (8, *RELEASES))
 def test_a_system_call_shows_the_same_callers_in_every_tier(release):
     with Jvm(release, "-Xbatch") as jvm:
         found = stacks(jvm, WRITES % "ustack()", "Stacks run 400000 100")
@@ -43,7 +43,7 @@ def test_a_system_call_shows_the_same_callers_in_every_tier(release):
 
 
 @pytest.mark.parametrize("probe", ["entry", "return"])
-@pytest.mark.parametrize("release", [17, 25])
+@pytest.mark.parametrize("release", [pytest.param(8, marks=pytest.mark.long), 17, 25])
 def test_a_java_probe_starts_at_its_method(release, probe):
     script = f"java$target:Stacks:leaf:{probe} {{ @[jstack(4)] = count(); }}"
     with Jvm(release, "-Xbatch") as jvm:
@@ -63,7 +63,7 @@ def test_java_and_native_frames_alternate():
     assert re.search(".*".join(order), " ".join(frames))
 
 
-@pytest.mark.parametrize("release", [17, 21])
+@pytest.mark.parametrize("release", [pytest.param(8, marks=pytest.mark.long), 17, 21])
 def test_samples_are_whole(release):
     script = "profile-997 /pid == $target && execname == \"java\" && arg1/ { @[ustack()] = count(); }"
     with Jvm(release) as jvm:

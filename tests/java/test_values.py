@@ -97,6 +97,25 @@ def test_ten_million_calls(release):
         assert_exact(jvm, 2_000_000)
 
 
+@pytest.mark.parametrize(
+    "option",
+    ["-XX:+UseParallelGC", *(pytest.param(option, marks=pytest.mark.long) for option in (
+        "-XX:+UseG1GC", "-XX:+UseConcMarkSweepGC", "-XX:-UseCompressedOops", "-Xint", "-XX:TieredStopAtLevel=1"))],
+)
+def test_jdk_8_has_values_but_for_native_methods(option):
+    script = re.sub(r", \S+:echo:unwind|\S+:echo:\w+ \{[^}]*\}", "", SCRIPT)
+    with Jvm(8, option, "-Xbatch", *compile_only("Checksums*")) as jvm:
+        with tracing(script, "-p", jvm.pid) as tracer:
+            own = base64.b64decode(jvm.call("Checksums run 20000 3")).decode()
+            result = tracer.interrupt()
+        assert (result.returncode, result.stderr) == (0, "")
+        rows = (re.findall(r"(?:^|;)((?!echo|thrown)[^;]+)", text.strip()) for text in (result.stdout, own))
+        assert sorted(next(rows)) == sorted(next(rows)) != []
+        with tracing("java$target:Checksums:echo:entry { trace(args[4]); }", "-p", jvm.pid) as tracer:
+            jvm.call("Checksums run 1 1")
+            assert "(args[4])" in tracer.interrupt().stderr
+
+
 @pytest.fixture(scope="module", name="jvm")
 def loaded_jvm():
     with Jvm(17, *EAGER) as jvm:

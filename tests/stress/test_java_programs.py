@@ -5,8 +5,9 @@ from random import Random
 
 import pytest
 from support.comparison import SEED, compare
-from support.java_workloads import GENERATED, H2, JAVAC, LARGE_JAVAC, TOMCAT, java_workload
+from support.java_workloads import GENERATED, H2, JAVAC, JAVAC_8, LARGE_JAVAC, TOMCAT, java_workload
 from support.jvm import DEBIAN_RELEASE, MODES, RELEASES
+from support.ways import script
 
 # Attaches by -p and runs by -c, for each JDK.
 PLANS = [(GENERATED, 12, 2), (H2, 6, 1), (TOMCAT, 6, 1), (JAVAC, 6, 0)]
@@ -37,6 +38,25 @@ def test_many_attaches(plan, release, record_property):
     modes = Random(SEED).sample(list(MODES), len(MODES))
     mode = modes[(PLANS.index(plan) + (11, *RELEASES).index(release)) % len(modes)]
     compare(java_workload(plan[0], release, mode), record_property, *plan[1:])
+
+
+@pytest.mark.long
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("plan", [(GENERATED, 24, 2), (JAVAC_8, 12, 0)], ids=lambda plan: plan[0].name)
+def test_jdk_8(plan, record_property):
+    """Debian's H2 and Tomcat need a later one."""
+    compare(java_workload(plan[0], 8, "tiered"), record_property, *plan[1:])
+
+
+@pytest.mark.long
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("release", (11, 17, 21))
+def test_attaches_that_keep_older_code(release, record_property):
+    """With few methods traced, code from before the first attach stays, and the next meets it again."""
+    workload = java_workload(H2, release, "tiered")
+    few = ("JdbcStatement:execute", "Value:getType", "java.lang.String:length", "SessionLocal:get*")
+    ways = [script(f"java {method}", (f"java$target:{H2.hot}:entry", f"java$target:{method}:unwind"), "-Z") for method in few]
+    compare(replace(workload, ways=ways), record_property, 12, 0)
 
 
 @pytest.mark.long

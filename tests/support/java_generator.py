@@ -174,4 +174,4 @@ def generated_classes(seeds: range) -> Path:
         text = Program(seed).source(f"Generated{seed}")
         path = BUILD / "programs" / f"generated-{hashlib.sha1(text.encode()).hexdigest()[:12]}" / f"Generated{seed}.java"
         sources.append(make_once(path, partial(path.write_text, text)))
-    return compile_java(*sources)
+    return compile_java(*sources, options=("--release", "8"))

@@ -12,7 +12,7 @@ import socket
 import string
 import zipfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
@@ -59,7 +59,7 @@ def exchange(run: Run, request: str) -> bytes:
 
 
 def serve(run: Run, library: Word, *job: Word) -> Sequence[Word]:
-    return ("-cp", f"{compile_java(PROGRAMS / 'stress/Serve.java')}:{library}", "Serve", run.port, *job)
+    return ("-cp", f"{compile_java(PROGRAMS / 'stress/Serve.java', options=('--release', '8'))}:{library}", "Serve", run.port, *job)
 
 
 def ask(run: Run) -> bytes:
@@ -90,7 +90,18 @@ def tomcat_load(run: Run) -> list[bytes]:
     return [re.sub(rb"(Date|Last-Modified|ETag|Content-Length): .*|(?s:<pre>.*</pre>)", b"", answer) for answer in answers]
 
 
+def sources_of_jdk_8() -> Path:
+    folder = CACHE / "java-sources-8"
+
+    def unpack() -> None:
+        with zipfile.ZipFile(next(jdk(8).glob("**/src.zip"))) as archive:
+            archive.extractall(folder, [name for name in archive.namelist() if "/bcel/" in name])
+
+    return make_once(folder, unpack)
+
+
 JAVAC = javac("javac", "bcel")  # 46,000 lines
+JAVAC_8 = replace(JAVAC, arguments=lambda run: serve(run, ".", "javac", sources_of_jdk_8()))
 LARGE_JAVAC = javac("javac large", "")  # 555,000
 H2 = JavaProgram("h2", lambda run: serve(run, "/usr/share/java/h2.jar", "h2"), ask, "org.h2.*", "JdbcStatement:execute", 1)
 TOMCAT = JavaProgram(
@@ -136,7 +147,8 @@ def java_ways(program: JavaProgram) -> list[Way]:
 
 
 def java_workload(program: JavaProgram, release: int, mode: str) -> Workload:
-    options = (*MODES[mode], *(compile_only(program.classes) if mode == "Xcomp" else ()), "-XX:CompileThresholdScaling=0.2")
+    scaling = ("-XX:CompileThresholdScaling=0.2",) if release > 8 else ()
+    options = (*MODES[mode], *(compile_only(program.classes) if mode == "Xcomp" else ()), *scaling)
     return Workload(
         f"{program.name} {release} {mode}",
         lambda run: (jdk(release) / "bin/java", "-Xmx1g", "-XX:-UsePerfData", *options, *program.arguments(run)),

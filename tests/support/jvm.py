@@ -10,8 +10,10 @@ from support.harness import BUILD, PROGRAMS, Process, Word, conda, make_once, pr
 
 DEBIAN_RELEASE = 17
 RELEASES = (17, 21, 25)
+ALL_RELEASES = (8, 11, *RELEASES)
 # Keeps a JVM's start short, and its files out of /tmp.
 MODEST = ("-Xmx128m", "-XX:-UsePerfData")
+RUN_ON_JDK_8 = ("Archived", "Calls", "Checksums", "Driver", "Natives", "Stacks", "Warm")
 # Ways to run the JIT. The last reorders C2's work at random, and inlines everything late.
 MODES = {
     "tiered": (),
@@ -39,20 +41,23 @@ def jdk(release: int) -> Path:
 
 def compile_java(*sources: Path, options: tuple[str, ...] = ("--release", "11")) -> Path:
     """A folder of classes. By default JDK 11 and later can run them."""
-    digest = hashlib.sha1(b"".join(source.read_bytes() for source in sources)).hexdigest()
+    digest = hashlib.sha1(b"".join(source.read_bytes() for source in sources) + repr(options).encode()).hexdigest()
     folder = BUILD / "programs" / f"java-{digest[:12]}"
     javac: tuple[Word, ...] = (jdk(DEBIAN_RELEASE) / "bin/javac", "-J-XX:TieredStopAtLevel=1", *options)
     return make_once(folder, lambda: run(*javac, "-d", folder, *sources))
 
 
-def classes() -> Path:
-    return compile_java(*sorted((PROGRAMS / "java").glob("*.java")))
+def classes(release: int = DEBIAN_RELEASE) -> Path:
+    sources = sorted((PROGRAMS / "java").glob("*.java"))
+    if release == 8:
+        return compile_java(*(source for source in sources if source.stem in RUN_ON_JDK_8), options=("--release", "8"))
+    return compile_java(*sources)
 
 
 def java_command(release: int, *options: Word) -> list[Word]:
     natives = program("java/natives.c", "-shared", "-fPIC", name="libnatives.so")
     java = jdk(release) / "bin/java"
-    return [java, *MODEST, f"-Dnatives={natives}", "-cp", classes(), *options]
+    return [java, *MODEST, f"-Dnatives={natives}", "-cp", classes(release), *options]
 
 
 class Jvm(Process):
@@ -104,6 +109,15 @@ def paired(name: str, calls: int, unwound: int = 0) -> dict[str, int]:
     """What counts() gives for a method's three probes."""
     rows = {f"{name}:entry": calls, f"{name}:return": calls, f"{name}:unwind": unwound}
     return {probe: count for probe, count in rows.items() if count}
+
+
+def mixed_counts(calls: int) -> dict[str, int]:
+    """What counts() gives for Calls.Traced under `Calls mixed`."""
+    expected = paired("Calls$Traced.looping", 10) | paired("Calls$Traced.recursive", 3 * calls)
+    for method in ("<init>", "getter", "tiny", "handled", "locked", "half", "trapping"):
+        expected |= paired(f"Calls$Traced.{method}", calls)
+    expected |= paired("Calls$Traced.fails", calls, calls // 4)
+    return expected | paired("Calls$Traced.passesOn", calls, calls // 2)
 
 
 def traced_counts(jvm: Jvm, command: str, *descriptions: str, answer: str | None = None) -> dict[str, int]:

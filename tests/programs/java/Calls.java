@@ -1,3 +1,4 @@
+import java.io.DataInputStream;
 import java.io.InputStream;
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
@@ -64,7 +65,8 @@ public class Calls {
     static class Loader extends ClassLoader {
         Class<?> define(String name) throws Exception {
             try (InputStream in = Calls.class.getResourceAsStream(name + ".class")) {
-                byte[] bytes = in.readAllBytes();
+                byte[] bytes = new byte[in.available()];
+                new DataInputStream(in).readFully(bytes);
                 return defineClass(name, bytes, 0, bytes.length);
             }
         }

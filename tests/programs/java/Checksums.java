@@ -147,7 +147,7 @@ public class Checksums {
     static void odd(Order order, double real, WeakReference<String> weak, String text) {}
 
     public static String oddities() {
-        odd(new Order(), 0.1 + 0.2, new WeakReference<>("x"), "a\0b" + "\u00e9".repeat(300));
+        odd(new Order(), 0.1 + 0.2, new WeakReference<>("x"), "a\0b" + new String(new char[300]).replace('\0', '\u00e9'));
         return "done";
     }
 }

@@ -4,6 +4,7 @@ import java.net.ServerSocket;
 import java.net.Socket;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.Paths;
 import java.security.MessageDigest;
 import java.sql.Connection;
 import java.sql.DriverManager;
@@ -11,6 +12,7 @@ import java.sql.ResultSet;
 import java.sql.SQLException;
 import java.sql.Statement;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Base64;
 import java.util.List;
 import java.util.stream.Collectors;
@@ -27,14 +29,16 @@ public class Serve {
 
     /** Compiles a module of the JDK, and gives the number and the digest of its class files. */
     static String javac(Path module) throws Exception {
-        List<String> words = new ArrayList<>(List.of(
-                "-g", "-nowarn", "-proc:none", "-d", "out", "--patch-module", module.getFileName() + "=" + module,
-                "--add-exports", "java.base/jdk.internal.misc=" + module.getFileName()));
+        List<String> words = new ArrayList<>(Arrays.asList("-g", "-nowarn", "-proc:none", "-XDignore.symbol.file", "-d", "out"));
+        Files.createDirectories(Paths.get("out"));
+        if (!System.getProperty("java.version").startsWith("1.8"))
+            words.addAll(Arrays.asList("--patch-module", module.getFileName() + "=" + module,
+                    "--add-exports", "java.base/jdk.internal.misc=" + module.getFileName()));
         for (Path source : filesUnder(module)) words.add(source.toString());
         if (ToolProvider.getSystemJavaCompiler().run(null, null, null, words.toArray(new String[0])) != 0)
             throw new Error("javac failed");
         MessageDigest digest = MessageDigest.getInstance("SHA-256");
-        List<Path> outputs = filesUnder(Path.of("out"));
+        List<Path> outputs = filesUnder(Paths.get("out"));
         for (Path output : outputs) {
             digest.update(Files.readAllBytes(output));
             Files.delete(output);
@@ -44,7 +48,7 @@ public class Serve {
 
     /** H2 reports a broken constraint or a bad statement by an exception from deep within. */
     static String h2() throws Exception {
-        List<String> statements = new ArrayList<>(List.of(
+        List<String> statements = new ArrayList<>(Arrays.asList(
                 "CREATE TABLE item(id INT PRIMARY KEY, name VARCHAR UNIQUE, price DECIMAL(9, 2) CHECK price > 0)",
                 "CREATE TABLE sale(item INT REFERENCES item, amount INT)"));
         for (int i = 0; i < 60; i++) {
@@ -83,7 +87,7 @@ public class Serve {
             try (Socket client = server.accept(); OutputStream out = client.getOutputStream()) {
                 if (client.getInputStream().read() < 0) continue;
                 String job = words[1];
-                String result = job.equals("javac") ? javac(Path.of(words[2]))
+                String result = job.equals("javac") ? javac(Paths.get(words[2]))
                         : job.equals("h2") ? h2() : generated(words[2].split(","));
                 out.write(result.getBytes());
             }

@@ -29,8 +29,21 @@ enum java_entry_kind {
     JAVA_ENTRY_SYNCHRONIZED,
     JAVA_ENTRY_NATIVE,
     JAVA_ENTRY_NATIVE_SYNCHRONIZED,
+    JAVA_ENTRY_EMPTY, /* these two only in some JVMs: see hotspot_entry_kinds */
+    JAVA_ENTRY_GETTER,
     JAVA_ENTRY_KINDS,
 };
+
+enum {
+    JAVA_FIRST_RELEASE = 8,
+    JAVA_LAST_OLD_RELEASE = 11,
+};
+
+/* Of the 16 bits at method_intrinsic. */
+static inline unsigned java_intrinsic_mask(unsigned release)
+{
+    return release == JAVA_FIRST_RELEASE ? 0xff : 0xffff;
+}
 
 /*
  * A part of a compiled method. Its address is the pointer at `base`, or else the method's own,
@@ -58,6 +71,9 @@ struct java_layout {
     uint16_t method_constants;
     uint16_t method_access;
     uint16_t method_intrinsic;
+    uint16_t method_counters; /* one of these is set once it has run */
+    uint16_t method_profile;
+    uint16_t profile_discards;
     uint16_t method_interpreter_entry;
     uint16_t method_entry_from_interpreter; /* the same, unless it is compiled */
     uint16_t method_bytes;                  /* a native method's function follows */
@@ -72,7 +88,12 @@ struct java_layout {
 
     uint16_t pool_holder;
     uint16_t pool_source_file;
-    uint16_t pool_bytes; /* the entries follow */
+    uint16_t pool_tags;
+    uint16_t pool_length;
+    uint16_t pool_cache;
+    uint16_t pool_bytes;  /* the entries follow */
+    uint16_t cache_bytes; /* the same */
+    uint16_t cache_entry_bytes;
 
     uint16_t symbol_length;
     uint16_t symbol_text;
@@ -84,10 +105,14 @@ struct java_layout {
     uint16_t compiler_metadata; /* the Method behind a ciMethod */
 
     uint16_t blob_name;
+    uint16_t blob_size;
     uint16_t blob_frame_words;
     uint16_t blob_frame_complete;
     uint16_t compiled_method;
     uint16_t compiled_level;
+    uint16_t compiled_id;
+    uint16_t compiled_state; /* a signed byte, 0 while it is in use */
+    uint16_t compiled_mark;  /* up to JDK 11: that it is to be discarded */
     uint16_t compiled_original_pc;
     struct java_section code;
     struct java_section metadata;

@@ -5,7 +5,7 @@
 #define JAVA_SITE_KINDS 4
 #define JAVA_SITE_BYTES 16
 
-#define JAVA_ENTRY_STUBS 2
+#define JAVA_ENTRY_STUBS 8
 #define JAVA_RETURN_STUBS 60 /* six return bytecodes, in each state of the top of the stack */
 #define JAVA_INTERPRETER_STUB_BYTES 64
 

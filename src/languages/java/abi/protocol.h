@@ -29,6 +29,7 @@ enum {
     JAVA_MAX_REFERENCES = 128,
     JAVA_METHODS_IN_A_REQUEST = 128,
     JAVA_HOLD_LIMIT_MS = 3000,
+    JAVA_WARM_COMPILATIONS = 2000, /* a JVM that has made fewer soon makes them all again */
 };
 
 #define JAVA_TIMING_BYTES (JAVA_MAX_TIMED * sizeof(struct timing_function))
@@ -54,6 +55,7 @@ enum java_hook {
     JAVA_HOOK_SAFEPOINT,
     JAVA_HOOK_MARK,
     JAVA_HOOK_MARK_IN_SCOPE,
+    JAVA_HOOK_MARK_ALL,
 
     /* The rest are only for values. */
     JAVA_HOOK_C1_FRAME,
@@ -94,7 +96,17 @@ struct java_symbols {
     uint64_t records_dependencies;
     uint64_t has_all_dependencies;
     uint64_t describes_every_instruction;
+    uint64_t compilations;
+    uint64_t largest_inlined;
+    uint64_t interprets;
+    uint64_t bytecode_lengths;
+    uint64_t bytecode_length; /* a function, for those whose length varies */
+    uint64_t standard_bytecodes;
+    uint64_t for_each_blob;
+    uint64_t code_lock;
+    uint64_t lock_in_place; /* without stopping for a safepoint */
     uint64_t interpreter_entries;
+    uint64_t archived_entries;
     uint64_t normal_dispatch;
     uint64_t active_dispatch;
     uint64_t interpreter_unwind;
@@ -104,6 +116,7 @@ struct java_symbols {
 struct java_plan {
     uint32_t release;
     uint32_t operation_slot; /* of VM_Operation::doit in its vtable */
+    uint32_t entry_kinds;
     uint32_t reference_count;
     struct java_layout layout;
     struct java_symbols symbols;
@@ -180,7 +193,8 @@ enum java_event_kind {
     JAVA_EVENT_REFUSED,
     JAVA_EVENT_DONE,
     JAVA_EVENT_LINKED,
-    JAVA_EVENT_LATE, /* some classes could not wait for sonde: look for them */
+    JAVA_EVENT_LATE,    /* some classes could not wait for sonde: look for them */
+    JAVA_EVENT_RENEWED, /* may_miss_calls has ended */
 };
 
 enum java_refusal {
@@ -203,7 +217,8 @@ struct java_event {
     uint32_t session; /* READY */
     uint32_t refusal;
     int32_t error_number;
-    uint64_t address; /* READY: of the sites. LINKED: of the class */
+    uint64_t may_miss_calls; /* in any event: code from before the first attach may hide some */
+    uint64_t address;        /* READY: of the sites. LINKED: of the class */
     uint64_t ticket;
     uint64_t losses[JAVA_LOSSES];
 };

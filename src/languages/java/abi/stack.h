@@ -22,13 +22,16 @@ enum java_mark {
 #define JAVA_NO_BYTECODE 0xffffU
 
 /*
- * `symbol` is the first word of the class's name: a count of references, then a random hash, the
- * length and two letters. `indexes` are those of the method's name and signature.
+ * `symbol` is the first word of the class's name. A random hash follows its count of references,
+ * which up to JDK 11 comes after the length. `indexes` are those of the method's name and
+ * signature.
  */
 static inline __attribute__((always_inline)) uint32_t
-java_method_mark(uint64_t name, uint64_t symbol, uint64_t indexes)
+java_method_mark(const struct java_layout *layout, uint64_t name, uint64_t symbol, uint64_t indexes)
 {
-    return (uint32_t)stack_mix(stack_mix(name, symbol >> 16), indexes) | 2;
+    return (uint32_t)stack_mix(stack_mix(name, symbol >> (layout->symbol_length ? 16 : 32)),
+                               indexes) |
+           2;
 }
 
 struct java_range {
@@ -78,6 +81,7 @@ struct java_process {
     uint64_t call_stub_return; /* where Java code returns to the VM code that called it */
     uint64_t return_barrier;   /* where a virtual thread returns to frames that are in the heap */
     uint64_t number_bias;
+    int64_t bytecode_slot; /* in an interpreted frame */
     struct java_chunks chunks;
     struct java_layout layout;
 };

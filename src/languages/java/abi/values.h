@@ -50,6 +50,11 @@ struct java_value_plan {
     uint64_t resolve_handle;
     uint64_t handle_kind; /* a JNI function */
 
+    /* Variables, in place of those three in JDK 8, where native methods have no values. */
+    uint64_t narrows_references;
+    uint64_t reference_base;
+    uint64_t reference_shift;
+
     /* Variables. A JVM that is starting has not set them yet. */
     uint64_t narrows_classes;
     uint64_t has_compact_headers; /* may be 0 */

@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "languages/java/agent/callers.h"
 #include "languages/java/agent/compilers.h"
 #include "languages/java/agent/joining.h"
 #include "languages/java/agent/methods.h"
@@ -16,11 +17,19 @@ enum {
     OPERATION_SLOTS = 24, /* more than any VM_Operation has */
     LEVEL_C1_FINAL = 1,
     LEVEL_C1_LAST = 3,
+    RENEWAL_BYTES = 16 << 10, /* of C2's code in each period */
+    C1_SPEED = 8,             /* as a multiple of C2's */
+    LAST_LIVE_STATE_IN_JDK_8 = 1,
+    LAST_LIVE_STATE_IN_JDK_11 = 2,
+    MARK_WITHOUT_COUNTING = 2,
 };
 
 typedef void white_box_function(struct jni *, void *object);
 typedef void execute_function(void *operation);
 typedef void for_each_class_function(void (*visit)(struct klass *));
+typedef void for_each_blob_function(void (*visit)(void *));
+typedef void lock_function(void *monitor);
+typedef void mark_all_function(void);
 typedef void mark_function(void *compiled, bool counts);
 typedef void mark_in_scope_function(void *scope, void *compiled, bool counts);
 
@@ -30,10 +39,15 @@ static struct commit {
     bool adds;
     bool removes;
     bool discards_all;
+    enum callers_result callers;
+    bool may_have_missed;
+    bool only_renews;
+    long renewal_bytes; /* that may still be discarded */
 } commit;
 
-/* All compiled code lists the methods that it has inlined. */
-static bool knows_inlining;
+/* Compilations after this one list the methods that they have inlined. */
+static int last_unrecorded_id;
+static bool has_asked_for_records;
 
 bool commit_is_possible(void)
 {
@@ -43,23 +57,32 @@ bool commit_is_possible(void)
 void commit_note_fresh_start(void)
 {
     JVM_VARIABLE(bool, records_dependencies) = true;
-    knows_inlining = true;
+    has_asked_for_records = true;
 }
 
 /* The flag is left on, as it is by default from JDK 23, so that this is needed only once. */
 static void learn_inlining(void)
 {
     /* Another agent's capabilities can turn the flag off again. */
-    knows_inlining = JVM_VARIABLE(bool, records_dependencies) &&
-                     (knows_inlining || JVM_VARIABLE(bool, has_all_dependencies));
-    commit.discards_all |= !knows_inlining;
+    if (!JVM_VARIABLE(bool, records_dependencies) ||
+        !(has_asked_for_records || JVM_VARIABLE(bool, has_all_dependencies)))
+        last_unrecorded_id = JVM_VARIABLE(int, compilations);
     commit_note_fresh_start();
+}
+
+/* Compiled code uses an intrinsic without a trace. */
+static void note_changing(const struct method *method)
+{
+    if (JVM_FIELD(uint16_t, method, method_intrinsic) & java_intrinsic_mask(agent.plan.release))
+        commit.discards_all = true;
+    if (methods_find(method)->wanted)
+        callers_note_changing(method);
 }
 
 static void update_class(struct klass *klass)
 {
     if (JVM_FIELD(int, klass, class_shape) > 0)
-        commit.discards_all |= methods_update_class(klass);
+        methods_update_class(klass, note_changing);
 }
 
 static void run_at_safepoint(void *operation)
@@ -80,7 +103,10 @@ static void run_at_safepoint(void *operation)
     if (commit.adds)
         learn_inlining();
     if (commit.adds || commit.removes) {
+        callers_begin();
         JVM_FUNCTION(for_each_class_function, for_each_class)(update_class);
+        if (commit.adds && !commit.discards_all)
+            commit.callers = callers_find();
         compilers_invalidate();
     }
     if (commit.ended_sessions)
@@ -108,23 +134,75 @@ static struct method **section_address(void *compiled, struct java_section secti
     return (struct method **)(base + distance);
 }
 
-static bool is_outdated(void *compiled)
+static bool is_by_c1(void *compiled)
 {
     unsigned level = JVM_FIELD(uint8_t, compiled, compiled_level);
+
+    return level >= LEVEL_C1_FINAL && level <= LEVEL_C1_LAST;
+}
+
+/* A native method's wrapper has no level, and inlines nothing. */
+static bool is_unrecorded(void *compiled)
+{
+    return JVM_FIELD(int, compiled, compiled_id) <= last_unrecorded_id &&
+           JVM_FIELD(uint8_t, compiled, compiled_level) != 0;
+}
+
+static bool is_in_use(void *compiled)
+{
+    return JVM_FIELD(int8_t, compiled, compiled_state) == 0;
+}
+
+static bool is_changing(const void *method)
+{
+    return methods_find(method)->is_changing;
+}
+
+static bool lists_any(void *compiled, bool (*is_sought)(const void *method))
+{
     struct method **end = section_address(compiled, agent.plan.layout.metadata_end);
 
-    if (commit.discards_all)
-        return true;
-    /* C1 keeps no record of what it inlines through a method handle. */
-    if (commit.adds && level >= LEVEL_C1_FINAL && level <= LEVEL_C1_LAST)
-        return true;
-    /* It may call what it would have inlined, and no later tier will put that right. */
-    if (commit.removes && level == LEVEL_C1_FINAL)
-        return true;
     for (struct method **at = section_address(compiled, agent.plan.layout.metadata); at < end; at++)
-        if (methods_find(*at)->is_changing)
+        if (is_sought(*at))
             return true;
-    return methods_find(JVM_FIELD(struct method *, compiled, compiled_method))->is_changing;
+    return is_sought(JVM_FIELD(struct method *, compiled, compiled_method));
+}
+
+static bool is_due_for_renewal(void *compiled)
+{
+    if (!is_unrecorded(compiled) || commit.renewal_bytes <= 0)
+        return false;
+    if (is_in_use(compiled))
+        commit.renewal_bytes -=
+            JVM_FIELD(int, compiled, blob_size) / (is_by_c1(compiled) ? C1_SPEED : 1);
+    return true;
+}
+
+/* C1 never records what it inlines through a method handle. */
+static bool may_hide_method(void *compiled)
+{
+    if (!is_unrecorded(compiled) && !is_by_c1(compiled))
+        return false;
+    if (lists_any(compiled, callers_include) ||
+        (is_by_c1(compiled) && commit.callers == CALLERS_UNKNOWN))
+        return true;
+    if (!is_unrecorded(compiled) || commit.callers == CALLERS_ALL)
+        return false;
+    if (last_unrecorded_id < JAVA_WARM_COMPILATIONS)
+        return true;
+    commit.may_have_missed = true;
+    return false;
+}
+
+static bool is_outdated(void *compiled)
+{
+    if (commit.only_renews)
+        return is_due_for_renewal(compiled);
+    /* It may call what it would have inlined, and no later tier will put that right. */
+    if (commit.removes && JVM_FIELD(uint8_t, compiled, compiled_level) == LEVEL_C1_FINAL)
+        return true;
+    return commit.discards_all || lists_any(compiled, is_changing) ||
+           (commit.adds && may_hide_method(compiled));
 }
 
 /* HotSpot bans from C2 a method that was deoptimised 400 times, so ours must not count. */
@@ -142,6 +220,67 @@ void commit_hook_mark_in_scope(void *scope, void *compiled, bool counts)
         ORIGINAL(mark_in_scope_function, MARK_IN_SCOPE)(scope, compiled, counts);
     else if (is_outdated(compiled))
         ORIGINAL(mark_in_scope_function, MARK_IN_SCOPE)(scope, compiled, false);
+}
+
+/* JDK 8 counts every discard of C2's code, so an earlier one is taken back. */
+static void mark_in_jdk_8(void *compiled)
+{
+    if (is_in_use(compiled) && !is_by_c1(compiled)) {
+        void *method = JVM_FIELD(void *, compiled, compiled_method);
+        void *profile = JVM_FIELD(void *, method, method_profile);
+
+        if (profile && agent.plan.layout.profile_discards != JAVA_ABSENT &&
+            JVM_FIELD(unsigned, profile, profile_discards) > 0)
+            JVM_FIELD(unsigned, profile, profile_discards)--;
+    }
+    JVM_FIELD(bool, compiled, compiled_mark) = true;
+}
+
+static void mark_if_outdated(void *blob)
+{
+    bool is_jdk_8 = agent.plan.release == JAVA_FIRST_RELEASE;
+
+    if (strcmp(JVM_FIELD(char *, blob, blob_name), "nmethod") != 0 ||
+        JVM_FIELD(int8_t, blob, compiled_state) >
+            (is_jdk_8 ? LAST_LIVE_STATE_IN_JDK_8 : LAST_LIVE_STATE_IN_JDK_11) ||
+        !is_outdated(blob))
+        return;
+    if (is_jdk_8)
+        mark_in_jdk_8(blob);
+    else
+        JVM_FIELD(int, blob, compiled_mark) = MARK_WITHOUT_COUNTING;
+}
+
+/* Up to JDK 11 no function marks one method, so this stands in for the whole loop. */
+void commit_hook_mark_all(void)
+{
+    void *lock = JVM_VARIABLE(void *, code_lock);
+
+    if (!is_control_thread()) {
+        ORIGINAL(mark_all_function, MARK_ALL)();
+        return;
+    }
+    JVM_FUNCTION(lock_function, lock_in_place)(lock);
+    JVM_FUNCTION(for_each_blob_function, for_each_blob)(mark_if_outdated);
+    JVM_FUNCTION(lock_function, unlock)(lock);
+}
+
+bool commit_may_have_missed(void)
+{
+    return commit.may_have_missed;
+}
+
+bool commit_renew_some_code(void)
+{
+    struct jni *jni = commit_is_possible() ? joining_enter() : NULL;
+
+    commit = (struct commit){.only_renews = true, .renewal_bytes = RENEWAL_BYTES};
+    if (!jni)
+        return true;
+    JVM_FUNCTION(white_box_function, deoptimize_all)(jni, NULL);
+    if (commit.renewal_bytes > 0)
+        last_unrecorded_id = 0;
+    return last_unrecorded_id != 0;
 }
 
 bool commit_changes(unsigned ended_sessions, bool suspects_all)

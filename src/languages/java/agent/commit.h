@@ -15,6 +15,17 @@ void commit_note_fresh_start(void);
  */
 bool commit_changes(unsigned ended_sessions, bool suspects_all);
 
+/* Whether the last commit has left code that may hold one of its methods without probes. */
+bool commit_may_have_missed(void);
+
+/* Discards a little of the code that does not list what it inlines. False once none is left. */
+bool commit_renew_some_code(void);
+
+enum {
+    COMMIT_RENEWAL_PERIOD_MS = 250,
+};
+
+void commit_hook_mark_all(void);
 void commit_hook_safepoint(void *operation);
 void commit_hook_mark(void *compiled, bool counts);
 void commit_hook_mark_in_scope(void *scope, void *compiled, bool counts);

@@ -43,6 +43,7 @@ static unsigned number_of(const struct session *session)
 bool control_send(const struct session *session, struct java_event *event)
 {
     memcpy(event->losses, session->losses, sizeof(event->losses));
+    event->may_miss_calls = session->may_miss_calls;
     return send(session->socket, event, sizeof(*event), MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
 }
 
@@ -121,12 +122,43 @@ static bool run_commit(unsigned ended_sessions, bool suspects_all)
     return is_done;
 }
 
+/* Goes on only while a session waits for it. Lets go of the lock meanwhile. */
+static void renew_code(void)
+{
+    static int64_t next_ms;
+
+    if (now_ms() < next_ms)
+        return;
+    pthread_mutex_unlock(&agent.lock);
+
+    bool has_more = commit_renew_some_code();
+
+    pthread_mutex_lock(&agent.lock);
+    next_ms = now_ms() + COMMIT_RENEWAL_PERIOD_MS;
+    for (unsigned i = 0; i < JAVA_MAX_SESSIONS && !has_more; i++) {
+        if (agent.sessions[i].may_miss_calls) {
+            agent.sessions[i].may_miss_calls = false;
+            reply(&agent.sessions[i], JAVA_EVENT_RENEWED);
+        }
+    }
+}
+
+static bool is_renewing(void)
+{
+    for (unsigned i = 0; i < JAVA_MAX_SESSIONS; i++)
+        if (agent.sessions[i].may_miss_calls)
+            return true;
+    return false;
+}
+
 static void commit_session(struct session *session)
 {
     if (!run_commit(0, false)) {
         reply(session, JAVA_EVENT_REFUSED);
         return;
     }
+    /* A method that another session had installed may be missed in the same places. */
+    session->may_miss_calls |= commit_may_have_missed() || is_renewing();
     methods_activate(number_of(session));
     reply(session, JAVA_EVENT_DONE);
 }
@@ -260,7 +292,10 @@ static bool serve_once(void)
     if (!has_session)
         return false;
     pthread_mutex_unlock(&agent.lock);
-    poll(waits, JAVA_MAX_SESSIONS + 1, is_commit_delayed ? RETRY_MS : -1);
+    poll(waits, JAVA_MAX_SESSIONS + 1,
+         is_commit_delayed ? RETRY_MS
+         : is_renewing()   ? COMMIT_RENEWAL_PERIOD_MS
+                           : -1);
     eventfd_read(wakeup_fd, &ignored);
     pthread_mutex_lock(&agent.lock);
     for (unsigned i = 0; i < JAVA_MAX_SESSIONS; i++)
@@ -268,6 +303,8 @@ static bool serve_once(void)
             close_session(&agent.sessions[i]);
     if (is_commit_delayed && agent.is_hooked)
         run_commit(0, true);
+    if (is_renewing())
+        renew_code();
     return true;
 }
 

@@ -33,6 +33,7 @@ static void *const hooks[JAVA_HOOKS] = {
     [JAVA_HOOK_SAFEPOINT] = (void *)commit_hook_safepoint,
     [JAVA_HOOK_MARK] = (void *)commit_hook_mark,
     [JAVA_HOOK_MARK_IN_SCOPE] = (void *)commit_hook_mark_in_scope,
+    [JAVA_HOOK_MARK_ALL] = (void *)commit_hook_mark_all,
     [JAVA_HOOK_C1_FRAME] = (void *)captures_hook_c1_frame,
     [JAVA_HOOK_C1_OPERATION] = (void *)captures_hook_c1_operation,
     [JAVA_HOOK_C1_RETURN_CODE] = (void *)captures_hook_c1_return,

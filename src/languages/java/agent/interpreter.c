@@ -30,9 +30,21 @@ static void *return_stub(unsigned index)
     return java_return_stubs + index * JAVA_INTERPRETER_STUB_BYTES;
 }
 
-static void *ordinary_entry(unsigned kind)
+/* NULL if this JVM has none. The archived methods of JDK 11 enter through a table of their own. */
+static void *ordinary_entry(unsigned kind, bool is_archived)
 {
-    return ((void **)agent.plan.symbols.interpreter_entries)[kind];
+    void **table = (void **)(is_archived ? agent.plan.symbols.archived_entries
+                                         : agent.plan.symbols.interpreter_entries);
+
+    return table && kind < agent.plan.entry_kinds ? table[kind] : NULL;
+}
+
+static void *entry_behind_stub(unsigned stub)
+{
+    static const uint8_t kinds[JAVA_ENTRY_STUBS / 2] = {JAVA_ENTRY_PLAIN, JAVA_ENTRY_SYNCHRONIZED,
+                                                        JAVA_ENTRY_EMPTY, JAVA_ENTRY_GETTER};
+
+    return ordinary_entry(kinds[stub / 2], stub % 2);
 }
 
 static void **return_slot(uint64_t table, unsigned index)
@@ -61,7 +73,7 @@ static void divert_exits(void)
 
     java_entry_offset = agent.plan.layout.method_interpreter_entry;
     for (unsigned kind = 0; kind < JAVA_ENTRY_STUBS; kind++)
-        java_original_entries[kind] = ordinary_entry(kind);
+        java_original_entries[kind] = entry_behind_stub(kind);
     for (unsigned i = 0; i < JAVA_RETURN_STUBS; i++) {
         java_original_returns[i] = *return_slot(agent.plan.symbols.normal_dispatch, i);
         replace_return(i, java_original_returns[i], return_stub(i));
@@ -83,17 +95,21 @@ void interpreter_restore(void)
 
 static void replace_entry(struct method *method, void *old, void *new)
 {
+    if (!old)
+        return;
     replace(&JVM_FIELD(void *, method, method_interpreter_entry), old, new);
     replace(&JVM_FIELD(void *, method, method_entry_from_interpreter), old, new);
 }
 
 bool interpreter_builds_frame(const struct method *method)
 {
+    const void *entry = method_entry(method);
+
     for (unsigned kind = 0; kind < JAVA_ENTRY_KINDS; kind++)
-        if (method_entry(method) == ordinary_entry(kind) ||
-            (kind < JAVA_ENTRY_STUBS && method_entry(method) == entry_stub(kind)))
+        if (entry && (entry == ordinary_entry(kind, false) || entry == ordinary_entry(kind, true)))
             return true;
-    return false;
+    return (uintptr_t)entry - (uintptr_t)entry_stub(0) <
+           JAVA_ENTRY_STUBS * JAVA_INTERPRETER_STUB_BYTES;
 }
 
 bool interpreter_divert_method(struct method *method)
@@ -103,12 +119,12 @@ bool interpreter_divert_method(struct method *method)
     if (!is_diverted)
         divert_exits();
     for (unsigned kind = 0; kind < JAVA_ENTRY_STUBS; kind++)
-        replace_entry(method, ordinary_entry(kind), entry_stub(kind));
+        replace_entry(method, entry_behind_stub(kind), entry_stub(kind));
     return true;
 }
 
 void interpreter_restore_method(struct method *method)
 {
     for (unsigned kind = 0; kind < JAVA_ENTRY_STUBS; kind++)
-        replace_entry(method, entry_stub(kind), ordinary_entry(kind));
+        replace_entry(method, entry_stub(kind), entry_behind_stub(kind));
 }

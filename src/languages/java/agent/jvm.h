@@ -10,6 +10,7 @@
  *     captures.c     has compiled code pass those to its probes
  *     methods.c      remembers which methods are wanted, and finds them in classes
  *     commit.c       applies changes at a safepoint, and discards compiled code that they outdate
+ *     callers.c      infers which code that is, where the JIT has not recorded it
  *     joining.c      makes the thread that commits one of the JVM's
  *     linking.c      lets sonde see a new class before it runs
  *     control.c      serves each sonde, and undoes all of this when the last has gone
@@ -25,6 +26,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
 
 #include "languages/java/abi/protocol.h"
 
@@ -51,7 +53,8 @@ struct session {
     int socket;
     bool is_open;
     bool is_planned;
-    bool is_late;   /* a class gave up waiting, so no other waits until sonde answers */
+    bool is_late; /* a class gave up waiting, so no other waits until sonde answers */
+    bool may_miss_calls;
     uint64_t epoch; /* the agent's when it opened */
     uint64_t last_ticket;
     uint64_t released_ticket;
@@ -84,6 +87,14 @@ static inline void count_loss(unsigned sessions, enum java_loss loss)
 {
     for_each_session(number, sessions)
         __atomic_fetch_add(&agent.sessions[number].losses[loss], 1, __ATOMIC_RELAXED);
+}
+
+static inline int64_t now_ms(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
 static inline bool is_control_thread(void)

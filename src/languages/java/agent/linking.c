@@ -6,14 +6,12 @@
 #include "languages/java/agent/linking.h"
 
 #include <string.h>
-#include <time.h>
 
 #include "languages/java/agent/control.h"
 #include "languages/java/agent/values.h"
 
 enum {
     NAP_MS = 1,
-    LAST_RELEASE_WITH_WAIT_FLAGS = 11,
 };
 
 typedef void link_function(struct method *, void *handle, struct java_thread *);
@@ -106,19 +104,11 @@ static void nap_in_vm(void)
     void *monitor = JVM_VARIABLE(void *, idle_monitor);
 
     JVM_FUNCTION(lock_function, lock)(monitor);
-    if (agent.plan.release <= LAST_RELEASE_WITH_WAIT_FLAGS)
+    if (agent.plan.release <= JAVA_LAST_OLD_RELEASE)
         JVM_FUNCTION(wait_function, wait)(monitor, false, NAP_MS, false);
     else
         JVM_FUNCTION(wait_function, wait)(monitor, NAP_MS, 0, 0);
     JVM_FUNCTION(lock_function, unlock)(monitor);
-}
-
-static int64_t now_ms(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
 static void wait_for_sessions(const struct klass *klass)
@@ -141,7 +131,10 @@ static void wait_for_sessions(const struct klass *klass)
     }
 }
 
-/* A class's methods are linked from one end of its array to the other. */
+/*
+ * A class's methods are linked from one end of its array to the other. Up to JDK 11 that is from
+ * the last to the first, and an archived method has its entry beforehand.
+ */
 static bool completes_class(const struct method *method)
 {
     const void *all = class_methods(method_class(method));
@@ -152,6 +145,8 @@ static bool completes_class(const struct method *method)
     const struct method *first = array_at(all, 0);
     const struct method *last = array_at(all, array_length(all) - 1);
 
+    if (agent.plan.release <= JAVA_LAST_OLD_RELEASE)
+        return method == first;
     return (method == first || method == last) && method_entry(first) && method_entry(last);
 }
 
@@ -168,6 +163,6 @@ void linking_hook(struct method *method, void *handle, struct java_thread *threa
         return;
     pthread_mutex_lock(&agent.lock);
     wait_for_sessions(method_class(method));
-    methods_update_class(method_class(method));
+    methods_update_class(method_class(method), NULL);
     pthread_mutex_unlock(&agent.lock);
 }

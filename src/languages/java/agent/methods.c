@@ -134,13 +134,12 @@ static void update_method(struct method *method, uint32_t index)
         count_loss(traced->wanted, JAVA_LOSS_METHOD);
 }
 
-bool methods_update_class(struct klass *klass)
+void methods_update_class(struct klass *klass, void (*visit_changing)(const struct method *))
 {
     uint64_t class_hash = hash_symbol(JAVA_HASH_START, class_name(klass));
-    bool has_intrinsic = false;
 
     if (!(*filter_byte(class_hash) & 1 << class_hash % 8))
-        return false;
+        return;
     for (int i = 0; i < array_length(class_methods(klass)); i++) {
         struct method *method = array_at(class_methods(klass), i);
         uint64_t hash = hash_symbol(class_hash, method_name(method));
@@ -149,8 +148,7 @@ bool methods_update_class(struct klass *klass)
         if (index == 0 || !method_entry(method) || method_is(method, JAVA_ACCESS_ABSTRACT))
             continue;
         update_method(method, index);
-        if (methods.traced[index].is_changing && JVM_FIELD(uint16_t, method, method_intrinsic))
-            has_intrinsic = true;
+        if (visit_changing && methods.traced[index].is_changing)
+            visit_changing(method);
     }
-    return has_intrinsic;
 }

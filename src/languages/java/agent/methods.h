@@ -67,8 +67,5 @@ void methods_clear(void);
 /* For a new Method, which may have the address of one that was unloaded. */
 void methods_forget(const struct method *method);
 
-/*
- * Diverts the class's wanted methods, and restores its others. The caller is in the VM. It returns
- * whether a changing method is an intrinsic, which compiled code uses without a trace.
- */
-bool methods_update_class(struct klass *klass);
+/* Diverts the class's wanted methods, and restores its others. The caller is in the VM. */
+void methods_update_class(struct klass *klass, void (*visit_changing)(const struct method *));

@@ -115,7 +115,7 @@ bool natives_hook_register(struct klass *klass, const struct symbol *name,
     pthread_mutex_lock(&agent.lock);
     for (; klass; klass = JVM_FIELD(struct klass *, klass, class_super))
         if (JVM_FIELD(int, klass, class_shape) > 0)
-            methods_update_class(klass);
+            methods_update_class(klass, NULL);
     pthread_mutex_unlock(&agent.lock);
     return true;
 }
@@ -164,7 +164,8 @@ static void report(struct native_report *report)
     typedef void kind_function(struct jni *, uint64_t handle);
     typedef uint64_t jni_function(struct jni *, uint64_t);
     const struct native_call *call = report->call;
-    struct thread *thread = methods.traced[call->call.index].roots ? threads_current() : NULL;
+    bool has_values = methods.traced[call->call.index].roots && agent.plan.values.handle_kind;
+    struct thread *thread = has_values ? threads_current() : NULL;
     uint64_t exception = 0;
 
     if (!thread) {

@@ -51,6 +51,18 @@ static inline const struct klass *object_class(const struct object *object)
     return (void *)(*VALUE_PLAN(uint64_t, class_base) + (narrow << *VALUE_PLAN(int, class_shift)));
 }
 
+static inline uint64_t object_load_without_barrier(const struct object *object, uint64_t offset)
+{
+    if (!*VALUE_PLAN(bool, narrows_references))
+        return FIELD(volatile uint64_t, object, offset);
+
+    uint64_t narrow = FIELD(volatile uint32_t, object, offset);
+
+    return narrow ? *VALUE_PLAN(uint64_t, reference_base) +
+                        (narrow << *VALUE_PLAN(int, reference_shift))
+                  : 0;
+}
+
 /* What a field or an element holds: for the type L, a struct object *. */
 static inline uint64_t object_load(const struct object *object, uint64_t offset, char type)
 {
@@ -58,6 +70,8 @@ static inline uint64_t object_load(const struct object *object, uint64_t offset,
 
     switch (type) {
     case 'L':
+        if (!agent.plan.values.load_reference)
+            return object_load_without_barrier(object, offset);
         return VALUE_PLAN(load_function, load_reference)(object, (int)offset);
     case 'Z':
     case 'B':

@@ -72,10 +72,12 @@ static bool receive_event(struct jvm_agent *agent, struct java_event *event)
     /* A reset is reported once, before what the agent said last. */
     if (size < 0 && errno == ECONNRESET)
         size = recv(agent->socket, event, sizeof(*event), 0);
-    if (size == sizeof(*event))
+    if (size == sizeof(*event)) {
         memcpy(agent->losses, event->losses, sizeof(agent->losses));
-    else if (size >= 0 || (errno != EAGAIN && errno != EINTR))
+        agent->may_miss_calls = event->may_miss_calls;
+    } else if (size >= 0 || (errno != EAGAIN && errno != EINTR)) {
         agent->has_ended = true;
+    }
     return size == sizeof(*event);
 }
 
@@ -136,7 +138,7 @@ static bool send_plan(struct jvm_agent *agent, struct java_request *request, str
         return error_set(error, "process %d ended while sonde attached", agent->process->pid);
     agent->session = answer.session % JAVA_MAX_SESSIONS;
     agent->sites_address = answer.address;
-    agent->can_read_values = request->plan.values.load_reference != 0;
+    agent->can_read_values = request->plan.values.narrows_classes != 0;
     return true;
 }
 

@@ -19,6 +19,7 @@ struct jvm_agent {
     unsigned session;
     uint64_t sites_address;
     uint64_t losses[JAVA_LOSSES];
+    bool may_miss_calls;
     VECTOR(struct java_event) backlog; /* arrived while sonde waited for an answer */
     struct timing_function *timing;
     bool can_read_values;

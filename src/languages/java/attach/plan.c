@@ -20,7 +20,7 @@ enum {
     DISPATCH_TABLE_BYTES = JAVA_RETURN_STUBS / 6 * 256 * 8,
 };
 
-static const unsigned tested_releases[] = {11, 17, 21, 25};
+static const unsigned tested_releases[] = {8, 11, 17, 21, 25};
 
 /* A row applies from one release to another. 0 means no limit. */
 struct releases {
@@ -37,6 +37,7 @@ static const struct hook_row {
     const char *function;
     const char *within; /* only references in this function, or all if NULL */
     struct releases releases;
+    unsigned last_split; /* up to this release, the callers of its clones need no hook */
 } hook_rows[JAVA_HOOKS] = {
     [JAVA_HOOK_COMPILATION_FLAGS] = {"_ZN5ciEnv18cache_dtrace_flagsE"},
     [JAVA_HOOK_C1_COMPILE] = {"_ZN11CompilationC1E"},
@@ -51,19 +52,21 @@ static const struct hook_row {
     [JAVA_HOOK_C2_PROBE] = {"_ZN8GraphKit17make_runtime_callE", MAKE_PROBE},
     [JAVA_HOOK_C2_KILL_LOCALS] = {"_ZN8GraphKit16kill_dead_localsE", MAKE_PROBE},
     [JAVA_HOOK_INSTALL_CODE] = {"_ZN5ciEnv15register_methodE", NULL, {0, 11}},
-    [JAVA_HOOK_LINK_METHOD] = {"_ZN6Method11link_methodE"},
+    /* JDK 8 links an archived method early, by a clone, and then again like any other. */
+    [JAVA_HOOK_LINK_METHOD] = {"_ZN6Method11link_methodE", .last_split = 8},
     [JAVA_HOOK_BIND_NATIVE] = {"_ZN6Method19set_native_functionE"},
     [JAVA_HOOK_REGISTER_NATIVE] = {"_ZN6Method15register_nativeE", NULL, {17}},
     [JAVA_HOOK_SAFEPOINT] = {"_ZN8VMThread7executeE", "WB_ForceSafepoint"},
     [JAVA_HOOK_MARK] = {"_ZN14CompiledMethod23mark_for_deoptimizationEb", MARK_ALL, {17, 17}},
     [JAVA_HOOK_MARK_IN_SCOPE] = {"_ZN19DeoptimizationScope4markE", MARK_ALL, {21}},
+    [JAVA_HOOK_MARK_ALL] = {MARK_ALL, "WB_DeoptimizeAll", {0, 11}},
     [JAVA_HOOK_C1_FRAME] = {"_ZN17C1_MacroAssembler11build_frameE"},
     [JAVA_HOOK_C1_OPERATION] = {"_ZN13LIR_Assembler8emit_op0E"},
     [JAVA_HOOK_C1_RETURN_CODE] = {"_ZN13LIR_Assembler9return_opE"},
     [JAVA_HOOK_C1_UNWIND_CODE] = {"_ZN13LIR_Assembler19emit_unwind_handlerE"},
     [JAVA_HOOK_C2_RETURN] = {"_ZN5Parse14return_currentE"},
     [JAVA_HOOK_C2_EXCEPTION] = {"_ZN8GraphKit19use_exception_stateE", "_ZN5Parse8do_exitsE"},
-    [JAVA_HOOK_IN_VM] = {"_ZN10JNIHandles11handle_typeE", "jni_GetObjectRefType"},
+    [JAVA_HOOK_IN_VM] = {"_ZN10JNIHandles11handle_typeE", "jni_GetObjectRefType", {11}},
 };
 
 static const struct symbol_row {
@@ -95,6 +98,16 @@ static const struct symbol_row {
     {AT(has_all_dependencies), "_ZN11JvmtiExport30_all_dependencies_are_recordedE"},
     {AT(describes_every_instruction), "DebugNonSafepoints"},
     {AT(interpreter_entries), "_ZN19AbstractInterpreter12_entry_tableE"},
+    {AT(archived_entries), "_ZN19AbstractInterpreter16_cds_entry_tableE", {11, 11}},
+    {AT(compilations), "_ZN13CompileBroker15_compilation_idE"},
+    {AT(largest_inlined), "FreqInlineSize"},
+    {AT(interprets), "UseInterpreter"},
+    {AT(bytecode_lengths), "_ZN9Bytecodes8_lengthsE"},
+    {AT(bytecode_length), "_ZN9Bytecodes17special_length_atE"},
+    {AT(standard_bytecodes), "_ZN9Bytecodes10_java_codeE"},
+    {AT(for_each_blob), "_ZN9CodeCache8blobs_doEPFvP8CodeBlobE", {0, 11}},
+    {AT(code_lock), "CodeCache_lock", {0, 11}},
+    {AT(lock_in_place), "_ZN7Monitor28lock_without_safepoint_checkEv", {0, 11}},
     {AT(normal_dispatch), "_ZN19TemplateInterpreter13_normal_tableE"},
     {AT(active_dispatch), "_ZN19TemplateInterpreter13_active_tableE"},
     {AT(interpreter_unwind), "_ZN19TemplateInterpreter24_remove_activation_entryE"},
@@ -132,7 +145,7 @@ bool jvm_plan_is_possible(const struct hotspot *vm, struct error *error)
     if (!is_tested(vm->release)) {
         error_set(error, "process %d runs JDK %u, which sonde cannot trace safely", pid,
                   vm->release);
-        return error_fix(error, "The java provider works on JDK 11, 17, 21 and 25.");
+        return error_fix(error, "The java provider works on JDK 8, 11, 17, 21 and 25.");
     }
     if (!hotspot_symbol(vm, "DTraceMethodProbes")) {
         error_set(error, "the libjvm.so of process %d has no symbol table", pid);
@@ -221,7 +234,7 @@ static bool find_hooked(const struct hotspot *vm, uint64_t addresses[JAVA_HOOKS]
 
         if (!symbol)
             return refuse_build(vm, "is missing", row->function, error);
-        if (has_clone && !row->within)
+        if (has_clone && !row->within && vm->release > row->last_split)
             return refuse_build(vm, "has been split", row->function, error);
         addresses[hook] = symbol->address;
     }
@@ -309,7 +322,8 @@ static bool plan_with_or_without_values(const struct hotspot *vm, struct java_pl
 
 bool jvm_plan_make(const struct hotspot *vm, struct java_plan *plan, struct error *error)
 {
-    *plan = (struct java_plan){.release = vm->release, .layout = vm->layout};
+    *plan = (struct java_plan){
+        .release = vm->release, .entry_kinds = hotspot_entry_kinds(vm), .layout = vm->layout};
     if (plan->layout.compiler_metadata == JAVA_ABSENT)
         plan->layout.compiler_metadata = COMPILER_METADATA_OFFSET;
     return jvm_plan_is_possible(vm, error) && find_symbols(vm, plan, error) &&

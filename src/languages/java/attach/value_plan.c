@@ -7,11 +7,12 @@
 static const struct row {
     size_t place;
     const char *names[4]; /* "" means that none is needed */
+    bool is_after_jdk_8;
 } rows[] = {
 #define AT(member) offsetof(struct java_value_plan, member)
-    {AT(load_reference), {"_ZNK7oopDesc17obj_field_acquireEi"}},
-    {AT(resolve_handle), {"_ZN10JNIHandles22resolve_external_guardEP8_jobject"}},
-    {AT(handle_kind), {"jni_GetObjectRefType"}},
+    {AT(load_reference), {"_ZNK7oopDesc17obj_field_acquireEi"}, true},
+    {AT(resolve_handle), {"_ZN10JNIHandles22resolve_external_guardEP8_jobject"}, true},
+    {AT(handle_kind), {"jni_GetObjectRefType"}, true},
     {AT(narrows_classes), {"UseCompressedClassPointers"}},
     {AT(has_compact_headers), {"UseCompactObjectHeaders", ""}},
     {AT(class_base),
@@ -52,11 +53,26 @@ static bool find(const struct hotspot *vm, const char *name, uint64_t *out)
     return *out || !name[0];
 }
 
+/* JDK 8 has no function that loads a reference, and only Shenandoah needs a barrier there. */
+static bool plan_plain_loads(const struct hotspot *vm, struct java_value_plan *plan)
+{
+    return !hotspot_flag(vm, "UseShenandoahGC", false) &&
+           find(vm, "UseCompressedOops", &plan->narrows_references) &&
+           find(vm, "Universe::_narrow_oop._base", &plan->reference_base) &&
+           find(vm, "Universe::_narrow_oop._shift", &plan->reference_shift);
+}
+
 bool jvm_value_plan_make(const struct hotspot *vm, struct java_value_plan *plan)
 {
+    bool is_plain = vm->release == JAVA_FIRST_RELEASE;
+
+    if (is_plain && !plan_plain_loads(vm, plan))
+        return false;
     for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
         const char *const *name = row->names;
 
+        if (is_plain && row->is_after_jdk_8)
+            continue;
         while (*name && !find(vm, *name, (uint64_t *)((char *)plan + row->place)))
             name++;
         if (!*name)

@@ -6,6 +6,7 @@
 #include <bpf/bpf.h>
 
 #include "base/memory.h"
+#include "languages/java/abi/arch/frames.h"
 #include "languages/java/abi/limits.h"
 #include "languages/java/abi/stack.h"
 #include "languages/java/hotspot/lines.h"
@@ -127,8 +128,6 @@ static struct java_process describe(const struct walked_jvm *jvm)
     uint64_t queue = pointer_field(vm, 0, "AbstractInterpreter::_code");
     uint64_t interpreter = pointer_field(vm, queue, "StubQueue::_stub_buffer");
     struct java_process out = {
-        .code = {pointer_field(vm, 0, "CodeCache::_low_bound"),
-                 pointer_field(vm, 0, "CodeCache::_high_bound")},
         .interpreter = {interpreter,
                         interpreter + hotspot_read_field(vm, queue, "StubQueue::_buffer_limit", 4)},
         .archive = {archive_bound(vm, "base"), archive_bound(vm, "top")},
@@ -137,10 +136,15 @@ static struct java_process describe(const struct walked_jvm *jvm)
         .return_barrier =
             hotspot_pointer(vm, hotspot_symbol(vm, "_ZN12StubRoutines19_cont_returnBarrierE")),
         .number_bias = vm->release >= HOTSPOT_NUMBER_BIAS_RELEASE,
+        .bytecode_slot =
+            vm->release == JAVA_FIRST_RELEASE ? JAVA_FRAME_BYTECODE_IN_JDK_8 : JAVA_FRAME_BYTECODE,
         .chunks = describe_chunks(vm),
         .layout = vm->layout,
     };
 
+    hotspot_code_bounds(vm, &out.code.start, &out.code.end);
+    if (vm->release == JAVA_FIRST_RELEASE)
+        out.heaps[0] = read_heap(vm, pointer_field(vm, 0, "CodeCache::_heap"));
     hotspot_field(vm, "HeapBlock", &out.block_header_bytes);
     for (size_t i = 0; i < MIN(heap_count, JAVA_MOST_CODE_HEAPS); i++)
         out.heaps[i] = read_heap(vm, hotspot_pointer(vm, elements + i * sizeof(uint64_t)));
@@ -152,7 +156,8 @@ static bool has_started(const struct hotspot *vm)
 {
     uint64_t threads = pointer_field(vm, 0, "ThreadsSMRSupport::_java_thread_list");
 
-    return hotspot_read_field(vm, threads, "ThreadsList::_length", 4) >= THREADS_ONCE_STARTED;
+    return (hotspot_read_field(vm, threads, "ThreadsList::_length", 4) |
+            hotspot_read_field(vm, 0, "Threads::_number_of_threads", 4)) >= THREADS_ONCE_STARTED;
 }
 
 static void publish(struct java_frames *frames, struct walked_jvm *jvm)
@@ -251,7 +256,7 @@ static uint32_t read_mark(const struct hotspot *vm, uint64_t method)
     uint64_t class = hotspot_pointer(vm, pool + vm->layout.pool_holder);
     uint64_t name = hotspot_pointer(vm, class + vm->layout.class_name);
 
-    return java_method_mark(name, hotspot_number(vm, name, sizeof(uint64_t)),
+    return java_method_mark(&vm->layout, name, hotspot_number(vm, name, sizeof(uint64_t)),
                             hotspot_number(vm, constants + vm->layout.constants_name, 4));
 }
 

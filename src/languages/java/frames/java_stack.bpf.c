@@ -82,7 +82,7 @@ ROUTINE java_push_method(struct workspace *space, __u64 method, __u64 index)
         __u64 class = read_number(pool + layout->pool_holder, sizeof(__u64));
         __u64 name = read_number(class + layout->class_name, sizeof(__u64));
 
-        mark = java_method_mark(name, read_number(name, sizeof(__u64)),
+        mark = java_method_mark(layout, name, read_number(name, sizeof(__u64)),
                                 read_number(constants + layout->constants_name, sizeof(__u32)));
     }
     stack_push(at.walk, STACK_JAVA, method, mark, at_most(index, JAVA_NO_BYTECODE));
@@ -117,7 +117,7 @@ ROUTINE java_leave_interpreted(struct workspace *space)
     __u64 method = read_slot(walk->fp, JAVA_FRAME_METHOD);
     __u64 caller_pc = read_slot(walk->fp, JAVA_FRAME_RETURN_PC);
     __u64 bytecodes = bytecodes_of(at.jvm, method);
-    __u64 index = read_slot(walk->fp, JAVA_FRAME_BYTECODE) - bytecodes;
+    __u64 index = read_slot(walk->fp, at.jvm->bytecode_slot) - bytecodes;
 
     /* While a frame is being built, fp may still be a compiled caller's, and hold anything. */
     if (walk->fp < walk->sp || !bytecodes || !is_in(at.jvm->code, caller_pc))

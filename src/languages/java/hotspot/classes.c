@@ -169,6 +169,8 @@ static void read_method(struct java_classes *classes, struct java_class *class, 
                       layout->constants_bytes))
         return;
     method.access = field(&object, layout->method_access, 2);
+    method.is_intrinsic =
+        field(&object, layout->method_intrinsic, 2) & java_intrinsic_mask(vm->release);
     method.entry = field(&object, layout->method_interpreter_entry, 8);
     method.name = read_name(classes, &constants, layout->constants_name, &method.hash);
     method.descriptor = read_name(classes, &constants, layout->constants_signature, &method.hash);

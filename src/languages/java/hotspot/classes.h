@@ -11,6 +11,7 @@ struct java_method {
     uint64_t hash;          /* src/languages/java/abi/names.h */
     uint64_t entry;         /* into the interpreter; 0 if it was not linked yet */
     unsigned access;        /* enum java_access */
+    bool is_intrinsic;
 };
 
 struct java_methods {

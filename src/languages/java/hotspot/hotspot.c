@@ -16,17 +16,21 @@ enum {
     LARGEST_OFFSET = 4096,
     NAME_BYTES = 256,
     LIVE_PHASE = 4,
+
+    /* JDK 8 does not describe its lists of classes, but it does their neighbours. */
+    FIRST_CLASS_BEFORE_NEXT_LOADER = 32,
+    NEXT_CLASS_AFTER_SIBLING = 8,
 };
 
 /* An offset in struct java_layout, and the names that it has had. "" means that none is needed. */
 static const struct layout_field {
     size_t place;
-    const char *names[3];
+    const char *names[4];
 } layout_fields[] = {
 #define AT(member) offsetof(struct java_layout, member)
     {AT(loader_next), {"ClassLoaderData::_next"}},
-    {AT(loader_classes), {"ClassLoaderData::_klasses"}},
-    {AT(class_next), {"Klass::_next_link"}},
+    {AT(loader_classes), {"ClassLoaderData::_klasses", "ClassLoaderData::_next"}},
+    {AT(class_next), {"Klass::_next_link", "Klass::_next_sibling"}},
     {AT(class_name), {"Klass::_name"}},
     {AT(class_super), {"Klass::_super"}},
     {AT(class_access), {"Klass::_access_flags"}},
@@ -38,6 +42,9 @@ static const struct layout_field {
     {AT(method_constants), {"Method::_constMethod"}},
     {AT(method_access), {"Method::_access_flags"}},
     {AT(method_intrinsic), {"Method::_intrinsic_id"}},
+    {AT(method_counters), {"Method::_method_counters"}},
+    {AT(method_profile), {"Method::_method_data"}},
+    {AT(profile_discards), {"MethodData::_nof_decompiles", ""}},
     {AT(method_interpreter_entry), {"Method::_i2i_entry"}},
     {AT(method_entry_from_interpreter), {"Method::_from_interpreted_entry"}},
     {AT(method_bytes), {"Method"}},
@@ -51,6 +58,11 @@ static const struct layout_field {
     {AT(pool_holder), {"ConstantPool::_pool_holder"}},
     {AT(pool_source_file), {"ConstantPool::_source_file_name_index", ""}},
     {AT(pool_bytes), {"ConstantPool"}},
+    {AT(pool_tags), {"ConstantPool::_tags"}},
+    {AT(pool_length), {"ConstantPool::_length"}},
+    {AT(pool_cache), {"ConstantPool::_cache"}},
+    {AT(cache_bytes), {"ConstantPoolCache", ""}},
+    {AT(cache_entry_bytes), {"ConstantPoolCacheEntry", ""}},
     {AT(symbol_length), {"Symbol::_length"}},
     {AT(symbol_text), {"Symbol::_body"}},
     {AT(thread_pending_exception), {"ThreadShadow::_pending_exception"}},
@@ -62,34 +74,52 @@ static const struct layout_field {
     {AT(blob_frame_complete), {"CodeBlob::_frame_complete_offset"}},
     {AT(compiled_method), {"nmethod::_method", "CompiledMethod::_method"}},
     {AT(compiled_level), {"nmethod::_comp_level"}},
+    {AT(blob_size), {"CodeBlob::_size"}},
+    {AT(compiled_id), {"nmethod::_compile_id"}},
+    {AT(compiled_state), {"nmethod::_state"}},
+    /* JDK 11 has it first among the fields that follow a CodeBlob's. */
+    {AT(compiled_mark), {"nmethod::_marked_for_deoptimization", "CodeBlob"}},
     {AT(compiled_original_pc), {"nmethod::_orig_pc_offset"}},
 };
 
-/* The base and distance of each section: up to JDK 22, and after its data moved out of line. */
+/* The base and distance of each section: up to JDK 22, after its data moved out of line, and in
+ * JDK 8. */
 static const struct layout_section {
     size_t place;
-    const char *names[2][2];
+    const char *names[3][2];
 } layout_sections[] = {
-    {AT(code), {{"CodeBlob::_code_begin", ""}, {"", "CodeBlob::_code_offset"}}},
+    {AT(code),
+     {{"CodeBlob::_code_begin", ""},
+      {"", "CodeBlob::_code_offset"},
+      {"", "CodeBlob::_code_offset"}}},
     {AT(metadata),
      {{"", "nmethod::_metadata_offset"},
-      {"CodeBlob::_mutable_data", "CodeBlob::_relocation_size"}}},
+      {"CodeBlob::_mutable_data", "CodeBlob::_relocation_size"},
+      {"", "nmethod::_metadata_offset"}}},
     {AT(metadata_end),
      {{"CompiledMethod::_scopes_data_begin", ""},
-      {"CodeBlob::_mutable_data", "CodeBlob::_mutable_data_size"}}},
+      {"CodeBlob::_mutable_data", "CodeBlob::_mutable_data_size"},
+      {"", "nmethod::_scopes_data_offset"}}},
     {AT(positions),
      {{"", "nmethod::_scopes_pcs_offset"},
-      {"nmethod::_immutable_data", "nmethod::_scopes_pcs_offset"}}},
+      {"nmethod::_immutable_data", "nmethod::_scopes_pcs_offset"},
+      {"", "nmethod::_scopes_pcs_offset"}}},
     {AT(positions_end),
      {{"", "nmethod::_dependencies_offset"},
-      {"nmethod::_immutable_data", "nmethod::_scopes_data_offset"}}},
+      {"nmethod::_immutable_data", "nmethod::_scopes_data_offset"},
+      {"", "nmethod::_dependencies_offset"}}},
     {AT(scopes),
      {{"CompiledMethod::_scopes_data_begin", ""},
-      {"nmethod::_immutable_data", "nmethod::_scopes_data_offset"}}},
+      {"nmethod::_immutable_data", "nmethod::_scopes_data_offset"},
+      {"", "nmethod::_scopes_data_offset"}}},
     {AT(deoptimizer),
-     {{"CompiledMethod::_deopt_handler_begin", ""}, {"", "nmethod::_deopt_handler_offset"}}},
+     {{"CompiledMethod::_deopt_handler_begin", ""},
+      {"", "nmethod::_deopt_handler_offset"},
+      {"", "nmethod::_deoptimize_offset"}}},
     {AT(method_handle_deoptimizer),
-     {{"CompiledMethod::_deopt_mh_handler_begin", ""}, {"", "nmethod::_deopt_mh_handler_offset"}}},
+     {{"CompiledMethod::_deopt_mh_handler_begin", ""},
+      {"", "nmethod::_deopt_mh_handler_offset"},
+      {"", "nmethod::_deoptimize_mh_offset"}}},
 #undef AT
 };
 
@@ -213,7 +243,9 @@ static bool find_offset(const struct hotspot *vm, const char *name, uint16_t *ou
 static const char *fill_layout(struct hotspot *vm)
 {
     uint64_t ignored;
-    bool is_out_of_line = hotspot_field(vm, "nmethod::_immutable_data", &ignored);
+    size_t form = vm->release == JAVA_FIRST_RELEASE
+                      ? 2
+                      : hotspot_field(vm, "nmethod::_immutable_data", &ignored);
 
     for (size_t i = 0; i < COUNT_OF(layout_fields); i++) {
         const struct layout_field *field = &layout_fields[i];
@@ -225,13 +257,17 @@ static const char *fill_layout(struct hotspot *vm)
             return field->names[0];
     }
     for (size_t i = 0; i < COUNT_OF(layout_sections); i++) {
-        const char *const *names = layout_sections[i].names[is_out_of_line];
+        const char *const *names = layout_sections[i].names[form];
         struct java_section *section = (void *)((char *)&vm->layout + layout_sections[i].place);
 
         if (!find_offset(vm, names[0], &section->base))
             return names[0];
         if (!find_offset(vm, names[1], &section->distance))
             return names[1];
+    }
+    if (vm->release == JAVA_FIRST_RELEASE) {
+        vm->layout.loader_classes -= FIRST_CLASS_BEFORE_NEXT_LOADER;
+        vm->layout.class_next += NEXT_CLASS_AFTER_SIBLING;
     }
     return NULL;
 }
@@ -243,7 +279,7 @@ static unsigned read_release(const struct hotspot *vm)
     char version[NAME_BYTES] = "";
 
     if (!hotspot_field(vm, "CodeCache::_heaps", &ignored))
-        return 8;
+        return JAVA_FIRST_RELEASE;
     process_read_string(vm->process,
                         hotspot_read_field(vm, 0, "Abstract_VM_Version::_s_vm_release", 8), version,
                         sizeof(version));
@@ -307,6 +343,27 @@ bool hotspot_flag(const struct hotspot *vm, const char *name, bool otherwise)
     uint64_t address = hotspot_symbol(vm, name);
 
     return address ? hotspot_number(vm, address, sizeof(bool)) != 0 : otherwise;
+}
+
+unsigned hotspot_entry_kinds(const struct hotspot *vm)
+{
+    return vm->release > JAVA_LAST_OLD_RELEASE ||
+                   hotspot_flag(vm, "UseFastAccessorMethods", false) ||
+                   hotspot_flag(vm, "UseFastEmptyMethods", false)
+               ? JAVA_ENTRY_EMPTY
+               : JAVA_ENTRY_KINDS;
+}
+
+void hotspot_code_bounds(const struct hotspot *vm, uint64_t *start, uint64_t *end)
+{
+    uint64_t heap = hotspot_read_field(vm, 0, "CodeCache::_heap", sizeof(heap));
+    uint64_t memory;
+
+    hotspot_field(vm, "CodeHeap::_memory", &memory);
+    *start = heap ? hotspot_read_field(vm, heap + memory, "VirtualSpace::_low_boundary", 8)
+                  : hotspot_read_field(vm, 0, "CodeCache::_low_bound", 8);
+    *end = heap ? hotspot_read_field(vm, heap + memory, "VirtualSpace::_high_boundary", 8)
+                : hotspot_read_field(vm, 0, "CodeCache::_high_bound", 8);
 }
 
 bool hotspot_is_running(const struct hotspot *vm)

@@ -59,6 +59,12 @@ bool hotspot_flag(const struct hotspot *vm, const char *name, bool otherwise);
 /* Whether it has finished starting, and has not begun to exit. Needs the symbol table. */
 bool hotspot_is_running(const struct hotspot *vm);
 
+/* How many of enum java_entry_kind build an ordinary frame. */
+unsigned hotspot_entry_kinds(const struct hotspot *vm);
+
+/* Where generated code may be. */
+void hotspot_code_bounds(const struct hotspot *vm, uint64_t *start, uint64_t *end);
+
 /* In debug information and line tables, from this release, no byte of a number is 0. */
 enum {
     HOTSPOT_NUMBER_BIAS_RELEASE = 20,

@@ -18,6 +18,7 @@
 enum {
     STARTUP_LIMIT_S = 20,
     STARTUP_POLL_MS = 5,
+    C2_LEVEL = 4,
     FIRST_SURVEY_MS = 100,
     MOST_EVENTS_IN_A_TURN = 1024,
     FIRST_VIRTUAL_THREAD_RELEASE = 21,
@@ -220,6 +221,44 @@ static bool is_waiting(const struct jvm *jvm, const struct java_class *class)
     return false;
 }
 
+static uint64_t read_variable(const struct jvm *jvm, const char *name)
+{
+    return hotspot_number(&jvm->vm, hotspot_symbol(&jvm->vm, name), sizeof(int));
+}
+
+/* Comes before the commit, so that a stall has its explanation. */
+static void announce_discard(struct jvm *jvm, const struct java_method *method)
+{
+    bool has_only_c1 = !jvm->has_checked_tiers &&
+                       hotspot_flag(&jvm->vm, "TieredCompilation", false) &&
+                       read_variable(jvm, "TieredStopAtLevel") < C2_LEVEL;
+
+    jvm->has_checked_tiers = true;
+    if (jvm->has_announced_discard || !(method->is_intrinsic || has_only_c1))
+        return;
+    jvm->has_announced_discard = true;
+    if (read_variable(jvm, "_ZN13CompileBroker15_compilation_idE") >= JAVA_WARM_COMPILATIONS)
+        notice(
+            jvm->host->notifier, "%s: %s. The JVM will be slow until it has warmed up again",
+            jvm->provider_name,
+            method->is_intrinsic
+                ? "discarding all compiled code, now and on leaving, as the JIT has its own "
+                  "version of a traced method"
+                : "this JVM has only C1's code, all of which may be discarded now and on leaving");
+}
+
+static void announce_misses(struct jvm *jvm)
+{
+    if (jvm->agent.may_miss_calls == jvm->has_announced_misses)
+        return;
+    jvm->has_announced_misses = jvm->agent.may_miss_calls;
+    notice(jvm->host->notifier, "%s: %s", jvm->provider_name,
+           jvm->has_announced_misses
+               ? "counts may be short for now: this JVM has not recorded where it inlined these "
+                 "methods, and its older code is being replaced gradually, so as not to stall it"
+               : "the older code has been replaced, and every call is seen from now on");
+}
+
 static bool send_methods(struct jvm *jvm, struct error *error)
 {
     VECTOR(struct java_method_request) requests = {0};
@@ -230,7 +269,10 @@ static bool send_methods(struct jvm *jvm, struct error *error)
         vector_push(&requests, (struct java_method_request){method->owner->hash, method->hash,
                                                             (*item)->interest, (*item)->roots,
                                                             (*item)->signature});
-        jvm->needs_commit |= !is_waiting(jvm, method->owner);
+        if (!is_waiting(jvm, method->owner)) {
+            jvm->needs_commit = true;
+            announce_discard(jvm, method);
+        }
         (*item)->is_pending = false;
     }
     jvm->pending.count = 0;
@@ -249,6 +291,7 @@ static bool update_agent(struct jvm *jvm, struct error *error)
         return false;
     if (jvm->needs_release && !jvm_agent_release(&jvm->agent, jvm->ticket, error))
         return false;
+    announce_misses(jvm);
     if (jvm->has_joined_late)
         notice(
             jvm->host->notifier,

@@ -60,6 +60,9 @@ struct jvm {
     struct error failure;
     bool has_joined_late; /* and has not said so yet */
     bool follows_carriers;
+    bool has_checked_tiers;
+    bool has_announced_discard;
+    bool has_announced_misses;
     bool needs_scan;
     bool needs_commit;
     bool needs_release;

@@ -25,16 +25,19 @@ static bool is_signature_polymorphic(const struct java_method *method)
 static bool has_shortcut(const struct hotspot *vm, const struct java_method *method)
 {
     uint64_t entries[JAVA_ENTRY_KINDS];
+    uint64_t start;
+    uint64_t end;
 
-    if (!string_starts_with(method->owner->name, "java.") ||
-        method->entry < hotspot_read_field(vm, 0, "CodeCache::_low_bound", sizeof(uint64_t)) ||
-        method->entry >= hotspot_read_field(vm, 0, "CodeCache::_high_bound", sizeof(uint64_t)) ||
+    if (!string_starts_with(method->owner->name, "java."))
+        return false;
+    hotspot_code_bounds(vm, &start, &end);
+    if (method->entry < start || method->entry >= end ||
         !process_read(vm->process, hotspot_symbol(vm, "_ZN19AbstractInterpreter12_entry_tableE"),
                       entries, sizeof(entries)))
         return false;
-    for (size_t i = 0; i < COUNT_OF(entries); i++)
+    for (size_t i = 0; i < JAVA_ENTRY_KINDS; i++)
         if (entries[i] == method->entry)
-            return false;
+            return i >= JAVA_ENTRY_EMPTY && i >= hotspot_entry_kinds(vm);
     return true;
 }
 

@@ -11,6 +11,7 @@ enum java_frame_slot {
     JAVA_FRAME_METHOD = -3,
     JAVA_FRAME_LOCALS = -7,
     JAVA_FRAME_BYTECODE = -8,
+    JAVA_FRAME_BYTECODE_IN_JDK_8 = -7,
 };
 
 /* How many arguments of each kind are passed in registers, by Java and by C alike. */
