@@ -94,6 +94,7 @@ def native_ways(
         script("pid subset", both_ends(subset), "-Z", action="@stacks[ustack(3)] = count();"),
         script("fastprobes wide", both_ends(wide), *fast),
         script("fastprobes subset", both_ends(subset), *fast, action="@[execname] = count();"),
+        script("plockstat", ["plockstat$target:::"], "-Z"),
         latency("latency", subset),
         latency("latency --fast", subset, "--fast"),
         *LEAKS,
