@@ -11,15 +11,24 @@ APART = ("-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=exclude,Warm
 CALLERS = 2100
 
 
+def logging(log):
+    shown = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+PrintCompilation", "-XX:-DisplayVMOutput")
+    return (*shown, "-XX:+LogVMOutput", f"-XX:LogFile={log}")
+
+
+def compilations(log, method):
+    """What befell its code: "" for each compilation, and words for each discard."""
+    return re.findall(rf"Warm::{method} \(\d+ bytes\) *(.*)", log.read_text())
+
+
 def check_first_attach(release, tier, log):
-    logging = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+PrintCompilation", "-XX:-DisplayVMOutput", "-XX:+LogVMOutput")
-    with Jvm(release, tier, *APART, *logging, f"-XX:LogFile={log}") as jvm:
+    with Jvm(release, tier, *APART, *logging(log)) as jvm:
         answer = jvm.call("Warm run 20000")
         for method in ("deep", "overriding", "handled"):
             seen = traced_counts(jvm, "Warm run 20000", f"Warm:{method}:entry", answer=answer)
             assert seen == {f"Warm.{method}:entry": 20000}
         jvm.finish()
-    return re.findall(r"Warm::unrelated \(\d+ bytes\) *(.*)", log.read_text())
+    return compilations(log, "unrelated")
 
 
 @pytest.mark.parametrize("release", [17, *(pytest.param(other, marks=pytest.mark.long) for other in (8, 11, 21, 25))])
@@ -77,3 +86,16 @@ def test_discarding_everything_is_announced(fan):
         jvm.call("Fan run 1500")
         with tracing(count_script("java.lang.Long:reverseBytes:entry"), "-p", jvm.pid) as tracer:
             assert "discarding all compiled code" in tracer.interrupt().stderr
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("release", [8, 11])
+def test_attaches_do_not_count_against_a_method(release, tmp_path):
+    """HotSpot stops optimising a method whose code has been discarded too often."""
+    log = tmp_path / "log"
+    with Jvm(release, "-XX:-TieredCompilation", "-XX:PerMethodRecompilationCutoff=3", *APART, *logging(log)) as jvm:
+        for _ in range(4):
+            jvm.call("Warm run 20000")
+            assert traced_counts(jvm, "Warm run 20000", "Warm:byCalls:entry") == {"Warm.byCalls:entry": 20000}
+        jvm.finish()
+    assert compilations(log, "byCalls").count("") == 8
