@@ -57,6 +57,10 @@ static const struct command_option command_options[] = {
     {"top", 0, OPTION_NUMBER, OPTION(top), "N", "show N stacks (default 10; 0 for all)"},
     {"show-runtime", 0, OPTION_FLAG, OPTION(shows_runtime), NULL,
      "also count what the runtime libraries keep"},
+    {"holders", 0, OPTION_FLAG, OPTION(finds_holders), NULL,
+     "at the end, find what is lost and what holds the rest"},
+    {"allow-pause", 0, OPTION_FLAG, OPTION(allows_pause), NULL,
+     "stop a process for all of that, if it can't be copied"},
     {"json", 0, OPTION_FLAG, OPTION(as_json), NULL, "write each report as a line of JSON"},
     {"folded", 0, OPTION_FLAG, OPTION(as_folded), NULL, "write folded stacks, with their bytes"},
     {"flamegraph", 0, OPTION_STRING, OPTION(flamegraph_path), "FILE",
@@ -105,6 +109,10 @@ static const char *find_misuse(const struct leaks_options *options,
         return "--no-agent, --sample, --alloc and --free are for programs, not for --kernel";
     if ((options->pins || options->unpins) && session->listen)
         return "--pin and --unpin exit at once, so they take no --listen";
+    if (options->finds_holders && (options->in_kernel || options->sample_bytes))
+        return "--holders needs every block of a program, so not --kernel or --sample";
+    if (options->allows_pause && !options->finds_holders)
+        return "--allow-pause is for --holders";
     if (options->pins && options->unpins)
         return "give --pin or --unpin, not both";
     if (options->as_json && options->as_folded)

@@ -49,7 +49,7 @@ def leaks(*options: str) -> Way:
     return Way(" ".join(("leaks", *options)), lambda _: ("leaks", *options), r"Outstanding after .*: [1-9]")
 
 
-LEAKS = (leaks(), leaks("--sample-bytes", "4k"), leaks("--no-agent"))
+LEAKS = (leaks(), leaks("--sample-bytes", "4k"), leaks("--no-agent"), leaks("--holders", "--allow-pause"))
 PROFILE = Way("profile", lambda _: ("profile", "--hz", "999"), r": [1-9]\d* samples")
 
 

@@ -29,7 +29,7 @@ enum {
  * only ever added at the end, since a thread may still be in the stub of an earlier release.
  */
 extern const char stub_after_function[], stub_system_call[], stub_after_system_call[],
-    stub_after_unblocking[], stub_end[];
+    stub_after_unblocking[], stub_clone[], stub_after_clone[], stub_end[];
 __asm__(".pushsection .rodata\n"
         ".globl stub_start, stub_after_poll, stub_after_step\n"
         "stub_start:\n"
@@ -111,6 +111,16 @@ __asm__(".pushsection .rodata\n"
         "    popfq\n"
         "    pop %rsp\n"
         "    jmp *%rcx\n"
+        "stub_clone:\n"
+        "    mov %r12d, %eax\n"
+        "    mov %rcx, %r10\n"
+        "    syscall\n"
+        "stub_after_clone:\n"
+        "    test %eax, %eax\n"
+        "    jnz stub_after_system_call\n"
+        "    xor %edi, %edi\n" /* the child must never go on as the program: exit(0) */
+        "    mov $60, %al\n"
+        "    syscall\n"
         "stub_end:\n"
         ".popsection");
 
@@ -257,8 +267,9 @@ static void enter_stub(struct user_regs_struct *values, const struct thread_call
 void thread_start_call(struct thread_registers *registers, const struct thread_call *call)
 {
     struct user_regs_struct *values = &registers->values;
+    const char *system_call = call->callee == SYS_clone ? stub_clone : stub_system_call;
 
-    enter_stub(values, call, call->stack_end ? stub_start : stub_system_call);
+    enter_stub(values, call, call->stack_end ? stub_start : system_call);
     values->r12 = call->callee;
     values->rdi = call->arguments[0];
     values->rsi = call->arguments[1];
@@ -276,7 +287,8 @@ void thread_abandon_call(struct thread_registers *registers, const struct thread
 bool thread_call_is_done(const struct thread_registers *registers, const struct thread_call *call,
                          uint64_t *result)
 {
-    const char *label = call->stack_end ? stub_after_unblocking : stub_after_system_call;
+    const char *after_call = call->callee == SYS_clone ? stub_after_clone : stub_after_system_call;
+    const char *label = call->stack_end ? stub_after_unblocking : after_call;
 
     *result = call->stack_end ? registers->values.r12 : registers->values.rax;
     return registers->values.rip == stub_address(call, label);

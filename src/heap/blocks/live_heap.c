@@ -196,6 +196,30 @@ void live_heap_drop_inherited(struct live_heap *live_heap)
     blocks_remove_if(&live_heap->blocks, is_inherited, NULL);
 }
 
+static bool is_since(const struct block *block, const void *tick)
+{
+    return (int32_t)(block->allocated_tick - *(const uint32_t *)tick) >= 0;
+}
+
+void live_heap_drop_since(struct live_heap *live_heap, uint32_t tick)
+{
+    size_t kept = 0;
+
+    blocks_remove_if(&live_heap->blocks, is_since, &tick);
+    vector_for_each(mapping, &live_heap->mappings)
+        if (!is_since(mapping, &tick))
+            live_heap->mappings.items[kept++] = *mapping;
+    live_heap->mappings.count = kept;
+}
+
+void live_heap_forget_classes(struct live_heap *live_heap)
+{
+    for (size_t i = 0; i < BLOCKS_SHARDS; i++)
+        block_shard_for_each(block, &live_heap->blocks.shards[i]) block->reach = REACH_UNKNOWN;
+    vector_for_each(mapping, &live_heap->mappings)
+        mapping->reach = REACH_UNKNOWN;
+}
+
 bool live_heap_is_empty(const struct live_heap *live_heap)
 {
     for (size_t i = 0; i < BLOCKS_SHARDS; i++)

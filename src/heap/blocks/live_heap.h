@@ -54,6 +54,10 @@ void live_heap_apply(struct live_heap *live_heap, const struct live_heap_event *
 void live_heap_inherit(struct live_heap *child, const struct live_heap *parent);
 void live_heap_drop_inherited(struct live_heap *live_heap);
 
+/* Forgets what was allocated at that tick or later. */
+void live_heap_drop_since(struct live_heap *live_heap, uint32_t tick);
+void live_heap_forget_classes(struct live_heap *live_heap);
+
 bool live_heap_is_empty(const struct live_heap *live_heap);
 
 void live_heap_count(const struct live_heap *live_heap, size_t part,

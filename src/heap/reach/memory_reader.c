@@ -94,6 +94,7 @@ void memory_reader_visit(struct memory_reader *reader, uint64_t start, uint64_t 
             fill(reader, &reader->windows[at / WINDOW_BYTES % WINDOW_COUNT], at);
         uint64_t stop = MIN(end, window->end);
 
+        reader->visited_address = at;
         visit(context, &window->words[at % WINDOW_BYTES / sizeof(uint64_t)],
               (stop - at) / sizeof(uint64_t));
         at = stop;

@@ -8,28 +8,10 @@
 #include <sys/mman.h>
 
 #include "heap/reach/interior.h"
+#include "heap/reach/scan.h"
 
 enum {
     CHUNK_HEADER_BYTES = 16,
-};
-
-/* Innermost first. */
-enum layer {
-    LAYER_POOL,
-    LAYER_HEAP,
-    LAYER_MAPPING,
-    LAYER_COUNT,
-};
-
-struct scan {
-    const struct process *process;
-    struct memory_reader reader;
-    struct spans layers[LAYER_COUNT];
-    VECTOR(struct block *) pending; /* marked, but not yet looked into */
-
-    enum reach source;    /* of the memory that is being read */
-    bool in_allocator;    /* it is the allocator's own data */
-    struct block *leader; /* the lost block from which this search set out, or NULL */
 };
 
 static enum layer layer_of(const struct block *block)
@@ -119,13 +101,16 @@ static void follow_all(void *context, const uint64_t *words, size_t count)
             follow(context, words[i]);
 }
 
-/* Reads a range, but for the blocks of the layers below `layers`. */
-static void search(struct scan *scan, uint64_t start, uint64_t end, size_t layers)
+void scan_range(struct scan *scan, uint64_t start, uint64_t end, size_t layers)
 {
     if (start >= end)
         return;
     if (layers == 0) {
-        memory_reader_visit(&scan->reader, start, end, follow_all, scan);
+        const struct mapping *mapping =
+            scan->skips_shared ? process_mapping_at(scan->process, start) : NULL;
+
+        if (!mapping || !mapping->is_shared)
+            memory_reader_visit(&scan->reader, start, end, scan->visit, scan->context);
         return;
     }
 
@@ -133,10 +118,10 @@ static void search(struct scan *scan, uint64_t start, uint64_t end, size_t layer
 
     for (const struct span *span = spans_after(inner, start);
          span < inner->items + inner->count && span->start < end; span++) {
-        search(scan, start, span->start, layers - 1);
+        scan_range(scan, start, span->start, layers - 1);
         start = span->end;
     }
-    search(scan, start, end, layers - 1);
+    scan_range(scan, start, end, layers - 1);
 }
 
 static void search_pending(struct scan *scan)
@@ -146,7 +131,7 @@ static void search_pending(struct scan *scan)
         const struct block *block = scan->pending.items[--scan->pending.count];
 
         scan->source = block->reach;
-        search(scan, block->address, block->address + block->size, layer_of(block));
+        scan_range(scan, block->address, block->address + block->size, layer_of(block));
     }
 }
 
@@ -155,10 +140,10 @@ static void mark_from_roots(struct scan *scan, const struct roots *roots)
     scan->source = REACH_REACHABLE;
     follow_all(scan, roots->words.items, roots->words.count);
     vector_for_each(stack, &roots->stacks)
-        search(scan, stack->start, stack->end, LAYER_MAPPING);
+        scan_range(scan, stack->start, stack->end, LAYER_MAPPING);
     vector_for_each(root, &roots->memory) {
         scan->in_allocator = root->is_allocators;
-        search(scan, root->start, root->end, LAYER_COUNT);
+        scan_range(scan, root->start, root->end, LAYER_COUNT);
     }
     search_pending(scan);
 }
@@ -200,18 +185,21 @@ static void classify_the_rest(struct scan *scan)
     }
 }
 
-bool reach_scan(const struct ending_process *ending, struct error *error)
+bool reach_scan(const struct searched_process *searched, struct error *error)
 {
-    struct scan scan = {ending->process};
+    struct scan scan = {searched->process, .visit = follow_all, .context = &scan,
+                        .skips_shared = searched->is_running};
     struct roots roots = {0};
-    bool ok = memory_reader_open(&scan.reader, ending->process, error);
+    bool ok = memory_reader_open(&scan.reader, searched->process, error);
 
     if (ok) {
-        roots_find(ending, &roots);
-        list_blocks(&scan, ending->live_heap);
+        roots_find(searched, &roots);
+        list_blocks(&scan, searched->live_heap);
         mark_from_roots(&scan, &roots);
-        mark_reservations(&scan, ending->process);
+        mark_reservations(&scan, searched->process);
         classify_the_rest(&scan);
+        if (searched->holders)
+            scan_for_holders(&scan, searched, &roots);
     }
     roots_close(&roots);
     for (size_t layer = 0; layer < LAYER_COUNT; layer++)

@@ -1,7 +1,7 @@
-/* Tells lost blocks from those that an ending process could still have reached. */
+/* Tells lost blocks from those that a process can still reach. */
 #pragma once
 
 #include "heap/reach/roots.h"
 
-/* Sets the `reach` of every block in the live heap. */
-bool reach_scan(const struct ending_process *ending, struct error *error);
+/* Sets the `reach` of every block in the live heap, and adds to the holders if there are any. */
+bool reach_scan(const struct searched_process *searched, struct error *error);

@@ -46,17 +46,17 @@ static bool is_exiting(const struct live_heap *live_heap, struct span stack, uin
 }
 
 /* A thread that runs elsewhere, as on a coroutine's stack, may be using any part of its own. */
-static void add_stack(const struct ending_process *ending, struct span stack, bool is_first,
+static void add_stack(const struct searched_process *searched, struct span stack, bool is_first,
                       struct roots *out)
 {
     bool is_in_use = is_first;
 
-    vector_for_each(registers, ending->threads) {
+    vector_for_each(registers, searched->threads) {
         uint64_t sp = thread_sp(registers);
 
         if (covers(stack, sp)) {
-            stack.start = is_exiting(ending->live_heap, stack, sp)
-                              ? ending->live_heap->exit_stack_pointer
+            stack.start = is_exiting(searched->live_heap, stack, sp)
+                              ? searched->live_heap->exit_stack_pointer
                               : MAX(stack.start, sp - THREAD_RED_ZONE_BYTES);
             is_in_use = true;
             break;
@@ -67,14 +67,14 @@ static void add_stack(const struct ending_process *ending, struct span stack, bo
         vector_push(&out->stacks, stack);
 }
 
-static void add_registers(const struct ending_process *ending, struct roots *out)
+static void add_registers(const struct searched_process *searched, struct roots *out)
 {
-    const struct live_heap *live_heap = ending->live_heap;
+    const struct live_heap *live_heap = searched->live_heap;
 
     for (size_t i = 0; i < live_heap->exit_root_count; i++)
         vector_push(&out->words, live_heap->exit_roots[i]);
-    vector_for_each(registers, ending->threads) {
-        const struct mapping *stack = process_mapping_at(ending->process, thread_sp(registers));
+    vector_for_each(registers, searched->threads) {
+        const struct mapping *stack = process_mapping_at(searched->process, thread_sp(registers));
         uint64_t words[sizeof(*registers) / sizeof(uint64_t)];
 
         if (stack &&
@@ -86,26 +86,26 @@ static void add_registers(const struct ending_process *ending, struct roots *out
     }
 }
 
-static void find_leftovers(const struct ending_process *ending, struct spans *out)
+static void find_leftovers(const struct searched_process *searched, struct spans *out)
 {
-    vector_for_each(mapping, &ending->live_heap->mappings)
-        if (!mapping->stack && ending->live_heap_is_whole)
+    vector_for_each(mapping, &searched->live_heap->mappings)
+        if (!mapping->stack && searched->live_heap_is_whole)
             vector_push(out, (struct span){mapping->address, mapping->address + mapping->size});
-    vector_for_each(module, &ending->process->modules)
+    vector_for_each(module, &searched->process->modules)
         if (allocators_is_sondes(*module) ||
-            allocators_in(ending->allocators, *module)->is_only_an_allocator)
+            allocators_in(searched->allocators, *module)->is_only_an_allocator)
             vector_push(out, (struct span){(*module)->start, (*module)->end});
     spans_sort(out);
 }
 
-static void add_mapping(const struct ending_process *ending, const struct mapping *mapping,
+static void add_mapping(const struct searched_process *searched, const struct mapping *mapping,
                         const struct spans *leftovers, struct roots *out)
 {
     struct span rest = {mapping->start, mapping->end};
     const struct span *gap = spans_after(leftovers, rest.start);
 
     rest.is_allocators =
-        mapping->module && allocators_in(ending->allocators, mapping->module)->has_malloc;
+        mapping->module && allocators_in(searched->allocators, mapping->module)->has_malloc;
     for (; gap < leftovers->items + leftovers->count && gap->start < rest.end; gap++) {
         struct span before = rest;
 
@@ -117,9 +117,9 @@ static void add_mapping(const struct ending_process *ending, const struct mappin
 }
 
 /* A static program takes its first thread's storage from the start of the heap. */
-static void add_heap(const struct ending_process *ending, struct span heap, struct roots *out)
+static void add_heap(const struct searched_process *searched, struct span heap, struct roots *out)
 {
-    vector_for_each(registers, ending->threads) {
+    vector_for_each(registers, searched->threads) {
         uint64_t storage = thread_storage_pointer(registers);
 
         if (covers(heap, storage))
@@ -135,12 +135,12 @@ static bool can_hold_pointers(const struct mapping *mapping)
             string_starts_with(mapping->path, "/dev/shm/"));
 }
 
-static void sort_out_mappings(const struct ending_process *ending, struct roots *out)
+static void sort_out_mappings(const struct searched_process *searched, struct roots *out)
 {
-    vector_for_each(mapping, &ending->live_heap->mappings) {
+    vector_for_each(mapping, &searched->live_heap->mappings) {
         struct span whole = {mapping->address, mapping->address + mapping->size};
         enum mapping_use use =
-            mapping->stack ? ending->use_of(ending->context, mapping) : MAPPING_ALLOCATORS;
+            mapping->stack ? searched->use_of(searched->context, mapping) : MAPPING_ALLOCATORS;
 
         if (use == MAPPING_ALLOCATORS) {
             mapping->stack = 0;
@@ -148,28 +148,30 @@ static void sort_out_mappings(const struct ending_process *ending, struct roots 
             vector_push(&out->words, mapping->address);
         } else if (use == MAPPING_THREAD_STACK) {
             mapping->reach = REACH_REACHABLE; /* so that the scan does not enter it */
-            add_stack(ending, whole, false, out);
+            add_stack(searched, whole, false, out);
         }
     }
 }
 
-void roots_find(const struct ending_process *ending, struct roots *out)
+void roots_find(const struct searched_process *searched, struct roots *out)
 {
     struct spans leftovers = {0};
 
-    sort_out_mappings(ending, out);
-    find_leftovers(ending, &leftovers);
-    vector_for_each(mapping, &ending->process->mappings) {
+    sort_out_mappings(searched, out);
+    find_leftovers(searched, &leftovers);
+    vector_for_each(mapping, &searched->process->mappings) {
         struct span whole = {mapping->start, mapping->end};
 
         if (string_equals(mapping->path, "[stack]"))
-            add_stack(ending, whole, true, out);
-        else if (string_equals(mapping->path, "[heap]") && ending->live_heap_is_whole)
-            add_heap(ending, whole, out);
+            add_stack(searched, whole, true, out);
+        else if (string_equals(mapping->path, "[heap]") && searched->live_heap_is_whole)
+            add_heap(searched, whole, out);
         else if (can_hold_pointers(mapping))
-            add_mapping(ending, mapping, &leftovers, out);
+            add_mapping(searched, mapping, &leftovers, out);
     }
-    add_registers(ending, out);
+    add_registers(searched, out);
+    vector_for_each(word, &searched->more_roots)
+        vector_push(&out->words, *word);
     vector_close(&leftovers);
 }
 

@@ -1,4 +1,4 @@
-/* The memory and the registers from which an ending process could still reach its blocks. */
+/* The memory and the registers from which a process could still reach its blocks. */
 #pragma once
 
 #include "heap/blocks/live_heap.h"
@@ -18,10 +18,14 @@ struct spans {
     VECTOR_OF(struct span);
 };
 
+struct words {
+    VECTOR_OF(uint64_t);
+};
+
 struct roots {
     struct spans memory; /* may still cover blocks */
     struct spans stacks; /* count even where they lie in a tracked mapping */
-    VECTOR(uint64_t) words;
+    struct words words;
 };
 
 enum mapping_use {
@@ -31,7 +35,7 @@ enum mapping_use {
     MAPPING_LANGUAGES, /* never lost, and it may hold pointers */
 };
 
-struct ending_process {
+struct searched_process {
     const struct process *process;
     struct live_heap *live_heap;
     const struct last_threads *threads;
@@ -40,11 +44,19 @@ struct ending_process {
     /* If not, blocks that were never recorded may hold pointers, so the whole heap is a root. */
     bool live_heap_is_whole;
 
+    bool is_running;         /* or it is a copy of one that is */
+    struct words more_roots; /* pointers from memory that a copy lacks */
+
+    struct holders *holders; /* or NULL */
+    const struct leaks_options *options;
+    uint64_t stack_base;
+    void (*name_site)(void *context, uint32_t stack, struct text *out);
+
     enum mapping_use (*use_of)(void *context, const struct block *mapping);
     void *context;
 };
 
-void roots_find(const struct ending_process *ending, struct roots *out);
+void roots_find(const struct searched_process *searched, struct roots *out);
 void roots_close(struct roots *roots);
 
 void spans_sort(struct spans *spans);

@@ -182,6 +182,7 @@ static struct finding *finding_of(struct building *building, const struct snapsh
     if (!finding) {
         finding = *slot = ARENA_NEW(&building->report->arena, struct finding);
         finding->origin = record->origin;
+        finding->is_running = !building->report->options->command;
         finding->newest_age_ns = UINT64_MAX;
         finding->samples = ARENA_ARRAY(&building->report->arena, double, TREND_SAMPLES + 1);
     }
@@ -317,6 +318,51 @@ static void add_to_process(struct building *building, const struct snapshot_row 
     amount_add(&((struct process_total *)*slot)->total, total);
 }
 
+static void add_holdings(struct building *building, const struct holders *holders)
+{
+    struct report *report = building->report;
+
+    report->held = ARENA_ARRAY(&report->arena, struct amount, holders->all.count + 1);
+    vector_for_each(item, &holders->holdings) {
+        const struct holding *holding = *item;
+        const struct stack_record *record =
+            table_get(&building->history->stacks, &holding->stack, sizeof(holding->stack));
+        struct finding *finding =
+            record ? table_get(&building->findings, (const void *)&record->origin,
+                               sizeof(record->origin))
+                   : NULL;
+
+        if (!finding || is_set_apart(report, finding) ||
+            finding->suppressed_reaches & REACH_BIT(REACH_REACHABLE))
+            continue;
+        amount_add(&report->held[holding->holder->index], holding->amount);
+        if (holding->amount.bytes > finding->held_bytes) {
+            finding->holder = holding->holder;
+            finding->held_bytes = holding->amount.bytes;
+        }
+    }
+}
+
+static void account_for_residency(struct building *building)
+{
+    const struct snapshot *snapshot = building->report->snapshot;
+    const struct residency *residency = &snapshot->residency;
+    struct resident *out = &building->report->resident;
+    double tracked = 0;
+
+    vector_for_each(row, &snapshot->rows)
+        if (table_get(&snapshot->resident_pids, &(*row)->pid, sizeof((*row)->pid)) &&
+            !finding_of(building, *row)->origin->is_allocators)
+            tracked += (*row)->bytes_of_any_age;
+    out->total = residency->anonymous + residency->files;
+    out->files = residency->files;
+    out->older = MIN(residency->older,
+                     residency->anonymous - MIN(residency->anonymous, amount_rounded(tracked)));
+    out->tracked = MIN(amount_rounded(tracked), residency->anonymous);
+    out->absent = amount_rounded(tracked) - out->tracked;
+    out->rest = residency->anonymous - out->tracked - out->older;
+}
+
 static int compare_findings(const void *left, const void *right)
 {
     const struct finding *a = *(struct finding *const *)left;
@@ -387,6 +433,9 @@ void report_build(struct report *report, struct history *history)
         baseline_compare(report->baseline, report);
     vector_for_each(row, &snapshot->rows)
         add_to_process(&building, *row);
+    if (snapshot->holders)
+        add_holdings(&building, snapshot->holders);
+    account_for_residency(&building);
     report->total = total_of(report->amounts);
     vector_sort(&report->findings, compare_findings);
     vector_sort(&report->processes, compare_processes);
@@ -400,7 +449,8 @@ bool finding_leaks(const struct finding *finding)
     const struct amount *amounts = finding->amounts;
 
     return amounts[REACH_LOST].blocks > 0 || amounts[REACH_INDIRECTLY_LOST].blocks > 0 ||
-           (amounts[REACH_UNKNOWN].blocks > 0 && finding_is_growing(finding));
+           ((amounts[REACH_UNKNOWN].blocks > 0 || finding->is_running) &&
+            finding_is_growing(finding));
 }
 
 size_t report_count_new_leaks(const struct report *report)

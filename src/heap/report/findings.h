@@ -5,6 +5,7 @@
 #pragma once
 
 #include "heap/report/trend.h"
+#include "providers/heap/holders.h"
 #include "providers/heap/tracker.h"
 
 #define REACH_BIT(reach) (1U << (reach))
@@ -48,6 +49,9 @@ struct finding {
     VECTOR(pid_t) pids;
     VECTOR(double) bytes_by_pid; /* one for each of those */
     double *samples;
+    const struct holder *holder; /* that has most of it, or NULL */
+    double held_bytes;
+    bool is_running;             /* its process is, so growth is a leak even if it is reachable */
     unsigned suppressed_reaches; /* REACH_BITs, which its amounts leave out */
     bool is_known;               /* to the baseline */
 };
@@ -61,6 +65,16 @@ struct process_total {
     pid_t pid;
     const char *name;
     struct amount total;
+};
+
+/* Where resident memory is, in bytes. The four parts add up to the total. */
+struct resident {
+    uint64_t total; /* 0 if it is not known */
+    uint64_t tracked;
+    uint64_t older;
+    uint64_t files;
+    uint64_t rest;
+    uint64_t absent; /* tracked, and beyond all that is resident */
 };
 
 /* It borrows the snapshot and the history. Findings and processes are largest first. */
@@ -80,6 +94,8 @@ struct report {
     bool has_languages_own;   /* among those */
     struct amount suppressed; /* set apart too */
     VECTOR(struct suppressed) used_rules;
+    struct resident resident;
+    struct amount *held; /* by the index of a holder, without its children's */
     VECTOR(struct finding *) findings;
     VECTOR(struct process_total *) processes;
     struct arena arena;

@@ -157,3 +157,28 @@ bool frames_are_runtimes(const struct stack_frames *frames)
             frames_make_thread_stack(frames) || frames_are_a_languages_own(frames) ||
             has_any(frames, cache_makers, COUNT_OF(cache_makers)));
 }
+
+static bool is_wrapper(const struct stack_frame *frame)
+{
+    return frame_is_standard(frame) ||
+           (frame->function && (strcasestr(frame->function, "alloc") ||
+                                string_starts_with(frame->function, "operator new")));
+}
+
+void frames_name_site(const struct stack_frames *frames, struct text *out)
+{
+    size_t at = 0;
+
+    while (at < frames->count && is_wrapper(&frames->items[at]))
+        at++;
+    if (frames->count == 0) {
+        text_append_string(out, "(no stack)");
+        return;
+    }
+
+    const struct stack_frame *site = &frames->items[at < frames->count ? at : 0];
+
+    stack_frame_label(site, out);
+    if (site->file && site->line)
+        text_printf(out, " at %s:%u", string_basename(site->file), site->line);
+}

@@ -19,3 +19,6 @@ bool frames_are_allocators_heap(const struct stack_frames *frames);
 
 /* Whether it is in the standard library of C, C++ or Rust, inlined or not. */
 bool frame_is_standard(const struct stack_frame *frame);
+
+/* Names the innermost frame that is the program's own, and no wrapper of the allocator. */
+void frames_name_site(const struct stack_frames *frames, struct text *out);

@@ -1,5 +1,6 @@
 /* The report for programs. docs/leaks.md describes it; a change that breaks readers ups VERSION. */
 #include "report/json.h"
+#include "heap/report/holder_tree.h"
 #include "heap/report/reports.h"
 
 enum {
@@ -64,6 +65,8 @@ static void write_finding(struct json *json, const struct report *report,
     json_signed(json, "bytes_per_second", (int64_t)finding->trend.bytes_per_second);
     if (report->baseline)
         json_bool(json, "new", finding_leaks(finding) && !finding->is_known);
+    if (finding->holder)
+        holder_write_json_path(finding->holder, "held_by", json);
     json_begin_array(json, "pids");
     vector_for_each(pid, &finding->pids)
         json_signed(json, NULL, *pid);
@@ -128,6 +131,18 @@ static void write_suppressed(struct json *json, const struct report *report)
     json_end_object(json);
 }
 
+static void write_resident(struct json *json, const struct resident *resident)
+{
+    json_begin_object(json, "resident");
+    json_unsigned(json, "bytes", resident->total);
+    json_unsigned(json, "tracked", resident->tracked);
+    json_unsigned(json, "older", resident->older);
+    json_unsigned(json, "files", resident->files);
+    json_unsigned(json, "rest", resident->rest);
+    json_unsigned(json, "not_resident", resident->absent);
+    json_end_object(json);
+}
+
 void report_as_json(const struct report *report, struct text *out)
 {
     struct json json = {.out = out};
@@ -148,6 +163,10 @@ void report_as_json(const struct report *report, struct text *out)
     vector_for_each(drop, &report->snapshot->drops)
         json_unsigned(&json, drop->key, drop->count);
     json_end_object(&json);
+    if (report->resident.total)
+        write_resident(&json, &report->resident);
+    if (report->held && report->is_final)
+        holder_tree_as_json(report, &json);
     write_processes(&json, report);
     write_findings(&json, report);
     json_end_object(&json);

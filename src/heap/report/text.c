@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "heap/report/frames.h"
+#include "heap/report/holder_tree.h"
 #include "heap/report/reports.h"
 
 enum {
@@ -58,6 +59,21 @@ static uint64_t top_of(const struct report *report)
     return top ? top : UINT64_MAX;
 }
 
+static void write_resident(const struct resident *resident, struct text *out)
+{
+    text_printf(
+        out,
+        "  Resident: %s = %s tracked + %s from before tracking + %s of files and shared memory\n"
+        "    + %s of the allocator's free space and overhead, stacks and globals.\n",
+        units_format_size(resident->total).string, units_format_size(resident->tracked).string,
+        units_format_size(resident->older).string, units_format_size(resident->files).string,
+        units_format_size(resident->rest).string);
+    if (resident->absent)
+        text_printf(
+            out, "    Another %s that is tracked is untouched, swapped out or mapped from files.\n",
+            units_format_size(resident->absent).string);
+}
+
 static void write_accepted(const struct report *report, struct text *out)
 {
     size_t known = 0;
@@ -104,6 +120,8 @@ static void write_summary(const struct report *report, struct text *out)
         write_amount(report->runtimes, out);
         text_append_string(out, " (--show-runtime).\n");
     }
+    if (report->resident.total)
+        write_resident(&report->resident, out);
     write_accepted(report, out);
     vector_for_each(drop, &report->snapshot->drops)
         if (drop->count)
@@ -183,6 +201,11 @@ static void write_entry(const struct report *report, const struct section *secti
         text_printf(out, ", in %zu processes", finding->pids.count);
     text_append_char(out, '\n');
 
+    if (finding->holder && !(section->reaches & REACH_BIT(REACH_LOST))) {
+        text_append_string(out, "    held by ");
+        holder_write_path(finding->holder, out);
+        text_append_char(out, '\n');
+    }
     write_frames(report, finding->origin, out);
     if (finding->origin->frame_count == 0)
         text_append_string(out, "      (no stack)\n");
@@ -245,6 +268,8 @@ void report_as_text(const struct report *report, struct text *out)
     write_processes(report, out);
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         write_section(report, &sections[i], out);
+    if (report->held)
+        holder_tree_as_text(report, top_of(report), out);
     if (!report->is_final)
         text_append_char(out, '\n');
 }

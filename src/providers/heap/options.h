@@ -22,6 +22,8 @@ struct leaks_options {
     struct strings pool_allocators;
     struct strings pool_releasers;
     uint64_t interval_ns; /* 0 for one report, at the end */
+    bool finds_holders;
+    bool allows_pause; /* for the whole search, where the process can't be copied */
 
     /* What to report. */
     uint64_t older_than_ns;

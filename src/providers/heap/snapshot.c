@@ -49,6 +49,14 @@ const char *snapshot_process_name(const struct snapshot *snapshot, pid_t pid)
     return name ? name : "";
 }
 
+void snapshot_add_residency(struct snapshot *snapshot, pid_t pid, struct residency residency)
+{
+    *table_put(&snapshot->resident_pids, &pid, sizeof(pid)) = snapshot;
+    snapshot->residency.anonymous += residency.anonymous;
+    snapshot->residency.files += residency.files;
+    snapshot->residency.older += residency.older;
+}
+
 void snapshot_note_drop(struct snapshot *snapshot, const char *key, const char *what,
                         uint64_t count)
 {
@@ -58,6 +66,7 @@ void snapshot_note_drop(struct snapshot *snapshot, const char *key, const char *
 void snapshot_close(struct snapshot *snapshot)
 {
     table_close(&snapshot->rows_by_key);
+    table_close(&snapshot->resident_pids);
     table_close(&snapshot->process_names);
     arena_close(&snapshot->arena);
 }

@@ -12,7 +12,7 @@
 #include "base/table.h"
 #include "base/vector.h"
 
-/* What the scan at a process's exit made of a block. */
+/* What a scan made of a block. */
 enum reach {
     REACH_UNKNOWN, /* not scanned */
     REACH_REACHABLE,
@@ -54,6 +54,15 @@ struct snapshot_drop {
     uint64_t count;
 };
 
+/* The memory that a process has in RAM, in bytes. */
+struct residency {
+    uint64_t anonymous;
+    uint64_t files; /* and shared memory */
+    uint64_t older; /* what was anonymous when tracking began */
+};
+
+struct holders;
+
 struct snapshot {
     uint64_t now_ns;
     uint64_t older_than_ns;
@@ -61,6 +70,9 @@ struct snapshot {
     const char *tracker_name; /* a tracker that has several ways of working may say which */
     VECTOR(struct snapshot_row *) rows;
     VECTOR(struct snapshot_drop) drops;
+    const struct holders *holders; /* or NULL */
+    struct residency residency;    /* the sum over `resident_pids` */
+    struct table resident_pids;
     struct table rows_by_key;
     struct table process_names;
     struct arena arena;
@@ -72,6 +84,8 @@ void snapshot_count(struct snapshot *snapshot, const struct snapshot_block *bloc
 /* The name is copied, and need not be escaped. */
 void snapshot_name_process(struct snapshot *snapshot, pid_t pid, const char *name);
 const char *snapshot_process_name(const struct snapshot *snapshot, pid_t pid); /* "" if unnamed */
+
+void snapshot_add_residency(struct snapshot *snapshot, pid_t pid, struct residency residency);
 
 /* `count` is the total since the start, and may be 0. The strings are literals. */
 void snapshot_note_drop(struct snapshot *snapshot, const char *key, const char *what,

@@ -6,8 +6,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "heap/reach/reach.h"
-#include "heap/report/frames.h"
+#include "base/procfs.h"
 #include "inject/ptracer.h"
 
 enum {
@@ -23,6 +22,22 @@ static struct family_member *find_member(const struct family *family, pid_t pid)
     return NULL;
 }
 
+static uint64_t status_bytes(const struct text *status, const char *label)
+{
+    return strtoull(procfs_field(status, label), NULL, 10) << 10;
+}
+
+void family_measure(struct family_member *member)
+{
+    struct text status = {0};
+
+    procfs_read(&status, "%s/status", member->process->memory_directory);
+    member->residency.anonymous = status_bytes(&status, "\nRssAnon:");
+    member->residency.files =
+        status_bytes(&status, "\nRssFile:") + status_bytes(&status, "\nRssShmem:");
+    text_close(&status);
+}
+
 static struct family_member *new_member(struct process *process, struct error *error)
 {
     if (!process_refresh(process, error))
@@ -32,6 +47,8 @@ static struct family_member *new_member(struct process *process, struct error *e
 
     *member = (struct family_member){process, process->pid,
                                      .live_heap = memory_alloc(sizeof(struct live_heap))};
+    family_measure(member);
+    member->residency = (struct residency){.older = member->residency.anonymous};
     return member;
 }
 
@@ -109,6 +126,8 @@ static void dismiss(struct family *family, struct followed *followed, enum depar
     live_heap_drop_inherited(member->live_heap);
     memcpy(member->name, member->process->name, sizeof(member->name));
     member->process = NULL;
+    if (!followed->is_target || !family->options->command)
+        member->residency = (struct residency){0};
 
     /* A -p process's children are not scanned, so what they held at their end says nothing. */
     if (departure == MEMBER_ENDED && (family->options->command || followed->is_target) &&
@@ -207,53 +226,17 @@ static void on_forked(void *context, const struct followed *forker, struct follo
     }
 }
 
-struct naming {
-    struct family *family;
-    const struct family_member *member;
-};
-
-static enum mapping_use use_of_mapping(void *context, const struct block *mapping)
-{
-    const struct naming *naming = context;
-    struct stack_frames frames = {0};
-
-    naming->family->sensor->name_stack(naming->family->sensing,
-                                       naming->member->stack_base + mapping->stack, &frames);
-
-    enum mapping_use use =
-        frames_are_allocators_heap(&frames) ? MAPPING_ALLOCATORS : MAPPING_PROGRAMS;
-
-    if (frames_make_thread_stack(&frames))
-        use = MAPPING_THREAD_STACK;
-    else if (frames_are_a_languages_own(&frames))
-        use = MAPPING_LANGUAGES;
-    vector_close(&frames);
-    return use;
-}
-
 static void on_exiting(void *context, struct followed *followed, const struct last_threads *threads)
 {
     struct family *family = context;
     struct family_member *member = find_member(family, followed->pid);
-    struct error error;
 
     if (!member)
         return;
     family_detach(family, member, MEMBER_ENDED);
-
-    struct ending_process ending = {
-        .process = member->process,
-        .live_heap = member->live_heap,
-        .threads = threads,
-        .allocators = &family->allocators,
-        .live_heap_is_whole =
-            member->live_heap_is_whole && !family->losses.allocations && !family->losses.releases,
-        .use_of = use_of_mapping,
-        .context = &(struct naming){family, member},
-    };
-
-    if (!process_refresh(member->process, &error) || !reach_scan(&ending, &error))
-        notice(family->notifier, "can't tell which blocks were lost: %s", error.message);
+    if (followed->is_target)
+        family_measure(member);
+    family_search_ending(family, member, threads);
 }
 
 static void on_exited(void *context, struct followed *followed)

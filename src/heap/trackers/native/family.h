@@ -15,6 +15,7 @@
 #include "heap/trackers/native/allocators.h"
 #include "heap/trackers/trackers.h"
 #include "process/follower.h"
+#include "providers/heap/holders.h"
 
 struct family;
 
@@ -25,7 +26,8 @@ struct family_member {
     char name[sizeof(((struct process *)0)->name)]; /* at its departure */
     struct live_heap *live_heap;
     uint64_t stack_base;
-    bool live_heap_is_whole; /* it has been kept since the program started */
+    bool live_heap_is_whole;    /* it has been kept since the program started */
+    struct residency residency; /* when it was last measured */
     bool is_attached;
     bool has_loaded; /* set by `drain`: its libraries have changed */
     void *detail;    /* the sensor's */
@@ -87,6 +89,8 @@ struct family {
     VECTOR(struct followed *) newcomers; /* whose programs are too young to be worth stopping */
     size_t unswept;                      /* programs that have ended since the last sweep */
     struct losses losses;
+    struct holders holders;
+    uint64_t unsearched; /* processes for which --holders failed */
 
     pthread_mutex_t lock;
     int wake_fd; /* by which the other thread has the session take a turn */
@@ -110,6 +114,17 @@ void family_settle(struct family *family);
 
 /* The member and its live heap stay. */
 void family_detach(struct family *family, struct family_member *member, enum departure departure);
+
+void family_measure(struct family_member *member);
+
+/* Each sets the classes of the member's blocks, and finds their holders if those are wanted. */
+void family_search_ending(struct family *family, struct family_member *member,
+                          const struct last_threads *threads);
+void family_search_running(struct family *family, struct family_member *member);
+
+/* Says how long family_search_running would stop the process, and fails if that needs a flag. */
+bool family_announce_search(const struct family *family, struct process *process,
+                            struct error *error);
 
 /* Frees the discarded members, and now and then what was known of their processes. */
 void family_sweep(struct family *family);

@@ -97,6 +97,9 @@ static bool family_start(void *self, struct error *error)
     if (!allocators_open(&family->allocators, family->options, error) ||
         !allocators_check(&family->allocators, target->process, error))
         return false;
+    if (family->options->finds_holders && family->options->pid &&
+        !family_announce_search(family, target->process, error))
+        return false;
     vector_for_each(module, &target->process->modules)
         elf_prefetch_debug_file((*module)->elf);
     debuginfod_forbid_waiting(family->host);
@@ -156,17 +159,24 @@ static void family_stop(void *self)
     struct family *family = self;
 
     ptracer_kill_all(family->host->ptracer);
-    vector_for_each(member, &family->members)
+    vector_for_each(member, &family->members) {
+        if (family->options->finds_holders && !family->options->command && (*member)->is_attached)
+            family_search_running(family, *member);
         family_detach(family, *member, MEMBER_STILL_RUNS);
+    }
 }
 
-static void count_member(struct family *family, const struct family_member *member,
+static void count_member(struct family *family, struct family_member *member,
                          struct snapshot *snapshot)
 {
     struct live_heap_owner owner = {member->pid, member->stack_base, family->options->sample_bytes};
 
     snapshot_name_process(snapshot, owner.pid,
                           member->process ? member->process->name : member->name);
+    if (member->process)
+        family_measure(member);
+    if (member->residency.anonymous)
+        snapshot_add_residency(snapshot, member->pid, member->residency);
     for (size_t part = 0; part < LIVE_HEAP_PARTS; part++) {
         pthread_mutex_lock(&family->lock);
         live_heap_count(member->live_heap, part, &owner, snapshot);
@@ -186,6 +196,11 @@ static bool family_count(void *self, struct snapshot *snapshot, struct error *er
         count_member(family, *member, snapshot);
     snapshot->tracker_name = family->sensor->name;
     losses_note(&family->losses, snapshot);
+    if (family->options->finds_holders) {
+        snapshot->holders = &family->holders;
+        snapshot_note_drop(snapshot, "searches", "processes could not be searched for holders",
+                           family->unsearched);
+    }
     return true;
 }
 
@@ -205,6 +220,7 @@ static void family_close(void *self)
     family_free_members(&family->departed);
     family_free_members(&family->discarded);
     vector_close(&family->newcomers);
+    holders_close(&family->holders);
     allocators_close(&family->allocators);
     file_close(&family->wake_fd);
     pthread_mutex_destroy(&family->lock);

@@ -1,0 +1,34 @@
+/* What the two searches of a process share: the one for classes, and the one for holders. */
+#pragma once
+
+#include "heap/reach/memory_reader.h"
+#include "heap/reach/roots.h"
+
+/* Innermost first. */
+enum layer {
+    LAYER_POOL,
+    LAYER_HEAP,
+    LAYER_MAPPING,
+    LAYER_COUNT,
+};
+
+struct scan {
+    const struct process *process;
+    struct memory_reader reader;
+    struct spans layers[LAYER_COUNT];
+    memory_visitor *visit;
+    void *context;
+    bool skips_shared; /* reading would fill its holes, at a running process's expense */
+
+    VECTOR(struct block *) pending; /* marked, but not yet looked into */
+    enum reach source;              /* of the memory that is being read */
+    bool in_allocator;              /* it is the allocator's own data */
+    struct block *leader;           /* the lost block from which this search set out, or NULL */
+};
+
+/* Visits a range, but for the blocks of the layers below `layers`. */
+void scan_range(struct scan *scan, uint64_t start, uint64_t end, size_t layers);
+
+/* Once every block has its class. */
+void scan_for_holders(struct scan *scan, const struct searched_process *searched,
+                      const struct roots *roots);

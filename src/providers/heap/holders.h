@@ -1,0 +1,74 @@
+/*
+ * What keeps the objects of any heap alive: the shortest path to each from a root, with like paths
+ * merged into a tree. The caller knows the objects and their references, and no edge is stored:
+ *
+ *     holder_search_add(&search, holders_root(holders, "Registry.sessions"), &first_object);
+ *     while (holder_search_next(&search, &number, &holder))
+ *         for each object that `number` refers to: holder_search_add(&search, holder, &object);
+ *
+ * An object counts once, for the first path to it, so search from the most telling roots first.
+ */
+#pragma once
+
+#include "providers/heap/snapshot.h"
+
+/* The objects at the end of one path. */
+struct holder {
+    const struct holder *parent; /* NULL for a root */
+    const char *name;
+    size_t index; /* in holders.all, where a parent comes before its children */
+    size_t depth;
+};
+
+/* Those of them that one stack allocated. */
+struct holding {
+    const struct holder *holder;
+    uint64_t stack;
+    struct amount amount;
+};
+
+/* A zeroed one is empty. It may gather the searches of several processes. */
+struct holders {
+    VECTOR(const struct holder *) all;
+    VECTOR(struct holding *) holdings;
+    struct table names;
+    struct table by_path;
+    struct table holdings_by_key;
+    struct arena arena;
+};
+
+struct held_object {
+    size_t number;    /* below the search's count of objects */
+    const char *step; /* from holders_name: the field that leads to it, or its class or site */
+    uint64_t stack;
+    struct amount amount; /* zero if it is only on the way */
+    bool is_doubtful;     /* its references are followed only when no others are left */
+};
+
+struct holder_queue {
+    VECTOR_OF(struct holder_visit {
+        size_t number;
+        const struct holder *holder;
+    });
+    size_t next;
+};
+
+struct holder_search {
+    struct holders *holders;
+    bool *is_reached;
+    struct holder_queue sure;
+    struct holder_queue doubtful;
+};
+
+/* The one escaped copy of a name, which may be untrusted. */
+const char *holders_name(struct holders *holders, const char *name);
+const struct holder *holders_root(struct holders *holders, const char *name);
+void holders_close(struct holders *holders);
+
+void holder_search_open(struct holder_search *search, struct holders *holders, size_t object_count);
+
+/* Does nothing if the object has been reached before. */
+void holder_search_add(struct holder_search *search, const struct holder *from,
+                       const struct held_object *object);
+bool holder_search_next(struct holder_search *search, size_t *number, const struct holder **holder);
+void holder_search_close(struct holder_search *search);

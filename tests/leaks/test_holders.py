@@ -1,0 +1,102 @@
+"""--holders: what is lost in a running process, what keeps the rest alive, and the copy that is searched."""
+
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.harness import SONDE, Process, run, sonde, wait_until
+from support.leak_reports import TRACKERS, attached, built, by_mark, figures, last_report, load_redis, redis_server
+
+UNDISTURBED = "0 signals, no child\n"
+
+
+def watch(mode, *options):
+    with Process(built("held.c"), mode) as server:
+        server.wait_for("ready")
+        with attached(server.pid, "--holders", *options) as tracking:
+            server.send()
+            server.wait_for("served")
+            result = tracking.interrupt()
+        assert server.finish().stdout == UNDISTURBED
+    return last_report(result.stdout), result.stderr
+
+
+def assert_held(report):
+    stacks = by_mark(report, "held.c")
+    assert 97 <= stacks["lost"]["lost"]["blocks"] <= 100  # the rest by stale words
+    assert [name for name, stack in stacks.items() if stack["reachable"]["bytes"] != stack["bytes"]] == ["lost"]
+    path = stacks["buffer"]["held_by"]
+    assert path[:2] == ["held`registry", "(older blocks)"] and len(path) == 4
+    assert path[2] == f"serve at held.c:{stacks['session']['frames'][0]['line']}"
+    kept = {holder["path"][0]: figures(holder) for holder in report["holders"] if len(holder["path"]) == 1}
+    assert kept["held`registry"] == (100 * 1016, 200) and kept["held`cache"] == (400000, 8)
+
+
+@pytest.mark.parametrize("tracker", TRACKERS)
+def test_a_running_process_is_searched_and_notices_nothing(tracker):
+    report, notices = watch("", *TRACKERS[tracker])
+    assert_held(report)
+    assert re.search(r"will stop process \d+ for about .*to copy it\n.*was stopped for", notices)
+
+
+@pytest.mark.parametrize("mode, reason", [("dontfork", "MADV_DONTFORK"), ("seccomp", "forbids clone")])
+def test_without_a_safe_copy_it_takes_a_flag(mode, reason):
+    with Process(built("held.c"), mode) as server:
+        server.wait_for("ready")
+        refusal = sonde("leaks", "-p", server.pid, "--holders", "--duration", "10ms", status=None).stderr
+        assert reason in refusal and re.search(r"--allow-pause .* for about \d", refusal)
+        assert server.finish().stdout == UNDISTURBED
+    assert_held(watch(mode, "--allow-pause")[0])
+
+
+def test_a_command_has_holders_too():
+    with Process(SONDE, "leaks", "--holders", "-c", built("held.c")) as tracking:
+        tracking.send()
+        text = tracking.finish().stdout
+    assert text.index("Lost: 20000 bytes") < text.index("400000 bytes")
+    assert re.search(r"held by held`registry -> main at held.c:\d+ -> serve at \S+ -> serve at \S+\n", text)
+    assert re.search(r"201  held`registry\n.* 201    -> main at .*\n.* 200      -> serve at .*\n.* 100 ", text)
+
+
+@pytest.mark.long
+def test_the_copy_never_runs_the_program_if_sonde_is_killed():
+    with Process(built("held.c"), 200) as server:
+        server.wait_for("ready")
+        with attached(server.pid, "--holders") as tracking:
+            tracking.popen.send_signal(signal.SIGINT)
+            tracking.wait_for("was stopped", "stderr")
+        (child,) = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
+        wait_until(lambda: "State:\tZ" in Path(f"/proc/{child}/status").read_text())
+        server.send()
+        assert server.finish().stdout == "served\n0 signals, a child\n"
+
+
+@pytest.mark.long
+def test_redis_keeps_its_data_under_its_server_variable(tmp_path):
+    with redis_server(tmp_path) as (server, socket):
+        with attached(server.pid, "--holders") as tracking:
+            load_redis(socket, 30000, "set")
+            load = ("redis-benchmark", "-s", socket, "-l", "-r", 20000, "-d", 100, "-c", 2, "-t", "set")
+            with Process(*load, stdout=subprocess.DEVNULL):
+                report = last_report(tracking.interrupt().stdout)
+        assert run("redis-cli", "-s", socket, "ping").stdout == "PONG\n"
+    assert report["lost"]["blocks"] == 0
+    assert report["holders"][0]["path"][0].endswith("`server")
+    assert report["holders"][0]["bytes"] > 0.8 * report["bytes"] > 1e6
+
+
+def test_resident_memory_is_accounted_for():
+    with Process(built("held.c"), 8) as server:
+        server.wait_for("ready")
+        with attached(server.pid) as tracking:
+            server.send()
+            server.wait_for("served")
+            report = last_report(tracking.interrupt().stdout)
+        anonymous = int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1]) << 10
+    resident = report["resident"]
+    assert resident["bytes"] - resident["files"] == anonymous
+    assert 8 << 20 < resident["older"] < 9 << 20
+    assert resident["tracked"] + resident["not_resident"] == report["bytes"] + report["runtime"]["bytes"]
+    assert sum(resident[part] for part in ("tracked", "older", "files", "rest")) == resident["bytes"]
