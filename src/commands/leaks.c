@@ -57,6 +57,7 @@ static const struct command_option command_options[] = {
     {"top", 0, OPTION_NUMBER, OPTION(top), "N", "show N stacks (default 10; 0 for all)"},
     {"show-runtime", 0, OPTION_FLAG, OPTION(shows_runtime), NULL,
      "also count what the runtime libraries keep"},
+    {"peak", 0, OPTION_FLAG, OPTION(shows_peak), NULL, "show the heap as it was at its highest"},
     {"holders", 0, OPTION_FLAG, OPTION(finds_holders), NULL,
      "at the end, find what is lost and what holds the rest"},
     {"allow-pause", 0, OPTION_FLAG, OPTION(allows_pause), NULL,
@@ -111,6 +112,11 @@ static const char *find_misuse(const struct leaks_options *options,
         return "--pin and --unpin exit at once, so they take no --listen";
     if (options->finds_holders && (options->in_kernel || options->sample_bytes))
         return "--holders needs every block of a program, so not --kernel or --sample";
+    if (options->shows_peak &&
+        (options->in_kernel || options->finds_holders || options->older_than_ns ||
+         options->min_size || options->error_exitcode))
+        return "--peak has only totals for a program's stacks, so it takes no --kernel, --holders, "
+               "--older-than, --min-size, --baseline or --error-exitcode";
     if (options->allows_pause && !options->finds_holders)
         return "--allow-pause is for --holders";
     if (options->pins && options->unpins)

@@ -1,4 +1,4 @@
-"""--holders: what is lost in a running process, what keeps the rest alive, and the copy that is searched."""
+"""Where a heap's memory is: --holders and the copy that it searches, resident memory, and --peak."""
 
 import re
 import signal
@@ -100,3 +100,10 @@ def test_resident_memory_is_accounted_for():
     assert 8 << 20 < resident["older"] < 9 << 20
     assert resident["tracked"] + resident["not_resident"] == report["bytes"] + report["runtime"]["bytes"]
     assert sum(resident[part] for part in ("tracked", "older", "files", "rest")) == resident["bytes"]
+
+
+@pytest.mark.parametrize("seed, tracker", enumerate(TRACKERS, 1))
+def test_the_peak_is_what_the_program_itself_counts(seed, tracker):
+    result = sonde("leaks", "--json", "--peak", *TRACKERS[tracker], "-c", f"{built('peak.c')} {seed}")
+    stacks = by_mark(last_report(result.stdout), "peak.c")
+    assert f"{stacks['zeroed']['bytes']} {stacks['resized']['bytes']}\n" == result.stderr

@@ -75,11 +75,46 @@ static void map(struct live_heap *live_heap, struct block mapping)
         insert_mapping(live_heap, mapping);
 }
 
+/* It was sampled if one of the random points, sample_bytes apart on average, fell in it. */
+static double weight_of(const struct block *block, uint64_t sample_bytes)
+{
+    if (!sample_bytes || block->kind == BLOCK_MAPPING || !block->size)
+        return 1;
+    return -1 / expm1(-(double)block->size / sample_bytes);
+}
+
+static void change_peak(struct live_heap *live_heap, const struct block *block, int sign)
+{
+    if (!live_heap->keeps_peak || block->kind != BLOCK_HEAP || block->is_inherited || !block->stack)
+        return;
+
+    double blocks = sign * weight_of(block, live_heap->sample_bytes);
+
+    peak_change(&live_heap->peak, block->stack, (struct amount){blocks * block->size, blocks});
+}
+
+static bool take(struct live_heap *live_heap, uint64_t address, enum block_kind kind,
+                 struct block *out)
+{
+    if (!blocks_take(&live_heap->blocks, address, kind, out))
+        return false;
+    change_peak(live_heap, out, -1);
+    return true;
+}
+
+static void put(struct live_heap *live_heap, const struct block *block)
+{
+    if (live_heap->keeps_peak)
+        take(live_heap, block->address, block->kind, &(struct block){0});
+    blocks_put(&live_heap->blocks, block);
+    change_peak(live_heap, block, 1);
+}
+
 /* A block from a wrapper that was named with --alloc may go to free(), and the other way round. */
 static bool release(struct live_heap *live_heap, uint64_t address, enum block_kind kind,
                     struct block *out)
 {
-    return blocks_take(&live_heap->blocks, address, kind, out) ||
+    return take(live_heap, address, kind, out) ||
            (kind == BLOCK_HEAP && live_heap->has_pool_blocks &&
             blocks_take(&live_heap->blocks, address, BLOCK_POOL, out));
 }
@@ -98,7 +133,7 @@ static void take_back(struct live_heap *live_heap, uint64_t address)
     if (block->kind == BLOCK_MAPPING)
         map(live_heap, *block);
     else
-        blocks_put(&live_heap->blocks, block);
+        put(live_heap, block);
     block->address = 0;
 }
 
@@ -141,7 +176,7 @@ void live_heap_apply(struct live_heap *live_heap, const struct live_heap_event *
         /* fall through */
     case EVENT_ALLOCATE:
         note_allocation(live_heap, block.address);
-        blocks_put(&live_heap->blocks, &block);
+        put(live_heap, &block);
         break;
     case EVENT_RELEASE:
     case EVENT_POOL_RELEASE:
@@ -225,7 +260,7 @@ bool live_heap_is_empty(const struct live_heap *live_heap)
     for (size_t i = 0; i < BLOCKS_SHARDS; i++)
         if (live_heap->blocks.shards[i].count)
             return false;
-    return live_heap->mappings.count == 0;
+    return live_heap->mappings.count == 0 && live_heap->peak.highs == 0;
 }
 
 static void count_block(const struct block *block, const struct live_heap_owner *owner,
@@ -238,19 +273,22 @@ static void count_block(const struct block *block, const struct live_heap_owner 
         .size = block->size,
         .allocated_ns = snapshot->now_ns - ((uint64_t)MAX(age_ticks, 0) << LIVE_HEAP_TICK_SHIFT),
         .reach = block->reach,
+        .weight = weight_of(block, owner->sample_bytes),
     };
 
     if (block->is_inherited || !block->stack)
         return;
-    /* It was sampled if one of the random points, sample_bytes apart on average, fell in it. */
-    if (owner->sample_bytes && block->kind != BLOCK_MAPPING && block->size)
-        counted.weight = -1 / expm1(-(double)block->size / owner->sample_bytes);
     snapshot_count(snapshot, &counted);
 }
 
 void live_heap_count(const struct live_heap *live_heap, size_t part,
                      const struct live_heap_owner *owner, struct snapshot *snapshot)
 {
+    if (live_heap->keeps_peak) {
+        if (part == 0)
+            peak_count(&live_heap->peak, owner->pid, owner->stack_base, snapshot);
+        return;
+    }
     if (part < BLOCKS_SHARDS) {
         block_shard_for_each(block, &live_heap->blocks.shards[part])
             count_block(block, owner, snapshot);
@@ -263,5 +301,6 @@ void live_heap_count(const struct live_heap *live_heap, size_t part,
 void live_heap_close(struct live_heap *live_heap)
 {
     blocks_close(&live_heap->blocks);
+    peak_close(&live_heap->peak);
     vector_close(&live_heap->mappings);
 }

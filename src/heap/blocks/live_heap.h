@@ -4,6 +4,7 @@
 #include "abi/heap/event.h"
 #include "base/vector.h"
 #include "heap/blocks/blocks.h"
+#include "heap/blocks/peak.h"
 #include "providers/heap/snapshot.h"
 
 enum {
@@ -26,6 +27,11 @@ struct live_heap {
     struct blocks blocks;
     VECTOR(struct block) mappings; /* apart, and highest first, as the kernel hands them out */
     bool has_pool_blocks;
+
+    /* Of the BLOCK_HEAP blocks alone, since pools lie in them and mappings may be untouched. */
+    bool keeps_peak;
+    uint64_t sample_bytes;
+    struct peak peak;
 
     /* The latest blocks to be resized, by address, in case that fails. */
     struct block resized[LIVE_HEAP_RESIZES];

@@ -250,6 +250,7 @@ static void search_threads(struct paths *paths, const struct roots *roots)
 static void search_the_rest(struct paths *paths, const struct roots *roots)
 {
     paths->from = holders_root(paths->search.holders, "(other memory, which may be free)");
+    follow_all(paths, paths->searched->more_roots.items, paths->searched->more_roots.count);
     vector_for_each(root, &roots->memory)
         scan_range(paths->scan, root->start, root->end, LAYER_COUNT);
     search_onward(paths);

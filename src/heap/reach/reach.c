@@ -135,10 +135,11 @@ static void search_pending(struct scan *scan)
     }
 }
 
-static void mark_from_roots(struct scan *scan, const struct roots *roots)
+static void mark_from_roots(struct scan *scan, const struct roots *roots, const struct words *more)
 {
     scan->source = REACH_REACHABLE;
     follow_all(scan, roots->words.items, roots->words.count);
+    follow_all(scan, more->items, more->count);
     vector_for_each(stack, &roots->stacks)
         scan_range(scan, stack->start, stack->end, LAYER_MAPPING);
     vector_for_each(root, &roots->memory) {
@@ -195,7 +196,7 @@ bool reach_scan(const struct searched_process *searched, struct error *error)
     if (ok) {
         roots_find(searched, &roots);
         list_blocks(&scan, searched->live_heap);
-        mark_from_roots(&scan, &roots);
+        mark_from_roots(&scan, &roots, &searched->more_roots);
         mark_reservations(&scan, searched->process);
         classify_the_rest(&scan);
         if (searched->holders)

@@ -170,8 +170,6 @@ void roots_find(const struct searched_process *searched, struct roots *out)
             add_mapping(searched, mapping, &leftovers, out);
     }
     add_registers(searched, out);
-    vector_for_each(word, &searched->more_roots)
-        vector_push(&out->words, *word);
     vector_close(&leftovers);
 }
 

@@ -220,7 +220,8 @@ static void judge(const struct building *building, struct finding *finding)
 
     memcpy(times_ns, history->times_ns, sizeof(history->times_ns));
     times_ns[history->sample_count] = building->report->snapshot->now_ns;
-    finding->trend = trend_judge(times_ns, finding->samples, history->sample_count + 1);
+    if (!building->report->options->shows_peak)
+        finding->trend = trend_judge(times_ns, finding->samples, history->sample_count + 1);
 }
 
 static bool is_set_apart(const struct report *report, const struct finding *finding)

@@ -154,6 +154,8 @@ void report_as_json(const struct report *report, struct text *out)
     json_bool(&json, "final", report->is_final);
     json_unsigned(&json, "elapsed_ns", report->elapsed_ns);
     json_unsigned(&json, "sample_bytes", report->options->sample_bytes);
+    if (report->options->shows_peak)
+        json_bool(&json, "peak", true);
     write_figures(&json, report->total);
     write_reaches(&json, report, report->amounts);
     write_amount(&json, "runtime", report->runtimes);

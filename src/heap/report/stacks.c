@@ -7,7 +7,7 @@ static void weigh(const struct report *report, struct weighted_stacks *out)
     struct stack_frames frames = {0};
 
     out->unit = WEIGHT_BYTES;
-    out->title = "Outstanding memory";
+    out->title = report->options->shows_peak ? "Memory at its peak" : "Outstanding memory";
     out->duration_ns = report->elapsed_ns;
     vector_for_each(finding, &report->findings) {
         const struct origin *origin = (*finding)->origin;

@@ -99,7 +99,8 @@ static void write_summary(const struct report *report, struct text *out)
 {
     const struct leaks_options *options = report->options;
 
-    text_printf(out, "Outstanding after %s: %s", units_format_duration(report->elapsed_ns).string,
+    text_printf(out, "%s %s: %s", options->shows_peak ? "At the peak of" : "Outstanding after",
+                units_format_duration(report->elapsed_ns).string,
                 options->sample_bytes ? "about " : "");
     write_amount(report->total, out);
     text_printf(out, ", from %zu stack%s\n", report->findings.count,
@@ -188,7 +189,8 @@ static void write_entry(const struct report *report, const struct section *secti
     if (indirect.blocks > 0)
         text_printf(out, " (%" PRIu64 " through other lost blocks)",
                     amount_rounded(indirect.blocks));
-    text_printf(out, ", oldest %s", units_format_duration(finding->oldest_age_ns).string);
+    if (!report->options->shows_peak)
+        text_printf(out, ", oldest %s", units_format_duration(finding->oldest_age_ns).string);
     if (finding->trend.verdict != VERDICT_UNKNOWN)
         text_printf(out, ", %s", verdict_name(finding->trend.verdict));
     if (finding_is_growing(finding))

@@ -28,7 +28,8 @@ struct leaks_options {
     /* What to report. */
     uint64_t older_than_ns;
     uint64_t min_size;
-    uint64_t top; /* 0 for all */
+    uint64_t top;    /* 0 for all */
+    bool shows_peak; /* in place of what is outstanding */
     bool shows_runtime;
     bool as_json;
     bool as_folded;

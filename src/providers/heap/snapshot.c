@@ -36,6 +36,16 @@ void snapshot_count(struct snapshot *snapshot, const struct snapshot_block *bloc
     row->newest_ns = MAX(row->newest_ns, allocated_ns);
 }
 
+void snapshot_count_amount(struct snapshot *snapshot, pid_t pid, uint64_t stack,
+                           struct amount amount)
+{
+    struct snapshot_row *row = row_of(snapshot, pid, stack);
+
+    row->amounts[REACH_UNKNOWN].bytes += amount.bytes;
+    row->amounts[REACH_UNKNOWN].blocks += amount.blocks;
+    row->oldest_ns = row->newest_ns = snapshot->now_ns;
+}
+
 void snapshot_name_process(struct snapshot *snapshot, pid_t pid, const char *name)
 {
     *table_put(&snapshot->process_names, &pid, sizeof(pid)) =

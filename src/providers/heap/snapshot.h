@@ -81,6 +81,10 @@ struct snapshot {
 /* Applies --older-than and --min-size, so a tracker counts every block that it has. */
 void snapshot_count(struct snapshot *snapshot, const struct snapshot_block *block);
 
+/* For blocks whose sizes and ages are not known one by one. */
+void snapshot_count_amount(struct snapshot *snapshot, pid_t pid, uint64_t stack,
+                           struct amount amount);
+
 /* The name is copied, and need not be escaped. */
 void snapshot_name_process(struct snapshot *snapshot, pid_t pid, const char *name);
 const char *snapshot_process_name(const struct snapshot *snapshot, pid_t pid); /* "" if unnamed */

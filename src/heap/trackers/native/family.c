@@ -38,7 +38,8 @@ void family_measure(struct family_member *member)
     text_close(&status);
 }
 
-static struct family_member *new_member(struct process *process, struct error *error)
+static struct family_member *new_member(const struct family *family, struct process *process,
+                                        struct error *error)
 {
     if (!process_refresh(process, error))
         return NULL;
@@ -47,6 +48,8 @@ static struct family_member *new_member(struct process *process, struct error *e
 
     *member = (struct family_member){process, process->pid,
                                      .live_heap = memory_alloc(sizeof(struct live_heap))};
+    member->live_heap->keeps_peak = family->options->shows_peak;
+    member->live_heap->sample_bytes = family->options->sample_bytes;
     family_measure(member);
     member->residency = (struct residency){.older = member->residency.anonymous};
     return member;
@@ -145,7 +148,7 @@ static void report_untracked(struct family *family, pid_t pid, const struct erro
 
 bool family_track(struct family *family, const struct followed *followed, struct error *error)
 {
-    struct family_member *member = new_member(followed->process, error);
+    struct family_member *member = new_member(family, followed->process, error);
 
     /* Unless it is held, its libraries may be yet to come. */
     if (member &&
@@ -204,7 +207,7 @@ static void on_forked(void *context, const struct followed *forker, struct follo
     const struct family_member *parent = find_member(family, forker->pid);
     struct error error;
     struct family_member *child =
-        parent && parent->is_attached ? new_member(followed->process, &error) : NULL;
+        parent && parent->is_attached ? new_member(family, followed->process, &error) : NULL;
 
     if (is_newcomer(family, forker))
         vector_push(&family->newcomers, followed);
@@ -236,7 +239,8 @@ static void on_exiting(void *context, struct followed *followed, const struct la
     family_detach(family, member, MEMBER_ENDED);
     if (followed->is_target)
         family_measure(member);
-    family_search_ending(family, member, threads);
+    if (!family->options->shows_peak)
+        family_search_ending(family, member, threads);
 }
 
 static void on_exited(void *context, struct followed *followed)

@@ -16,7 +16,7 @@
 /* For the estimate that comes before a pause. */
 #define STOP_NS (5 * NS_PER_MS)
 #define COPY_NS_PER_KIB 30
-#define SEARCH_NS_PER_KIB 20000
+#define SEARCH_NS_PER_KIB 6000
 
 struct search {
     struct family *family;

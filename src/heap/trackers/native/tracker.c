@@ -175,7 +175,7 @@ static void count_member(struct family *family, struct family_member *member,
                           member->process ? member->process->name : member->name);
     if (member->process)
         family_measure(member);
-    if (member->residency.anonymous)
+    if (member->residency.anonymous && !family->options->shows_peak)
         snapshot_add_residency(snapshot, member->pid, member->residency);
     for (size_t part = 0; part < LIVE_HEAP_PARTS; part++) {
         pthread_mutex_lock(&family->lock);
