@@ -35,4 +35,8 @@
  */
 #define FOR_EACH_LANGUAGE_WITH_REQUESTS(row) \
     row(php, PHP)
+
+/* Those that define NAME_push_lock and NAME_push_class (stacks/walk.h). */
+#define FOR_EACH_LANGUAGE_WITH_OBJECTS(row) \
+    row(java, JAVA)
 // clang-format on

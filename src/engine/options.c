@@ -55,6 +55,7 @@ static const struct option table[] = {
     {"jstackframes", KIND_NUMBER, FIELD(ustack_frames), false, 1, UINT16_MAX},
     {"nspec", KIND_NUMBER, FIELD(speculation_count), false, 0, UINT16_MAX},
     {"oformat", KIND_CHOICE, FIELD(output_format), .choices = "text json"},
+    {"overrides", KIND_FLAG, FIELD(takes_overrides)},
     {"printsize", KIND_NUMBER, FIELD(print_size), true, 1},
     {"quiet", KIND_FLAG, FIELD(style.is_quiet), true},
     {"rawbytes", KIND_FLAG, FIELD(style.has_raw_bytes), true},

@@ -31,6 +31,7 @@ struct options {
     bool shows_verifier_log;
     bool is_verbose;
     bool uses_fast_probes;
+    bool takes_overrides;
 
     uint64_t buffer_policy;
     uint64_t output_format;

@@ -223,6 +223,15 @@ struct timing_function *session_time_probe(struct session *session, struct probe
     return NULL;
 }
 
+void session_list_overrides(struct session *session, const struct probe *probe, struct arena *arena,
+                            struct strings *out)
+{
+    const struct provider *provider = probe->provider;
+
+    if (provider->list_overrides)
+        provider->list_overrides(catalog_self(&session->catalog, provider), probe, arena, out);
+}
+
 bool session_totals(struct session *session, const char *name, struct arena *arena,
                     struct totals *out, struct error *error)
 {

@@ -186,6 +186,10 @@ struct timing_function *session_time_probe(struct session *session, struct probe
  */
 const struct error *session_awaited(const struct session *session, size_t index);
 
+/* Calls the provider's `list_overrides`, if it has one. */
+void session_list_overrides(struct session *session, const struct probe *probe, struct arena *arena,
+                            struct strings *out);
+
 /* How many probes the clauses of one of the script's sources are on. */
 size_t session_match_count(const struct session *session, size_t source_index);
 bool session_has_clauses(const struct session *session);

@@ -18,6 +18,10 @@ struct thread_views {
 /* Before the script is compiled, if it calls thread_view_note. */
 void thread_views_define_constants(struct host *host);
 
+/* A constant that ends a sleeper's stack with the lock that it waits for, as thread_view_note does.
+ */
+#define THREAD_VIEWS_SHOW_LOCKS "VIEWS_SHOW_LOCKS"
+
 /* After session_compile. The engine owns all that it opens. */
 bool thread_views_open(struct thread_views *views, struct host *host, struct error *error);
 

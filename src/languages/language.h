@@ -33,6 +33,27 @@ struct runtime_facts {
     const char *stacks_obstacle;
 };
 
+/* Why a runtime makes a thread wait, which the system call does not tell. */
+enum wait_cause {
+    WAIT_OTHER,
+    WAIT_SAFEPOINT,
+    WAIT_LOCK,
+    WAIT_PARKED,
+    WAIT_CAUSES,
+};
+
+struct wait_rule {
+    const char *function; /* a glob, for any frame of the waiting thread */
+    enum wait_cause cause;
+};
+
+/* A native function that a runtime calls for a sample of its allocations. */
+struct allocation_probe {
+    const char *function; /* MODULE:FUNCTION */
+    const char *class;    /* in D: what NAME_push_class takes (abi/languages.h) */
+    const char *bytes;    /* in D: how many the sample stands for */
+};
+
 /* Only name, kind and recognize are required. */
 struct language {
     const char *name;     /* of its frames in reports, and of its provider */
@@ -68,6 +89,14 @@ struct language {
      * NULL if this process's runtime has none.
      */
     const char *(*parks_in)(const struct process *);
+
+    /* Each ends with a zeroed row. The first rule that matches holds. */
+    const struct wait_rule *wait_rules;
+    const struct allocation_probe *allocation_probes;
+    bool shows_locks; /* by NAME_push_lock */
+
+    /* Why samples of this process may be charged to the wrong function, or NULL. */
+    const char *(*sampling_caveat)(const struct process *);
 
     /* Puts the whole names of its threads under their pid_t, as the process itself has that. */
     void (*name_threads)(struct process *, struct arena *, struct table *out);

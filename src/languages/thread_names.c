@@ -10,6 +10,7 @@
 
 enum {
     MOST_NAMES = 1 << 16,
+    REST_FACTOR = 4, /* bounds the work for a stream of threads that are new, or have gone */
 };
 
 #define FRESH_NS NS_PER_SECOND
@@ -46,7 +47,10 @@ static void read_names(struct thread_names *names, struct process *process,
     struct process_ids threads = {0};
     struct table by_own_tid = {0};
     struct arena arena = {0};
+    uint64_t began_ns = clock_now_ns();
 
+    if (process->pid == names->last_pid && began_ns < names->rests_until_ns)
+        return;
     language->name_threads(process, &arena, &by_own_tid);
     process_list_threads(process, &threads);
     vector_for_each(tid, &threads) {
@@ -60,6 +64,8 @@ static void read_names(struct thread_names *names, struct process *process,
     vector_close(&threads);
     table_close(&by_own_tid);
     arena_close(&arena);
+    names->last_pid = process->pid;
+    names->rests_until_ns = clock_now_ns() + REST_FACTOR * (clock_now_ns() - began_ns);
 }
 
 const char *thread_names_get(struct thread_names *names, struct process *process, pid_t tid,
@@ -72,10 +78,8 @@ const char *thread_names_get(struct thread_names *names, struct process *process
 
     for_each_language(language) {
         if (process && language->name_threads && clock_now_ns() - name->read_at_ns > FRESH_NS &&
-            language->recognize(process)) {
+            language->recognize(process))
             read_names(names, process, language);
-            name->read_at_ns = clock_now_ns();
-        }
     }
     return name->text[0] ? name->text : kernel_name;
 }

@@ -7,6 +7,8 @@
 struct thread_names {
     struct table by_tid; /* struct thread_name */
     struct arena arena;
+    pid_t last_pid;
+    uint64_t rests_until_ns;
 };
 
 /*

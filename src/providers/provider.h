@@ -146,6 +146,9 @@ struct provider {
                     unsigned most_keys, struct error *);
     bool (*next_key)(void *self, struct timed_key *out); /* gives each once */
 
+    /* At the end: appends the escaped names of the function's overrides that have no probes. */
+    void (*list_overrides)(void *self, const struct probe *, struct arena *, struct strings *out);
+
     /* After each round of attaching, the first of which is before BEGIN: patch, resume, arm. */
     bool (*start)(void *self, struct error *);
 

@@ -15,8 +15,11 @@ static void add(struct weighted_stacks *report, const struct stack_frames *frame
 {
     VECTOR(uint32_t) indexes = {0};
     struct text label = {0};
+    size_t count = frames->count;
 
-    for (size_t i = 0; i < frames->count; i++) {
+    while (count > 0 && frames->items[count - 1].kind == STACK_GROUP)
+        count--;
+    for (size_t i = 0; i < count; i++) {
         const struct stack_frame *frame = &frames->items[i];
 
         text_truncate(&label, 0);
@@ -30,6 +33,10 @@ static void add(struct weighted_stacks *report, const struct stack_frames *frame
     if (frames->is_cut_short)
         vector_push(&indexes,
                     weighted_stacks_frame(report, &(struct weighted_frame){"[cut short]"}));
+    for (size_t i = count; i < frames->count; i++)
+        vector_push(&indexes, weighted_stacks_frame(
+                                  report, &(struct weighted_frame){frames->items[i].function,
+                                                                   .kind = STACK_GROUP}));
     if (labels && indexes.count == 0)
         vector_push(&indexes,
                     weighted_stacks_frame(report, &(struct weighted_frame){"[no stack]"}));
@@ -90,7 +97,7 @@ void stack_report_fold_runtime(struct stack_frames *frames)
     vector_for_each(frame, frames) {
         bool is_language = stack_kind_is_language(frame->kind);
 
-        if (is_language || !is_outside_language)
+        if (is_language || !is_outside_language || frame->kind == STACK_GROUP)
             frames->items[kept++] = *frame;
         is_outside_language |= is_language;
     }

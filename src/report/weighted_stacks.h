@@ -45,7 +45,8 @@ struct weighted_stacks {
     enum weight_unit unit;
     uint64_t period_ns; /* between samples */
     uint64_t duration_ns;
-    bool shows_lines; /* folded stacks and flame graphs tell the lines of a function apart */
+    bool shows_lines;  /* folded stacks and flame graphs tell the lines of a function apart */
+    const char *doubt; /* why the weights may be on the wrong frames, or NULL */
 
     /* Of a pprof profile that is read. */
     const char *wanted_type; /* which of each sample's values to take; NULL for the usual one */

@@ -113,3 +113,30 @@ ROUTINE stack_intern_kernel(struct workspace *space, __u64 offset, __u64 bytes)
     bpf_loop(stack->count, copy_kernel_entry, &loop, 0);
     return stack_intern(space);
 }
+
+#define PUSH_LOCK(name, NAME)    \
+    if (name##_push_lock(space)) \
+        return true;
+#define PUSH_CLASS(name, NAME) name##_push_class(space, class);
+
+ROUTINE stack_push_lock(struct workspace *space, __u64 has_walked)
+{
+    if (has_walked) {
+        FOR_EACH_LANGUAGE_WITH_OBJECTS(PUSH_LOCK)
+    }
+    return false;
+}
+
+/* 0 if the thread waits for no lock. */
+ROUTINE stack_intern_with_lock(struct workspace *space, __u64 has_walked)
+{
+    return stack_push_lock(space, has_walked) ? stack_intern(space) : 0;
+}
+
+ROUTINE stack_intern_with_class(struct workspace *space, __u64 has_walked, __u64 class)
+{
+    if (!has_walked)
+        return 0;
+    FOR_EACH_LANGUAGE_WITH_OBJECTS(PUSH_CLASS)
+    return stack_intern(space);
+}

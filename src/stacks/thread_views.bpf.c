@@ -91,9 +91,11 @@ ROUTINE thread_view_is_wanted(struct workspace *space, __u64 pid)
     return bpf_map_lookup_elem(&viewed_processes, &key) != NULL;
 }
 
-ROUTINE thread_view_note(struct workspace *space, __u64 stack, __u64 is_running)
+ROUTINE thread_view_note(struct workspace *space, __u64 has_walked, __u64 is_running)
 {
-    struct thread_view *view = space ? draft(space, stack) : NULL;
+    stack_push_lock(space, has_walked && !is_running);
+
+    struct thread_view *view = space && has_walked ? draft(space, stack_intern(space)) : NULL;
 
     if (!view)
         return 0;
@@ -130,6 +132,8 @@ ROUTINE thread_view_as_stand_in(struct workspace *space, __u64 has_walked)
 
     if (!space || !standing)
         return 0;
+    if (OPTIONAL_CONSTANT(VIEWS_SHOW_LOCKS))
+        stack_push_lock(space, has_walked);
 
     __u32 tid = task_current_tid(space);
     const struct thread_view *view =

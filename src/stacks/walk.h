@@ -98,3 +98,17 @@ ROUTINE stack_rule_for_return(struct workspace *space, __u64 pc);
 
 ROUTINE stack_user_depth(struct workspace *space);
 ROUTINE stack_user_caller(struct workspace *space);
+
+/*
+ * After a walk, these push an entry whose frames are of the kind STACK_GROUP: for the lock that the
+ * thread waits for, if they return true, and for the class of an object.
+ */
+#define STACK_DECLARE_OBJECT_HOOKS(name, NAME)         \
+    ROUTINE name##_push_lock(struct workspace *space); \
+    ROUTINE name##_push_class(struct workspace *space, __u64 class);
+FOR_EACH_LANGUAGE_WITH_OBJECTS(STACK_DECLARE_OBJECT_HOOKS)
+
+/* These call them, and take what stack_walk_whole returned. The first two give the stack's id. */
+ROUTINE stack_intern_with_class(struct workspace *space, __u64 has_walked, __u64 class);
+ROUTINE stack_intern_with_lock(struct workspace *space, __u64 has_walked);
+ROUTINE stack_push_lock(struct workspace *space, __u64 has_walked);

@@ -142,6 +142,8 @@ def java_ways(program: JavaProgram) -> list[Way]:
         latency("java latency", lambda chance: (f"{program.classes}.{some_names(chance, 8)}", program.hot.replace(":", "."))),
         latency("java values by", lambda chance: (f"{program.classes}.{some_names(chance, 12)}",), "--by", "args[0]"),
         *(values(f"java values at {probe}", probe, what) for probe, what in VALUES.items()),
+        latency("java waits breakdown", (program.hot.replace(":", "."),), "--breakdown", "--overrides"),
+        Way("java waits allocations", lambda _: ("profile", "--alloc"), r": [1-9].* allocated"),
         PROFILE,
     ]
 

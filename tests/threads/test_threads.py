@@ -11,18 +11,7 @@ import pytest
 
 from support.harness import Process, program, sonde, wait_until
 from support.php import fpm_site
-from support.waits import HOLDER, waiting_jvm
-
-long = pytest.mark.long
-JVMS = [
-    (17,),
-    pytest.param((11,), marks=long),
-    pytest.param((21, "-XX:+UseZGC", "-XX:+ZGenerational"), marks=long),
-    pytest.param((25, "-XX:+UseCompactObjectHeaders"), marks=long),
-    pytest.param((25, "-XX:+UseZGC"), marks=long),
-    pytest.param((17, "-XX:-UseCompressedOops", "-XX:-UseCompressedClassPointers", "-Xshare:off"), marks=long),
-    pytest.param((21, "-Xcomp", "-XX:TieredStopAtLevel=1"), marks=long),
-]
+from support.waits import HOLDER, LOCK, MONITOR, each_jvm, waiting_jvm
 
 
 def groups_of(pid, *options):
@@ -65,7 +54,7 @@ def test_every_native_thread_is_shown_once_and_no_sleeper_is_woken():
     assert "napper" in functions(group_with(stopped, name="napper thread"))
 
 
-@pytest.mark.parametrize("how", JVMS, ids=lambda how: "".join(map(str, how)))
+@each_jvm
 def test_java_threads_are_grouped_under_their_whole_names(how):
     with waiting_jvm(*how) as jvm:
         groups = groups_of(jvm.pid)
@@ -75,7 +64,9 @@ def test_java_threads_are_grouped_under_their_whole_names(how):
     assert (pool["state"], pool["system_call"], pool["is_cut_short"]) == ("sleeping", "futex", False)
     assert functions(pool).count("Waits.idle") == 41 and functions(pool)[-1] == "java.lang.Thread.run"
     assert "Waits.holdForEver" in functions(group_with(groups, name=HOLDER))
-    assert "Waits.wantStuckMonitor" in functions(group_with(groups, name="wants-the-monitor-\u00e9"))
+    at_monitor = functions(group_with(groups, name="wants-the-monitor-\u00e9"))
+    assert "Waits.wantStuckMonitor" in at_monitor and at_monitor[-2:] == [f"held by {HOLDER}", MONITOR]
+    assert functions(group_with(groups, name="wants-the-reentrant-lock"))[-2:] == [f"held by {HOLDER}", LOCK]
 
 
 def test_a_profile_gives_java_frames_to_threads_that_never_wake():

@@ -47,6 +47,27 @@ static void add(struct callee *callee, const struct amount *amount)
     callee->amount.off_cpu_ns += amount->off_cpu_ns;
 }
 
+static void add_place(struct arena *arena, struct callee *callee, const struct stack_frame *caller,
+                      const struct amount *amount)
+{
+    uint64_t ns = amount->on_cpu_ns + amount->off_cpu_ns;
+
+    if (!caller || !caller->file || !caller->line)
+        return;
+    vector_for_each(place, &callee->places) {
+        if (place->line == caller->line && string_equals(place->file, caller->file)) {
+            place->ns += ns;
+            return;
+        }
+    }
+    vector_push_in(arena, &callee->places, (struct call_place){caller->file, caller->line, ns});
+}
+
+static int compare_places(const void *left, const void *right)
+{
+    return ORDER(((const struct call_place *)right)->ns, ((const struct call_place *)left)->ns);
+}
+
 static int compare_callees(const void *left, const void *right)
 {
     const struct amount *a = &(*(struct callee *const *)left)->amount;
@@ -59,19 +80,25 @@ static int compare_callees(const void *left, const void *right)
 
 static void sort_tree(struct callee *callee)
 {
+    vector_sort(&callee->places, compare_places);
     vector_sort(&callee->children, compare_callees);
     vector_for_each(child, &callee->children)
         sort_tree(*child);
 }
 
-/* Between a language's own frames, those of its virtual machine only get in the way. */
+/*
+ * Between a language's own frames, those of its virtual machine only get in the way. Of those that
+ * the innermost has called, the first stands for all.
+ */
 static bool is_worth_showing(const struct stack_frames *frames, size_t index,
                              const struct language *language)
 {
-    for (size_t i = 0; language != &native_language && i < index; i++)
+    if (language == &native_language || frames->items[index].kind != STACK_NATIVE)
+        return true;
+    for (size_t i = 0; i < index; i++)
         if (frames->items[i].kind != STACK_NATIVE)
-            return frames->items[index].kind != STACK_NATIVE;
-    return true;
+            return false;
+    return index + 1 == frames->count || frames->items[index + 1].kind != STACK_NATIVE;
 }
 
 void summary_make_callees(struct latency *latency, struct arena *arena, struct summary *summary)
@@ -97,13 +124,19 @@ void summary_make_callees(struct latency *latency, struct arena *arena, struct s
             callee = child_named(arena, callee, "[cut short]");
             add(callee, entry->value);
         }
+
+        const struct stack_frame *caller = inside < frames.count ? &frames.items[inside] : NULL;
+
         for (size_t i = inside; i > 0; i--) {
-            if (!is_worth_showing(&frames, i - 1, summary->row->language))
+            if (!latency->settings->shows_native &&
+                !is_worth_showing(&frames, i - 1, summary->row->language))
                 continue;
             text_truncate(&name, 0);
             stack_frame_label(&frames.items[i - 1], &name);
             callee = child_named(arena, callee, text_string(&name));
             add(callee, entry->value);
+            add_place(arena, callee, caller, entry->value);
+            caller = &frames.items[i - 1];
         }
     }
     sort_tree(&summary->callees);

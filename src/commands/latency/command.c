@@ -31,6 +31,9 @@ static const struct command_option options[] = {
      "keep this query parameter in the rows of --requests"},
     {"questions", 0, OPTION_STRING, SETTING(questions_path), "FILE",
      "more functions that serve requests or run queries"},
+    {"native", 0, OPTION_FLAG, SETTING(shows_native), NULL,
+     "with --callees, show every native frame of a runtime"},
+    {"overrides", 0, OPTION_FLAG, SETTING(overrides), NULL, "Java: also time a method's overrides"},
     {"uri", 0, OPTION_STRING, SETTING(uri), "GLOB", "only in requests with such a path"},
     {"by-uri", 0, OPTION_FLAG, SETTING(by_uri), NULL, "a row for each request path"},
     {"fast", 0, OPTION_FLAG, SETTING(fast), NULL, "patch native functions, which costs far less"},
@@ -90,6 +93,11 @@ static void show_call(struct latency *latency, const struct session_record *reco
 
     if (!call.row)
         return;
+    if (!latency->settings->events)
+        call.thread = thread_names_get(
+            &latency->thread_names,
+            processes_find(session_host(latency->session)->processes, (pid_t)call.pid),
+            (pid_t)call.tid, NULL);
     if (latency->settings->stack)
         name_callers(latency, values[5].number, &arena, &call.stack);
     if (latency_names_lines(latency))
@@ -281,6 +289,9 @@ static bool run_with(struct latency *latency, struct invocation *invocation, str
     invocation->session.following = FOLLOWING_WORKERS;
     if (has_target && !(latency->session = session_open(&invocation->session, error)))
         return false;
+    if (has_target && latency->settings->overrides &&
+        !session_set_option(latency->session, "overrides", NULL, error))
+        return false;
     if (has_target && latency->question == QUESTIONS)
         subject_find_program(latency, &invocation->operands);
     vector_for_each(name, &invocation->operands)
@@ -309,6 +320,7 @@ static bool run(struct invocation *invocation, struct error *error)
 
     session_close(latency.session);
     periods_close(&latency);
+    thread_names_close(&latency.thread_names);
     collect_close(&latency);
     rows_close(&latency);
     table_close(&latency.faults);

@@ -43,6 +43,15 @@ static void write_callee(struct json *json, const char *name, const struct calle
     json_text(json, "function", callee->name);
     json_unsigned(json, "on_cpu_ns", callee->amount.on_cpu_ns);
     json_unsigned(json, "off_cpu_ns", callee->amount.off_cpu_ns);
+    json_begin_array(json, "called_from");
+    vector_for_each(place, &callee->places) {
+        json_begin_object(json, NULL);
+        json_text(json, "file", place->file);
+        json_unsigned(json, "line", place->line);
+        json_unsigned(json, "ns", place->ns);
+        json_end_object(json);
+    }
+    json_end_array(json);
     json_begin_array(json, "callees");
     vector_for_each(child, &callee->children)
         write_callee(json, NULL, *child);
@@ -102,6 +111,12 @@ void latency_json_report(const struct report *report, struct text *out)
     json_end_array(&json);
     write_strings(&json, "not_called", &report->idle);
     write_strings(&json, "not_loaded", &report->missing);
+    if (report->overridden.count > 0) {
+        json_begin_object(&json, "overrides");
+        vector_for_each(function, &report->overridden)
+            write_strings(&json, function->label, &function->by);
+        json_end_object(&json);
+    }
     json_end_object(&json);
 }
 
@@ -132,6 +147,8 @@ void latency_json_call(const struct latency *latency, const struct call *call, s
     json_text(&json, "comm", call->process_name);
     json_unsigned(&json, "pid", call->pid);
     json_unsigned(&json, "tid", call->tid);
+    if (call->thread)
+        json_text(&json, "thread", call->thread);
     json_unsigned(&json, "duration_ns", call->duration_ns);
     json_unsigned(&json, "end_time_ns", call->wall_ns);
     if (call->uri[0])

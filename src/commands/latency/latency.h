@@ -12,6 +12,7 @@
 #include "commands/questions.h"
 #include "engine/thread_views.h"
 #include "languages/language.h"
+#include "languages/thread_names.h"
 
 #define LATENCY_OTHER_ROW "(other)" /* the key of the calls whose own came past --rows */
 
@@ -32,6 +33,8 @@ struct latency_settings {
     bool stack;
     bool breakdown;
     bool callees;
+    bool shows_native;
+    bool overrides;
     bool fast;
     bool json;
     bool print_script;
@@ -162,9 +165,12 @@ struct latency {
     struct table known_probes;
     VECTOR(struct timer) timers;
     struct table known_timers;
-    struct table periods;      /* see periods.c */
-    struct table open_calls;   /* see collect.c */
-    struct thread_views views; /* opened on first use */
+    struct table periods;               /* see periods.c */
+    struct table open_calls;            /* see collect.c */
+    struct thread_views views;          /* opened on first use */
+    const struct wait_rule *wait_rules; /* of the target's language, or NULL */
+    struct table causes;                /* see causes.c */
+    struct thread_names thread_names;
     uint64_t lost_periods;
     uint64_t calls_shown;
     uint64_t uprobe_floors_ns[3]; /* stepped, emulated and at a nop; 0 until measured */
@@ -273,6 +279,10 @@ extern const struct session_pages latency_pages;
 /* collect.c */
 bool collect_totals(struct latency *latency, struct error *error);
 void collect_close(struct latency *latency);
+
+/* causes.c. What a wait is summed under: a cause's name, or else the system call's. */
+const char *causes_name(struct latency *latency, uint64_t stack, const char *system_call);
+const char *causes_phrase(const char *name); /* NULL for a system call */
 
 /* periods.c */
 void periods_record(struct latency *latency, enum clause_role role,

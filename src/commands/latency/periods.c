@@ -35,13 +35,15 @@ static void add_period(struct latency *latency, uint64_t owner, struct period pe
         latency->lost_periods++;
 }
 
-static void charge(struct account *account, const struct period *period)
+static void charge(struct latency *latency, struct account *account, const struct period *period)
 {
     account->waiting_ns += period->waiting_ns;
-    if (period->blocked_ns)
-        rows_amount(&account->blocked, period->syscall, strlen(period->syscall))->off_cpu_ns +=
-            period->blocked_ns;
-    if (period->stack) {
+    if (period->blocked_ns) {
+        const char *name = causes_name(latency, period->stack, period->syscall);
+
+        rows_amount(&account->blocked, name, strlen(name))->off_cpu_ns += period->blocked_ns;
+    }
+    if (period->stack && latency->settings->callees) {
         struct amount *amount = rows_amount(&account->callees, &period->stack, 8);
 
         amount->on_cpu_ns += period->on_cpu_ns;
@@ -58,7 +60,7 @@ static void claim(struct latency *latency, uint64_t owner, const struct session_
 
     for (size_t i = list && row ? list->count : 0; i > 0 && list->items[i - 1].end_ns > start_ns;
          i--)
-        charge(&row->recent, &list->items[i - 1]);
+        charge(latency, &row->recent, &list->items[i - 1]);
 }
 
 static void close_list(struct period_list *list)
@@ -97,4 +99,5 @@ void periods_close(struct latency *latency)
     table_for_each(entry, &latency->periods)
         close_list(entry->value);
     table_close(&latency->periods);
+    table_close(&latency->causes);
 }

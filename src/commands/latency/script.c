@@ -194,6 +194,15 @@ static void write_period_owners(struct writer *w)
     script_end(w);
 }
 
+/* The innermost frames are enough to tell its cause. */
+static void write_stack_of_wait(struct writer *w)
+{
+    if (w->latency->settings->callees)
+        script_line(w, "ustack(256);");
+    else if (w->latency->wait_rules)
+        script_line(w, "ustack(32);");
+}
+
 /* The kernel does not see these waits, which take in the wait for a thread to run on. */
 static void write_parking(struct writer *w)
 {
@@ -206,8 +215,7 @@ static void write_parking(struct writer *w)
     script_begin(w, arena_format(arena, "%s:return", probes), "self->parked", ROLE_OFF_CPU);
     script_line(w, "printf(\"%%d: parked %%d ns in '%%s', then waited %%d ns\\n\", self->outer,");
     script_line(w, "    timestamp - self->parked, probefunc, 0);");
-    if (w->latency->settings->callees)
-        script_line(w, "ustack(256);");
+    write_stack_of_wait(w);
     script_line(w, "self->last_period = timestamp;");
     script_line(w, "self->parked = 0;");
     script_end(w);
@@ -240,8 +248,7 @@ static void write_periods(struct writer *w)
         "printf(\"%%d: blocked %%d ns in '%%s', then waited %%d ns for a CPU\\n\", self->outer,");
     script_line(w, "    this->woken - left[tid], self->syscall != NULL ? self->syscall : \"\",");
     script_line(w, "    timestamp - this->woken);");
-    if (callees)
-        script_line(w, "ustack(256);");
+    write_stack_of_wait(w);
     script_line(w, "self->last_period = timestamp;");
     script_line(w, "left[tid] = woken[tid] = 0;");
     script_end(w);
@@ -350,6 +357,8 @@ void latency_script(struct latency *latency, struct text *out)
     text_append_string(out, "#pragma D option quiet\n#pragma D option zdefs\n");
     if (latency->question != QUESTIONS)
         text_append_string(out, "#pragma D option strsize=1024\n");
+    if (settings->overrides && settings->print_script)
+        text_append_string(out, "#pragma D option overrides\n");
     if (settings->fast && settings->print_script)
         text_append_string(out, "#pragma D option fastprobes\n");
     if (script_has_any(&w, NATIVE))

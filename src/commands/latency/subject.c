@@ -271,6 +271,8 @@ bool subject_resolve(struct latency *latency, const char *name, struct error *er
                                    : "it is not loaded yet");
     if (subject.language == &native_language && process)
         latency->watches_catches = process_find_export(process, "__cxa_begin_catch");
+    if (subject.language->wait_rules)
+        latency->wait_rules = subject.language->wait_rules;
     for_each_language(language)
         if (language->parks_in && process && language->recognize(process) &&
             (!language->provider || language == subject.language))

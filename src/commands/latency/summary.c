@@ -9,6 +9,10 @@
 #include "providers/uprobe/measure.h"
 #include "providers/uprobe/uprobe.h"
 
+enum {
+    MOST_ASKED_FOR_OVERRIDES = 32,
+};
+
 static uint64_t in_ns(const struct row *row, uint64_t time)
 {
     return (uint64_t)((double)time * row->ns_per_unit);
@@ -156,6 +160,22 @@ static uint64_t count_earlier_calls(struct latency *latency, const struct row *r
     return count;
 }
 
+/* Each function costs a pass over all classes, and a wide glob has most overrides in it anyway. */
+static void find_overrides(struct latency *latency, struct arena *arena, struct report *out)
+{
+    size_t asked = 0;
+
+    vector_for_each(row, &latency->rows) {
+        struct overridden function = {(*row)->label};
+
+        if (!(*row)->entry || (*row)->uri || (*row)->key || asked++ >= MOST_ASKED_FOR_OVERRIDES)
+            continue;
+        session_list_overrides(latency->session, (*row)->entry, arena, &function.by);
+        if (function.by.count > 0)
+            vector_push_in(arena, &out->overridden, function);
+    }
+}
+
 void summary_make(struct latency *latency, bool is_final, struct arena *arena, struct report *out)
 {
     struct host *host = session_host(latency->session);
@@ -200,6 +220,8 @@ void summary_make(struct latency *latency, bool is_final, struct arena *arena, s
         }
     }
     vector_close(&sleepers.frames);
+    if (is_final && !latency->settings->overrides && latency->question == QUESTIONS)
+        find_overrides(latency, arena, out);
     vector_sort(&out->called, compare_summaries);
     vector_for_each(subject, &latency->subjects)
         if (!subject->has_matched && !subject->is_alternative)

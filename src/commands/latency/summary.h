@@ -13,10 +13,24 @@ struct share {
     uint64_t ns;
 };
 
+/* A line that calls a function of the tree. */
+struct call_place {
+    const char *file;
+    unsigned line;
+    uint64_t ns;
+};
+
+/* A function whose overrides are not timed. */
+struct overridden {
+    const char *label;
+    struct strings by;
+};
+
 /* A function in the tree of --callees. Its amount includes its children's. */
 struct callee {
     const char *name;
     struct amount amount;
+    VECTOR(struct call_place) places; /* in its parent, the dearest first */
     VECTOR(struct callee *) children; /* the dearest first */
 };
 
@@ -50,6 +64,7 @@ struct report {
     struct strings idle;                /* functions that were not called */
     struct strings missing;             /* names that have matched nothing so far */
     VECTOR(enum idle_verdict) verdicts; /* of each of `idle` */
+    VECTOR(struct overridden) overridden;
 };
 
 /* One call, for --events and --slower-than. */
@@ -57,6 +72,7 @@ struct call {
     const struct row *row;
     const char *process_name; /* untrusted, as is the URI */
     const char *uri;
+    const char *thread; /* its runtime's name for it, also untrusted; or NULL */
     uint64_t pid, tid, duration_ns, wall_ns;
     struct strings stack;
     const char *line;          /* that ran a query, or NULL */

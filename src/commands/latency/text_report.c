@@ -13,6 +13,8 @@
 enum {
     BAR_WIDTH = 40,
     MOST_IDLE_NAMED = 10,
+    MOST_PLACES_NAMED = 3,
+    MOST_OVERRIDES_NAMED = 5,
     MOST_KEYS_DETAILED = 10,
     SMALLEST_CALLEE_PERCENT = 1,
 };
@@ -134,7 +136,9 @@ static void write_breakdown(const struct summary *summary, struct text *out)
     text_append_string(out, "waiting for a CPU\n");
     vector_for_each(share, &summary->blocked) {
         write_share(share->ns, summary->total_ns, out);
-        if (share->name[0])
+        if (causes_phrase(share->name))
+            text_printf(out, "%s\n", causes_phrase(share->name));
+        else if (share->name[0])
             text_printf(out, "blocked in %s\n", share->name);
         else
             text_append_string(out, "blocked outside a system call (page fault or stop)\n");
@@ -149,9 +153,13 @@ static void write_callee(const struct callee *callee, uint64_t whole_ns, size_t 
     if (ns * 100 < whole_ns * SMALLEST_CALLEE_PERCENT)
         return;
     write_share(ns, whole_ns, out);
-    text_printf(out, "%9s  %*s%s\n",
+    text_printf(out, "%9s  %*s%s",
                 callee->amount.off_cpu_ns ? TIME(callee->amount.off_cpu_ns) : "-", 2 * (int)depth,
                 "", callee->name);
+    for (size_t i = 0; i < MIN(callee->places.count, MOST_PLACES_NAMED); i++)
+        text_printf(out, "%s%s:%u", i == 0 ? "  from " : ", ",
+                    string_basename(callee->places.items[i].file), callee->places.items[i].line);
+    text_append_string(out, callee->places.count > MOST_PLACES_NAMED ? ", ...\n" : "\n");
     vector_for_each(child, &callee->children)
         write_callee(*child, whole_ns, depth + 1, out);
 }
@@ -190,6 +198,17 @@ static void write_absent(const struct report *report, struct text *out)
                     of_rest ? "not entered" : verdict);
     vector_for_each(name, &report->missing)
         text_printf(out, "%s was %s: nothing of that name has been loaded\n", *name, verdict);
+}
+
+static void write_overridden(const struct overridden *function, struct text *out)
+{
+    size_t named = MIN(function->by.count, MOST_OVERRIDES_NAMED);
+
+    text_printf(out, "%s has overrides, which --overrides times too:\n", function->label);
+    for (size_t i = 0; i < named; i++)
+        text_printf(out, "  %s\n", function->by.items[i]);
+    if (named < function->by.count)
+        text_printf(out, "  and %zu more\n", function->by.count - named);
 }
 
 static void write_clock_time(uint64_t wall_ns, struct text *out)
@@ -236,6 +255,8 @@ void latency_text_report(const struct report *report, struct text *out)
     if (report->called.count == 0 && report->latency->question != QUESTIONS)
         text_printf(out, "no %s was seen\n", question_kinds[report->latency->question].noun);
     write_absent(report, out);
+    vector_for_each(function, &report->overridden)
+        write_overridden(function, out);
 }
 
 static void write_values(const struct latency *latency, const struct call *call, struct text *out)
@@ -276,7 +297,12 @@ void latency_text_call(const struct latency *latency, const struct call *call, s
         text_printf(out, "\t%" PRIu64 "\t%" PRIu64, call->pid, call->duration_ns);
     } else {
         text_printf(out, " %" PRIu64 "/%" PRIu64 "%s", call->pid, call->tid,
-                    call->uri[0] ? "  " : "");
+                    call->thread ? " \"" : "");
+        if (call->thread) {
+            text_append_escaped(out, call->thread, strlen(call->thread));
+            text_append_char(out, '"');
+        }
+        text_append_string(out, call->uri[0] ? "  " : "");
         text_append_escaped(out, call->uri, strlen(call->uri));
         if (call->line) {
             text_append_string(out, "  ");

@@ -1,7 +1,7 @@
 /* What sampler.c and pages.c share. */
 #pragma once
 
-#include "commands/profile/sampler.h"
+#include "commands/profile/runtimes.h"
 #include "engine/thread_views.h"
 #include "process/containers.h"
 
@@ -19,6 +19,7 @@ struct sampler {
     int followed_fd;
     int waits_fd;
     struct thread_views views;
+    struct runtimes runtimes;
     uint64_t started_at_ns;
     uint64_t ended_at_ns;
     uint64_t collected_at_ns;

@@ -31,8 +31,9 @@ ROUTINE profile_name_word(struct workspace *space, __u64 index)
 {
     __u64 task = bpf_get_current_task();
 
-    if (index == KEY_PID - KEY_NAME)
-        return CONSTANT(PROFILE_PID) ? task_current_pid(space) : 0;
+    if (index == KEY_IDS - KEY_NAME)
+        return (CONSTANT(PROFILE_PID) ? task_current_pid(space) : 0) |
+               (CONSTANT(PROFILE_TID) ? task_current_tid(space) << 32 : 0);
     if (CONSTANT(PROFILE_NAME) == NAME_NONE)
         return 0;
     if (CONSTANT(PROFILE_NAME) == NAME_PROCESS)
@@ -48,6 +49,9 @@ ROUTINE profile_wait_begin(struct workspace *space, __u64 user_stack, __u64 kern
         {user_stack, kernel_stack, uri, profile_name_word(space, 0), profile_name_word(space, 1),
          profile_name_word(space, 2)},
     };
+
+    if (CONSTANT(PROFILE_LOCKS) && !user_stack)
+        return 0;
 
     /* A thread that is exiting may never come back. */
     if (kernel_word(bpf_get_current_task() + KERNEL_OFFSET(task_struct, flags)) & PF_EXITING)

@@ -49,9 +49,14 @@ static bool read_groups(struct invocation *invocation, struct error *error)
 
 static bool check_settings(struct invocation *invocation, struct error *error)
 {
-    const struct settings *settings = invocation->settings;
-    const struct sampling *sampling = &settings->sampling;
+    struct settings *settings = invocation->settings;
+    struct sampling *sampling = &settings->sampling;
 
+    if (sampling->is_off_cpu + sampling->is_of_locks + sampling->is_of_allocations > 1)
+        return command_misused(invocation, error, "choose one of --off-cpu, --locks and --alloc");
+    if (sampling->is_of_allocations && sampling->hz != DEFAULT_HZ)
+        notice(invocation->session.notifier, "--hz has no effect: the runtime samples allocations");
+    sampling->is_off_cpu |= sampling->is_of_locks;
     if (sampling->hz == 0 || sampling->hz > MAX_HZ)
         return command_misused(invocation, error, "--hz must be from 1 to %d", MAX_HZ);
     if (sampling->is_off_cpu && sampling->hz != DEFAULT_HZ)
@@ -83,13 +88,19 @@ static void set_title(struct host *host, const struct sampling *sampling,
 {
     struct text title = {0};
 
-    text_printf(&title, "%s profile of ", sampling->is_off_cpu ? "Off-CPU" : "CPU");
+    text_printf(&title, "%s profile of ",
+                sampling->is_of_locks         ? "Lock"
+                : sampling->is_of_allocations ? "Allocation"
+                : sampling->is_off_cpu        ? "Off-CPU"
+                                              : "CPU");
     describe_targets(host, &title);
     if (sampling->uri)
         text_printf(&title, " serving %s", sampling->uri);
     text_printf(&title, ": %s ", weight_format(profile->unit, profile->total).string);
     if (sampling->is_off_cpu)
         text_append_string(&title, "of waiting");
+    else if (sampling->is_of_allocations)
+        text_append_string(&title, "allocated");
     else
         text_printf(&title, "sample%s at %" PRIu64 " Hz", plural(profile->total), sampling->hz);
     text_printf(&title, " in %s", units_format_duration(profile->duration_ns).string);
@@ -111,6 +122,8 @@ static void write_table(const struct settings *settings, const struct weighted_s
         stack_table_write_stacks(profile, settings->top, out);
     else
         stack_table_write(profile, settings->top, out);
+    if (profile->doubt)
+        text_printf(out, "\n%s\n", profile->doubt);
 }
 
 static bool save_files(const struct settings *settings, const struct weighted_stacks *profile,
@@ -139,9 +152,11 @@ static bool report(struct invocation *invocation, struct session *session,
     struct text text = {0};
 
     set_title(session_host(session), &settings->sampling, profile);
-    if (profile->total == 0 && !settings->sampling.is_off_cpu && !settings->sampling.uri)
+    if (profile->total == 0 && profile->unit == WEIGHT_SAMPLES && !settings->sampling.uri)
         notice(invocation->session.notifier,
                "no sample found the target on a CPU; --off-cpu shows where it waits");
+    if (profile->doubt && (settings->as_folded || settings->as_json))
+        notice(invocation->session.notifier, "%s", profile->doubt);
     if (!save_files(settings, profile, error))
         return false;
     if (settings->as_folded)
@@ -181,6 +196,10 @@ static bool run(struct invocation *invocation, struct error *error)
 static const struct command_option options[] = {
     {"off-cpu", 0, OPTION_FLAG, FIELD(sampling.is_off_cpu), NULL,
      "show where threads wait, in place of where they run"},
+    {"locks", 0, OPTION_FLAG, FIELD(sampling.is_of_locks), NULL,
+     "Java: show waits for locks, by class and owner"},
+    {"alloc", 0, OPTION_FLAG, FIELD(sampling.is_of_allocations), NULL,
+     "Java: show the bytes that are allocated, by class"},
     {"hz", 0, OPTION_NUMBER, FIELD(sampling.hz), "N", "take N samples a second (default 99)"},
     {"by", 0, OPTION_STRINGS, FIELD(groups), "WHAT", "group by process, thread or a request's uri"},
     {"uri", 0, OPTION_STRING, FIELD(sampling.uri), "GLOB", "count only requests with such a path"},

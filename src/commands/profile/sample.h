@@ -8,7 +8,9 @@ enum sample_key {
     KEY_KERNEL_STACK,
     KEY_URI,  /* a hash of it; 0 outside a request, and unless it is asked for */
     KEY_NAME, /* of the process or the thread, in two words; zeroes unless it is grouped by */
-    KEY_PID = KEY_NAME + 2, /* 0 unless it is served */
+
+    /* The pid if it is served, and above bit 32 the tid if a runtime may name the thread. */
+    KEY_IDS = KEY_NAME + 2,
     KEY_WORDS,
 };
 

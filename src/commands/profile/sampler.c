@@ -27,9 +27,10 @@ enum {
 };
 
 static const struct extra_subroutine subroutines[] = {
-    {"profile_name_word", 1}, {"thread_view_hash", 1},    {"profile_wait_begin", 3},
-    {"profile_waiter", 1},    {"profile_wait_key", 2},    {"profile_wait_length", 1},
-    {"profile_wait_end", 1},  {"profile_is_followed", 1},
+    {"profile_name_word", 1},      {"thread_view_hash", 1},        {"profile_wait_begin", 3},
+    {"profile_waiter", 1},         {"profile_wait_key", 2},        {"profile_wait_length", 1},
+    {"profile_wait_end", 1},       {"profile_is_followed", 1},     {"stack_walk_whole", 0},
+    {"stack_intern_with_lock", 1}, {"stack_intern_with_class", 2},
 };
 
 static bool has_targets(const struct host *host)
@@ -67,22 +68,57 @@ static enum sample_name name_taken(const struct sampling *sampling)
 }
 
 #define URI_STATEMENTS                                    \
-    "{ this->path = %s;\n"                                \
+    "this->path = %s;\n"                                  \
     "this->uri = thread_view_hash((char *)this->path);\n" \
     "@uris[this->uri, this->path] = count();\n"
 
-#define ON_CPU_ENDING                                                   \
-    "@profile[ustack(%d), stack(%d), this->uri, profile_name_word(0), " \
-    "profile_name_word(1), profile_name_word(2)] = count(); }\n"
+#define LAST_KEYS "this->uri, profile_name_word(0), profile_name_word(1), profile_name_word(2)"
+
+#define ON_CPU_ENDING "@profile[ustack(%d), stack(%d), " LAST_KEYS "] = count(); }\n"
+
+#define ALLOCATION_ENDING                                                              \
+    "@profile[stack_intern_with_class(stack_walk_whole(), this->class), 0, " LAST_KEYS \
+    "] = sum(this->bytes); }\n"
 
 #define OFF_CPU_ENDING                                                               \
-    "profile_wait_begin(ustack(%d), stack(%d), this->uri); }\n"                      \
+    "profile_wait_begin(%s, this->uri); }\n"                                         \
     "sched:::off-cpu /(this->next = profile_waiter(arg0)) != 0/ {\n"                 \
     "@profile[profile_wait_key(this->next, 0), profile_wait_key(this->next, 1),\n"   \
     "         profile_wait_key(this->next, 2), profile_wait_key(this->next, 3),\n"   \
     "         profile_wait_key(this->next, 4), profile_wait_key(this->next, 5)] =\n" \
     "    sum(profile_wait_length(this->next));\n"                                    \
     "profile_wait_end(this->next); }\n"
+
+/* The stacks of a wait: the user's and the kernel's. That of a wait for a lock is always the same.
+ */
+static const char *wait_stacks(const struct sampler *sampler)
+{
+    if (sampler->sampling->is_of_locks)
+        return "stack_intern_with_lock(stack_walk_whole()), 0";
+    return arena_format(sampler->host->arena, "ustack(%d), stack(%d)", STACK_MAX_DEPTH,
+                        STACK_MAX_DEPTH);
+}
+
+static void write_clauses(const struct sampler *sampler, const char *request, struct text *script)
+{
+    const struct sampling *sampling = sampler->sampling;
+    struct arena *arena = sampler->host->arena;
+    const char *uri =
+        takes_uri(sampling) ? arena_format(arena, URI_STATEMENTS, request) : "this->uri = 0;\n";
+
+    if (sampling->is_of_allocations) {
+        runtimes_write_allocations(&sampler->runtimes,
+                                   arena_format(arena, "%s" ALLOCATION_ENDING, uri), script);
+    } else if (sampling->is_off_cpu) {
+        text_append_string(script, "sched:::off-cpu\n");
+        write_predicate(sampler->host, script);
+        text_printf(script, "{ %s" OFF_CPU_ENDING, uri, wait_stacks(sampler));
+    } else {
+        text_printf(script, "profile:::profile-%" PRIu64 "\n", sampling->hz);
+        write_predicate(sampler->host, script);
+        text_printf(script, "{ %s" ON_CPU_ENDING, uri, STACK_MAX_DEPTH, STACK_MAX_DEPTH);
+    }
+}
 
 static void write_script(const struct sampler *sampler, struct text *script)
 {
@@ -108,14 +144,7 @@ static void write_script(const struct sampler *sampler, struct text *script)
 
     if (questions_follow_requests(&questions) && !sampling->uri)
         request = arena_format(host->arena, "foldpath(%s)", request);
-    if (sampling->is_off_cpu)
-        text_append_string(script, "sched:::off-cpu\n");
-    else
-        text_printf(script, "profile:::profile-%" PRIu64 "\n", sampling->hz);
-    write_predicate(sampler->host, script);
-    text_printf(script, takes_uri(sampling) ? URI_STATEMENTS : "{ this->uri = 0;\n", request);
-    text_printf(script, sampling->is_off_cpu ? OFF_CPU_ENDING : ON_CPU_ENDING, STACK_MAX_DEPTH,
-                STACK_MAX_DEPTH);
+    write_clauses(sampler, request, script);
 }
 
 static bool compile(const struct sampler *sampler, struct error *error)
@@ -133,6 +162,11 @@ static bool compile(const struct sampler *sampler, struct error *error)
     text_close(&text);
     host->define_constant(host, "PROFILE_NAME", name_taken(sampling));
     host->define_constant(host, "PROFILE_PID", sampling->is_served);
+    host->define_constant(host, "PROFILE_TID",
+                          sampling->grouped_by_name == NAME_THREAD &&
+                              runtimes_name_threads(&sampler->runtimes));
+    host->define_constant(host, "PROFILE_LOCKS", sampling->is_of_locks);
+    host->define_constant(host, THREAD_VIEWS_SHOW_LOCKS, sampling->is_of_locks);
     return session_set_option(sampler->session, "quiet", NULL, error) &&
            session_compile(sampler->session, &script, error);
 }
@@ -158,6 +192,8 @@ static void add_wait_under_way(struct sampler *sampler, const struct process *pr
         wait.key[KEY_URI] = view->uri_hash;
         keep_uri(sampler, view->uri_hash, view->uri, strlen(view->uri));
     }
+    if (name == NAME_THREAD)
+        wait.key[KEY_IDS] |= (__u64)tid << 32;
     if (name != NAME_NONE)
         memcpy(&wait.key[KEY_NAME], name == NAME_THREAD ? view->name : process->name,
                sizeof(view->name));
@@ -207,7 +243,6 @@ static bool follow_targets(struct sampler *sampler, struct error *error)
     follower_listen(host->follower,
                     &(struct follower_listener){sampler, .forked = on_forked,
                                                 .executed = on_executed, .exited = on_exited});
-    follower_widen(host->follower, FOLLOW_DESCENDANTS);
     vector_for_each(followed, &host->follower->all) {
         if (!(*followed)->process)
             continue;
@@ -268,16 +303,25 @@ static void add_sample(struct sampler *sampler, const __u64 key[KEY_WORDS], uint
     stack_report_fold_interpreter(&frames);
 
     const char *uri = table_get(&sampler->uris, &key[KEY_URI], sizeof(*key));
+    pid_t tid = (pid_t)(key[KEY_IDS] >> 32);
+    const char *whole_name =
+        tid ? thread_names_get(&sampler->runtimes.names, NULL, tid, NULL) : NULL;
+    bool is_wanted =
+        !sampling->is_of_locks || (frames.count > 0 && vector_last(&frames).kind == STACK_GROUP);
 
-    text_append_escaped(&name, raw_name, strnlen(raw_name, (KEY_PID - KEY_NAME) * sizeof(*key)));
+    if (whole_name)
+        text_append_escaped(&name, whole_name, strlen(whole_name));
+    else
+        text_append_escaped(&name, raw_name,
+                            strnlen(raw_name, (KEY_IDS - KEY_NAME) * sizeof(*key)));
     if (sampling->is_grouped_by_uri)
         vector_push(&groups, uri ? uri : "[no request]");
     if (sampling->grouped_by_name != NAME_NONE)
         vector_push(&groups, name.length > 0 ? name.bytes : "[no name]");
     weight = sampling->is_off_cpu ? (weight + NS_PER_US / 2) / NS_PER_US : weight;
-    if (!sampling->uri || (uri && glob_matches(sampling->uri, uri))) {
+    if (is_wanted && (!sampling->uri || (uri && glob_matches(sampling->uri, uri)))) {
         stack_report_add(sampler->report, &frames, &groups, weight);
-        add_to_windows(sampler, &frames, (pid_t)key[KEY_PID], name.bytes, uri, weight);
+        add_to_windows(sampler, &frames, (pid_t)key[KEY_IDS], name.bytes, uri, weight);
     }
     vector_close(&frames);
     vector_close(&groups);
@@ -379,8 +423,18 @@ static void add_unfinished_waits(struct sampler *sampler)
 
 static bool note_end(void *context, struct error *error)
 {
+    struct sampler *sampler = context;
+
     (void)error;
-    ((struct sampler *)context)->ended_at_ns = clock_now_ns();
+    sampler->ended_at_ns = clock_now_ns();
+    runtimes_look(&sampler->runtimes, true);
+    return true;
+}
+
+static bool on_turn(void *context, struct error *error)
+{
+    (void)error;
+    runtimes_look(&((struct sampler *)context)->runtimes, false);
     return true;
 }
 
@@ -405,13 +459,17 @@ static bool check_uri(const struct sampler *sampler, struct error *error)
 static bool trace(struct sampler *sampler, struct error *error)
 {
     struct session_hooks hooks = {.context = sampler,
+                                  .turn = on_turn,
                                   .interval_ns = NS_PER_SECOND,
                                   .interval = on_interval,
                                   .ending = note_end,
                                   .pages = &profile_pages};
     struct host *host = sampler->host;
 
-    if (!compile(sampler, error) || !follow_targets(sampler, error) || !check_uri(sampler, error) ||
+    if (has_targets(host))
+        follower_widen(host->follower, FOLLOW_DESCENDANTS);
+    if (!runtimes_check(&sampler->runtimes, error) || !compile(sampler, error) ||
+        !follow_targets(sampler, error) || !check_uri(sampler, error) ||
         (sampler->sampling->is_off_cpu && !thread_views_open(&sampler->views, host, error)) ||
         !session_start(sampler->session, &hooks, error))
         return false;
@@ -431,10 +489,13 @@ static bool trace(struct sampler *sampler, struct error *error)
 bool sampler_run(struct session *session, const struct sampling *sampling,
                  struct weighted_stacks *out, struct error *error)
 {
-    struct sampler sampler = {session, session_host(session), sampling, out};
+    struct sampler sampler = {session, session_host(session), sampling, out,
+                              .runtimes = {session_host(session), sampling}};
 
-    out->unit = sampling->is_off_cpu ? WEIGHT_MICROSECONDS : WEIGHT_SAMPLES;
-    out->period_ns = sampling->is_off_cpu ? 0 : NS_PER_SECOND / sampling->hz;
+    out->unit = sampling->is_off_cpu          ? WEIGHT_MICROSECONDS
+                : sampling->is_of_allocations ? WEIGHT_BYTES
+                                              : WEIGHT_SAMPLES;
+    out->period_ns = out->unit == WEIGHT_SAMPLES ? NS_PER_SECOND / sampling->hz : 0;
     if (sampling->is_served && !out->shows_lines)
         stacks_omit_source(sampler.host->stacks);
 
@@ -451,6 +512,8 @@ bool sampler_run(struct session *session, const struct sampling *sampling,
     if (is_read && sampling->is_off_cpu)
         add_unfinished_waits(&sampler);
     follower_unlisten(sampler.host->follower, &sampler);
+    out->doubt = out->unit == WEIGHT_SAMPLES && out->total > 0 ? sampler.runtimes.caveat : NULL;
+    thread_names_close(&sampler.runtimes.names);
     out->duration_ns = is_read ? sampler.ended_at_ns - sampler.started_at_ns : 0;
     table_close(&sampler.uris);
     arena_close(&sampler.uri_arena);

@@ -37,11 +37,13 @@ struct snapshot {
 static const struct extra_subroutine subroutines[] = {
     {"thread_view_is_wanted", 1},
     {"thread_view_note", 2},
+    {"stack_walk_whole", 0},
 };
 
 static const struct session_source source = {
-    "sched:::off-cpu /thread_view_is_wanted(pid)/ { thread_view_note(ustack(256), 0); }\n"
-    "profile:::profile-997 /thread_view_is_wanted(pid)/ { thread_view_note(ustack(256), 1); }\n",
+    "sched:::off-cpu /thread_view_is_wanted(pid)/ { thread_view_note(stack_walk_whole(), 0); }\n"
+    "profile:::profile-997 /thread_view_is_wanted(pid)/ { thread_view_note(stack_walk_whole(), 1); "
+    "}\n",
 };
 
 static bool is_viewed(const struct followed *followed)
@@ -122,6 +124,7 @@ static bool trace(struct session *session, struct snapshot *snapshot, struct err
     const struct session_hooks hooks = {snapshot, .ending = take_snapshot};
 
     thread_views_define_constants(snapshot->host);
+    snapshot->host->define_constant(snapshot->host, THREAD_VIEWS_SHOW_LOCKS, true);
     return session_set_option(session, "quiet", NULL, error) &&
            session_compile(session, &script, error) && session_start(session, &hooks, error) &&
            thread_views_open(&snapshot->views, snapshot->host, error) &&

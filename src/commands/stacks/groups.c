@@ -55,11 +55,14 @@ static int compare_threads(const void *left, const void *right)
 
 static int interest_of(const struct thread_group *group)
 {
+    bool is_held_up = group->state != THREAD_SLEEPING;
     bool is_in_language = false;
 
-    vector_for_each(frame, &group->frames)
+    vector_for_each(frame, &group->frames) {
         is_in_language |= stack_kind_is_language(frame->kind);
-    return 2 * (group->state != THREAD_SLEEPING) + is_in_language;
+        is_held_up |= frame->kind == STACK_GROUP;
+    }
+    return 2 * is_held_up + is_in_language;
 }
 
 static int compare_groups(const void *left, const void *right)

@@ -35,7 +35,8 @@ struct thread_groups {
 void thread_groups_add(struct thread_groups *groups, struct stacks *stacks,
                        const struct seen_thread *thread, const struct thread_view *view);
 
-/* Those with a request come first, then those that run, and then those in a language's code. */
+/* Those with a request come first, then those that run or want a lock, and then those in a
+ * language's code. */
 void thread_groups_sort(struct thread_groups *groups);
 void thread_groups_close(struct thread_groups *groups);
 

@@ -43,6 +43,10 @@ static void write_group(const struct thread_group *group, bool lists_all, struct
     text_printf(out, "\n%zu thread%s %s", count, plural(count), states[group->state].phrase);
     if (group->system_call)
         text_printf(out, " in %s", group->system_call);
+    for (size_t i = group->frames.count; i > 0 && group->frames.items[i - 1].kind == STACK_GROUP;
+         i--)
+        text_printf(out, i == group->frames.count ? ", for %s" : ", %s",
+                    group->frames.items[i - 1].function);
     text_append_char(out, '\n');
     while (listed < count &&
            (lists_all || listed < MOST_LISTED || group->threads.items[listed].uri))
@@ -50,6 +54,8 @@ static void write_group(const struct thread_group *group, bool lists_all, struct
     if (listed < count)
         text_printf(out, "  and %zu more (--all lists them)\n", count - listed);
     vector_for_each(frame, &group->frames) {
+        if (frame->kind == STACK_GROUP)
+            continue;
         text_append_string(out, "        ");
         stack_frame_describe(frame, out);
         text_append_char(out, '\n');

@@ -7,6 +7,7 @@
 #include "languages/java/frames/frames.h"
 #include "languages/java/hotspot/threads.h"
 #include "languages/java/identity.h"
+#include "languages/java/waits.h"
 
 extern const struct provider java_provider;
 extern const struct question_row java_questions[];
@@ -89,6 +90,11 @@ const struct language java_language = {
     .parse_name = parse_name,
     .separator = ".",
     .name_threads = java_name_threads,
+    .parks_in = java_parks_in,
+    .wait_rules = java_wait_rules,
+    .shows_locks = true,
+    .allocation_probes = java_allocation_probes,
+    .sampling_caveat = java_sampling_caveat,
     .sample_probes = "java$target:java.lang.Thread::entry",
     .questions = java_questions,
 };

@@ -163,7 +163,8 @@ struct java_method_request {
 struct java_watch {
     char class_pattern[JAVA_NAME_BYTES];
     char method_pattern[JAVA_NAME_BYTES];
-    uint32_t is_exact; /* then the class need not declare the method, and subtypes count */
+    uint32_t is_exact;        /* then the class need not declare the method, and subtypes count */
+    uint32_t takes_overrides; /* those of a class that is not abstract, too */
 };
 
 enum java_request_kind {

@@ -3,6 +3,7 @@
 
 #include "abi/stacks.h"
 #include "languages/java/abi/layout.h"
+#include "languages/java/abi/objects.h"
 
 #define JAVA_PROCESSES_MAP "java_processes"
 
@@ -17,6 +18,16 @@ enum {
 enum java_mark {
     JAVA_MARK_STUB,     /* `address` is instead that of a stub's name */
     JAVA_MARK_ARCHIVED, /* the method is never unloaded */
+
+    /* `address` is a Klass, and `extra` its role. Above the mark is the id of a lock's owner. */
+    JAVA_MARK_CLASS = 4,
+    JAVA_MARK_OWNER_SHIFT = 3,
+};
+
+enum java_class_role {
+    JAVA_CLASS_ALLOCATED,
+    JAVA_CLASS_OF_MONITOR,
+    JAVA_CLASS_OF_BLOCKER,
 };
 
 #define JAVA_NO_BYTECODE 0xffffU
@@ -46,21 +57,11 @@ struct java_code_heap {
     uint64_t segment_bits;
 };
 
-enum java_references {
-    JAVA_REFERENCES_PLAIN,
-    JAVA_REFERENCES_COMPRESSED,
-    JAVA_REFERENCES_COLOURED,
-};
-
 /* How to reach a virtual thread's frames in the heap. */
 struct java_chunks {
     /* The addresses of variables, which are set when the first virtual thread runs. */
     uint64_t entry_blob; /* of Continuation.enterSpecial; 0 if this is not known */
     uint64_t entry_pc;
-
-    uint64_t heap_base;
-    uint32_t heap_shift;
-    uint32_t references; /* enum java_references */
 
     /* Offsets: the first in a Continuation, and the rest in a StackChunk. */
     uint32_t tail;
@@ -83,6 +84,7 @@ struct java_process {
     uint64_t number_bias;
     int64_t bytecode_slot; /* in an interpreted frame */
     struct java_chunks chunks;
+    struct java_objects objects;
     struct java_layout layout;
 };
 

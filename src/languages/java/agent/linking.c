@@ -44,15 +44,17 @@ static bool declares(const struct klass *klass, const char *pattern)
     return false;
 }
 
-static bool has_abstract_supertype(const struct klass *klass, const char *pattern)
+static bool has_watched_supertype(const struct klass *klass, const struct java_watch *watch)
 {
+    const char *pattern = watch->class_pattern;
     const void *interfaces = JVM_FIELD(void *, klass, class_interfaces);
 
     for (int i = 0; i < array_length(interfaces); i++)
         if (name_matches(array_at(interfaces, i), pattern))
             return true;
     while ((klass = JVM_FIELD(struct klass *, klass, class_super)))
-        if (JVM_FIELD(uint16_t, klass, class_access) & JAVA_ACCESS_ABSTRACT &&
+        if ((watch->takes_overrides ||
+             JVM_FIELD(uint16_t, klass, class_access) & JAVA_ACCESS_ABSTRACT) &&
             name_matches(klass, pattern))
             return true;
     return false;
@@ -65,7 +67,7 @@ static bool is_watched(const struct session *session, const struct klass *klass)
 
         if (name_matches(klass, watch->class_pattern)
                 ? watch->is_exact || declares(klass, watch->method_pattern)
-                : watch->is_exact && has_abstract_supertype(klass, watch->class_pattern))
+                : watch->is_exact && has_watched_supertype(klass, watch))
             return true;
     }
     return false;

@@ -9,7 +9,9 @@
 #include "languages/java/abi/arch/frames.h"
 #include "languages/java/abi/limits.h"
 #include "languages/java/abi/stack.h"
+#include "languages/java/frames/class_entries.h"
 #include "languages/java/hotspot/lines.h"
+#include "languages/java/hotspot/objects.h"
 #include "languages/java/provider/signature.h"
 
 enum {
@@ -35,6 +37,7 @@ struct java_frames {
     struct stack_maps maps;
     VECTOR(struct walked_jvm *) jvms;
     char stub_name[STUB_NAME_BYTES];
+    struct arena group_names; /* of the entry that was named last */
     struct text label;
 };
 
@@ -77,34 +80,16 @@ static struct java_code_heap read_heap(const struct hotspot *vm, uint64_t heap)
         hotspot_read_field(vm, heap, "CodeHeap::_log2_segment_size", sizeof(int))};
 }
 
-static uint64_t read_variable(const struct hotspot *vm, const char *symbol, size_t size)
-{
-    return hotspot_number(vm, hotspot_symbol(vm, symbol), size);
-}
-
-static enum java_references kind_of_references(const struct hotspot *vm)
-{
-    if (hotspot_flag(vm, "UseZGC", false) && hotspot_flag(vm, "ZGenerational", true))
-        return JAVA_REFERENCES_COLOURED;
-    return hotspot_flag(vm, "UseCompressedOops", false) ? JAVA_REFERENCES_COMPRESSED
-                                                        : JAVA_REFERENCES_PLAIN;
-}
-
 static struct java_chunks describe_chunks(const struct hotspot *vm)
 {
     return (struct java_chunks){
         .entry_blob = hotspot_symbol(vm, "_ZN17ContinuationEntry14_enter_specialE"),
         .entry_pc = hotspot_symbol(vm, "_ZN17ContinuationEntry10_return_pcE"),
-        .heap_base = pointer_field(vm, 0, "CompressedOops::_base") |
-                     pointer_field(vm, 0, "CompressedOops::_narrow_oop._base"),
-        .heap_shift = hotspot_read_field(vm, 0, "CompressedOops::_shift", 4) |
-                      hotspot_read_field(vm, 0, "CompressedOops::_narrow_oop._shift", 4),
-        .references = kind_of_references(vm),
-        .tail = read_variable(vm, "_ZN28jdk_internal_vm_Continuation12_tail_offsetE", 4),
-        .parent = read_variable(vm, "_ZN26jdk_internal_vm_StackChunk14_parent_offsetE", 4),
-        .top = read_variable(vm, "_ZN26jdk_internal_vm_StackChunk10_sp_offsetE", 4),
-        .bottom = read_variable(vm, "_ZN26jdk_internal_vm_StackChunk14_bottom_offsetE", 4),
-        .stack = read_variable(vm, "_ZN23InstanceStackChunkKlass16_offset_of_stackE", 4),
+        .tail = java_known_offset(vm, "_ZN28jdk_internal_vm_Continuation12_tail_offsetE"),
+        .parent = java_known_offset(vm, "_ZN26jdk_internal_vm_StackChunk14_parent_offsetE"),
+        .top = java_known_offset(vm, "_ZN26jdk_internal_vm_StackChunk10_sp_offsetE"),
+        .bottom = java_known_offset(vm, "_ZN26jdk_internal_vm_StackChunk14_bottom_offsetE"),
+        .stack = java_known_offset(vm, "_ZN23InstanceStackChunkKlass16_offset_of_stackE"),
     };
 }
 
@@ -139,6 +124,7 @@ static struct java_process describe(const struct walked_jvm *jvm)
         .bytecode_slot =
             vm->release == JAVA_FIRST_RELEASE ? JAVA_FRAME_BYTECODE_IN_JDK_8 : JAVA_FRAME_BYTECODE,
         .chunks = describe_chunks(vm),
+        .objects = java_describe_objects(vm),
         .layout = vm->layout,
     };
 
@@ -285,6 +271,12 @@ static void name(void *self, struct process *process, const struct stack_entry *
     struct walked_jvm *jvm = find_jvm(frames, process);
     struct stack_frame frame = {.kind = STACK_JAVA, .address = entry->address};
 
+    if (entry->detail % (1U << JAVA_MARK_OWNER_SHIFT) == JAVA_MARK_CLASS) {
+        arena_close(&frames->group_names);
+        if (jvm && jvm->is_open)
+            java_name_class_entry(&jvm->vm, entry, &frames->group_names, out);
+        return;
+    }
     if (jvm && jvm->is_open && entry->detail == JAVA_MARK_STUB) {
         if (process_read_string(process, entry->address, frames->stub_name, STUB_NAME_BYTES))
             frame.function = frames->stub_name;
@@ -344,6 +336,7 @@ static void close_frames(void *self)
     vector_for_each(jvm, &frames->jvms)
         close_jvm(*jvm);
     vector_close(&frames->jvms);
+    arena_close(&frames->group_names);
     text_close(&frames->label);
     free(frames);
 }

@@ -13,17 +13,6 @@ enum {
     LINK_BYTES = 2 * ARCH_WORD_BYTES,
 };
 
-static __always_inline __u64 read_reference(const struct java_chunks *chunks, __u64 address)
-{
-    __u64 word = read_word(address);
-
-    if (chunks->references == JAVA_REFERENCES_COLOURED)
-        return java_uncolour(word);
-    if (chunks->references == JAVA_REFERENCES_PLAIN)
-        return word;
-    return (__u32)word ? chunks->heap_base + ((__u64)(__u32)word << (chunks->heap_shift & 63)) : 0;
-}
-
 /* `low` and `high` are the code's bounds, and `table` is where an entry's return address is. */
 static long try_entry(__u32 turn, struct java_walk **context)
 {
@@ -51,8 +40,9 @@ static __always_inline __u64 first_chunk(const struct context *at)
     state->low = at->jvm->code.start;
     state->high = at->jvm->code.end;
     bpf_loop(MOST_ENTRY_STEPS, try_entry, (void *)&state, 0);
-    return read_reference(chunks, read_word(at->state->continuation_entry + ENTRY_CONTINUATION) +
-                                      chunks->tail);
+    return read_reference(&at->jvm->objects,
+                          read_word(at->state->continuation_entry + ENTRY_CONTINUATION) +
+                              chunks->tail);
 }
 
 static __always_inline __u64 relative_to(__u64 base, __u64 words)
@@ -80,7 +70,7 @@ ROUTINE java_enter_chunk(struct workspace *space)
     struct java_walk *state = at.state;
 
     if (state->chunk)
-        state->chunk = read_reference(chunks, state->chunk + chunks->parent);
+        state->chunk = read_reference(&at.jvm->objects, state->chunk + chunks->parent);
     else if (!(state->chunk = first_chunk(&at)))
         return STACK_STEP_LOST;
     if (!state->chunk) {

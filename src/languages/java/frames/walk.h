@@ -75,6 +75,18 @@ static __always_inline __u64 read_slot(__u64 frame_pointer, enum java_frame_slot
     return read_word(frame_pointer + (__s64)slot * ARCH_WORD_BYTES);
 }
 
+static __always_inline __u64 read_reference(const struct java_objects *objects, __u64 address)
+{
+    __u64 word = read_word(address);
+
+    if (objects->references == JAVA_REFERENCES_COLOURED)
+        return java_uncolour(word);
+    if (objects->references == JAVA_REFERENCES_PLAIN)
+        return word;
+    return (__u32)word ? objects->heap_base + ((__u64)(__u32)word << (objects->heap_shift & 63))
+                       : 0;
+}
+
 static __always_inline bool is_in(struct java_range range, __u64 address)
 {
     return address - range.start < range.end - range.start;

@@ -7,21 +7,17 @@
 #include <string.h>
 
 #include "languages/java/arch/frames.h"
+#include "languages/java/hotspot/objects.h"
 #include "languages/language.h"
 
 enum {
-    MOST_THREADS = 1 << 17,
-    MARK_BYTES = 8,
     CODER_UTF16 = 1,
-    HANDLES_RELEASE = 16, /* from which a JavaThread refers to its Thread through a handle */
+    PACKED_ARRAYS_RELEASE = 23, /* from which an array's bytes are not aligned to a word */
 };
 
 struct heap {
     const struct hotspot *vm;
-    bool is_coloured;
-    bool is_compressed;
-    uint64_t base;
-    uint64_t shift;
+    struct java_objects objects;
     uint64_t array_length; /* this and the rest are offsets */
     uint64_t array_bytes;
     uint64_t thread_name;
@@ -29,35 +25,23 @@ struct heap {
     uint64_t string_coder;
 };
 
-static uint64_t read_offset(const struct hotspot *vm, const char *symbol, const char *older_symbol)
-{
-    return hotspot_number(vm, hotspot_symbol(vm, symbol) ?: hotspot_symbol(vm, older_symbol), 4);
-}
-
 static struct heap describe_heap(const struct hotspot *vm)
 {
-    bool is_compact = hotspot_flag(vm, "UseCompactObjectHeaders", false);
-    uint64_t class_bytes = hotspot_flag(vm, "UseCompressedClassPointers", true) ? 4 : 8;
-    uint64_t length = MARK_BYTES + (is_compact ? 0 : class_bytes);
+    static const unsigned class_bytes[] = {
+        [JAVA_HEADER_PLAIN] = 8, [JAVA_HEADER_COMPRESSED] = 4, [JAVA_HEADER_COMPACT] = 0};
+    struct java_objects objects = java_describe_objects(vm);
+    uint64_t length = JAVA_MARK_WORD_BYTES + class_bytes[objects.header];
 
     return (struct heap){
         vm,
-        .is_coloured = hotspot_flag(vm, "UseZGC", false) && vm->release >= 21 &&
-                       hotspot_flag(vm, "ZGenerational", true),
-        .is_compressed = hotspot_flag(vm, "UseCompressedOops", false),
-        .base = hotspot_read_field(vm, 0, "CompressedOops::_base", 8) |
-                hotspot_read_field(vm, 0, "CompressedOops::_narrow_oop._base", 8) |
-                hotspot_read_field(vm, 0, "Universe::_narrow_oop._base", 8),
-        .shift = hotspot_read_field(vm, 0, "CompressedOops::_shift", 4) |
-                 hotspot_read_field(vm, 0, "CompressedOops::_narrow_oop._shift", 4) |
-                 hotspot_read_field(vm, 0, "Universe::_narrow_oop._shift", 4),
+        objects,
         .array_length = length,
-        .array_bytes = vm->release >= 23 ? length + 4 : (length + 4 + 7) & ~UINT64_C(7),
-        .thread_name = read_offset(vm, "_ZN16java_lang_Thread12_name_offsetE", ""),
-        .string_value = read_offset(vm, "_ZN16java_lang_String13_value_offsetE",
-                                    "_ZN16java_lang_String12value_offsetE"),
-        .string_coder = read_offset(vm, "_ZN16java_lang_String13_coder_offsetE",
-                                    "_ZN16java_lang_String12coder_offsetE"),
+        .array_bytes = vm->release >= PACKED_ARRAYS_RELEASE ? length + 4 : (length + 4 + 7) / 8 * 8,
+        .thread_name = java_known_offset(vm, "_ZN16java_lang_Thread12_name_offsetE"),
+        .string_value = java_known_offset(vm, "_ZN16java_lang_String13_value_offsetE") |
+                        java_known_offset(vm, "_ZN16java_lang_String12value_offsetE"),
+        .string_coder = java_known_offset(vm, "_ZN16java_lang_String13_coder_offsetE") |
+                        java_known_offset(vm, "_ZN16java_lang_String12coder_offsetE"),
     };
 }
 
@@ -65,17 +49,17 @@ static uint64_t read_root(const struct heap *heap, uint64_t address)
 {
     uint64_t word = hotspot_pointer(heap->vm, address);
 
-    return heap->is_coloured ? java_uncolour(word) : word;
+    return heap->objects.references == JAVA_REFERENCES_COLOURED ? java_uncolour(word) : word;
 }
 
 static uint64_t read_reference(const struct heap *heap, uint64_t address)
 {
-    if (!heap->is_compressed)
+    if (heap->objects.references != JAVA_REFERENCES_COMPRESSED)
         return read_root(heap, address);
 
     uint64_t narrow = hotspot_number(heap->vm, address, sizeof(uint32_t));
 
-    return narrow ? heap->base + (narrow << heap->shift % 64) : 0;
+    return narrow ? heap->objects.heap_base + (narrow << heap->objects.heap_shift % 64) : 0;
 }
 
 static void append_utf8(struct text *out, uint32_t code)
@@ -103,8 +87,7 @@ static void read_name(const struct heap *heap, uint64_t thread, struct text *out
 {
     const struct hotspot *vm = heap->vm;
     uint64_t root = thread + vm->layout.thread_platform_object;
-    uint64_t object =
-        read_root(heap, vm->release >= HANDLES_RELEASE ? hotspot_pointer(vm, root) : root);
+    uint64_t object = read_root(heap, heap->objects.has_handles ? hotspot_pointer(vm, root) : root);
     uint64_t string = read_reference(heap, object + heap->thread_name);
     uint64_t array = read_reference(heap, string + heap->string_value);
     uint64_t coder =
@@ -123,13 +106,9 @@ static void read_name(const struct heap *heap, uint64_t thread, struct text *out
         append_utf8(out, ((const uint8_t *)units)[i]);
 }
 
-static void name_thread(const struct heap *heap, uint64_t thread, struct arena *arena,
+static void name_thread(const struct heap *heap, uint64_t thread, pid_t tid, struct arena *arena,
                         struct table *out)
 {
-    const struct hotspot *vm = heap->vm;
-    uint64_t system_thread = hotspot_read_field(vm, thread, "JavaThread::_osthread", 8) |
-                             hotspot_read_field(vm, thread, "Thread::_osthread", 8);
-    pid_t tid = (pid_t)hotspot_read_field(vm, system_thread, "OSThread::_thread_id", sizeof(tid));
     struct text first = {0};
     struct text second = {0};
 
@@ -142,22 +121,29 @@ static void name_thread(const struct heap *heap, uint64_t thread, struct arena *
     text_close(&second);
 }
 
-static void name_threads(const struct hotspot *vm, struct arena *arena, struct table *out)
+void java_read_thread_names(const struct hotspot *vm, pid_t only, struct arena *arena,
+                            struct table *out)
 {
     struct heap heap = describe_heap(vm);
-    uint64_t list = hotspot_read_field(vm, 0, "ThreadsSMRSupport::_java_thread_list", 8);
-    uint64_t count = hotspot_read_field(vm, list, "ThreadsList::_length", 4);
-    uint64_t threads = hotspot_read_field(vm, list, "ThreadsList::_threads", 8);
+    const struct java_objects *objects = &heap.objects;
+    uint64_t list = hotspot_pointer(vm, objects->threads);
+    uint64_t count = hotspot_number(vm, list + objects->list_length, sizeof(uint32_t));
+    uint64_t threads = hotspot_pointer(vm, list + objects->list_threads);
+    uint64_t thread = 0;
 
-    for (uint64_t i = 0; heap.thread_name && i < MIN(count, MOST_THREADS); i++)
-        name_thread(&heap, hotspot_pointer(vm, threads + i * sizeof(uint64_t)), arena, out);
+    for (uint64_t i = 0; heap.thread_name && i < JAVA_MOST_THREADS; i++) {
+        if (objects->thread_next)
+            thread = i == 0 ? list : hotspot_pointer(vm, thread + objects->thread_next);
+        else
+            thread = i < count ? hotspot_pointer(vm, threads + i * sizeof(thread)) : 0;
+        if (!thread)
+            return;
 
-    /* Up to JDK 11 it is a linked list that is described. */
-    uint64_t thread = list ? 0 : hotspot_read_field(vm, 0, "Threads::_thread_list", 8);
+        uint64_t system = hotspot_pointer(vm, thread + objects->thread_system);
+        pid_t tid = (pid_t)hotspot_number(vm, system + objects->system_tid, sizeof(tid));
 
-    for (uint64_t i = 0; heap.thread_name && thread && i < MOST_THREADS; i++) {
-        name_thread(&heap, thread, arena, out);
-        thread = hotspot_read_field(vm, thread, "JavaThread::_next", 8);
+        if (!only || tid == only)
+            name_thread(&heap, thread, tid, arena, out);
     }
 }
 
@@ -167,6 +153,6 @@ void java_name_threads(struct process *process, struct arena *arena, struct tabl
     struct error ignored;
 
     if (hotspot_open(&vm, process, &ignored))
-        name_threads(&vm, arena, out);
+        java_read_thread_names(&vm, 0, arena, out);
     hotspot_close(&vm);
 }

@@ -197,7 +197,8 @@ static bool send_watches(struct jvm *jvm, struct error *error)
 {
     vector_for_each(item, &jvm->queries) {
         struct query *query = *item;
-        struct java_watch watch = {.is_exact = query_is_exact(query)};
+        struct java_watch watch = {.is_exact = query_is_exact(query),
+                                   .takes_overrides = query->takes_overrides};
 
         if (query->is_watched)
             continue;

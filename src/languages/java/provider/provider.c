@@ -98,6 +98,7 @@ static struct query *get_query(struct jvm *jvm, const struct pattern *pattern)
     text_close(&name);
     if (!*query) {
         *query = query_open(jvm->host->arena, pattern);
+        ((struct query *)*query)->takes_overrides = jvm->host->option(jvm->host, "overrides");
         vector_push(&jvm->queries, *query);
     }
     query_advance(*query, &jvm->classes);
@@ -262,6 +263,28 @@ static bool give_up(struct jvm *jvm, const struct error *cause)
     return true;
 }
 
+static void java_list_overrides(void *self, const struct probe *probe, struct arena *arena,
+                                struct strings *out)
+{
+    const struct traced_method *traced = ((const struct java_probe *)probe)->traced;
+    struct jvm *jvm = traced->jvm;
+    struct method_list found = {0};
+    struct text name = {0};
+
+    (void)self;
+    query_find_overrides(&jvm->classes, traced->method, &found);
+    vector_for_each(method, &found) {
+        if (table_get(&jvm->traced_by_hash, &(*method)->hash, sizeof((*method)->hash)))
+            continue;
+        text_truncate(&name, 0);
+        text_printf(&name, "%s.", (*method)->owner->name);
+        query_append_method(*method, &name);
+        vector_push_in(arena, out, string_escaped(arena, name.bytes));
+    }
+    vector_close(&found);
+    text_close(&name);
+}
+
 static bool java_start(void *self, struct error *error)
 {
     struct java *java = self;
@@ -322,6 +345,7 @@ const struct provider java_provider = {
     .time = java_time,
     .time_by = java_time_by,
     .next_key = java_next_key,
+    .list_overrides = java_list_overrides,
     .start = java_start,
     .refresh = java_refresh,
     .stop = java_stop,

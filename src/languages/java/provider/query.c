@@ -41,6 +41,11 @@ static bool is_inherited(const struct java_method *method)
     return !(method->access & JAVA_ACCESS_PRIVATE) && method->name[0] != '<';
 }
 
+static bool is_virtual(const struct java_method *method)
+{
+    return is_inherited(method) && !(method->access & JAVA_ACCESS_STATIC);
+}
+
 static bool is_interface(const struct java_class *class)
 {
     return class->access & JAVA_ACCESS_INTERFACE;
@@ -126,12 +131,10 @@ static const struct java_method *resolve(struct java_classes *classes, struct ja
 static void consider(struct query *query, struct java_class *named,
                      const struct java_method *method)
 {
-    bool is_virtual = is_inherited(method) && !(method->access & JAVA_ACCESS_STATIC);
-
     if (has_own_code(method))
         add(query, method);
-    if (query_is_exact(query) && is_virtual &&
-        (method->access & JAVA_ACCESS_ABSTRACT || is_interface(named))) {
+    if (query_is_exact(query) && is_virtual(method) &&
+        (query->takes_overrides || method->access & JAVA_ACCESS_ABSTRACT || is_interface(named))) {
         vector_push(&query->declarations, method);
         vector_push(&query->declarers, named);
     }
@@ -207,6 +210,19 @@ bool query_advance(struct query *query, struct java_classes *classes)
             examine_named(query, classes, class);
     }
     return query->found.count > known;
+}
+
+void query_find_overrides(struct java_classes *classes, const struct java_method *method,
+                          struct method_list *out)
+{
+    for (size_t i = 0; is_virtual(method) && i < classes->all.count; i++) {
+        struct java_class *class = classes->all.items[i];
+        const struct java_method *own =
+            java_class_has_supertype(class, method->owner) ? find_in(classes, class, method) : NULL;
+
+        if (own && has_own_code(own))
+            vector_push(out, own);
+    }
 }
 
 void query_append_method(const struct java_method *method, struct text *out)

@@ -19,6 +19,7 @@ struct query {
     struct method_list declarations;  /* that subtypes implement */
     struct java_class_list declarers; /* the class that was named, for each of those */
     size_t examined_classes;
+    bool takes_overrides; /* of a method that has code, too */
     bool has_class;
     bool takes_any_overload; /* in the class at hand, which has none that "()" fits */
     bool is_watched;
@@ -34,6 +35,10 @@ bool query_is_exact(const struct query *query);
 
 /* Whether a class that is loaded later could add to it. */
 bool query_may_grow(const struct query *query);
+
+/* Appends the methods that override this one, each once. */
+void query_find_overrides(struct java_classes *classes, const struct java_method *method,
+                          struct method_list *out);
 
 /* Offers descriptions like the pattern, with the nearest methods, or else the nearest classes. */
 void query_suggest(const struct query *query, struct java_classes *classes,

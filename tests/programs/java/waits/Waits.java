@@ -11,6 +11,28 @@ public class Waits {
         long a, b, c, d, e, f;
     }
 
+    static class Page {
+        int render() {
+            return 0;
+        }
+    }
+
+    static class CartPage extends Page {
+        @Override
+        int render() {
+            return 1;
+        }
+    }
+
+    static class CachedCartPage extends CartPage {}
+
+    static class LatePage extends Page {
+        @Override
+        int render() {
+            return 1;
+        }
+    }
+
     interface Job {
         void run() throws Exception;
     }
@@ -20,6 +42,7 @@ public class Waits {
     static final Account ACCOUNT = new Account();
     static final ReentrantLock LOCK = new ReentrantLock();
     static final CountDownLatch NEVER = new CountDownLatch(1);
+    static final Page CART = new CachedCartPage();
     static volatile Object sink;
 
     static Thread start(String name, Job job) {
@@ -151,6 +174,13 @@ public class Waits {
         return threads.getThreadAllocatedBytes(id) - before;
     }
 
+    static long render(Page page, int times) {
+        long calls = 0;
+        for (int i = 0; i < times; i++)
+            calls += page.render();
+        return calls;
+    }
+
     static long answer(String job) throws Exception {
         switch (job) {
         case "monitor": return contend(true);
@@ -160,6 +190,8 @@ public class Waits {
         case "named": return napInNamedThread();
         case "orders": return allocate(Waits::makeOrders);
         case "buffers": return allocate(Waits::makeBuffers);
+        case "cart": return render(CART, 30);
+        case "late": return render((Page) Class.forName("Waits$LatePage").getDeclaredConstructor().newInstance(), 7);
         default: throw new IllegalArgumentException(job);
         }
     }
