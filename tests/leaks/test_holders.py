@@ -26,7 +26,8 @@ def watch(mode, *options):
 def assert_held(report):
     stacks = by_mark(report, "held.c")
     assert 97 <= stacks["lost"]["lost"]["blocks"] <= 100  # the rest by stale words
-    assert [name for name, stack in stacks.items() if stack["reachable"]["bytes"] != stack["bytes"]] == ["lost"]
+    assert all(stacks[name]["reachable"]["bytes"] == stacks[name]["bytes"] for name in ("session", "buffer", "cache"))
+    assert stacks["hidden"]["lost"]["blocks"] == 0
     path = stacks["buffer"]["held_by"]
     assert path[:2] == ["held`registry", "(older blocks)"] and len(path) == 4
     assert path[2] == f"serve at held.c:{stacks['session']['frames'][0]['line']}"
@@ -74,17 +75,20 @@ def test_the_copy_never_runs_the_program_if_sonde_is_killed():
 
 
 @pytest.mark.long
-def test_redis_keeps_its_data_under_its_server_variable(tmp_path):
+def test_a_leak_in_redis_is_told_from_its_data(tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_PRELOAD", str(built("seep.c", "-shared", "-fPIC")))
     with redis_server(tmp_path) as (server, socket):
+        monkeypatch.delenv("LD_PRELOAD")
         with attached(server.pid, "--holders") as tracking:
             load_redis(socket, 30000, "set")
             load = ("redis-benchmark", "-s", socket, "-l", "-r", 20000, "-d", 100, "-c", 2, "-t", "set")
             with Process(*load, stdout=subprocess.DEVNULL):
                 report = last_report(tracking.interrupt().stdout)
         assert run("redis-cli", "-s", socket, "ping").stdout == "PONG\n"
-    assert report["lost"]["blocks"] == 0
+    leak = by_mark(report, "seep.c")["seeping"]
+    assert report["lost"] == leak["lost"] and leak["lost"]["blocks"] > leak["reachable"]["blocks"]
     assert report["holders"][0]["path"][0].endswith("`server")
-    assert report["holders"][0]["bytes"] > 0.8 * report["bytes"] > 1e6
+    assert report["holders"][0]["bytes"] > 0.8 * (report["bytes"] - leak["bytes"]) > 1e6
 
 
 def test_resident_memory_is_accounted_for():

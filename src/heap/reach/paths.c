@@ -8,7 +8,6 @@
 #include "heap/reach/scan.h"
 
 #include "arch/thread_state.h"
-#include "base/clock.h"
 #include "elf/demangle.h"
 #include "providers/heap/holders.h"
 
@@ -23,6 +22,7 @@ struct paths {
     const char *older_step;
     struct table steps; /* by stack */
 
+    bool doubts_reach; /* the memory being read may be free, or the allocator's records */
     const struct holder *from;
     const struct module *module; /* whose variables are being read, in place of `from` */
 };
@@ -139,7 +139,7 @@ static const struct holder *holder_at(struct paths *paths, uint64_t address)
 static struct amount amount_of(const struct paths *paths, const struct block *block)
 {
     const struct leaks_options *options = paths->searched->options;
-    int32_t age_ticks = live_heap_tick(clock_now_ns()) - block->allocated_tick;
+    int32_t age_ticks = live_heap_tick(paths->searched->now_ns) - block->allocated_tick;
     bool counts = !block->is_inherited && block->size >= options->min_size &&
                   (uint64_t)MAX(age_ticks, 0) << LIVE_HEAP_TICK_SHIFT >= options->older_than_ns;
 
@@ -153,12 +153,14 @@ static void follow(struct paths *paths, uint64_t pointer, uint64_t address)
         const struct span *span = span_at(spans, pointer);
         size_t number = span ? paths->firsts[layer] + (span - spans->items) : 0;
 
-        if (span && span->block->reach <= REACH_POSSIBLY_LOST && !paths->search.is_reached[number])
-            holder_search_add(
-                &paths->search, holder_at(paths, address),
-                &(struct held_object){number, step_of(paths, span->block->stack),
-                                      paths->searched->stack_base + span->block->stack,
-                                      amount_of(paths, span->block)});
+        if (!span || span->block->reach > REACH_POSSIBLY_LOST || paths->search.is_reached[number])
+            continue;
+        if (paths->doubts_reach)
+            span->block->reach = REACH_POSSIBLY_LOST;
+        holder_search_add(&paths->search, holder_at(paths, address),
+                          &(struct held_object){number, step_of(paths, span->block->stack),
+                                                paths->searched->stack_base + span->block->stack,
+                                                amount_of(paths, span->block)});
     }
     if (!may_start_older(paths, pointer))
         return;
@@ -249,8 +251,11 @@ static void search_threads(struct paths *paths, const struct roots *roots)
 
 static void search_the_rest(struct paths *paths, const struct roots *roots)
 {
-    paths->from = holders_root(paths->search.holders, "(other memory, which may be free)");
+    paths->from = holders_root(paths->search.holders, "(memory that children do not inherit)");
     follow_all(paths, paths->searched->more_roots.items, paths->searched->more_roots.count);
+    search_onward(paths);
+    paths->from = holders_root(paths->search.holders, "(other memory, which may be free)");
+    paths->doubts_reach = paths->searched->is_running;
     vector_for_each(root, &roots->memory)
         scan_range(paths->scan, root->start, root->end, LAYER_COUNT);
     search_onward(paths);

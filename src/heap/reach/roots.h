@@ -49,6 +49,7 @@ struct searched_process {
 
     struct holders *holders; /* or NULL */
     const struct leaks_options *options;
+    uint64_t now_ns;
     uint64_t stack_base;
     void (*name_site)(void *context, uint32_t stack, struct text *out);
 

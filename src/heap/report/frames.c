@@ -40,8 +40,13 @@ static const char *const standard_modules[] = {
 };
 
 static const char *const standard_files[] = {
-    "*/include/c++/*", "/rustc/*",        "/rust/deps/*",
-    "library/std/*",   "library/alloc/*", "*/rustlib/src/rust/library/*",
+    "*/include/c++/*",
+    "/rustc/*",
+    "/rust/deps/*",
+    "library/std/*",
+    "library/alloc/*",
+    "library/core/*",
+    "*/rustlib/src/rust/library/*",
 };
 
 /* For frames without a file. */

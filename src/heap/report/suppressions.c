@@ -280,12 +280,11 @@ bool suppression_matches(const struct suppression *rule, const struct origin *or
         if (is_gap(&rule->frames.items[next])) {
             after_gap = ++next;
             gap_end = at;
-        } else if (at >= origin->frame_count) {
-            return false;
-        } else if (frame_matches(&rule->frames.items[next], origin->frames[at])) {
+        } else if (at < origin->frame_count &&
+                   frame_matches(&rule->frames.items[next], origin->frames[at])) {
             next++;
             at++;
-        } else if (after_gap) {
+        } else if (after_gap && at < origin->frame_count) {
             next = after_gap;
             at = ++gap_end;
         } else {

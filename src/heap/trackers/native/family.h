@@ -90,6 +90,7 @@ struct family {
     size_t unswept;                      /* programs that have ended since the last sweep */
     struct losses losses;
     struct holders holders;
+    uint64_t end_ns;     /* of the run, if a search followed it, whose time no report counts */
     uint64_t unsearched; /* processes for which --holders failed */
 
     pthread_mutex_t lock;

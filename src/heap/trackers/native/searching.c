@@ -74,6 +74,7 @@ static bool scan(struct search *search, const struct process *process, bool is_r
         .more_roots = search->left_out,
         .holders = family->options->finds_holders ? &family->holders : NULL,
         .options = family->options,
+        .now_ns = family->end_ns ?: clock_now_ns(),
         .stack_base = search->member->stack_base,
         .use_of = use_of_mapping,
         .name_site = name_site,

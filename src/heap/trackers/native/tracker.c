@@ -159,8 +159,10 @@ static void family_stop(void *self)
     struct family *family = self;
 
     ptracer_kill_all(family->host->ptracer);
+    if (family->options->finds_holders && !family->options->command)
+        family->end_ns = clock_now_ns();
     vector_for_each(member, &family->members) {
-        if (family->options->finds_holders && !family->options->command && (*member)->is_attached)
+        if (family->end_ns && (*member)->is_attached)
             family_search_running(family, *member);
         family_detach(family, *member, MEMBER_STILL_RUNS);
     }
@@ -189,6 +191,8 @@ static bool family_count(void *self, struct snapshot *snapshot, struct error *er
     struct family *family = self;
 
     (void)error;
+    if (family->end_ns)
+        snapshot->now_ns = family->end_ns;
     family_settle(family);
     vector_for_each(member, &family->members)
         count_member(family, *member, snapshot);
