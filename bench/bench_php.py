@@ -17,6 +17,9 @@ ROWS = (
     ("PHP: entry and return clauses, added", "Xdebug's trace", None),
     ("PHP: a call of another function meanwhile", "untraced", 0.95),
     ("PHP: the traced call after sonde has gone", "untraced", 0.95),
+    ("PHP: a call of another function, beside `--by`", "untraced", 0.95),
+    ("PHP: a call of a function, beside `--queries`", "untraced", 0.95),
+    ("PHP: a call of a built-in method, beside `--queries`", "untraced", 0.95),
 )
 PROBES = """
 php$target:App\\Repo:find:entry { self->start = timestamp; }
@@ -39,16 +42,15 @@ def xdebug() -> Path:
 
 @contextmanager
 def timed_php(*settings: str) -> Iterator[Process]:
-    with Process(*php(DEBIAN, *OPCACHE, *settings), SCRIPTS / "timed.php") as target:
+    with Process(*php(DEBIAN, *OPCACHE, "extension=pdo", *settings), SCRIPTS / "timed.php") as target:
         target.wait_for("ready")
         yield target
 
 
-def time_calls(target: Process, calls: int) -> tuple[float, float]:
-    """Nanoseconds a call, of the traced method and of another."""
+def time_calls(target: Process, calls: int) -> list[float]:
+    """Nanoseconds a call, of the traced method, of another, and of a built-in one."""
     target.send(str(calls))
-    find, other = map(float, target.read_line().split())
-    return find, other
+    return [float(word) for word in target.read_line().split()]
 
 
 @contextmanager
@@ -60,12 +62,20 @@ def latency(target: Process) -> Iterator[Process]:
         assert "find" in tracer.interrupt().stdout
 
 
-def under(tracer: AbstractContextManager[Process], target: Process, calls: int) -> tuple[float, float]:
+@contextmanager
+def asking(target: Process, *options: str) -> Iterator[Process]:
+    with Process(SONDE, "latency", "-p", target.pid, *options) as tracer:
+        tracer.wait_for("Ctrl-C", "stderr")
+        yield tracer
+        assert tracer.interrupt().returncode == 0
+
+
+def under(tracer: AbstractContextManager[Process], target: Process, calls: int) -> list[float]:
     with tracer:
         return time_calls(target, calls)
 
 
-def under_xdebug(folder: str) -> tuple[float, float]:
+def under_xdebug(folder: str) -> list[float]:
     options = ("mode=trace", "start_with_request=yes", f"output_dir={folder}", "use_compression=0")
     with timed_php(f"zend_extension={xdebug()}", *(f"xdebug.{o}" for o in options)) as target:
         return time_calls(target, 2_000)
@@ -74,12 +84,17 @@ def under_xdebug(folder: str) -> tuple[float, float]:
 def measure_round(folder: str) -> list[tuple[float, float]]:
     """sonde's figure and its peer's, for each of ROWS."""
     with timed_php() as target:
-        plain, plain_other = time_calls(target, 100_000)
-        timed, timed_other = under(latency(target), target, 100_000)
-        after, _ = time_calls(target, 100_000)
-        probed, _ = under(tracing(PROBES, "-p", target.pid), target, 5_000)
+        plain, plain_other, plain_built_in = time_calls(target, 100_000)
+        timed, timed_other, _ = under(latency(target), target, 100_000)
+        after, *_ = time_calls(target, 100_000)
+        probed, *_ = under(tracing(PROBES, "-p", target.pid), target, 5_000)
+        _, by_other, _ = under(asking(target, "--by", "args[0] % 2", "App\\Repo::find"), target, 5_000)
+        _, asked_other, asked_built_in = under(asking(target, "--queries"), target, 100_000)
     traced = under_xdebug(folder)[0] - plain
-    return [(timed - plain, traced), (probed - plain, traced), (timed_other, plain_other), (after, plain)]
+    return [
+        *((timed - plain, traced), (probed - plain, traced), (timed_other, plain_other), (after, plain)),
+        *((by_other, plain_other), (asked_other, plain_other), (asked_built_in, plain_built_in)),
+    ]
 
 
 def measure() -> Iterator[Row]:

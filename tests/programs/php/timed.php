@@ -23,13 +23,21 @@ function time_other(Repo $repo, int $calls): float
     return (\hrtime(true) - $start) / $calls;
 }
 
+function time_built_in(\ArrayObject $list, int $calls): float
+{
+    $start = \hrtime(true);
+    for ($i = 0; $i < $calls; $i++) $list->offsetExists($i);
+    return (\hrtime(true) - $start) / $calls;
+}
+
 $repo = new Repo();
 echo "ready\n";
 while (($calls = (int)\fgets(STDIN)) > 0) {
-    $find = $other = INF;
+    $find = $other = $built_in = INF;
     for ($run = 0; $run < 20; $run++) {
         $find = \min($find, time_find($repo, $calls));
         $other = \min($other, time_other($repo, $calls));
+        $built_in = \min($built_in, time_built_in(new \ArrayObject([1]), $calls));
     }
-    echo "$find $other\n";
+    echo "$find $other $built_in\n";
 }

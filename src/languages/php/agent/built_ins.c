@@ -7,6 +7,7 @@
 
 enum {
     WRAPPED_SLOTS = 1 << 14,
+    CLASS_SLOTS = 4096,
 };
 
 typedef void built_in_handler(struct zend_frame *frame, struct zend_value *result);
@@ -19,6 +20,14 @@ static struct wrapped {
 
 static size_t wrapped_count;
 static struct hook execute_internal;
+
+/* Whether a class may have a traced method. It spares the others' calls a search by name. */
+static bool *class_mark(const struct zend_class *class)
+{
+    static bool marks[CLASS_SLOTS];
+
+    return &marks[(uintptr_t)class / sizeof(struct zend_class) % CLASS_SLOTS];
+}
 
 static struct wrapped *find_wrapped(const struct zend_function *function)
 {
@@ -72,7 +81,7 @@ static void on_execute_internal(struct zend_frame *frame, struct zend_value *res
 
     if (!handler)
         handler = FUNCTION(built_in_handler *, frame->function, handler);
-    if (frame->function->scope)
+    if (frame->function->scope && *class_mark(frame->function->scope))
         call_traced(handler, frame, result);
     else
         handler(frame, result);
@@ -84,6 +93,7 @@ void built_ins_wrap(struct session *session, struct zend_function *function)
     struct wrapped *slot = find_wrapped(function);
 
     if (function->scope) {
+        *class_mark(function->scope) = true;
         hook_install(&execute_internal, php.execute_internal, on_execute_internal);
         return;
     }
