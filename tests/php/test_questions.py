@@ -1,7 +1,6 @@
 """latency's --requests, --queries and --outgoing, in PHP."""
 
 import json
-import re
 import shutil
 import tempfile
 import threading
@@ -79,6 +78,16 @@ def test_requests_are_counted_by_path_and_parameter(serve):
         answer = ask(site.master.pid, lambda: site.load(100, *paths), *options)
     assert answer.counts == {"/users/{n}": 40, "/?do=save": 20, "/?do=list&id=4": 20, "/slow": 20}
     assert answer.rows["/slow"]["min_ns"] >= 4_000_000
+
+
+def test_a_function_is_timed_by_parameter():
+    with fpm_site() as site:
+        options = ("--json", "--by-uri", "--uri", "*do=s*", "--param", "do", "-p", site.master.pid)
+        with Process(SONDE, "latency", *options, "App\\Repo::find") as tracer:
+            tracer.wait_for("Ctrl-C", "stderr")
+            site.load(30, "/?do=save&id=1", "/?do=list", "/a?do=send")
+            rows = json.loads(tracer.interrupt().stdout)["functions"]
+    assert {row["uri"]: row["calls"] for row in rows} == {"/?do=save": 20, "/a?do=send": 20}
 
 
 def test_a_request_that_fails_counts_as_an_exception():
@@ -165,13 +174,15 @@ def test_wordpress_requests_are_those_served(blog):
 @pytest.mark.timeout(900)
 def test_wordpress_queries_are_those_in_the_databases_log(blog, database):
     database.ask("truncate mysql.general_log; set global general_log = 1")
-    answer = ask(blog.master.pid, lambda: blog.load(80, "/", "/?p=1", "/?s=hello"), "--queries", "--slower-than", "1ns")
+    options = ("--queries", "--slower-than", "1ns")
+    answer = ask(blog.master.pid, lambda: blog.load(80, "/", "/?p=1", "/?s=hello"), *options)
     database.ask("set sql_log_off = 1; set global general_log = 0")
     logged = database.ask("select hex(argument) from mysql.general_log where command_type = 'Query'")
     texts = [bytes.fromhex(text).decode() for text in logged[:-1]]
 
     def tally(queries):
-        return Counter(re.sub(r"\s+", " ", query[:900].strip(" \t\n;"))[:500] for query in queries)
+        """The log has them trimmed, and sonde has them cut."""
+        return Counter(query.strip()[:900] for query in queries)
 
     assert len(texts) > 1000 and sum(answer.counts.values()) == len(texts)
     assert tally(call["query"] for call in answer.calls) == tally(texts)
@@ -180,15 +191,19 @@ def test_wordpress_queries_are_those_in_the_databases_log(blog, database):
 @pytest.mark.long
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
-    "question, member, text, code",
-    [("queries", "query", "SELECT SLEEP(1.5)", "SLEEP"), ("outgoing", "destination", "/slow", "wp_remote_get")],
+    "question, member, planted, text, code",
+    [
+        ("queries", "query", "query", "SELECT SLEEP(1.5)", "SLEEP"),
+        ("outgoing", "destination", "call", "/slow", "wp_remote_get"),
+    ],
 )
-def test_one_command_finds_what_was_planted_in_wordpress(blog, question, member, text, code):
+def test_one_command_finds_what_was_planted_in_wordpress(blog, question, member, planted, text, code):
     def browse():
         blog.load(12, "/", "/?planted=nothing")
         blog.get("/index.php?planted=query")
         blog.get("/index.php?planted=call")
 
-    (call,) = ask(blog.master.pid, browse, f"--{question}", "--slower-than", "1400ms").calls
-    assert text in call[member] and call["uri"] == "/index.php"
+    options = (f"--{question}", "--slower-than", "1400ms", "--param", "planted")
+    (call,) = ask(blog.master.pid, browse, *options).calls
+    assert text in call[member] and call["uri"] == f"/index.php?planted={planted}"
     assert call["line"] == line_of(blog.root / "wp-content/mu-plugins/planted.php", code)

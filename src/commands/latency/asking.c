@@ -38,8 +38,7 @@ static const struct language *language_of_subjects(const struct latency *latency
     return latency->process ? questions_language(latency->process) : NULL;
 }
 
-/* The request's path, and then those of --param that it has, as in a URL. */
-static const char *with_parameters(struct latency *latency, const char *path)
+const char *asking_add_parameters(struct latency *latency, const char *path)
 {
     struct arena *arena = &latency->arena;
     const char *query = "\"\"";
@@ -91,7 +90,9 @@ bool asking_prepare(struct latency *latency, struct error *error)
                                             .language = question_language(row),
                                             .description = question_description(row, arena),
                                             .has_matched = true,
-                                            .asked = with_parameters(latency, row->text),
+                                            .asked = row->question == QUESTION_REQUESTS
+                                                         ? asking_add_parameters(latency, row->text)
+                                                         : row->text,
                                             .condition = row->condition});
     if (!asks || latency->subjects.count > 0)
         return true;

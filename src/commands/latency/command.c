@@ -28,7 +28,7 @@ static const struct command_option options[] = {
     {"outgoing", 0, OPTION_FLAG, SETTING(asks[QUESTION_OUTGOING]), NULL,
      "time calls to other servers, by host and path"},
     {"param", 0, OPTION_STRINGS, SETTING(parameters), "NAME",
-     "keep this query parameter in the rows of --requests"},
+     "keep this query parameter with a request's path"},
     {"questions", 0, OPTION_STRING, SETTING(questions_path), "FILE",
      "more functions that serve requests or run queries"},
     {"native", 0, OPTION_FLAG, SETTING(shows_native), NULL,
@@ -247,8 +247,11 @@ static bool check_values(struct latency *latency, struct invocation *invocation,
                                    question_kinds[question].name);
         latency->question = question;
     }
-    if (latency->settings->parameters.count > 0 && latency->question != QUESTION_REQUESTS)
-        return command_misused(invocation, error, "--param goes with --requests");
+    if (latency->settings->parameters.count > 0 && latency->question == QUESTIONS &&
+        !latency_wants_uri(latency->settings))
+        return command_misused(
+            invocation, error,
+            "--param goes with --requests, --queries, --outgoing, --uri or --by-uri");
     if (latency->settings->most_rows < 1 || latency->settings->most_rows > TIMING_MAX_KEYS)
         return command_misused(invocation, error, "--rows must be from 1 to %d", TIMING_MAX_KEYS);
     if (terms_parse(latency, error))

@@ -239,6 +239,9 @@ enum moment terms_next_value(const char **start, const char **end);
 bool asking_prepare(struct latency *latency, struct error *error);
 void asking_name_unknown(struct latency *latency); /* functions whose text no row gives */
 
+/* In D: a request's path, and then those of --param that it has, as in a URL. */
+const char *asking_add_parameters(struct latency *latency, const char *path);
+
 /* "FILE:LINE" of the code that ran a query, given its stack; or NULL. */
 const char *asking_find_line(struct latency *latency, uint64_t stack, struct arena *arena);
 

@@ -304,7 +304,9 @@ static struct writer start_writer(struct latency *latency, struct text *out)
     struct arena *arena = &latency->arena;
     struct writer w = {latency, out, "probemod, probefunc"};
 
-    w.uri = w.row_uri = needs_request(latency) ? questions_request(&latency->questions) : "\"\"";
+    w.uri = w.row_uri = needs_request(latency)
+                            ? asking_add_parameters(latency, questions_request(&latency->questions))
+                            : "\"\"";
     if (settings->by_uri && !settings->uri && questions_follow_requests(&latency->questions))
         w.row_uri = arena_format(arena, "foldpath(%s)", w.uri);
     if (latency_wants_uri(settings))
