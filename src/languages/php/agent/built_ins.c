@@ -26,7 +26,7 @@ static bool *class_mark(const struct zend_class *class)
 {
     static bool marks[CLASS_SLOTS];
 
-    return &marks[(uintptr_t)class / sizeof(struct zend_class) % CLASS_SLOTS];
+    return &marks[(uintptr_t) class / sizeof(struct zend_class) % CLASS_SLOTS];
 }
 
 static struct wrapped *find_wrapped(const struct zend_function *function)

@@ -32,10 +32,11 @@ void php_values_use(const struct php_probe *probe)
     const struct clause *clause;
     uint64_t paths = 0;
 
-    for (size_t i = 0; probe->function && (clause = host->clause(host, &probe->probe, i)); i++)
+    if (!probe->function)
+        return;
+    for (size_t i = 0; (clause = host->clause(host, &probe->probe, i)); i++)
         paths |= clause->used_values;
-    if (paths)
-        probe->function->used_values[probe->event] |= paths;
+    probe->function->used_values[probe->event] |= paths;
     for (; paths; paths &= paths - 1) {
         unsigned number = __builtin_ctzll(paths);
 
