@@ -114,18 +114,7 @@ ROUTINE stack_intern_kernel(struct workspace *space, __u64 offset, __u64 bytes)
     return stack_intern(space);
 }
 
-#define PUSH_LOCK(name, NAME)    \
-    if (name##_push_lock(space)) \
-        return true;
 #define PUSH_CLASS(name, NAME) name##_push_class(space, class);
-
-ROUTINE stack_push_lock(struct workspace *space, __u64 has_walked)
-{
-    if (has_walked) {
-        FOR_EACH_LANGUAGE_WITH_OBJECTS(PUSH_LOCK)
-    }
-    return false;
-}
 
 /* 0 if the thread waits for no lock. */
 ROUTINE stack_intern_with_lock(struct workspace *space, __u64 has_walked)

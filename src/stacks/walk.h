@@ -108,7 +108,18 @@ ROUTINE stack_user_caller(struct workspace *space);
     ROUTINE name##_push_class(struct workspace *space, __u64 class);
 FOR_EACH_LANGUAGE_WITH_OBJECTS(STACK_DECLARE_OBJECT_HOOKS)
 
-/* These call them, and take what stack_walk_whole returned. The first two give the stack's id. */
+#define STACK_PUSH_LOCK(name, NAME) \
+    if (name##_push_lock(space))    \
+        return true;
+
+/* These call them, and take what stack_walk_whole returned. 6.1 has no level of calls to spare. */
+static __always_inline bool stack_push_lock(struct workspace *space, __u64 has_walked)
+{
+    if (has_walked) {
+        FOR_EACH_LANGUAGE_WITH_OBJECTS(STACK_PUSH_LOCK)
+    }
+    return false;
+}
+
 ROUTINE stack_intern_with_class(struct workspace *space, __u64 has_walked, __u64 class);
 ROUTINE stack_intern_with_lock(struct workspace *space, __u64 has_walked);
-ROUTINE stack_push_lock(struct workspace *space, __u64 has_walked);

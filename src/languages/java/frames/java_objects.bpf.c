@@ -104,7 +104,7 @@ ROUTINE java_find_thread(struct workspace *space, __u64 sign, __u64 object)
     return at.state->low;
 }
 
-ROUTINE java_current_thread(struct workspace *space, __u64 sp)
+static __always_inline __u64 current_thread(struct workspace *space, __u64 sp)
 {
     __u32 tid = bpf_get_current_pid_tgid();
     const __u64 *hint = bpf_map_lookup_elem(&java_thread_hints, &tid);
@@ -152,7 +152,7 @@ ROUTINE java_push_lock(struct workspace *space)
         return false;
 
     const struct java_objects *objects = &at.jvm->objects;
-    __u64 thread = java_current_thread(
+    __u64 thread = current_thread(
         space, kernel_word(at.walk->registers + arch_saved_register_offset(ARCH_DWARF_SP)));
     __u64 monitor = read_word(thread + objects->thread_monitor);
 
