@@ -68,6 +68,7 @@ def test_allocations_are_summed_by_class(how):
     stacks = stacks_of(result, "bytes")
     assert weight(stacks, "Waits$Order", "Waits.makeOrders") == pytest.approx(allocated["orders"], rel=0.1)
     assert weight(stacks, "byte[]", "Waits.makeBuffers") == pytest.approx(allocated["buffers"], rel=0.1)
+    assert not any("AllocTracer" in name for frames in stacks if "Waits.makeOrders" in frames for name in frames)
 
 
 def test_locks_and_allocations_need_a_runtime_that_shows_them():

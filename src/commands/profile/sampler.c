@@ -264,6 +264,19 @@ static void drop_probe_frames(struct stack_frames *frames)
     }
 }
 
+/* A runtime's allocator would have all of the self share. */
+static void drop_allocator_frames(struct stack_frames *frames)
+{
+    for (size_t i = 0; i < frames->count; i++) {
+        /* Its stubs have no file. */
+        if (stack_kind_is_language(frames->items[i].kind) && frames->items[i].file) {
+            frames->count -= i;
+            memmove(frames->items, frames->items + i, frames->count * sizeof(*frames->items));
+            return;
+        }
+    }
+}
+
 static void name_kernel_frames(const struct sampler *sampler, uint64_t id, struct stack_frames *out)
 {
     if (id == WAITING_AT_START)
@@ -301,6 +314,8 @@ static void add_sample(struct sampler *sampler, const __u64 key[KEY_WORDS], uint
     name_kernel_frames(sampler, key[KEY_KERNEL_STACK], &frames);
     stacks_name(sampler->host->stacks, key[KEY_USER_STACK], STACK_SOURCE, &frames);
     stack_report_fold_interpreter(&frames);
+    if (sampling->is_of_allocations)
+        drop_allocator_frames(&frames);
 
     const char *uri = table_get(&sampler->uris, &key[KEY_URI], sizeof(*key));
     pid_t tid = (pid_t)(key[KEY_IDS] >> 32);
