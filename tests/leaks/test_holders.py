@@ -111,3 +111,14 @@ def test_the_peak_is_what_the_program_itself_counts(seed, tracker):
     result = sonde("leaks", "--json", "--peak", *TRACKERS[tracker], "-c", f"{built('peak.c')} {seed}")
     stacks = by_mark(last_report(result.stdout), "peak.c")
     assert f"{stacks['zeroed']['bytes']} {stacks['resized']['bytes']}\n" == result.stderr
+
+
+def test_no_copy_is_made_near_a_memory_limit():
+    """The cgroup's files are a mock, in a mount namespace of sonde's own."""
+    limit = "mount -t tmpfs none /sys/fs/cgroup && cd /sys/fs/cgroup && echo 30000000 > memory.max"
+    script = f'{limit} && echo 20000000 > memory.current && exec "$@"'
+    with Process(built("held.c"), 8) as server:
+        server.wait_for("ready")
+        words = (SONDE, "leaks", "--holders", "-p", server.pid, "--duration", "10ms")
+        refusal = run("unshare", "-m", "sh", "-c", script, "sh", *words, status=1).stderr
+    assert "over half of the 9.54 MiB" in refusal and "--allow-pause" in refusal
