@@ -103,6 +103,16 @@ def test_floats_read_as_echo_prints_them(tmp_path):
     assert result.stdout.split() == result.stderr.split() and len(result.stdout.split()) == len(floats)
 
 
+@pytest.mark.parametrize("version", ["7.4", pytest.param("8.0", marks=pytest.mark.long)])
+def test_an_array_that_is_being_sorted_can_be_searched(version, tmp_path):
+    code = """class Name { public $all; function __toString() { show($this); return 'n'; } }
+        $name = new Name; $name->all = ['a' => $name, 'b' => 'x', 'c' => $name, 'd' => 'y'];
+        asort($name->all, SORT_STRING); fwrite(STDERR, 'sorted');"""
+    reads = "".join(f'@ = sum(args[0]->all["{key}"]["#type"] == "int");' for key in "efghijkl")
+    result = run_php(tmp_path, version, code, f"php$target::App\\show:entry {{ {reads} }}")
+    assert (result.stdout.split(), result.stderr) == (["0"], "sorted")
+
+
 def test_enums_hooks_and_lazy_objects(tmp_path):
     code = """enum Size { case Small; }
         class Box { public $size = Size::Small; public $area { get { echo "ran the hook"; } } }

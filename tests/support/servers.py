@@ -217,6 +217,7 @@ DOKUWIKI = Workload(
     [
         *php_ways(hot=["preg_match", "dokuwiki\\Parsing\\*::*"]),
         Way("php requests", lambda _: ("latency", "--requests", "--param", "id"), r"REQUEST\n +[1-9]"),
+        Way("php queries", lambda _: ("latency", "--queries"), "no query was seen"),
         Way("php outgoing", lambda _: ("latency", "--outgoing"), "no destination was seen"),
         *native_ways(
             "a.out",

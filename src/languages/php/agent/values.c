@@ -84,7 +84,9 @@ static const struct zend_value *find(const struct zend_table *table, const struc
 
     uint32_t at = ((const uint32_t *)table->buckets)[(int32_t)(key->hash | table->mask)];
 
-    for (; at < table->used; at = table->buckets[at].value.extra)
+    /* While an array is sorted, which may call PHP code, its links hold something else. */
+    for (uint32_t left = table->used; left > 0 && at < table->used;
+         left--, at = table->buckets[at].value.extra)
         if (has_key(&table->buckets[at], key))
             return &table->buckets[at].value;
     return NULL;
