@@ -154,7 +154,7 @@ static bool take(struct parser *parser, struct found found, const char *spelling
     if (!wanted)
         return true;
     error_set(parser->error, "%s takes %s, not '%s'", spelling, wanted, value);
-    if (option->kind == OPTION_PIDS && isalpha((unsigned char)*value))
+    if (option->kind == OPTION_PIDS && value && isalpha((unsigned char)*value))
         error_fix(parser->error, "For every process of that name, type --name %s.", value);
     return false;
 }

@@ -278,7 +278,8 @@ bool suppression_matches(const struct suppression *rule, const struct origin *or
 
     for (size_t next = 0, at = 0; next < rule->frames.count;) {
         if (is_gap(&rule->frames.items[next])) {
-            after_gap = ++next;
+            next++;
+            after_gap = next;
             gap_end = at;
         } else if (at < origin->frame_count &&
                    frame_matches(&rule->frames.items[next], origin->frames[at])) {

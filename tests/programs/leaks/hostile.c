@@ -1,4 +1,5 @@
-/* hostile CASE [LIBRARY]: allocates where a walk of the stack, or the agent's size, could harm it. */
+/* hostile CASE [LIBRARY]: allocates where a walk of the stack, or the agent's size, could harm it.
+ */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
@@ -59,7 +60,8 @@ static void mislead(void)
 /* The pages above the stack can be read at first, and then no longer. */
 static void wrong_frames(void)
 {
-    fiber_stack = mmap(NULL, 2 * STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    fiber_stack =
+        mmap(NULL, 2 * STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     run_on(fiber_stack, STACK_BYTES, mislead);
     mprotect(fiber_stack + STACK_BYTES, STACK_BYTES, PROT_NONE);
     run_on(fiber_stack, STACK_BYTES, mislead);

@@ -1,5 +1,7 @@
 // Blocks that are held only by a pointer into their middle, in the usual ways and in others.
 #define _GLIBCXX_USE_CXX11_ABI 0
+// Only the layouts of these classes matter.
+// NOLINTBEGIN(misc-non-private-*)
 #include <cstdint>
 #include <string>
 
@@ -54,3 +56,4 @@ int main()
     hold();
     return 0;
 }
+// NOLINTEND(misc-non-private-*)

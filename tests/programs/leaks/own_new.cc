@@ -4,6 +4,7 @@
 alignas(16) static char arena[4096];
 static size_t used;
 
+// NOLINTNEXTLINE(misc-new-delete-overloads): the program only calls the sized delete
 __attribute__((noipa)) void *operator new(size_t size)
 {
     return &arena[(used += size) - size];

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -28,7 +29,9 @@ static long raw_call(long number, long first, long second, const void *third)
 
 static void install_filter(void)
 {
-    enum { COUNT = sizeof(needed) / sizeof(*needed) };
+    enum {
+        COUNT = sizeof(needed) / sizeof(*needed)
+    };
     struct sock_filter code[COUNT + 3] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0)};
 
     for (int i = 0; i < COUNT; i++)
@@ -68,18 +71,21 @@ static void allocate_in_child(void)
 static void take_step(const char *step)
 {
     char byte;
+    bool failed = false;
 
     if (strcmp(step, "filter") == 0)
         install_filter();
-    else if (strcmp(step, "strict") == 0 && raw_call(SYS_seccomp, SECCOMP_SET_MODE_STRICT, 0, NULL))
-        abort();
+    else if (strcmp(step, "strict") == 0)
+        failed = raw_call(SYS_seccomp, SECCOMP_SET_MODE_STRICT, 0, NULL);
     else if (strcmp(step, "allocate") == 0)
         descend(20);
     else if (strcmp(step, "fork") == 0)
         allocate_in_child();
-    else if (strcmp(step, "pause") == 0 && (write(1, "paused\n", 7) < 0 || read(0, &byte, 1) < 0))
-        abort();
-    else if (step[0] == '/' && dlclose(dlopen(step, RTLD_NOW)) != 0)
+    else if (strcmp(step, "pause") == 0)
+        failed = write(1, "paused\n", 7) < 0 || read(0, &byte, 1) < 0;
+    else if (step[0] == '/')
+        failed = dlclose(dlopen(step, RTLD_NOW)) != 0;
+    if (failed)
         abort();
 }
 

@@ -11,7 +11,10 @@ static volatile size_t too_much = size_t{1} << 58;
 static int cleanups;
 
 struct Cleanup {
-    ~Cleanup() { cleanups++; }
+    ~Cleanup()
+    {
+        cleanups++;
+    }
 };
 
 extern "C" __attribute__((noipa)) void *pool_take(size_t size, long, long, long, long, long,
@@ -27,7 +30,8 @@ extern "C" __attribute__((noipa)) void *pool_take(size_t size, long, long, long,
 }
 
 // The sums live in the registers that a callee must keep.
-template <typename Thrown, typename Action> __attribute__((noipa)) static void catches(Action action)
+template <typename Thrown, typename Action>
+__attribute__((noipa)) static void catches(Action action)
 {
     long a = 1, b = 2, c = 3, d = 4, e = 5;
     int before = cleanups;
@@ -53,6 +57,7 @@ static void *be_cancelled(void *)
     return pool_take(1, 0, 0, 0, 0, 0, 0, 0);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): one that escapes fails the test
 int main(int count, char **)
 {
     catches<std::bad_alloc>([] { kept = new char[too_much]; });
@@ -65,7 +70,7 @@ int main(int count, char **)
         pthread_create(&thread, nullptr, be_cancelled, nullptr);
         pthread_join(thread, nullptr);
     }
-    kept = new char[123];                     // leak new
+    kept = new char[123];                      // leak new
     kept = pool_take(45, 0, 0, 0, 0, 0, 0, 0); // leak pool
     fprintf(stderr, "%d cleanups\n", cleanups);
 }

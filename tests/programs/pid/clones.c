@@ -39,6 +39,7 @@ void (*volatile guard)(long) = guarded;
 
 int main(int count, char **words)
 {
+    (void)words;
     for (int i = 0; i < 30; i++)
         blend(1, i);
     for (int i = 0; i < 12; i++)

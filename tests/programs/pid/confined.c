@@ -39,7 +39,8 @@ int main(int count, char **how)
         prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
     if (strcmp(how[count - 1], "addresses") == 0)
         setrlimit(RLIMIT_AS, &(struct rlimit){600 << 20, 600 << 20});
-    if (write(1, "ready\n", 6) < 0 || read(0, &(char){0}, 1) < 0 || !(total = (long)malloc(550 << 20)))
+    if (write(1, "ready\n", 6) < 0 || read(0, &(char){0}, 1) < 0 ||
+        !(total = (long)malloc(550 << 20)))
         abort();
     if (strcmp(how[count - 1], "filter") == 0) {
         if (fork() != 0 && (wait(&status) < 0 || status != 0))

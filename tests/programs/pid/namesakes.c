@@ -2,7 +2,12 @@
 #define _SDT_HAS_SEMAPHORES 1
 #include <sys/sdt.h>
 
-__attribute__((weak, section(".probes"), visibility("hidden"))) volatile unsigned short twins_level_semaphore;
+#ifndef LEVEL
+#define LEVEL 1
+#endif
+
+__attribute__((weak, section(".probes"),
+               visibility("hidden"))) volatile unsigned short twins_level_semaphore;
 static volatile int level = LEVEL;
 static long table[4] = {1, 2, LEVEL, 4};
 

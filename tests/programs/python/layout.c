@@ -1,4 +1,5 @@
-/* Prints each way in which sonde's layout differs from the CPython headers that it is built with. */
+/* Prints each way in which sonde's layout differs from the CPython headers that it is built with.
+ */
 #define Py_BUILD_CORE
 #include <Python.h>
 
@@ -20,23 +21,24 @@
 #define Py_GIL_DISABLED 0
 #endif
 
-#define EXPECT(ours, theirs)                                                            \
-    if ((size_t)(ours) != (size_t)(theirs))                                             \
+#define EXPECT(ours, theirs)                \
+    if ((size_t)(ours) != (size_t)(theirs)) \
     printf("%s is %zu, but %s is %zu\n", #ours, (size_t)(ours), #theirs, (size_t)(theirs))
 
-#define STRING_STATE(member, value)                      \
-    ({                                                   \
-        PyASCIIObject string = {.state.member = value};  \
-        unsigned state;                                  \
-                                                         \
-        memcpy(&state, &string.state, sizeof(state));    \
-        state;                                           \
+#define STRING_STATE(member, value)                       \
+    ({                                                    \
+        PyASCIIObject string = {.state.member = (value)}; \
+        unsigned state;                                   \
+                                                          \
+        memcpy(&state, &string.state, sizeof(state));     \
+        state;                                            \
     })
 
 static void describe_threads(struct python_layout *out)
 {
 #if PY_MINOR_VERSION >= 13
-    EXPECT(PYTHON_DEBUG_OFFSETS_IS_FREE_THREADED, offsetof(_PyRuntimeState, debug_offsets.free_threaded));
+    EXPECT(PYTHON_DEBUG_OFFSETS_IS_FREE_THREADED,
+           offsetof(_PyRuntimeState, debug_offsets.free_threaded));
     out->threads = (struct python_thread_layout){
         offsetof(_PyRuntimeState, debug_offsets.runtime_state.interpreters_head),
         offsetof(_PyRuntimeState, debug_offsets.interpreter_state.next),

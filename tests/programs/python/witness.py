@@ -7,12 +7,14 @@ import os
 import random
 import sys
 import threading
+from typing import Any, Iterator
 
 turn = threading.Lock()
 
 
-def mark():
-    frame, frames = sys._getframe(1), []
+def mark() -> int:
+    frame: Any = sys._getframe(1)
+    frames = []
     while frame:
         code = frame.f_code
         frames.append([getattr(code, "co_qualname", code.co_name), code.co_filename, frame.f_lineno])
@@ -20,24 +22,25 @@ def mark():
     with turn:
         os.getppid()
         print(json.dumps(frames), flush=True)
+    return 0
 
 
 class Shop:
-    def __init__(self):
+    def __init__(self) -> None:
         self.total = sorted(
             [1],
             key=lambda item: mark(),
         )
 
     @property
-    def price(self):
-        def nested():
+    def price(self) -> int:
+        def nested() -> int:
             return mark(), self
 
         return nested()
 
 
-def numbers():
+def numbers() -> Iterator[int]:
     yield 1
     try:
         yield mark()
@@ -45,31 +48,31 @@ def numbers():
         mark()
 
 
-def delegate():
+def delegate() -> Iterator[int]:
     yield from numbers()
 
 
-async def fetch(delay):
+async def fetch(delay: float) -> None:
     await asyncio.sleep(delay)
     mark()
 
 
-async def serve():
+async def serve() -> None:
     await asyncio.gather(fetch(0), fetch(0.001))
     await fetch(0)
 
 
-def descend(depth):
+def descend(depth: int) -> int:
     return descend(depth - 1) if depth else mark()
 
 
-def define(name, file, body="    mark()\n"):
+def define(name: str, file: str, body: str = "    mark()\n") -> Any:
     names = {"mark": mark}
     exec(compile(f"def {name}():\n{body}", file, "exec"), names)
     return names.pop(name)
 
 
-def kinds():
+def kinds() -> None:
     Shop().price
     sum(1 for _ in delegate())
     asyncio.run(serve())
@@ -78,10 +81,10 @@ def kinds():
         define(name, f"/srv/{name}.py")()
 
 
-def threads():
+def threads() -> None:
     together = threading.Barrier(6)
 
-    def work(depth):
+    def work(depth: int) -> None:
         together.wait()
         for _ in range(3):
             descend(depth)
@@ -94,7 +97,7 @@ def threads():
             worker.join()
 
 
-def forks():
+def forks() -> None:
     for _ in range(3):
         if os.fork() == 0:
             descend(1)
@@ -103,7 +106,7 @@ def forks():
         os.wait()
 
 
-def reuse():
+def reuse() -> None:
     """Each differs from the last in one thing: its name, its file, or its lines."""
     addresses = []
     for n in range(60):
@@ -115,7 +118,7 @@ def reuse():
     assert len(set(addresses)) < 30
 
 
-def lines():
+def lines() -> None:
     """Functions whose tables are long, and have every form of entry."""
     choose = random.Random(1)
     statements = [
@@ -133,11 +136,11 @@ def lines():
         define("long", "<long>", "".join(f"    {choose.choice(statements)}\n" for _ in range(count)))()
 
 
-def deep():
+def deep() -> None:
     descend(400)
 
 
-def many():
+def many() -> None:
     for n in range(100_000):
         define(f"f{n}", "<many>")()
 

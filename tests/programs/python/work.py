@@ -5,65 +5,66 @@ import sys
 import threading
 import time
 import zlib
+from typing import Iterator
 
 
-def spin(turns):
+def spin(turns: int) -> None:
     while turns: turns -= 1
 
 
-def heavy():
+def heavy() -> None:
     spin(7000)
 
 
-def medium():
+def medium() -> None:
     spin(2000)
 
 
-def light():
+def light() -> None:
     spin(1000)
 
 
-def split():
+def split() -> None:
     while True:
         heavy()
         medium()
         light()
 
 
-def ones():
+def ones() -> Iterator[int]:
     while True:
         yield 1
 
 
-def resume():
+def resume() -> None:
     """Enters and leaves the evaluator as often as can be."""
     sum(ones())
 
 
-def squeeze(data):
+def squeeze(data: bytes) -> None:
     while True:
         zlib.compress(data)  # lets go of the GIL
 
 
-def beside():
+def beside() -> None:
     threading.Thread(target=squeeze, args=(os.urandom(1 << 20),)).start()
     split()
 
 
-def nap():
+def nap() -> None:
     time.sleep(0.01)
 
 
-def naps():
+def naps() -> None:
     while True:
         nap()
 
 
-def hang(lock):
+def hang(lock: threading.Lock) -> None:
     lock.acquire()
 
 
-def hangs():
+def hangs() -> None:
     lock = threading.Lock()
     lock.acquire()
     threading.Thread(target=hang, args=(lock,)).start()
@@ -71,24 +72,24 @@ def hangs():
     sorted([1], key=lambda item: sys.stdin.readline())
 
 
-def weigh(item):
+def weigh(item: int) -> int:
     heavy()
     nap()
     return item
 
 
-def sorts():
+def sorts() -> None:
     while True:
         [1, 2].sort(key=weigh)
 
 
-def hoard(kept):
+def hoard(kept: "list[object]") -> None:
     block = bytearray(5000)
     kept.append(block)
 
 
-def leak():
-    kept = []
+def leak() -> None:
+    kept: "list[object]" = []
     for _ in range(100):
         hoard(kept)
     os._exit(0)

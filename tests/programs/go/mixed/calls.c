@@ -2,7 +2,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "_cgo_export.h"
+void callBack(void); /* main.go exports it */
 
 static volatile int sink;
 
