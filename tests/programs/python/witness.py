@@ -33,7 +33,7 @@ class Shop:
         )
 
     @property
-    def price(self) -> int:
+    def price(self) -> Any:
         def nested() -> int:
             return mark(), self
 
