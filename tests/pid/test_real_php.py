@@ -20,7 +20,8 @@ def test_timing_a_compilation():
 def test_every_exported_function_is_listed():
     lines = sonde("-ln", "pid$target:php::entry", "-c", CYCLES).stdout.splitlines()[1:]
     symbols = run("sh", "-c", "nm -D --defined-only $(command -v php)").stdout
-    assert len(lines) == len(set(re.findall(r"^(\w+) T ", symbols, re.M)))
+    handlers = [line for line in lines if (name := line.split()[3]).startswith("zif_") and f" {name}\n" not in symbols]
+    assert len(lines) - len(handlers) == len(set(re.findall(r"^(\w+) T ", symbols, re.M)))
 
 
 def test_the_collectors_count_by_its_old_name_and_its_new(mode):
@@ -63,6 +64,8 @@ def declared_values():
         integers = [p for p in parameters.split(",") if not re.fullmatch(r" *(void|double \w+|\.*)", p)]
         counts[name, ">"] = len(integers)
         counts[name, "<"] = 1 if re.search(r"\b(void|double)\b[^*]*$", result) else 2
+    for name in run("php", "-n", "-r", 'echo implode(" ", get_defined_functions()["internal"]);').stdout.split():
+        counts[f"zif_{name}", ">"], counts[f"zif_{name}", "<"] = 2, 1  # ZEND_FUNCTION
     return counts
 
 

@@ -104,7 +104,8 @@ static const struct frame_namer namer = {
     .open = open_frames, .prepare = prepare_frames, .close = free};
 
 /* The heap and the goroutines' stacks, and what it takes to start a thread. */
-static const char *const runtime_allocators[] = {"runtime.callCgoMmap*", "runtime.newm1", NULL};
+static const char *const runtime_allocators[] = {"runtime.callCgoMmap*", "runtime.newm",
+                                                 "runtime.newm1", NULL};
 
 static const char *parks_in(const struct process *process)
 {
