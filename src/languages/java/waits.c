@@ -23,8 +23,8 @@ const struct wait_rule java_wait_rules[] = {
 
 /* An object that does not fit in its thread's buffer stands for all that the next one will hold. */
 const struct allocation_probe java_allocation_probes[] = {
-    {"libjvm.so:_ZN11AllocTracer27send_allocation_in_new_tlab*", "arg0", "arg2"},
-    {"libjvm.so:_ZN11AllocTracer28send_allocation_outside_tlab*", "arg0", "arg2"},
+    {"libjvm.so:_ZN11AllocTracer*send_allocation_in_new_tlab*HeapWord*", "arg0", "arg2"},
+    {"libjvm.so:_ZN11AllocTracer*send_allocation_outside_tlab*HeapWord*", "arg0", "arg2"},
     {0},
 };
 

@@ -170,7 +170,7 @@ ROUTINE java_push_lock(struct workspace *space)
     if (!blocker)
         return false;
 
-    __u64 owner = read_reference(objects, blocker + objects->lock_owner);
+    __u64 owner = objects->lock_owner ? read_reference(objects, blocker + objects->lock_owner) : 0;
 
     push_lock(&at, blocker, read_word(owner + objects->native_thread), JAVA_CLASS_OF_BLOCKER);
     return true;
