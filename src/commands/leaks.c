@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "engine/interrupts.h"
+#include "base/interrupts.h"
 #include "heap/report/baseline.h"
 #include "heap/report/reports.h"
 #include "heap/report/suppressions.h"

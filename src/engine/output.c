@@ -12,8 +12,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/interrupts.h"
 #include "base/output_file.h"
-#include "engine/interrupts.h"
 
 static const uint64_t patience_ns = 2 * NS_PER_SECOND;
 

@@ -12,8 +12,8 @@
 #include <bpf/btf.h>
 
 #include "base/clock.h"
+#include "base/interrupts.h"
 #include "elf/debuginfod.h"
-#include "engine/interrupts.h"
 #include "providers/dtrace.h"
 #include "providers/uprobe/listener.h"
 #include "providers/uprobe/watch.h"

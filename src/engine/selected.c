@@ -6,8 +6,8 @@
 #include <bpf/bpf.h>
 
 #include "base/clock.h"
+#include "base/interrupts.h"
 #include "base/units.h"
-#include "engine/interrupts.h"
 #include "languages/language.h"
 #include "process/children.h"
 

@@ -9,9 +9,9 @@
 #include <bpf/libbpf.h>
 
 #include "base/file.h"
+#include "base/interrupts.h"
 #include "base/memory.h"
 #include "elf/debuginfod.h"
-#include "engine/interrupts.h"
 #include "inject/ptracer.h"
 #include "providers/uprobe/watch.h"
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "engine/interrupts.h"
+#include "base/interrupts.h"
 #include "inject/ptracer.h"
 #include "languages/language.h"
 #include "process/programs.h"

@@ -55,12 +55,29 @@ def test_a_stopped_jvm_is_not_touched_until_it_goes_on():
         assert_traced_with_no_thread_dump(jvm)
 
 
-@pytest.mark.long
-def test_a_jvm_that_stays_stopped_is_refused():
+def test_the_wait_for_a_stopped_jvm_is_announced_once_and_can_be_ended():
     with Jvm(17) as jvm:
         jvm.call("Calls sleeps 1 1")
         jvm.popen.send_signal(signal.SIGSTOP)
-        assert "is stopped" in sonde("-n", ANY_SCRIPT, "-p", jvm.pid, status=1).stderr
+        wait_until(lambda: "\nState:\tT" in Path(f"/proc/{jvm.pid}/status").read_text())
+        with Process(SONDE, "latency", "-p", jvm.pid, "Calls.sleeps") as tracer:
+            tracer.wait_for("is stopped; waiting", "stderr")
+            tracer.popen.terminate()
+            result = tracer.finish()
+        assert result.returncode == 1 and "kill -CONT" in result.stderr and "waiting" not in result.stderr
+        jvm.popen.send_signal(signal.SIGCONT)
+        assert_traced_with_no_thread_dump(jvm)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("words", [("-n", ANY_SCRIPT), ("latency", "Calls.sleeps")], ids=["script", "latency"])
+def test_a_jvm_that_stays_stopped_is_refused(words):
+    with Jvm(17) as jvm:
+        jvm.call("Calls sleeps 1 1")
+        jvm.popen.send_signal(signal.SIGSTOP)
+        wait_until(lambda: "\nState:\tT" in Path(f"/proc/{jvm.pid}/status").read_text())
+        stderr = sonde(*words, "-p", jvm.pid, status=1).stderr
+        assert "kill -CONT" in stderr and stderr.count("waiting") == 1
         jvm.popen.send_signal(signal.SIGCONT)
         assert_traced_with_no_thread_dump(jvm)
 

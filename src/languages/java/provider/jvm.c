@@ -10,6 +10,7 @@
 
 #include "arch/breakpoint.h"
 #include "base/clock.h"
+#include "base/interrupts.h"
 #include "inject/ptracer.h"
 #include "languages/java/attach/attach.h"
 #include "languages/java/attach/plan.h"
@@ -44,8 +45,13 @@ static bool wait_until_running(struct jvm *jvm, struct error *error)
 {
     uint64_t deadline_ns = clock_now_ns() + STARTUP_LIMIT_S * NS_PER_SECOND;
 
+    if (!jvm->has_waited && process_is_stopped(jvm->process))
+        notice(jvm->host->notifier, "process %d is stopped; waiting up to %d s for it to go on",
+               jvm->process->pid, STARTUP_LIMIT_S);
     while (!hotspot_is_running(&jvm->vm) || process_is_stopped(jvm->process)) {
-        bool is_late = clock_now_ns() > deadline_ns;
+        bool is_late = jvm->has_waited || clock_now_ns() > deadline_ns || interrupts_count();
+
+        jvm->has_waited = is_late;
 
         if (is_late && process_is_stopped(jvm->process)) {
             error_set(error, "process %d is stopped, so it cannot load the Java agent",

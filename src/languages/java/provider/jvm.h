@@ -55,6 +55,7 @@ struct jvm {
     uint32_t known_keys;
 
     struct jvm_agent agent;
+    bool has_waited; /* in vain, for it to run */
     bool is_connected;
     bool has_failed;
     struct error failure;

@@ -21,6 +21,7 @@ struct java {
     struct host *host;
     struct java_frames *frames;
     VECTOR(struct jvm *) jvms;
+    pid_t awaited; /* in vain. Each description asks again, and must not wait again */
 };
 
 static void *java_open(struct host *host)
@@ -77,8 +78,11 @@ static struct jvm *add_jvm(struct java *java, pid_t pid, struct error *error)
     struct jvm *jvm = ARENA_NEW(host->arena, struct jvm);
 
     *jvm = (struct jvm){host, java->frames, processes_get(host->processes, pid, error),
-                        arena_format(host->arena, PREFIX "%d", pid)};
+                        arena_format(host->arena, PREFIX "%d", pid),
+                        .has_waited = pid == java->awaited};
     if (!jvm->process || !jvm_open(jvm, error)) {
+        if (jvm->has_waited)
+            java->awaited = pid;
         jvm_close(jvm);
         return NULL;
     }

@@ -1,5 +1,5 @@
 /* Signal handlers, which note what came and wake the loop. */
-#include "engine/interrupts.h"
+#include "base/interrupts.h"
 
 #include <errno.h>
 #include <signal.h>
