@@ -253,7 +253,8 @@ def test_output_that_nobody_reads(fate):
                 process.popen.stdout.close()
                 assert process.popen.wait(30) >= 0
             else:
-                for _ in range(30):  # far more than the pipe and the ring hold
+                # A check prints 11 kB at least. The pipe, the ring and the backlog hold 1.2 MB.
+                for _ in range(150):
                     target.check()
                 assert "drop" in process.interrupt().stderr
         target.check()
