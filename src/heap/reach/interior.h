@@ -2,7 +2,7 @@
 #pragma once
 
 #include "heap/blocks/blocks.h"
-#include "heap/reach/memory_reader.h"
+#include "providers/heap/memory_reader.h"
 
 /* Whether `pointer`, which lies in the block, is as good as one to its start. */
 bool interior_holds_block(struct memory_reader *reader, const struct process *process,

@@ -1,8 +1,8 @@
 /* What the two searches of a process share: the one for classes, and the one for holders. */
 #pragma once
 
-#include "heap/reach/memory_reader.h"
 #include "heap/reach/roots.h"
+#include "providers/heap/memory_reader.h"
 
 /* Innermost first. */
 enum layer {

@@ -38,31 +38,30 @@ const struct holder *holders_root(struct holders *holders, const char *name)
 }
 
 /* A step that the path has taken before leads back there, so a list or a tree is one step. */
-static const struct holder *take_step(struct holders *holders, const struct holder *from,
-                                      const char *step)
+const struct holder *holders_step(struct holders *holders, const struct holder *from,
+                                  const char *step)
 {
+    if (!step)
+        return from;
     for (const struct holder *earlier = from; earlier->parent; earlier = earlier->parent)
         if (earlier->name == step)
             return earlier;
     return from->depth < LONGEST_PATH ? child_of(holders, from, step) : from;
 }
 
-static void count(struct holders *holders, const struct holder *holder,
-                  const struct held_object *object)
+void holders_count(struct holders *holders, const struct holding *more)
 {
-    uint64_t key[] = {holder->index, object->stack};
+    uint64_t key[] = {more->holder->index, more->stack};
     void **slot = table_put(&holders->holdings_by_key, key, sizeof(key));
-
-    if (!*slot) {
-        *slot = arena_copy(&holders->arena, &(struct holding){holder, object->stack},
-                           sizeof(struct holding));
-        vector_push_in(&holders->arena, &holders->holdings, *slot);
-    }
-
     struct holding *holding = *slot;
 
-    holding->amount.bytes += object->amount.bytes;
-    holding->amount.blocks += object->amount.blocks;
+    if (holding) {
+        holding->amount.bytes += more->amount.bytes;
+        holding->amount.blocks += more->amount.blocks;
+    } else {
+        *slot = arena_copy(&holders->arena, more, sizeof(*more));
+        vector_push_in(&holders->arena, &holders->holdings, *slot);
+    }
 }
 
 void holders_close(struct holders *holders)
@@ -86,10 +85,10 @@ void holder_search_add(struct holder_search *search, const struct holder *from,
     search->is_reached[object->number] = true;
 
     struct holder_queue *queue = object->is_doubtful ? &search->doubtful : &search->sure;
-    const struct holder *holder = take_step(search->holders, from, object->step);
+    const struct holder *holder = holders_step(search->holders, from, object->step);
 
     if (object->amount.blocks > 0)
-        count(search->holders, holder, object);
+        holders_count(search->holders, &(struct holding){holder, object->stack, object->amount});
     vector_push(queue, (struct holder_visit){object->number, holder});
 }
 

@@ -12,6 +12,8 @@
 
 #include "providers/heap/snapshot.h"
 
+#define HOLDERS_NO_STACK UINT64_MAX
+
 /* The objects at the end of one path. */
 struct holder {
     const struct holder *parent; /* NULL for a root */
@@ -25,6 +27,7 @@ struct holding {
     const struct holder *holder;
     uint64_t stack;
     struct amount amount;
+    bool is_sampled; /* an estimate of objects that other holdings count exactly */
 };
 
 /* A zeroed one is empty. It may gather the searches of several processes. */
@@ -63,6 +66,12 @@ struct holder_search {
 /* The one escaped copy of a name, which may be untrusted. */
 const char *holders_name(struct holders *holders, const char *name);
 const struct holder *holders_root(struct holders *holders, const char *name);
+
+/* For a caller with a queue of its own. A `step` is from holders_name, or NULL to stay. */
+const struct holder *holders_step(struct holders *holders, const struct holder *from,
+                                  const char *step);
+void holders_count(struct holders *holders, const struct holding *more);
+
 void holders_close(struct holders *holders);
 
 void holder_search_open(struct holder_search *search, struct holders *holders, size_t object_count);

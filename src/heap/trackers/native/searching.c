@@ -6,17 +6,10 @@
 #include "heap/trackers/native/family.h"
 
 #include "base/clock.h"
-#include "base/procfs.h"
-#include "base/units.h"
-#include "heap/reach/memory_reader.h"
 #include "heap/reach/reach.h"
 #include "heap/report/frames.h"
-#include "inject/copy.h"
-
-/* For the estimate that comes before a pause. */
-#define STOP_NS (5 * NS_PER_MS)
-#define COPY_NS_PER_KIB 30
-#define SEARCH_NS_PER_KIB 6000
+#include "providers/heap/memory_reader.h"
+#include "providers/heap/pause.h"
 
 struct search {
     struct family *family;
@@ -24,7 +17,7 @@ struct search {
     struct last_threads threads;
     struct words left_out; /* the pointers in memory that the copy lacks */
     uint32_t end_tick;
-    uint64_t stop_ns;
+    bool is_in_place;
 };
 
 static void name_stack(const struct search *search, uint32_t stack, struct stack_frames *out)
@@ -94,47 +87,11 @@ void family_search_ending(struct family *family, struct family_member *member,
         notice(family->notifier, "can't tell which blocks were lost: %s", error.message);
 }
 
-static struct units_label estimate_pause(const struct process *process, uint64_t ns_per_kib)
-{
-    uint64_t kib = procfs_number("\nRssAnon:", 0, "%s/status", process->memory_directory);
-
-    return units_format_duration(STOP_NS + kib * ns_per_kib);
-}
-
-/* The error has the reason why there is no copy. */
-static bool accept_pause(const struct family *family, const struct process *process,
-                         struct error *error)
-{
-    struct units_label pause = estimate_pause(process, SEARCH_NS_PER_KIB);
-
-    error_prefix(error, "process %d can't be copied safely", process->pid);
-    if (!family->options->allows_pause)
-        return error_fix(error,
-                         "Add --allow-pause to search it in place, which stops it for about %s.",
-                         pause.string);
-    notice(family->notifier, "%s; searching it in place stops it for about %s", error->message,
-           pause.string);
-    return true;
-}
-
-static bool check_copy(const struct family *family, const struct process *process,
-                       struct copy *copy, struct error *error)
-{
-    if (!copy_check(copy, process, error))
-        return false;
-    notice(family->notifier, "--holders will stop process %d for about %s, to copy it",
-           process->pid, estimate_pause(process, COPY_NS_PER_KIB).string);
-    return true;
-}
-
 bool family_announce_search(const struct family *family, struct process *process,
                             struct error *error)
 {
-    struct copy copy = {0};
-    bool ok = check_copy(family, process, &copy, error) || accept_pause(family, process, error);
-
-    copy_close(&copy, process, error);
-    return ok;
+    return pause_announce(&(struct paused_search){process, family->options, family->notifier},
+                          error);
 }
 
 static void keep_pointers(void *context, const uint64_t *words, size_t count)
@@ -158,15 +115,21 @@ static bool read_left_out(struct search *search, const struct copy *copy, struct
     return ok;
 }
 
-/* Every block from before `end_tick` is in the live heap once this has stopped the process. */
-static bool stop(struct search *search, struct stopped *stopped, struct error *error)
+/* Every block from before `end_tick` is in the live heap once the process has stopped. */
+static void prepare(void *context)
 {
+    struct search *search = context;
+
     family_settle(search->family);
     search->end_tick = live_heap_tick(clock_now_ns()) + 1;
     clock_sleep_ns(UINT64_C(1) << LIVE_HEAP_TICK_SHIFT);
-    search->stop_ns = clock_now_ns();
-    if (!stopped_open(stopped, search->member->process, error))
-        return false;
+}
+
+static bool note_stop(void *context, struct stopped *stopped, const struct copy *copy,
+                      struct error *error)
+{
+    struct search *search = context;
+
     family_settle(search->family);
     search->threads.count = 0;
     vector_for_each(thread, &stopped->threads) {
@@ -175,7 +138,7 @@ static bool stop(struct search *search, struct stopped *stopped, struct error *e
         if (thread_get_registers(thread->tid, &registers))
             vector_push(&search->threads, registers);
     }
-    return true;
+    return !copy || read_left_out(search, copy, error);
 }
 
 static void finish_tracking(struct search *search)
@@ -184,75 +147,43 @@ static void finish_tracking(struct search *search)
     live_heap_drop_since(search->member->live_heap, search->end_tick);
 }
 
-static void report_pause(const struct search *search)
+static bool search_still(void *context, struct process *still, struct error *error)
 {
-    notice(search->family->notifier, "process %d was stopped for %s", search->member->pid,
-           units_format_duration(clock_now_ns() - search->stop_ns).string);
-}
+    struct search *search = context;
 
-static bool make_copy(struct search *search, struct copy *copy, struct error *error)
-{
-    struct stopped stopped = {0};
-    bool ok = check_copy(search->family, search->member->process, copy, error) &&
-              stop(search, &stopped, error) && read_left_out(search, copy, error) &&
-              copy_make(copy, &stopped, error);
-
-    stopped_close(&stopped);
-    if (ok)
-        report_pause(search);
-    return ok;
-}
-
-static bool search_copy(struct search *search, struct copy *copy, struct error *error)
-{
-    struct process *child = copy_find(copy, search->member->process, error);
-
-    finish_tracking(search);
-
-    bool ok = child && scan(search, child, true, error);
-
-    /* What can't be read looks empty, and all that it held would look lost. */
-    if (ok && !process_is_alive(child)) {
-        live_heap_forget_classes(search->member->live_heap);
-        ok = error_set(error, "its copy was killed");
-    }
-    process_release(child);
-    return ok;
-}
-
-static bool search_in_place(struct search *search, struct error *error)
-{
-    struct stopped stopped = {0};
-    bool ok = stop(search, &stopped, error);
-
-    family_stop_draining(search->family);
-    ok = ok && scan(search, search->member->process, true, error);
-    family_start_draining(search->family);
-    stopped_close(&stopped);
-    if (ok) {
-        report_pause(search);
+    search->is_in_place = still == search->member->process;
+    if (!search->is_in_place) {
         finish_tracking(search);
+        return scan(search, still, true, error);
     }
+    family_stop_draining(search->family);
+
+    bool ok = scan(search, still, true, error);
+
+    family_start_draining(search->family);
     return ok;
 }
 
 void family_search_running(struct family *family, struct family_member *member)
 {
     struct search search = {family, member};
-    struct copy copy = {0};
-    struct error error;
-    bool ok = make_copy(&search, &copy, &error) ? search_copy(&search, &copy, &error)
-                                                : accept_pause(family, member->process, &error) &&
-                                                      search_in_place(&search, &error);
+    struct paused_search paused = {
+        .process = member->process,
+        .options = family->options,
+        .notifier = family->notifier,
+        .context = &search,
+        .prepare = prepare,
+        .note_stop = note_stop,
+        .search = search_still,
+    };
 
-    if (!ok && process_is_alive(member->process)) {
-        family->unsearched++;
-        notice(family->notifier, "no holders for process %d: %s. %s", member->pid, error.message,
-               error.fix);
+    if (!pause_and_search(&paused)) {
+        family->unsearched += process_is_alive(member->process);
+        if (!member->is_attached) /* all that an unreadable copy held would look lost */
+            live_heap_forget_classes(member->live_heap);
+    } else if (search.is_in_place) {
+        finish_tracking(&search);
     }
-    if (!copy_close(&copy, member->process, &error))
-        notice(family->notifier, "the copy of process %d stays as a zombie: %s", member->pid,
-               error.message);
     vector_close(&search.threads);
     vector_close(&search.left_out);
 }

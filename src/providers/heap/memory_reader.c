@@ -1,5 +1,5 @@
 /* A cache of windows on /proc/PID/mem. */
-#include "heap/reach/memory_reader.h"
+#include "providers/heap/memory_reader.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -101,14 +101,31 @@ void memory_reader_visit(struct memory_reader *reader, uint64_t start, uint64_t 
     }
 }
 
-uint64_t memory_reader_word(struct memory_reader *reader, uint64_t address)
+static const struct memory_window *window_at(struct memory_reader *reader, uint64_t address)
 {
     size_t page = address / WINDOW_BYTES;
     struct memory_window *window = &reader->windows[page % WINDOW_COUNT];
 
     if (window->end != (page + 1) * WINDOW_BYTES)
         window = &reader->windows[WINDOW_COUNT + page % SIDE_WINDOW_COUNT];
-    return fill(reader, window, address)->words[address % WINDOW_BYTES / sizeof(uint64_t)];
+    return fill(reader, window, address);
+}
+
+uint64_t memory_reader_word(struct memory_reader *reader, uint64_t address)
+{
+    return window_at(reader, address)->words[address % WINDOW_BYTES / sizeof(uint64_t)];
+}
+
+void memory_reader_read(struct memory_reader *reader, uint64_t address, void *out, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        size_t offset = (address + done) % WINDOW_BYTES;
+        size_t piece = MIN(size - done, WINDOW_BYTES - offset);
+
+        memcpy((char *)out + done, (const char *)window_at(reader, address + done)->words + offset,
+               piece);
+        done += piece;
+    }
 }
 
 void memory_reader_close(struct memory_reader *reader)

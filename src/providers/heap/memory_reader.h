@@ -25,4 +25,7 @@ void memory_reader_visit(struct memory_reader *reader, uint64_t start, uint64_t 
 /* An aligned word, or 0 if it can't be read. A visitor may call it. */
 uint64_t memory_reader_word(struct memory_reader *reader, uint64_t address);
 
+/* Any bytes, with zeros for those that can't be read. A visitor may call it too. */
+void memory_reader_read(struct memory_reader *reader, uint64_t address, void *out, size_t size);
+
 void memory_reader_close(struct memory_reader *reader);
