@@ -7,8 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/interrupts.h"
+#include "heap/heaps.h"
 #include "heap/report/baseline.h"
 #include "heap/report/reports.h"
 #include "heap/report/suppressions.h"
@@ -25,29 +25,28 @@ enum {
     LARGEST_STATUS = 255,
     STATUS_FOR_SIGNALS = 128,
     MOST_BACKLOG_BYTES = 1 << 20,
-    REST_PER_SNAPSHOT = 50, /* times what the last one cost, before another for the history alone */
 };
 
 struct settings {
     struct leaks_options options;
+    const char *heap;
     bool samples;
 };
 
 struct run {
     struct session *session;
     const struct leaks_options *options;
-    const struct tracker *tracker;
-    void *tracking;
-    struct history history;
+    struct heaps heaps;
     struct suppressions suppressions;
     struct baseline baseline;
-    uint64_t rest_until_ns;
     uint64_t skipped_reports;
     bool found_leaks;
     int status;
 };
 
 static const struct command_option command_options[] = {
+    {"heap", 0, OPTION_STRING, offsetof(struct settings, heap), "WHICH",
+     "native, managed (a runtime's own) or all, the default"},
     {"interval", 0, OPTION_INTERVAL, OPTION(interval_ns), "TIME",
      "report this often, as well as at the end"},
     {"older-than", 0, OPTION_DURATION, OPTION(older_than_ns), "TIME",
@@ -110,7 +109,14 @@ static const char *find_misuse(const struct leaks_options *options,
         return "--no-agent, --sample, --alloc and --free are for programs, not for --kernel";
     if ((options->pins || options->unpins) && session->listen)
         return "--pin and --unpin exit at once, so they take no --listen";
-    if (options->finds_holders && (options->in_kernel || options->sample_bytes))
+    if (!options->tracks_native && !options->tracks_managed)
+        return "--heap takes native, managed or all";
+    if (!options->tracks_native &&
+        (options->in_kernel || options->shows_peak || options->without_agent ||
+         options->pool_allocators.count || options->pool_releasers.count))
+        return "--heap managed takes no --kernel, --peak, --no-agent, --alloc or --free";
+    if (options->finds_holders && options->tracks_native &&
+        (options->in_kernel || options->sample_bytes))
         return "--holders needs every block of a program, so not --kernel or --sample";
     if (options->shows_peak &&
         (options->in_kernel || options->finds_holders || options->older_than_ns ||
@@ -154,6 +160,12 @@ static bool complete_options(struct invocation *invocation, struct error *error)
     if (settings->samples && !options->sample_bytes)
         options->sample_bytes = USUAL_SAMPLE_BYTES;
 
+    bool tracks_all = !settings->heap || string_equals(settings->heap, "all");
+
+    options->tracks_native = tracks_all || string_equals(settings->heap, "native");
+    options->tracks_managed = tracks_all ? !options->in_kernel && !options->shows_peak
+                                         : string_equals(settings->heap, "managed");
+
     const char *misuse = find_misuse(options, session);
 
     if (misuse)
@@ -167,27 +179,6 @@ static bool complete_options(struct invocation *invocation, struct error *error)
     if (options->in_kernel)
         session->pids.count = 0;
     return true;
-}
-
-static bool take_snapshot(struct run *run, struct snapshot *snapshot, struct error *error)
-{
-    *snapshot =
-        (struct snapshot){clock_now_ns(), run->options->older_than_ns, run->options->min_size};
-    return run->tracker->count(run->tracking, snapshot, error);
-}
-
-static bool extend_history(struct run *run, struct error *error)
-{
-    uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    struct snapshot snapshot;
-    bool ok = take_snapshot(run, &snapshot, error);
-
-    if (ok)
-        history_add(&run->history, &snapshot);
-    snapshot_close(&snapshot);
-    run->rest_until_ns =
-        clock_now_ns() + (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) * REST_PER_SNAPSHOT;
-    return ok;
 }
 
 static bool save(const char *path, void (*write_as)(const struct report *, struct text *),
@@ -216,43 +207,51 @@ static void write_output(const struct run *run, const struct report *report)
         report_as_text(report, &output);
     else if (report->is_final)
         report_as_folded(report, &output);
-    vector_for_each(drop, &report->snapshot->drops)
-        if (drop->count && report->is_final && (run->options->as_json || run->options->as_folded))
-            notice(session_host(run->session)->notifier, "%" PRIu64 " %s", drop->count, drop->what);
+    report_for_each(heap, report)
+        vector_for_each(drop, &heap->snapshot->drops)
+            if (drop->count && report->is_final &&
+                (run->options->as_json || run->options->as_folded))
+                notice(session_host(run->session)->notifier, "%" PRIu64 " %s", drop->count,
+                       drop->what);
     session_write(run->session, text_string(&output), output.length);
     text_close(&output);
 }
 
+static bool build_reports(struct run *run, bool is_final, struct heap_reports *out,
+                          struct error *error)
+{
+    struct report model = {run->options, .is_final = is_final, .suppressions = &run->suppressions,
+                           .baseline = run->options->baseline_path ? &run->baseline : NULL};
+
+    return heaps_report(&run->heaps, &model, out, error);
+}
+
 static bool write_report(struct run *run, bool is_final, struct error *error)
 {
-    struct snapshot snapshot;
-    struct report report = {run->options, &snapshot, .is_final = is_final,
-                            .suppressions = &run->suppressions,
-                            .baseline = run->options->baseline_path ? &run->baseline : NULL};
-    bool ok = take_snapshot(run, &snapshot, error);
+    struct heap_reports reports;
+    const struct report *report = reports.items;
+    bool ok = build_reports(run, is_final, &reports, error);
 
     if (ok) {
-        report_build(&report, &run->history);
-        run->found_leaks = report_count_new_leaks(&report) > 0;
-        ok = save(run->options->flamegraph_path, report_as_flame_graph, &report, error) &&
-             save(run->options->pprof_path, report_as_pprof, &report, error);
-        write_output(run, &report);
+        run->found_leaks = false;
+        report_for_each(heap, report)
+            run->found_leaks |= report_count_new_leaks(heap) > 0;
+        ok = save(run->options->flamegraph_path, report_as_flame_graph, report, error) &&
+             save(run->options->pprof_path, report_as_pprof, report, error);
+        write_output(run, report);
     }
-    report_close(&report);
-    snapshot_close(&snapshot);
+    heap_reports_close(&reports);
     return ok;
 }
 
 static bool on_turn(void *context, struct error *error)
 {
     struct run *run = context;
+    bool ok = heaps_turn(&run->heaps, error);
 
-    if (run->tracker->turn)
-        run->tracker->turn(run->tracking);
-    if (run->tracker->has_ended && run->tracker->has_ended(run->tracking))
+    if (heaps_have_ended(&run->heaps))
         session_stop(run->session);
-    return clock_now_ns() < MAX(history_next_sample_ns(&run->history), run->rest_until_ns) ||
-           extend_history(run, error);
+    return ok;
 }
 
 /* Each report holds all that is outstanding, so a reader who has fallen behind can do without. */
@@ -269,19 +268,14 @@ static bool on_interval(void *context, struct error *error)
 static bool serve(struct run *run, void (*write)(const struct report *, struct text *), void *out,
                   struct error *error)
 {
-    struct snapshot snapshot;
-    struct report report = {run->options, &snapshot, .suppressions = &run->suppressions};
-    bool ok = take_snapshot(run, &snapshot, error);
+    struct heap_reports reports;
+    bool ok = build_reports(run, false, &reports, error);
 
-    if (ok) {
-        report_build(&report, &run->history);
-        if (write)
-            write(&report, out);
-        else
-            report_as_metrics(&report, out);
-    }
-    report_close(&report);
-    snapshot_close(&snapshot);
+    if (ok && write)
+        write(reports.items, out);
+    else if (ok)
+        report_as_metrics(reports.items, out);
+    heap_reports_close(&reports);
     return ok;
 }
 
@@ -326,9 +320,9 @@ static bool track(struct run *run, struct error *error)
                                   .interval = on_interval, .pages = &pages};
     struct error later;
 
-    if (!run->tracker->start(run->tracking, error))
+    run->heaps = (struct heaps){session_host(run->session), run->options};
+    if (!heaps_start(&run->heaps, error))
         return false;
-    history_open(&run->history, run->tracker, run->tracking);
     if (run->options->in_kernel)
         notice(notifier, "tracking the kernel's allocations; Ctrl-C to report");
     else if (run->options->pid)
@@ -339,7 +333,8 @@ static bool track(struct run *run, struct error *error)
     bool ok = session_start(run->session, &hooks, error) && session_run(run->session, error);
 
     run->status = status_of_command(session_host(run->session)->follower);
-    run->tracker->stop(run->tracking);
+    if (!heaps_stop(&run->heaps, ok ? error : &later))
+        return false;
     if (run->skipped_reports)
         notice(notifier, "%" PRIu64 " reports were left out, as the output was not being read",
                run->skipped_reports);
@@ -359,9 +354,7 @@ static bool read_accepted(struct run *run, const struct notifier *notifier, stru
 
 static void close_run(struct run *run)
 {
-    if (run->tracking)
-        run->tracker->close(run->tracking);
-    history_close(&run->history);
+    heaps_close(&run->heaps);
     if (run->session)
         session_close(run->session);
     suppressions_close(&run->suppressions);
@@ -382,12 +375,10 @@ static bool run_leaks(struct invocation *invocation, struct error *error)
         !stack_report_check_path(options->pprof_path, error))
         return false;
 
-    struct run run = {NULL, options, options->in_kernel ? &kernel_tracker : &native_tracker};
+    struct run run = {NULL, options};
 
     if (read_accepted(&run, notifier, error))
         run.session = session_open(&invocation->session, error);
-    if (run.session)
-        run.tracking = run.tracker->open(session_host(run.session), options);
 
     bool ok = run.session && track(&run, error);
 

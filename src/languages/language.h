@@ -9,6 +9,8 @@
 #include "providers/provider.h"
 #include "stacks/stacks.h"
 
+struct tracker;
+
 enum {
     THREAD_NAME_BYTES = 256, /* more is cut off */
 };
@@ -100,6 +102,8 @@ struct language {
 
     /* Puts the whole names of its threads under their pid_t, as the process itself has that. */
     void (*name_threads)(struct process *, struct arena *, struct table *out);
+
+    const struct tracker *heap; /* of its runtime's own heap (providers/heap/tracker.h) */
 
     /* Globs, and then NULL: the functions in which its runtime takes memory for its own use. */
     const char *const *runtime_allocators;

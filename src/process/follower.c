@@ -30,11 +30,12 @@ enum {
     NEW_IMAGE = 1, /* an exec is under way */
 };
 
-#define TELL(follower, about, event, ...)                                                   \
-    for (size_t told = 0; (about)->process && told < (follower)->listeners.count; told++) { \
-        const struct follower_listener listener = (follower)->listeners.items[told];        \
-        if (listener.event && ((about)->is_related || listener.hears_unrelated))            \
-            listener.event(listener.context, __VA_ARGS__);                                  \
+#define TELL(follower, about, event, ...)                                                        \
+    for (size_t told = 0, count = (follower)->listeners.count; (about)->process && told < count; \
+         told++) {                                                                               \
+        const struct follower_listener listener = (follower)->listeners.items[told];             \
+        if (listener.event && ((about)->is_related || listener.hears_unrelated))                 \
+            listener.event(listener.context, __VA_ARGS__);                                       \
     }
 
 struct follower *follower_open(struct processes *processes)

@@ -61,8 +61,9 @@ void stack_report_add(struct weighted_stacks *report, const struct stack_frames 
 void stack_report_add_labelled(struct weighted_stacks *report, const struct stack_frames *frames,
                                const struct stack_labels *labels, uint64_t weight)
 {
-    static const char *const names[] = {"process", "thread", "container", "uri"};
-    const char *values[] = {labels->process, labels->thread, labels->container, labels->uri};
+    static const char *const names[] = {"process", "thread", "container", "uri", "heap"};
+    const char *values[] = {labels->process, labels->thread, labels->container, labels->uri,
+                            labels->heap};
 
     add(report, frames, &(struct strings){values, COUNT_OF(values)}, names, weight);
 }

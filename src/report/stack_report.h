@@ -10,7 +10,7 @@ void stack_report_add(struct weighted_stacks *report, const struct stack_frames 
 
 /* Each is escaped, or NULL. */
 struct stack_labels {
-    const char *process, *thread, *container, *uri;
+    const char *process, *thread, *container, *uri, *heap;
 };
 
 /* For a report that is written only as pprof. */

@@ -12,6 +12,7 @@ struct reader {
     struct text text;
     size_t at;
     uint64_t stated_bytes; /* a leak report's total */
+    const char *root;      /* the outermost frame of the managed heap that is being read, or NULL */
     struct weighted_stacks *out;
     struct error *error;
 };
@@ -117,6 +118,13 @@ static uint32_t read_frame(struct weighted_stacks *out, const json_t *frame)
     return index;
 }
 
+static void push_group(struct weighted_stacks *out, const char *name, struct frame_indexes *frames)
+{
+    if (name[0])
+        vector_push(frames, saved_stacks_frame(out, (struct saved_string){name, strlen(name)},
+                                               (struct saved_string){""}, 0, STACK_GROUP));
+}
+
 static bool read_stack(struct reader *reader)
 {
     json_auto_t *stack = next_value(reader);
@@ -134,13 +142,28 @@ static bool read_stack(struct reader *reader)
             reader->error,
             "the stack that ends at byte %zu has no number of bytes, samples or microseconds",
             reader->at);
+    push_group(reader->out, string_in(stack, "type").bytes, &frames);
     for (size_t i = 0; i < json_array_size(listed); i++)
         vector_push(&frames, read_frame(reader->out, json_array_get(listed, i)));
+    push_group(reader->out, reader->root ?: "", &frames);
 
     bool was_added = saved_stacks_add(reader->out, &frames, number_of(weight), reader->error);
 
     vector_close(&frames);
     return was_added;
+}
+
+static bool read_report(struct reader *reader);
+
+static bool read_managed(struct reader *reader)
+{
+    for (size_t i = 0; !accept(reader, ']'); i++) {
+        reader->root = "";
+        if ((i > 0 && !expect(reader, ',')) || !read_report(reader))
+            return false;
+    }
+    reader->root = NULL;
+    return true;
 }
 
 static bool read_member(struct reader *reader, bool *has_stacks)
@@ -156,13 +179,18 @@ static bool read_member(struct reader *reader, bool *has_stacks)
                 return false;
         return true;
     }
+    if (!reader->root && string_equals(json_string_value(name), "managed") && accept(reader, '['))
+        return read_managed(reader);
 
     json_auto_t *value = next_value(reader);
 
+    if (reader->root && string_equals(json_string_value(name), "heap") && json_is_string(value))
+        reader->root =
+            arena_format(&reader->out->arena, MANAGED_HEAP_FRAME, json_string_value(value));
     if (string_equals(json_string_value(name), "period_ns"))
         reader->out->period_ns = number_of(value);
     if (string_equals(json_string_value(name), "bytes"))
-        reader->stated_bytes = number_of(value);
+        reader->stated_bytes += number_of(value);
     return value != NULL;
 }
 
@@ -190,6 +218,7 @@ bool stacks_json_read(const char *bytes, size_t size, struct weighted_stacks *ou
     while (was_read && !accept(&reader, '\0')) {
         weighted_stacks_close(out);
         *out = (struct weighted_stacks){0};
+        reader.stated_bytes = 0;
         was_read = read_report(&reader);
     }
     text_close(&reader.text);

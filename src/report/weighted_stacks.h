@@ -75,6 +75,9 @@ void weighted_stacks_add(struct weighted_stacks *stacks, const uint32_t *frames,
 size_t weighted_stacks_find(struct weighted_stacks *stacks, const uint32_t *frames, size_t count);
 void weighted_stacks_scale(struct weighted_stacks *stacks, long double factor);
 
+/* The outermost frame of what is in a runtime's own heap. It takes the language's name. */
+#define MANAGED_HEAP_FRAME "[%s heap]"
+
 #define RARE_STACKS "[rare stacks]"
 
 /*

@@ -295,7 +295,9 @@ void live_heap_count(const struct live_heap *live_heap, size_t part,
         return;
     }
     vector_for_each(mapping, &live_heap->mappings)
-        count_block(mapping, owner, snapshot);
+        if (!snapshot->is_managed ||
+            !snapshot->is_managed(snapshot->context, owner->pid, mapping->address, mapping->size))
+            count_block(mapping, owner, snapshot);
 }
 
 void live_heap_close(struct live_heap *live_heap)

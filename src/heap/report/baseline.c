@@ -52,12 +52,20 @@ static struct amount amount_in(const json_t *object)
                            json_number_value(json_object_get(object, "blocks"))};
 }
 
-static void read_stack(struct baseline *baseline, const json_t *stack)
+/* Both are empty for the native heap. */
+static void begin_key(struct text *key, const char *heap, const char *type)
+{
+    text_truncate(key, 0);
+    text_printf(key, "%s %s", heap, type ?: "");
+    text_append_char(key, '\0');
+}
+
+static void read_stack(struct baseline *baseline, const char *heap, const json_t *stack)
 {
     const json_t *frames = json_object_get(stack, "frames");
     struct text key = {0};
 
-    text_append_char(&key, '\0');
+    begin_key(&key, heap, string_in(stack, "type"));
     for (size_t i = 0; i < json_array_size(frames); i++) {
         const json_t *frame = json_array_get(frames, i);
 
@@ -75,6 +83,15 @@ static void read_stack(struct baseline *baseline, const json_t *stack)
     leak->was_growing |=
         string_equals(string_in(stack, "verdict") ?: "", verdict_name(VERDICT_GROWING));
     text_close(&key);
+}
+
+static void read_heap(struct baseline *baseline, const char *name, const json_t *heap)
+{
+    const json_t *stacks = json_object_get(heap, "stacks");
+
+    *table_put_string(&baseline->heaps, name) = baseline;
+    for (size_t i = 0; i < json_array_size(stacks); i++)
+        read_stack(baseline, name, json_array_get(stacks, i));
 }
 
 /* With --interval there is one report after another, and the last one counts. */
@@ -112,15 +129,20 @@ bool baseline_read(struct baseline *baseline, const char *path, struct error *er
         error_set(error, "the baseline %s is not a whole leak report in JSON", path);
         return error_fix(error, "Save one with: sonde leaks --json -o FILE -c COMMAND");
     }
-    for (size_t i = 0; i < json_array_size(stacks); i++)
-        read_stack(baseline, json_array_get(stacks, i));
+
+    const json_t *managed = json_object_get(report, "managed");
+
+    if (!string_equals(string_in(report, "tracker") ?: "", NO_TRACKER))
+        read_heap(baseline, "", report);
+    for (size_t i = 0; i < json_array_size(managed); i++)
+        read_heap(baseline, string_in(json_array_get(managed, i), "heap") ?: "?",
+                  json_array_get(managed, i));
     return true;
 }
 
-static void key_of(const struct finding *finding, struct text *key)
+static void key_of(const char *heap, const struct finding *finding, struct text *key)
 {
-    text_truncate(key, 0);
-    text_append_char(key, '\0');
+    begin_key(key, heap, finding->origin->type);
     for (size_t i = 0; i < finding->origin->frame_count; i++)
         extend_key(key, finding->origin->frames[i]);
 }
@@ -130,9 +152,17 @@ void baseline_compare(const struct baseline *baseline, struct report *report)
 {
     struct table leaks = {0};
     struct text key = {0};
+    const char *heap = report->is_managed ? report->history->tracker->name : "";
 
+    /* It may be from a run of --heap native, which must not start to fail. */
+    if (!table_get_string(&baseline->heaps, heap)) {
+        vector_for_each(finding, &report->findings)
+            (*finding)->is_known = true;
+        report->baseline = NULL;
+        return;
+    }
     vector_for_each(finding, &report->findings) {
-        key_of(*finding, &key);
+        key_of(heap, *finding, &key);
 
         struct known_leak *now = leak_of(&leaks, &report->arena, &key);
 
@@ -140,7 +170,7 @@ void baseline_compare(const struct baseline *baseline, struct report *report)
         amount_add(&now->lost, (*finding)->amounts[REACH_INDIRECTLY_LOST]);
     }
     vector_for_each(finding, &report->findings) {
-        key_of(*finding, &key);
+        key_of(heap, *finding, &key);
 
         const struct known_leak *now = table_get(&leaks, key.bytes, key.length);
         const struct known_leak *then = table_get(&baseline->leaks, key.bytes, key.length);
@@ -160,6 +190,7 @@ void baseline_compare(const struct baseline *baseline, struct report *report)
 
 void baseline_close(struct baseline *baseline)
 {
+    table_close(&baseline->heaps);
     table_close(&baseline->leaks);
     arena_close(&baseline->arena);
 }

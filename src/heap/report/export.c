@@ -9,7 +9,8 @@ enum {
 };
 
 /* Without lines, so that a site is the same in the next build. */
-static double *series_of(const struct finding *finding, struct metrics *metrics)
+static double *series_of(const struct report *heap, const struct finding *finding,
+                         struct metrics *metrics)
 {
     const struct origin *origin = finding->origin;
     struct text site = {0};
@@ -18,9 +19,34 @@ static double *series_of(const struct finding *finding, struct metrics *metrics)
         text_append_string(&site, i > 0 ? " < " : "");
         stack_frame_label(origin->frames[i], &site);
     }
+    if (heap->is_managed)
+        metrics_label(metrics, "heap", heap->history->tracker->name);
+    if (origin->type)
+        metrics_label(metrics, "type", origin->type);
     metrics_label(metrics, "site", site.length > 0 ? site.bytes : "[no stack]");
     text_close(&site);
     return metrics_series(metrics);
+}
+
+/* They have families of their own, so that a sum over the native ones means what it did. */
+static void add_managed(const struct report *first, struct metrics *metrics)
+{
+    metrics_begin(metrics, "sonde_managed_heap_outstanding_bytes", "gauge",
+                  "What has been allocated in a runtime's own heap since sonde came, and lives.");
+    report_for_each(heap, first)
+        vector_for_each(finding, &heap->findings)
+            *series_of(heap, *finding, metrics) += (double)amount_rounded((*finding)->total.bytes);
+    metrics_begin(metrics, "sonde_managed_heap_outstanding_blocks", "gauge",
+                  "The objects or blocks of that memory.");
+    report_for_each(heap, first)
+        vector_for_each(finding, &heap->findings)
+            *series_of(heap, *finding, metrics) += (double)amount_rounded((*finding)->total.blocks);
+    metrics_begin(metrics, "sonde_managed_heap_used_bytes", "gauge",
+                  "What the runtime says is in use, of any age.");
+    report_for_each(heap, first) {
+        metrics_label(metrics, "heap", heap->history->tracker->name);
+        *metrics_series(metrics) += (double)heap->snapshot->figures.used;
+    }
 }
 
 void report_as_metrics(const struct report *report, struct metrics *metrics)
@@ -28,14 +54,20 @@ void report_as_metrics(const struct report *report, struct metrics *metrics)
     metrics_begin(metrics, "sonde_heap_outstanding_bytes", "gauge",
                   "Memory that has been allocated since sonde came, and not freed.");
     vector_for_each(finding, &report->findings)
-        *series_of(*finding, metrics) += (double)amount_rounded((*finding)->total.bytes);
+        *series_of(report, *finding, metrics) += (double)amount_rounded((*finding)->total.bytes);
     metrics_begin(metrics, "sonde_heap_outstanding_blocks", "gauge", "The blocks of that memory.");
     vector_for_each(finding, &report->findings)
-        *series_of(*finding, metrics) += (double)amount_rounded((*finding)->total.blocks);
+        *series_of(report, *finding, metrics) += (double)amount_rounded((*finding)->total.blocks);
+    if (report->next)
+        add_managed(report->next, metrics);
     metrics_begin(metrics, "sonde_heap_drops_total", "counter", "What the tracker has missed.");
-    vector_for_each(drop, &report->snapshot->drops) {
-        metrics_label(metrics, "kind", drop->key);
-        *metrics_series(metrics) += (double)drop->count;
+    report_for_each(heap, report) {
+        vector_for_each(drop, &heap->snapshot->drops) {
+            if (heap->is_managed)
+                metrics_label(metrics, "heap", heap->history->tracker->name);
+            metrics_label(metrics, "kind", drop->key);
+            *metrics_series(metrics) += (double)drop->count;
+        }
     }
 }
 
@@ -49,6 +81,8 @@ static struct table label_processes(const struct report *report, struct arena *a
         struct container container;
 
         found->process = (*process)->name;
+        if (report->is_managed || report->next)
+            found->heap = report->is_managed ? report->history->tracker->name : "native";
         if (container_find(&containers, (*process)->pid, &container))
             found->container = string_escaped(arena, container_label(&container));
         *table_put(&labels, &(*process)->pid, sizeof(pid_t)) = found;
@@ -57,26 +91,31 @@ static struct table label_processes(const struct report *report, struct arena *a
     return labels;
 }
 
-void report_as_pprof(const struct report *report, struct text *out)
+static void add_labelled(const struct report *report, struct weighted_stacks *stacks)
 {
-    struct weighted_stacks stacks = {.unit = WEIGHT_BYTES};
-    struct table labels = label_processes(report, &stacks.arena);
+    struct table labels = label_processes(report, &stacks->arena);
     struct stack_frames frames = {0};
 
     vector_for_each(each, &report->findings) {
         const struct finding *finding = *each;
 
-        frames.count = 0;
-        for (size_t i = 0; i < finding->origin->frame_count; i++)
-            vector_push(&frames, *finding->origin->frames[i]);
+        origin_list_frames(finding->origin, &frames);
         for (size_t i = 0; i < finding->pids.count; i++)
-            stack_report_add_labelled(&stacks, &frames,
+            stack_report_add_labelled(stacks, &frames,
                                       table_get(&labels, &finding->pids.items[i], sizeof(pid_t))
                                           ?: &(struct stack_labels){0},
                                       amount_rounded(finding->bytes_by_pid.items[i]));
     }
-    pprof_write(&stacks, out);
     vector_close(&frames);
     table_close(&labels);
+}
+
+void report_as_pprof(const struct report *report, struct text *out)
+{
+    struct weighted_stacks stacks = {.unit = WEIGHT_BYTES};
+
+    report_for_each(heap, report)
+        add_labelled(heap, &stacks);
+    pprof_write(&stacks, out);
     weighted_stacks_close(&stacks);
 }

@@ -27,7 +27,7 @@ void history_open(struct history *history, const struct tracker *tracker, void *
 {
     uint64_t now_ns = clock_now_ns();
 
-    *history = (struct history){tracker, tracking, now_ns, {now_ns}, 1, FIRST_SPACING_NS};
+    *history = (struct history){tracker, tracking, now_ns, 0, {now_ns}, 1, FIRST_SPACING_NS};
 }
 
 uint64_t history_next_sample_ns(const struct history *history)
@@ -60,8 +60,15 @@ static void thin_out(struct history *history)
     }
 }
 
+static uint64_t resident_of(const struct snapshot *snapshot)
+{
+    return snapshot->figures.resident ?: snapshot->figures.committed;
+}
+
 void history_add(struct history *history, const struct snapshot *snapshot)
 {
+    if (!history->first_resident)
+        history->first_resident = resident_of(snapshot);
     if (history->sample_count == TREND_SAMPLES)
         thin_out(history);
     vector_for_each(row, &snapshot->rows)
@@ -75,6 +82,7 @@ void history_close(struct history *history)
         free(entry->value);
     table_close(&history->stacks);
     table_close(&history->origins);
+    table_close(&history->types);
     table_close(&history->frames);
     arena_close(&history->arena);
 }
@@ -117,10 +125,23 @@ static const struct stack_frame *keep_frame(struct history *history,
     return *slot;
 }
 
+static const char *keep_type(struct history *history, uint64_t stack)
+{
+    const struct tracker *tracker = history->tracker;
+    const char *type = tracker->name_type ? tracker->name_type(history->tracking, stack) : NULL;
+    void **slot = type ? table_put_string(&history->types, type) : NULL;
+
+    if (slot && !*slot)
+        *slot = string_escaped(&history->arena, type);
+    return slot ? *slot : NULL;
+}
+
 static const struct origin *name_stack(struct history *history, uint64_t stack)
 {
     struct stack_frames frames = {0};
-    VECTOR(const struct stack_frame *) kept = {0};
+    VECTOR(const void *) kept = {0};
+    const char *type = keep_type(history, stack);
+    bool is_native = !history->tracker->title;
     struct text key = {0};
 
     history->tracker->name_stack(history->tracking, stack, &frames);
@@ -130,7 +151,7 @@ static const struct origin *name_stack(struct history *history, uint64_t stack)
 
         vector_push(&kept, frame);
     }
-    vector_push(&kept, NULL); /* so that the key is never empty */
+    vector_push(&kept, type); /* part of the key, which is so never empty */
 
     size_t size = kept.count * sizeof(*kept.items);
     void **slot = table_put(&history->origins, (const void *)kept.items, size);
@@ -138,10 +159,11 @@ static const struct origin *name_stack(struct history *history, uint64_t stack)
     if (!*slot) {
         struct origin origin = {arena_copy(&history->arena, (const void *)kept.items, size),
                                 kept.count - 1,
+                                type,
                                 frames.is_cut_short,
-                                frames_are_runtimes(&frames),
-                                frames_are_a_languages_own(&frames),
-                                frames_are_allocators_heap(&frames),
+                                is_native && frames_are_runtimes(&frames),
+                                is_native && frames_are_a_languages_own(&frames),
+                                is_native && frames_are_allocators_heap(&frames),
                                 history->origins.count};
 
         *slot = arena_copy(&history->arena, &origin, sizeof(origin));
@@ -150,6 +172,15 @@ static const struct origin *name_stack(struct history *history, uint64_t stack)
     vector_close(&kept);
     vector_close(&frames);
     return *slot;
+}
+
+void origin_list_frames(const struct origin *origin, struct stack_frames *out)
+{
+    out->count = 0;
+    if (origin->type)
+        vector_push(out, (struct stack_frame){STACK_GROUP, .function = origin->type});
+    for (size_t i = 0; i < origin->frame_count; i++)
+        vector_push(out, *origin->frames[i]);
 }
 
 static struct amount total_of(const struct amount amounts[REACH_KINDS])
@@ -204,6 +235,7 @@ static void add_row(struct building *building, const struct snapshot_row *row)
     for (size_t reach = 0; reach < REACH_KINDS; reach++)
         amount_add(&finding->amounts[reach], row->amounts[reach]);
     finding->total = total_of(finding->amounts);
+    finding->variance += row->variance;
     finding->oldest_age_ns = MAX(finding->oldest_age_ns, now_ns - MAX(row->oldest_ns, start_ns));
     finding->newest_age_ns = MIN(finding->newest_age_ns, now_ns - MAX(row->newest_ns, start_ns));
     if (finding->pids.count == 0 || vector_last(&finding->pids) != row->pid) {
@@ -291,6 +323,7 @@ static void admit(struct report *report, struct finding *finding)
     } else if (finding->total.blocks > 0) {
         for (size_t reach = 0; reach < REACH_KINDS; reach++)
             amount_add(&report->amounts[reach], finding->amounts[reach]);
+        report->variance += finding->variance;
         vector_push_in(&report->arena, &report->findings, finding);
     }
 }
@@ -333,11 +366,12 @@ static void add_holdings(struct building *building, const struct holders *holder
                                sizeof(record->origin))
                    : NULL;
 
-        if (!finding || is_set_apart(report, finding) ||
-            finding->suppressed_reaches & REACH_BIT(REACH_REACHABLE))
+        if (finding ? is_set_apart(report, finding) ||
+                          finding->suppressed_reaches & REACH_BIT(REACH_REACHABLE)
+                    : !report->is_managed)
             continue;
         amount_add(&report->held[holding->holder->index], holding->amount);
-        if (holding->amount.bytes > finding->held_bytes) {
+        if (finding && holding->amount.bytes > finding->held_bytes) {
             finding->holder = holding->holder;
             finding->held_bytes = holding->amount.bytes;
         }
@@ -362,6 +396,14 @@ static void account_for_residency(struct building *building)
     out->tracked = MIN(amount_rounded(tracked), residency->anonymous);
     out->absent = amount_rounded(tracked) - out->tracked;
     out->rest = residency->anonymous - out->tracked - out->older;
+    report_for_each(heap, building->report->next) {
+        uint64_t now = resident_of(heap->snapshot);
+        uint64_t older =
+            MIN(MIN(heap->history->first_resident ?: now, now), out->older - out->older_managed);
+
+        out->older_managed += older;
+        out->newer_managed += MIN(now - older, out->rest - out->newer_managed);
+    }
 }
 
 static int compare_findings(const void *left, const void *right)
@@ -415,6 +457,9 @@ void report_build(struct report *report, struct history *history)
     struct building building = {report, history};
 
     report->tracker_name = snapshot->tracker_name ? snapshot->tracker_name : history->tracker->name;
+    report->history = history;
+    report->sample_bytes =
+        report->is_managed ? snapshot->sample_bytes : report->options->sample_bytes;
     report->elapsed_ns = snapshot->now_ns - history->start_ns;
     table_for_each(entry, &history->stacks)
         ((struct stack_record *)entry->value)->is_merged = false;

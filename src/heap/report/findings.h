@@ -4,11 +4,14 @@
  */
 #pragma once
 
+#include <math.h>
+
 #include "heap/report/trend.h"
 #include "providers/heap/holders.h"
 #include "providers/heap/tracker.h"
 
 #define REACH_BIT(reach) (1U << (reach))
+#define NO_TRACKER "none" /* the name of the native heap's, where there is none */
 
 struct baseline;
 struct suppressions;
@@ -17,6 +20,7 @@ struct history {
     const struct tracker *tracker;
     void *tracking;
     uint64_t start_ns;
+    uint64_t first_resident; /* of a managed heap, when its runtime first told of it */
 
     uint64_t times_ns[TREND_SAMPLES];
     size_t sample_count;
@@ -24,7 +28,8 @@ struct history {
 
     struct table stacks;  /* by the tracker's number */
     struct table origins; /* by their frames */
-    struct table frames;  /* by their description */
+    struct table types;
+    struct table frames; /* by their description */
     struct arena arena;
 };
 
@@ -32,6 +37,7 @@ struct history {
 struct origin {
     const struct stack_frame *const *frames; /* innermost first */
     size_t frame_count;
+    const char *type; /* of what it allocated, or NULL */
     bool is_cut_short;
     bool is_runtimes;
     bool is_languages;  /* that runtime is not C's */
@@ -43,6 +49,7 @@ struct finding {
     const struct origin *origin;
     struct amount total;
     struct amount amounts[REACH_KINDS];
+    double variance;
     uint64_t oldest_age_ns;
     uint64_t newest_age_ns;
     struct trend trend;
@@ -75,13 +82,22 @@ struct resident {
     uint64_t files;
     uint64_t rest;
     uint64_t absent; /* tracked, and beyond all that is resident */
+
+    /* How much of the older, and of the rest, is in managed heaps. */
+    uint64_t older_managed;
+    uint64_t newer_managed;
 };
 
 /* It borrows the snapshot and the history. Findings and processes are largest first. */
 struct report {
     const struct leaks_options *options;
     const struct snapshot *snapshot;
+    const struct report *next; /* of the run's next heap, which is a managed one */
+    bool is_managed;
+    bool is_absent; /* the native heap, where it is not tracked */
+    const struct history *history;
     const char *tracker_name;
+    uint64_t sample_bytes;
     uint64_t elapsed_ns;
     bool is_final;
     bool was_scanned;
@@ -89,6 +105,7 @@ struct report {
     const struct baseline *baseline; /* or NULL */
 
     struct amount total;
+    double variance;
     struct amount amounts[REACH_KINDS];
     struct amount runtimes;   /* set apart, and in no other figure */
     bool has_languages_own;   /* among those */
@@ -101,14 +118,26 @@ struct report {
     struct arena arena;
 };
 
+#define report_for_each(each, first) \
+    for (const struct report *each = (first); each; each = each->next)
+
 void history_open(struct history *history, const struct tracker *tracker, void *tracking);
 uint64_t history_next_sample_ns(const struct history *history);
 void history_add(struct history *history, const struct snapshot *snapshot);
 void history_close(struct history *history);
 
-/* The caller sets the report's options, snapshot, is_final, suppressions and baseline first. */
+/* The caller sets the members up to is_absent, and is_final, suppressions and baseline. */
 void report_build(struct report *report, struct history *history);
 void report_close(struct report *report);
+
+/* Innermost first, and starting with the type as a frame of its own. */
+void origin_list_frames(const struct origin *origin, struct stack_frames *out);
+
+/* Two standard deviations, in bytes: an estimate is this near the truth 19 times in 20. */
+static inline uint64_t sampling_error(double variance)
+{
+    return (uint64_t)ceil(2 * sqrt(variance));
+}
 
 /* What is growing is shown before what is only large. */
 static inline bool finding_is_growing(const struct finding *finding)

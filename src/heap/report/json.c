@@ -57,7 +57,11 @@ static void write_finding(struct json *json, const struct report *report,
     struct text label = {0};
 
     json_begin_object(json, NULL);
+    if (finding->origin->type)
+        json_text(json, "type", finding->origin->type);
     write_figures(json, finding->total);
+    if (report->is_managed)
+        json_unsigned(json, "error_bytes", sampling_error(finding->variance));
     write_reaches(json, report, finding->amounts);
     json_unsigned(json, "oldest_ns", finding->oldest_age_ns);
     json_unsigned(json, "newest_ns", finding->newest_age_ns);
@@ -131,8 +135,10 @@ static void write_suppressed(struct json *json, const struct report *report)
     json_end_object(json);
 }
 
-static void write_resident(struct json *json, const struct resident *resident)
+static void write_resident(struct json *json, const struct report *report)
 {
+    const struct resident *resident = &report->resident;
+
     json_begin_object(json, "resident");
     json_unsigned(json, "bytes", resident->total);
     json_unsigned(json, "tracked", resident->tracked);
@@ -140,7 +146,49 @@ static void write_resident(struct json *json, const struct resident *resident)
     json_unsigned(json, "files", resident->files);
     json_unsigned(json, "rest", resident->rest);
     json_unsigned(json, "not_resident", resident->absent);
+    if (report->next)
+        json_unsigned(json, "managed", resident->older_managed + resident->newer_managed);
     json_end_object(json);
+}
+
+static void write_heap(struct json *json, const struct report *report)
+{
+    json_unsigned(json, "elapsed_ns", report->elapsed_ns);
+    json_unsigned(json, "sample_bytes", report->sample_bytes);
+    if (report->options->shows_peak)
+        json_bool(json, "peak", true);
+    write_figures(json, report->total);
+    write_reaches(json, report, report->amounts);
+    if (!report->is_managed)
+        write_amount(json, "runtime", report->runtimes);
+    if (report->options->suppression_paths.count)
+        write_suppressed(json, report);
+    json_begin_object(json, "drops");
+    vector_for_each(drop, &report->snapshot->drops)
+        json_unsigned(json, drop->key, drop->count);
+    json_end_object(json);
+    if (report->resident.total)
+        write_resident(json, report);
+    if (report->held && report->is_final)
+        holder_tree_as_json(report, json);
+    write_processes(json, report);
+    write_findings(json, report);
+}
+
+static void write_managed(struct json *json, const struct report *first)
+{
+    json_begin_array(json, "managed");
+    report_for_each(heap, first) {
+        json_begin_object(json, NULL);
+        json_text(json, "heap", heap->history->tracker->name);
+        json_unsigned(json, "error_bytes", sampling_error(heap->variance));
+        json_unsigned(json, "used_bytes", heap->snapshot->figures.used);
+        json_unsigned(json, "committed_bytes", heap->snapshot->figures.committed);
+        json_text(json, "caveat", heap->snapshot->caveat);
+        write_heap(json, heap);
+        json_end_object(json);
+    }
+    json_end_array(json);
 }
 
 void report_as_json(const struct report *report, struct text *out)
@@ -152,24 +200,8 @@ void report_as_json(const struct report *report, struct text *out)
     json_unsigned(&json, "version", VERSION);
     json_text(&json, "tracker", report->tracker_name);
     json_bool(&json, "final", report->is_final);
-    json_unsigned(&json, "elapsed_ns", report->elapsed_ns);
-    json_unsigned(&json, "sample_bytes", report->options->sample_bytes);
-    if (report->options->shows_peak)
-        json_bool(&json, "peak", true);
-    write_figures(&json, report->total);
-    write_reaches(&json, report, report->amounts);
-    write_amount(&json, "runtime", report->runtimes);
-    if (report->options->suppression_paths.count)
-        write_suppressed(&json, report);
-    json_begin_object(&json, "drops");
-    vector_for_each(drop, &report->snapshot->drops)
-        json_unsigned(&json, drop->key, drop->count);
-    json_end_object(&json);
-    if (report->resident.total)
-        write_resident(&json, &report->resident);
-    if (report->held && report->is_final)
-        holder_tree_as_json(report, &json);
-    write_processes(&json, report);
-    write_findings(&json, report);
+    write_heap(&json, report);
+    if (report->next)
+        write_managed(&json, report->next);
     json_end_object(&json);
 }

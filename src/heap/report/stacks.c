@@ -9,13 +9,15 @@ static void weigh(const struct report *report, struct weighted_stacks *out)
     out->unit = WEIGHT_BYTES;
     out->title = report->options->shows_peak ? "Memory at its peak" : "Outstanding memory";
     out->duration_ns = report->elapsed_ns;
-    vector_for_each(finding, &report->findings) {
-        const struct origin *origin = (*finding)->origin;
+    report_for_each(heap, report) {
+        const char *root =
+            arena_format(&out->arena, MANAGED_HEAP_FRAME, heap->history->tracker->name);
 
-        frames.count = 0;
-        for (size_t i = 0; i < origin->frame_count; i++)
-            vector_push(&frames, *origin->frames[i]);
-        stack_report_add(out, &frames, NULL, amount_rounded((*finding)->total.bytes));
+        vector_for_each(finding, &heap->findings) {
+            origin_list_frames((*finding)->origin, &frames);
+            stack_report_add(out, &frames, &(struct strings){&root, heap->is_managed},
+                             amount_rounded((*finding)->total.bytes));
+        }
     }
     vector_close(&frames);
 }

@@ -59,19 +59,41 @@ static uint64_t top_of(const struct report *report)
     return top ? top : UINT64_MAX;
 }
 
-static void write_resident(const struct resident *resident, struct text *out)
+static void write_resident(const struct report *report, struct text *out)
 {
-    text_printf(
-        out,
-        "  Resident: %s = %s tracked + %s from before tracking + %s of files and shared memory\n"
-        "    + %s of the allocator's free space and overhead, stacks and globals.\n",
-        units_format_size(resident->total).string, units_format_size(resident->tracked).string,
-        units_format_size(resident->older).string, units_format_size(resident->files).string,
-        units_format_size(resident->rest).string);
+    const struct resident *resident = &report->resident;
+
+    text_printf(out,
+                "  Resident: %s = %s tracked + %s from before tracking + %s of files and shared "
+                "memory\n   ",
+                units_format_size(resident->total).string,
+                units_format_size(resident->tracked).string,
+                units_format_size(resident->older - resident->older_managed).string,
+                units_format_size(resident->files).string);
+    if (report->next)
+        text_printf(out, " + %s of the %s",
+                    units_format_size(resident->older_managed + resident->newer_managed).string,
+                    report->next->next ? "managed heaps" : report->next->history->tracker->title);
+    text_printf(out, " + %s of the allocator's free space and overhead, stacks and globals.\n",
+                units_format_size(resident->rest - resident->newer_managed).string);
     if (resident->absent)
         text_printf(
             out, "    Another %s that is tracked is untouched, swapped out or mapped from files.\n",
             units_format_size(resident->absent).string);
+}
+
+static void write_runtimes_word(const struct snapshot *snapshot, struct text *out)
+{
+    if (snapshot->figures.used) {
+        text_printf(out, "  The runtime counts %s in use, of any age",
+                    units_format_size(snapshot->figures.used).string);
+        if (snapshot->figures.committed)
+            text_printf(out, ", and has taken %s from the system",
+                        units_format_size(snapshot->figures.committed).string);
+        text_append_string(out, ".\n");
+    }
+    if (snapshot->caveat)
+        text_printf(out, "  %s\n", snapshot->caveat);
 }
 
 static void write_accepted(const struct report *report, struct text *out)
@@ -90,6 +112,8 @@ static void write_accepted(const struct report *report, struct text *out)
     }
     vector_for_each(finding, &report->findings)
         known += finding_leaks(*finding) && (*finding)->is_known;
+    if (report->options->baseline_path && !report->baseline)
+        text_append_string(out, "  The baseline lacks this heap, so none of it counts as new.\n");
     if (report->baseline)
         text_printf(out, "  Stacks that leak: %zu new, %zu in the baseline.\n",
                     report_count_new_leaks(report), known);
@@ -101,13 +125,18 @@ static void write_summary(const struct report *report, struct text *out)
 
     text_printf(out, "%s %s: %s", options->shows_peak ? "At the peak of" : "Outstanding after",
                 units_format_duration(report->elapsed_ns).string,
-                options->sample_bytes ? "about " : "");
+                report->sample_bytes ? "about " : "");
     write_amount(report->total, out);
     text_printf(out, ", from %zu stack%s\n", report->findings.count,
                 plural(report->findings.count));
-    if (options->sample_bytes)
-        text_printf(out, "  Estimated from one sample in every %s allocated.\n",
-                    units_format_size(options->sample_bytes).string);
+    if (report->sample_bytes) {
+        text_printf(out, "  Estimated from one sample in every %s allocated",
+                    units_format_size(report->sample_bytes).string);
+        if (report->is_managed)
+            text_printf(out, ": right to within %s, 19 times in 20",
+                        units_format_size(sampling_error(report->variance)).string);
+        text_append_string(out, ".\n");
+    }
     if (options->older_than_ns)
         text_printf(out, "  Only blocks older than %s.\n",
                     units_format_duration(options->older_than_ns).string);
@@ -122,7 +151,8 @@ static void write_summary(const struct report *report, struct text *out)
         text_append_string(out, " (--show-runtime).\n");
     }
     if (report->resident.total)
-        write_resident(&report->resident, out);
+        write_resident(report, out);
+    write_runtimes_word(report->snapshot, out);
     write_accepted(report, out);
     vector_for_each(drop, &report->snapshot->drops)
         if (drop->count)
@@ -186,6 +216,8 @@ static void write_entry(const struct report *report, const struct section *secti
 
     text_append_string(out, "\n  ");
     write_amount(entry->amount, out);
+    if (finding->origin->type)
+        text_printf(out, " of %s", finding->origin->type);
     if (indirect.blocks > 0)
         text_printf(out, " (%" PRIu64 " through other lost blocks)",
                     amount_rounded(indirect.blocks));
@@ -264,7 +296,7 @@ static void write_section(const struct report *report, const struct section *sec
     vector_close(&entries);
 }
 
-void report_as_text(const struct report *report, struct text *out)
+static void write_heap(const struct report *report, struct text *out)
 {
     write_summary(report, out);
     write_processes(report, out);
@@ -272,6 +304,19 @@ void report_as_text(const struct report *report, struct text *out)
         write_section(report, &sections[i], out);
     if (report->held)
         holder_tree_as_text(report, top_of(report), out);
+}
+
+void report_as_text(const struct report *report, struct text *out)
+{
+    report_for_each(heap, report->next) {
+        text_printf(out, "%s== %s ==\n", heap == report->next ? "" : "\n",
+                    heap->history->tracker->title);
+        write_heap(heap, out);
+    }
+    if (report->next && !report->is_absent)
+        text_append_string(out, "\n== Native heap ==\n");
+    if (!report->is_absent)
+        write_heap(report, out);
     if (!report->is_final)
         text_append_char(out, '\n');
 }

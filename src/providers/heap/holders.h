@@ -22,7 +22,8 @@ struct holder {
     size_t depth;
 };
 
-/* Those of them that one stack allocated. */
+/* Those of them that one stack allocated. In a managed heap, a stack that no snapshot has counted,
+ * such as UINT64_MAX, stands for objects that are older than tracking, or were not sampled. */
 struct holding {
     const struct holder *holder;
     uint64_t stack;

@@ -11,6 +11,8 @@ struct leaks_options {
     /* What to track. */
     const char *command; /* -c, or NULL */
     pid_t pid;           /* -p, or 0 */
+    bool tracks_native;
+    bool tracks_managed;
     bool in_kernel;
     bool pins;
     bool unpins;

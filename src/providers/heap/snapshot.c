@@ -32,6 +32,7 @@ void snapshot_count(struct snapshot *snapshot, const struct snapshot_block *bloc
         return;
     row->amounts[block->reach].bytes += weight * block->size;
     row->amounts[block->reach].blocks += weight;
+    row->variance += weight * (weight - 1) * block->size * block->size;
     row->oldest_ns = MIN(row->oldest_ns, allocated_ns);
     row->newest_ns = MAX(row->newest_ns, allocated_ns);
 }

@@ -41,6 +41,7 @@ struct snapshot_row {
     pid_t pid;
     uint64_t stack;
     struct amount amounts[REACH_KINDS]; /* of the blocks that are old enough */
+    double variance;                    /* of their bytes, where they are sampled */
     double bytes_of_any_age;
     uint64_t oldest_ns; /* when the first and the last of them were allocated */
     uint64_t newest_ns;
@@ -61,6 +62,13 @@ struct residency {
     uint64_t older; /* what was anonymous when tracking began */
 };
 
+/* What a runtime itself says of its heap, in bytes. Each is 0 if it is not known. */
+struct runtime_figures {
+    uint64_t used;      /* garbage included */
+    uint64_t committed; /* taken from the system */
+    uint64_t resident;  /* of that; if unknown, all is taken to be */
+};
+
 struct holders;
 
 struct snapshot {
@@ -72,6 +80,16 @@ struct snapshot {
     VECTOR(struct snapshot_drop) drops;
     const struct holders *holders; /* or NULL */
     struct residency residency;    /* the sum over `resident_pids` */
+
+    /* A managed heap's tracker sets these. */
+    uint64_t sample_bytes;          /* 0 if it sees every block. The weights give the error */
+    struct runtime_figures figures; /* the sum over its processes */
+    const char *caveat;             /* a sentence for the report, or NULL */
+
+    /* For the native tracker: whether a mapping is a managed heap's. May be NULL. */
+    bool (*is_managed)(void *context, pid_t pid, uint64_t address, uint64_t size);
+    void *context;
+
     struct table resident_pids;
     struct table rows_by_key;
     struct table process_names;

@@ -261,8 +261,9 @@ void family_follow(struct family *family)
                                                 .exiting = on_exiting,
                                                 .exited = on_exited,
                                             });
-    if (!family->options->command)
-        follower_widen(family->host->follower, FOLLOW_WORKERS);
+    vector_for_each(followed, &family->host->follower->all)
+        if (!(*followed)->is_target && (*followed)->process && (*followed)->process->executable)
+            vector_push(&family->newcomers, *followed);
 }
 
 bool family_hold(struct family *family, const struct family_member *member, struct error *error)

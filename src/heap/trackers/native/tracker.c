@@ -77,9 +77,6 @@ static bool start_selected(struct family *family, struct error *error)
     if (!family->sensing)
         return false;
     family_start_draining(family);
-    vector_for_each(followed, &family->host->follower->all)
-        if ((*followed)->process && (*followed)->process->executable)
-            vector_push(&family->newcomers, *followed);
     family_follow(family);
     family_track_newcomers(family, 0);
     return true;

@@ -1,0 +1,207 @@
+/* See heaps.h. */
+#include "heap/heaps.h"
+
+#include "base/clock.h"
+#include "heap/trackers/trackers.h"
+#include "languages/language.h"
+#include "process/follower.h"
+
+enum {
+    REST_PER_SNAPSHOT = 50, /* times what the last one cost, before another for the history alone */
+};
+
+static const struct tracker no_tracker = {NO_TRACKER};
+
+static bool start_heap(struct heaps *heaps, struct heap *heap, const struct tracker *tracker,
+                       struct error *error)
+{
+    *heap = (struct heap){tracker, tracker->open(heaps->host, heaps->options)};
+    if (tracker->start(heap->tracking, error)) {
+        history_open(&heap->history, tracker, heap->tracking);
+        return true;
+    }
+    follower_unlisten(heaps->host->follower, heap->tracking);
+    tracker->close(heap->tracking);
+    heap->tracking = NULL;
+    return false;
+}
+
+static void start_managed(struct heaps *heaps, const struct tracker *tracker)
+{
+    struct error error;
+
+    if (heaps->options->without_agent) {
+        error_set(&error, "it takes an agent, and --no-agent was given");
+    } else if (start_heap(heaps, &heaps->items[heaps->count], tracker, &error)) {
+        heaps->count++;
+        return;
+    }
+    error_prefix(&error, "the %s is not tracked", tracker->title);
+    if (heaps->options->tracks_native)
+        notice(heaps->host->notifier, "%s", error.message);
+    else
+        heaps->refusal = error;
+}
+
+static void look_for_runtimes(void *context, struct followed *followed)
+{
+    struct heaps *heaps = context;
+
+    /* The native tracker keeps up with a process's libraries by itself. */
+    followed->watches_modules |= !heaps->options->tracks_native;
+    for_each_language(language) {
+        if (language->heap && !heaps->was_tried[language->kind] && followed->process &&
+            followed->process->executable && language->recognize(followed->process)) {
+            heaps->was_tried[language->kind] = true;
+            start_managed(heaps, language->heap);
+        }
+    }
+}
+
+static void on_executed(void *context, struct followed *followed, const struct error *failure)
+{
+    (void)failure;
+    look_for_runtimes(context, followed);
+}
+
+static bool check_managed(const struct heaps *heaps, bool may_yet_come, struct error *error)
+{
+    if (heaps->refusal.message[0]) {
+        *error = heaps->refusal;
+        return false;
+    }
+    if (heaps->items[0].tracker != &no_tracker || heaps->count > 1 || may_yet_come)
+        return true;
+    error_set(error, "no process has a managed heap that sonde can track");
+    return error_fix(error, "Leave out --heap managed, to track malloc and mmap.");
+}
+
+/* Managed heaps go first, so that what their agents allocate is older than native tracking. */
+bool heaps_start(struct heaps *heaps, struct error *error)
+{
+    const struct leaks_options *options = heaps->options;
+    struct follower *follower = heaps->host->follower;
+    const struct tracker *first = options->in_kernel       ? &kernel_tracker
+                                  : options->tracks_native ? &native_tracker
+                                                           : &no_tracker;
+
+    heaps->items[heaps->count++].tracker = first;
+    if (options->pid && !options->in_kernel)
+        follower_widen(follower, FOLLOW_WORKERS);
+    if (options->tracks_managed) {
+        for (size_t i = 0; i < follower->all.count; i++)
+            look_for_runtimes(heaps, follower->all.items[i]);
+        follower_listen(follower, &(struct follower_listener){heaps, .executed = on_executed,
+                                                              .remapped = look_for_runtimes});
+    }
+    if (first != &no_tracker)
+        return start_heap(heaps, heaps->items, first, error);
+    history_open(&heaps->items[0].history, first, NULL);
+    return check_managed(heaps, !options->pid, error);
+}
+
+static bool is_managed(void *context, pid_t pid, uint64_t address, uint64_t size)
+{
+    const struct heaps *heaps = context;
+
+    vector_for_each(heap, heaps)
+        if (heap->tracker->owns_mapping &&
+            heap->tracker->owns_mapping(heap->tracking, pid, address, size))
+            return true;
+    return false;
+}
+
+static bool take_snapshot(struct heaps *heaps, const struct heap *heap, struct snapshot *snapshot,
+                          struct error *error)
+{
+    const struct leaks_options *options = heaps->options;
+
+    *snapshot = (struct snapshot){clock_now_ns(), options->older_than_ns, options->min_size,
+                                  .is_managed = is_managed, .context = heaps};
+    return !heap->tracking || heap->tracker->count(heap->tracking, snapshot, error);
+}
+
+static bool extend_history(struct heaps *heaps, struct heap *heap, struct error *error)
+{
+    uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    struct snapshot snapshot;
+    bool ok = take_snapshot(heaps, heap, &snapshot, error);
+
+    if (ok)
+        history_add(&heap->history, &snapshot);
+    snapshot_close(&snapshot);
+    heap->rest_until_ns =
+        clock_now_ns() + (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) * REST_PER_SNAPSHOT;
+    return ok;
+}
+
+bool heaps_turn(struct heaps *heaps, struct error *error)
+{
+    for (size_t i = heaps->count; i-- > 0;) {
+        struct heap *heap = &heaps->items[i];
+
+        if (heap->tracker->turn)
+            heap->tracker->turn(heap->tracking);
+        if (clock_now_ns() >= MAX(history_next_sample_ns(&heap->history), heap->rest_until_ns) &&
+            !extend_history(heaps, heap, error))
+            return false;
+    }
+    return check_managed(heaps, true, error);
+}
+
+bool heaps_have_ended(const struct heaps *heaps)
+{
+    const struct heap *first = heaps->items;
+
+    return first->tracker->has_ended && first->tracker->has_ended(first->tracking);
+}
+
+bool heaps_stop(struct heaps *heaps, struct error *error)
+{
+    follower_unlisten(heaps->host->follower, heaps);
+    for (size_t i = heaps->count; i-- > 0;)
+        if (heaps->items[i].tracking)
+            heaps->items[i].tracker->stop(heaps->items[i].tracking);
+    return check_managed(heaps, false, error);
+}
+
+void heaps_close(struct heaps *heaps)
+{
+    if (heaps->host)
+        follower_unlisten(heaps->host->follower, heaps);
+    vector_for_each(heap, heaps) {
+        if (heap->tracking) {
+            follower_unlisten(heaps->host->follower, heap->tracking);
+            heap->tracker->close(heap->tracking);
+        }
+        history_close(&heap->history);
+    }
+}
+
+/* The first comes last, as it leaves out what the others have. */
+bool heaps_report(struct heaps *heaps, const struct report *model, struct heap_reports *out,
+                  struct error *error)
+{
+    *out = (struct heap_reports){0};
+    for (size_t i = heaps->count; i-- > 0;) {
+        struct report *report = &out->items[i];
+
+        if (!take_snapshot(heaps, &heaps->items[i], &out->snapshots[i], error))
+            return false;
+        *report = *model;
+        report->snapshot = &out->snapshots[i];
+        report->is_managed = i > 0;
+        report->is_absent = !heaps->items[i].tracking;
+        report->next = i + 1 < heaps->count ? report + 1 : NULL;
+        report_build(report, &heaps->items[i].history);
+    }
+    return true;
+}
+
+void heap_reports_close(struct heap_reports *reports)
+{
+    for (size_t i = 0; i < MOST_HEAPS; i++) {
+        report_close(&reports->items[i]);
+        snapshot_close(&reports->snapshots[i]);
+    }
+}
