@@ -7,12 +7,13 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from measuring import Row
+from measuring import LEAST_ROUNDS, Row, in_turn, scaled
 from peers import bpftrace
 from support.harness import SONDE, Process, Word, program
 
-SECONDS = 1.5
+SECONDS = 1
 KEYS = 1_000_000
 # The peer's table must hold every key. Versions differ in the variable's name.
 PEER_KEYS = ("env", f"BPFTRACE_MAX_MAP_KEYS={2 * KEYS}", f"BPFTRACE_MAP_KEYS_MAX={2 * KEYS}")
@@ -53,11 +54,9 @@ def lossless_rate(tracer: Sequence[Word]) -> float:
 
 
 def aggregate(tracer: Sequence[Word], keys: int) -> Outcome:
-    """The middle one of three runs."""
-    outcomes = [trace(tracer, f"count {keys}", b" 1\n") for _ in range(3)]
-    for outcome in outcomes:
-        assert outcome.printed == keys, f"{tracer} printed {outcome.printed} of {keys} keys"
-    return sorted(outcomes, key=lambda outcome: outcome.tail_s)[1]
+    outcome = trace(tracer, f"count {keys}", b" 1\n")
+    assert outcome.printed == keys, f"{tracer} printed {outcome.printed} of {keys} keys"
+    return outcome
 
 
 def measure() -> Iterator[Row]:
@@ -69,27 +68,27 @@ def measure() -> Iterator[Row]:
     peer_probe = f"uprobe:{program('runtime/emitter.c')}:emit"
 
     clause = '{ printf("hit %d\\n", arg0); }'
-    rates = {
-        "printf records with no drop": lossless_rate((*ours, f"{probe} {clause}")),
-        "printf records with no drop, `-x fastprobes`": lossless_rate(
-            (SONDE, "-x", "fastprobes", *ours[1:], f"{probe} {clause}")
-        ),
-    }
-    for name, tracer, goal in (
-        (peer.name, theirs, 10),
-        (f"{peer.name}, 4 MiB buffer, `-B full`", (*PEER_BUFFER, *tuned), None),
-    ):
-        peer_rate = lossless_rate((*tracer, f"{peer_probe} {clause}"))
-        for work, rate in rates.items():
-            yield Row(work, "/s", rate, name, peer_rate, goal, True)
+    tracers = (
+        (*ours, f"{probe} {clause}"),
+        (SONDE, "-x", "fastprobes", *ours[1:], f"{probe} {clause}"),
+        (*theirs, f"{peer_probe} {clause}"),
+        (*PEER_BUFFER, *tuned, f"{peer_probe} {clause}"),
+    )
+    plain, fast, peers, tuned_peers = in_turn(LEAST_ROUNDS, *(partial(lossless_rate, each) for each in tracers))
+    for name, peer_rates, goal in ((peer.name, peers, 10), (f"{peer.name}, 4 MiB buffer, `-B full`", tuned_peers, None)):
+        yield Row("printf records with no drop", "/s", plain, name, peer_rates, goal, True)
+        yield Row("printf records with no drop, `-x fastprobes`", "/s", fast, name, peer_rates, goal, True)
 
-    clause = "{ @[arg0] = count(); }"
-    small = aggregate((*ours, f"{probe} {clause}"), KEYS)
-    peers = aggregate((*PEER_KEYS, *tuned, f"{peer_probe} {clause}"), KEYS)
-    yield Row("print 1 million keys", "s", small.tail_s, peer.name, peers.tail_s, 5)
+    def print_keys() -> tuple[float, ...]:
+        clause = "{ @[arg0] = count(); }"
+        small = aggregate((*ours, f"{probe} {clause}"), KEYS)
+        other = aggregate((*PEER_KEYS, *tuned, f"{peer_probe} {clause}"), KEYS)
+        # The kernel's tables must bridge the pauses in which sonde's own one grows.
+        large = aggregate((SONDE, "-x", "aggsize=64m", *ours[1:], f"{probe} {clause}"), 10 * KEYS)
+        return other.tail_s, small.tail_s, large.tail_s, small.peak_mib, large.peak_mib
 
-    # The kernel's tables must bridge the pauses in which sonde's own one grows.
-    large = aggregate((SONDE, "-x", "aggsize=64m", *ours[1:], f"{probe} {clause}"), 10 * KEYS)
+    peer_s, small_s, large_s, small_mib, large_mib = zip(*(print_keys() for _ in range(LEAST_ROUNDS)))
     linear = "10 x sonde at 1 million"
-    yield Row("print 10 million keys", "s", large.tail_s, linear, 10 * small.tail_s, 0.9)
-    yield Row("its peak memory", "MiB", large.peak_mib, linear, 10 * small.peak_mib, 0.9)
+    yield Row("print 1 million keys", "s", small_s, peer.name, peer_s, 5)
+    yield Row("print 10 million keys", "s", large_s, linear, scaled(10, small_s), 0.9)
+    yield Row("its peak memory", "MiB", large_mib, linear, scaled(10, small_mib), 0.9)

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterator
 
-from measuring import Row
+from measuring import LEAST_ROUNDS, Row
 from support.harness import Process
 from support.leak_reports import attached, built
 
@@ -27,6 +27,6 @@ def search(mib: int) -> tuple[float, float]:
 
 
 def measure() -> Iterator[Row]:
-    pause, whole = search(MIB)
-    yield Row("leaks --holders, the pause", "ms a GiB", pause, "the search of the copy", whole)
-    yield Row("leaks --holders, the search", "ms a GiB", whole, "a tenth of the heap", search(MIB // 10)[1])
+    pause, whole, _, small = zip(*(search(MIB) + search(MIB // 10) for _ in range(LEAST_ROUNDS)))
+    yield Row("leaks --holders, the pause", "ms a GiB", pause, "the budget", 100, 1)
+    yield Row("leaks --holders, the search", "ms a GiB", whole, "a tenth of the heap", small, 0.8)

@@ -9,14 +9,14 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from measuring import Row, middle_pair, paired
+from measuring import Row, Rounds, in_turn, processor_ns
 from peers import bpftrace
 from support.harness import PROGRAMS, SONDE, Word, run
 from support.leak_reports import attached, built, last_report, load_redis, redis_server
@@ -60,8 +60,8 @@ def cost_ns(load: Load, tool: Tool, share: float) -> float:
     return float(found[1])
 
 
-def compare(load: Load, ours: tuple[Tool, float], theirs: tuple[Tool, float]) -> Sequence[float]:
-    return paired(PEER_ROUNDS, partial(cost_ns, load, *ours), partial(cost_ns, load, *theirs))
+def compare(load: Load, ours: tuple[Tool, float], theirs: tuple[Tool, float]) -> list[Rounds]:
+    return in_turn(PEER_ROUNDS, partial(cost_ns, load, *ours), partial(cost_ns, load, *theirs))
 
 
 def leaks(*options: str) -> Tool:
@@ -82,17 +82,12 @@ def beside_peers(load: Load, folder: Path) -> Iterator[Row]:
         (leaks("--no-agent"), 0.04),
         (lambda command: (*peer.command, "-q", "-e", MEMLEAK, "-c", command), 0.01),
     )
-    valgrind = cost_ns(load, under("valgrind", "-q"), 0.05)
+    (valgrind,) = in_turn(PEER_ROUNDS, lambda: cost_ns(load, under("valgrind", "-q"), 0.02))
     memleak_name = f"memleak's probes in {peer.name}"
     yield Row(f"leaks, {load.name}", load.unit, exact, "heaptrack", heaptrack, 2)
     yield Row(f"leaks, {load.name}", load.unit, exact, memleak_name, memleak, 25)
     yield Row(f"leaks, {load.name}", load.unit, exact, "valgrind", valgrind)
     yield Row(f"leaks --no-agent, {load.name}", load.unit, ebpf, memleak_name, memleak, 2)
-
-
-def threads_cpu_s(*pids: int) -> float:
-    files = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
-    return sum(int(path.read_text().split()[0]) for path in files) / 1e9
 
 
 @contextmanager
@@ -107,9 +102,9 @@ def on_one_cpu() -> Iterator[None]:
 
 
 def request_ns(socket: Path, *pids: int) -> float:
-    before = threads_cpu_s(*pids)
+    before = processor_ns(*pids)
     load_redis(socket, REDIS_REQUESTS, "set,get")
-    return (threads_cpu_s(*pids) - before) / (2 * REDIS_REQUESTS) * 1e9
+    return (processor_ns(*pids) - before) / (2 * REDIS_REQUESTS)
 
 
 def sampling_redis() -> Row:
@@ -126,7 +121,7 @@ def sampling_redis() -> Row:
                 theirs = pool.submit(request_ns, plain_socket, plain.pid)
                 pairs.append((ours.result(), theirs.result()))
                 tracker.interrupt()
-    sampled_ns, plain_ns = middle_pair(pairs)
+    sampled_ns, plain_ns = zip(*pairs)
     work = "leaks --sample, redis-server, pipelined SET and GET"
     return Row(work, "ns a request", sampled_ns, "untraced", plain_ns, 0.95)
 
@@ -135,8 +130,8 @@ def sampling(load: Load) -> Row:
     """A sampled run and a plain one at once, long enough for sonde's start not to matter."""
     with on_one_cpu(), ThreadPoolExecutor() as pool:
         tools = (leaks("--sample"), under())
-        sampled, plain = middle_pair(
-            list(pool.map(lambda tool: cost_ns(load, tool, 8), tools)) for _ in range(SAMPLING_ROUNDS)
+        sampled, plain = zip(
+            *(list(pool.map(lambda tool: cost_ns(load, tool, 8), tools)) for _ in range(SAMPLING_ROUNDS))
         )
     return Row(f"leaks --sample, {load.name}", load.unit, sampled, "untraced", plain, 0.95)
 

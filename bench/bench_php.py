@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from measuring import Row, middle_pair
+from measuring import Row
 from support.harness import CACHE, SONDE, Process, make_once, run, tracing
 from support.php import DEBIAN, OPCACHE, SCRIPTS, php
 
@@ -101,5 +101,5 @@ def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         rounds = [measure_round(folder) for _ in range(ROUNDS)]
     for (work, peer_name, goal), pairs in zip(ROWS, zip(*rounds)):
-        ours, theirs = middle_pair(pairs)
+        ours, theirs = zip(*pairs)
         yield Row(work, "ns", ours, peer_name, theirs, goal)

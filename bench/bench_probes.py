@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from measuring import Row, medians, paired
+from measuring import LEAST_ROUNDS, Row, in_turn, scaled
 from peers import bpftrace
 from support.harness import PROGRAMS, SONDE, Process, Word, program, run
 
@@ -83,7 +83,7 @@ def php_rows() -> Iterator[Row]:
         ),
     }
     for work, (script, peer_script, goal) in works.items():
-        plain, fast, theirs = medians(
+        plain, fast, theirs = in_turn(
             ROUNDS,
             cost(*load, sonde(script)),
             cost(*fast_load, sonde(script, "-x", "fastprobes")),
@@ -106,7 +106,7 @@ def timer_rows() -> Iterator[Row]:
             f"uprobe:{path}:{name} {{ @t[tid] = nsecs; }}"
             f"uretprobe:{path}:{name} {{ @ = hist(nsecs - @t[tid]); }}"
         )
-        ours, peers = medians(
+        ours, peers = in_turn(
             ROUNDS,
             cost((path, name, 2_000_000), 2_000_000, Tracer(command, "Ctrl-C", "stderr")),
             cost((path, name, 30_000), 30_000, theirs),
@@ -117,7 +117,7 @@ def timer_rows() -> Iterator[Row]:
 def usdt_row() -> Row:
     path = program("pid/timed_calls.c")
     load = ((path, "marked", 300_000), 300_000)
-    ours, theirs = paired(
+    ours, theirs = in_turn(
         15,
         cost(*load, sonde("bench$target:::mark { @ = count(); }")),
         cost(*load, peer(f"usdt:{path}:bench:mark {{ @ = count(); }}")),
@@ -141,14 +141,14 @@ def attach_rows() -> Iterator[Row]:
             script = probes + " { @ = count(); } BEGIN { exit(0); }"
             return lambda: milliseconds(SONDE, "-q", "-n", script, "-p", php.pid)
 
-        hundred, every = medians(
-            5,
-            ours(",".join(f"pid$target:php:{name}:entry" for name in names[:100])),
-            ours("pid$target:php::entry"),
-        )
         script = ",".join(f"uprobe:{PHP}:{name}" for name in names[:100])
         script += " { @ = count(); } interval:ms:1 { exit(); }"
-        theirs = milliseconds(*bpftrace().command, "-q", "-e", script, "-p", php.pid)
+        hundred, every, theirs = in_turn(
+            LEAST_ROUNDS,
+            ours(",".join(f"pid$target:php:{name}:entry" for name in names[:100])),
+            ours("pid$target:php::entry"),
+            lambda: milliseconds(*bpftrace().command, "-q", "-e", script, "-p", php.pid),
+        )
     yield Row("attach and detach 100 probes", "ms", hundred, bpftrace().name, theirs, 50)
     yield Row(f"attach and detach {len(names):,} probes", "ms", every, "sonde, 100 probes", hundred, 0.5)
 
@@ -160,12 +160,12 @@ def growth_rows() -> Iterator[Row]:
             script = "pid$target:a.out:many_*:entry { @ = count(); } BEGIN { exit(0); }"
             command = (SONDE, "-q", "-n", script, "-p", target.pid)
             peak_kib = run("/usr/bin/time", "-f", "%M", *command).stderr
-            return medians(3, lambda: milliseconds(*command))[0], int(peak_kib) / 1024
+            return milliseconds(*command), int(peak_kib) / 1024
 
-    (small_ms, small_mib), (large_ms, large_mib) = attach(2_000), attach(20_000)
+    small_ms, small_mib, large_ms, large_mib = zip(*(attach(2_000) + attach(20_000) for _ in range(LEAST_ROUNDS)))
     linear = "10 x sonde at 2,000"
-    yield Row("attach and detach 20,000 probes", "ms", large_ms, linear, 10 * small_ms, 0.9)
-    yield Row("its peak memory", "MiB", large_mib, linear, 10 * small_mib, 0.9)
+    yield Row("attach and detach 20,000 probes", "ms", large_ms, linear, scaled(10, small_ms), 0.9)
+    yield Row("its peak memory", "MiB", large_mib, linear, scaled(10, small_mib), 0.9)
 
 
 def measure() -> Iterator[Row]:

@@ -1,73 +1,148 @@
 """
-How much longer PHP takes over the same work while it is profiled, 20 calls deep.
+The processor time that profiling costs, that of the target and of the profiler together.
 
-A machine's speed drifts by far more than 1% from one run to the next. So the work comes in equal
-pieces of some 35 us, and a run is judged against itself: by the time that its pieces took beyond
-the median of their neighbours. That misses a cost that would slow most pieces alike, so at the high
-rate, where whole runs can be told apart, they are compared too.
+A machine's speed drifts by far more than 1% from one run to the next. So the profiler stays attached
+to a target whose work comes in equal slices of a few milliseconds, and samples every other slice.
+Each target works 20 calls deep.
 """
 
 from __future__ import annotations
 
-import statistics
-from collections.abc import Iterator
+import ctypes
+import fcntl
+import os
+import signal
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from pathlib import Path
 
-from measuring import Row, middle_pair
-from support.harness import PROGRAMS, SONDE, Process
+from measuring import Row, Rounds, in_turn, processor_ns, scaled
+from support.harness import PROGRAMS, SONDE, Process, conda, program, run
 
-# The rate, how many rounds it takes to see its cost, and the goal beside no profiler.
-RATES = ((99, 24, 0.99), (1999, 6, None))
-RUNS = 4
-
-
-class Run(NamedTuple):
-    """Long enough to hold several samples at 99 Hz."""
-
-    elapsed_ms: float
-    undisturbed_ms: float
+ROUNDS = 15
+SLICES = 60
+HIGH_HZ = 999  # enough samples to tell what one costs
+PIDFD_GETFD = 438
+PERF_ENABLE, PERF_DISABLE = 0x2400, 0x2401
 
 
-def work(php: Process, excimer_hz: int = 0) -> list[Run]:
-    for _ in range(RUNS):
-        php.send(str(excimer_hz))
-    return [Run(*map(float, php.read_line().split())) for _ in range(RUNS)]
+@dataclass
+class Profiler:
+    switch: Callable[[bool], object]
+    pids: tuple[int, ...] = ()
+    samples: int = 0  # once it has ended
 
 
-def profiled(php: Process, hz: int) -> list[Run]:
-    with Process(SONDE, "profile", "-p", php.pid, "--hz", hz, "--folded") as profiler:
-        profiler.wait_for("profiling", "stderr")
-        runs = work(php)
-        assert ";work;work;" in profiler.interrupt().stdout
-    return runs
+Start = Callable[[Process, int], AbstractContextManager[Profiler]]
 
 
-def us_for_a_second(runs: list[Run]) -> float:
-    return statistics.median(1e6 * run.elapsed_ms / run.undisturbed_ms for run in runs)
+def perf_events(pid: int) -> list[int]:
+    return [int(path.name) for path in Path(f"/proc/{pid}/fd").iterdir() if "perf_event" in str(path.resolve())]
 
 
-def compare(php: Process, hz: int, rounds: int, goal: float | None) -> Iterator[Row]:
-    ways = (partial(work, php), partial(profiled, php, hz), partial(work, php, hz), partial(work, php))
-    runs: list[list[Run]] = [[] for _ in ways]
-    for _ in range(rounds):
-        for way, so_far in zip(ways, runs):
-            so_far += way()
+@contextmanager
+def switched_by_its_events(process: Process) -> Iterator[Profiler]:
+    with ExitStack() as stack:
+        stack.callback(os.close, pidfd := os.pidfd_open(process.pid))
+        events = [ctypes.CDLL(None).syscall(PIDFD_GETFD, pidfd, fd, 0) for fd in perf_events(process.pid)]
+        for event in events:
+            stack.callback(os.close, event)
+        yield Profiler(lambda on: [fcntl.ioctl(e, PERF_ENABLE if on else PERF_DISABLE) for e in events], (process.pid,))
 
-    name = f"PHP work while profiled at {hz} Hz"
-    unit = "µs a second of work"
-    plain, ours, excimer, plain_again = map(us_for_a_second, runs)
-    yield Row(name, unit, ours, "no profiler", plain, goal)
-    yield Row(name, unit, ours, "Excimer", excimer)
-    if goal:
-        yield Row("the same with no profiler, for the noise", unit, plain_again, "no profiler", plain)
-    else:
-        ours, plain = middle_pair((a.elapsed_ms, b.elapsed_ms) for a, b in zip(runs[1], runs[0]))
-        yield Row(f"{name}, whole runs", "ms", ours, "no profiler", plain)
+
+def count_folded(text: str) -> int:
+    return sum(int(line.split()[-1]) for line in text.splitlines() if line.count("work") >= 20)
+
+
+@contextmanager
+def sonde(target: Process, hz: int) -> Iterator[Profiler]:
+    with Process(SONDE, "profile", "-p", target.pid, "--hz", hz, "--folded") as process:
+        process.wait_for("profiling", "stderr")
+        with switched_by_its_events(process) as profiler:
+            yield profiler
+        profiler.samples = count_folded(process.interrupt().stdout)
+
+
+def perf(call_graph: str) -> Start:
+    @contextmanager
+    def start(target: Process, hz: int) -> Iterator[Profiler]:
+        with tempfile.TemporaryDirectory() as folder:
+            options = ("-e", "cpu-clock", "-F", hz, "--call-graph", call_graph, "-o", f"{folder}/data")
+            with Process("perf", "record", "--no-buildid", "--no-bpf-event", *options, "-D", 1, "-p", target.pid) as process:
+                process.wait_for("Events enabled", "stderr")
+                with switched_by_its_events(process) as profiler:
+                    yield profiler
+                process.interrupt()
+            profiler.samples = len(run("perf", "script", "-G", "-F", "tid", "-i", f"{folder}/data").stdout.split())
+
+    return start
+
+
+@contextmanager
+def py_spy(target: Process, hz: int) -> Iterator[Profiler]:
+    """In its cheapest way, which does not pause the target. It makes up for the time that it is stopped."""
+    with tempfile.NamedTemporaryFile("r") as out:
+        options = ("--nonblocking", "--rate", hz // 2, "--format", "raw", "-o", out.name)
+        with Process(conda("py-spy") / "bin/py-spy", "record", *options, "-p", target.pid) as process:
+            process.wait_for("Sampling")
+            send = process.popen.send_signal
+            yield (profiler := Profiler(lambda on: send(signal.SIGCONT if on else signal.SIGSTOP), (process.pid,)))
+            send(signal.SIGCONT)
+            process.interrupt()
+        profiler.samples = count_folded(out.read())
+
+
+@contextmanager
+def excimer(target: Process, hz: int) -> Iterator[Profiler]:
+    def switch(on: bool) -> int:
+        target.send(str(hz if on else 0))
+        return int(target.read_line())
+
+    yield (profiler := Profiler(switch))
+    profiler.samples = switch(False)
+
+
+def slice_ns(target: Process, profiler: Profiler, on: bool) -> int:
+    profiler.switch(on)
+    before = processor_ns(target.pid)
+    target.send()
+    target.read_line()
+    return processor_ns(target.pid) - before
+
+
+def round_ns(target: Process, profiler: Profiler, slices: int) -> tuple[float, float]:
+    """The processor time of the slices with the profiler, and of those without."""
+    own = processor_ns(*profiler.pids)
+    sampled, plain = map(sum, zip(*([slice_ns(target, profiler, on) for on in (True, False)] for _ in range(slices))))
+    return sampled + processor_ns(*profiler.pids) - own, plain
+
+
+def sample_us(target: Process, start: Start) -> float:
+    with start(target, HIGH_HZ) as profiler:
+        sampled, plain = round_ns(target, profiler, SLICES)
+    return (sampled - plain) / profiler.samples / 1e3
+
+
+def compare(target: Process, *starts: Start) -> list[Rounds]:
+    return in_turn(ROUNDS, *(partial(sample_us, target, start) for start in starts))
 
 
 def measure() -> Iterator[Row]:
-    with Process("php", "-n", "-d", "extension=excimer", PROGRAMS / "profile" / "timed.php") as php:
-        work(php)
-        for hz, rounds, goal in RATES:
-            yield from compare(php, hz, rounds, goal)
+    unit = "µs a sample"
+    with Process("php", "-n", "-d", "extension=excimer", PROGRAMS / "profile/timed.php") as php:
+        with sonde(php, 99) as profiler:
+            sampled, plain = zip(*(round_ns(php, profiler, 3 * SLICES) for _ in range(ROUNDS)))
+        assert profiler.samples > 0.9 * 99 * sum(plain) / 1e9
+        yield Row("PHP work, profiled at 99 Hz", "ms", scaled(1e-6, sampled), "no profiler", scaled(1e-6, plain), 0.99)
+        ours, theirs = compare(php, sonde, excimer)
+        yield Row("a PHP stack, with its native frames", unit, ours, "Excimer, PHP's frames alone", theirs)
+    with Process("/usr/bin/python3", PROGRAMS / "profile/timed.py") as python:
+        ours, theirs = compare(python, sonde, py_spy)
+        yield Row("a Python stack, with its native frames", unit, ours, "py-spy --nonblocking, Python's alone", theirs)
+    with Process(program("profile/timed.c", "-fno-omit-frame-pointer")) as native:
+        ours, by_tables, by_pointers = compare(native, sonde, perf("dwarf"), perf("fp"))
+        yield Row("a native stack", unit, ours, "perf record --call-graph dwarf", by_tables)
+        yield Row("a native stack", unit, ours, "perf record -g, which needs frame pointers", by_pointers)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 
-from measuring import Row, medians
+from measuring import Row, in_turn
 from peers import bpftrace
 from support.harness import SONDE, Process, Word, program, run
 
@@ -56,5 +56,5 @@ def measure() -> Iterator[Row]:
         ("start to first event, one probe", "ms", first_event_ms, one_probe, 5),
         ("peak memory, one probe", "MiB", peak_mib, one_probe, 5),
     ):
-        mine, peers = medians(ROUNDS, lambda: figure(*ours), lambda: figure(*theirs))
+        mine, peers = in_turn(ROUNDS, lambda: figure(*ours), lambda: figure(*theirs))
         yield Row(work, unit, mine, peer.name, peers, goal)

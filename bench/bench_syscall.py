@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from measuring import Row, paired
+from measuring import Row, in_turn
 from peers import bpftrace
 from support.harness import Process, program, tracing
 
@@ -66,7 +66,7 @@ def under_bpftrace(caller: Process, script: str) -> float:
 def measure() -> Iterator[Row]:
     with Process(program("kernel/call_cost.c")) as caller:
         for work, ours, theirs in WORKS:
-            sonde, peer = paired(
+            sonde, peer = in_turn(
                 9, partial(under_sonde, caller, ours), partial(under_bpftrace, caller, theirs)
             )
             yield Row(work, "ns", sonde, bpftrace().name, peer, goal=0.95)

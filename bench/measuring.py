@@ -2,53 +2,77 @@
 
 from __future__ import annotations
 
+import math
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+
+Rounds = Sequence[float]  # one figure for each round
+
+LEAST_ROUNDS = 5  # with fewer, not even the lowest and the highest hold the median that surely
+DOUBT = 0.1
 
 
 @dataclass(frozen=True)
 class Row:
+    """A virtual machine's speed jumps, but seldom within a round, so rounds are compared one by one."""
+
     work: str
     unit: str
-    sonde: float
+    sonde: Rounds
     peer_name: str
-    peer: float
+    peer: Rounds | float  # a number is a budget
     goal: float | None = None  # times better than the peer; 0.95 allows 5% worse
     more_is_better: bool = False
 
     def markdown(self) -> str:
-        ratio = self.sonde / self.peer if self.more_is_better else self.peer / self.sonde
+        peer = self.peer if isinstance(self.peer, Sequence) else [self.peer] * len(self.sonde)
+        pairs = zip(self.sonde, peer, strict=True) if self.more_is_better else zip(peer, self.sonde, strict=True)
+        # A cost so small that noise makes it negative is no loss.
+        ratios = [top / bottom if bottom > 0 else math.inf for top, bottom in pairs]
+        low, high = spread(ratios)
         cells = (
             self.work,
-            f"{figure(self.sonde)} {self.unit}",
+            f"{figure(statistics.median(self.sonde))} {self.unit}",
             self.peer_name,
-            f"{figure(self.peer)} {self.unit}",
-            f"{figure(ratio)}x",
+            f"{figure(statistics.median(peer))} {self.unit}",
+            f"{figure(statistics.median(ratios))}x",
+            f"{figure(low)} to {figure(high)}",
             "" if self.goal is None else f"{figure(self.goal)}x",
-            "" if self.goal is None else "yes" if ratio >= self.goal else "**no**",
+            "" if self.goal is None else "yes" if low >= self.goal else "**no**" if high < self.goal else "**unclear**",
         )
         return f"| {' | '.join(cells)} |"
+
+
+def spread(values: Rounds) -> tuple[float, float]:
+    """The two of them between which their true median lies nine times in ten, however they are distributed."""
+    count = len(values)
+    assert count >= LEAST_ROUNDS, f"{count} rounds have no spread"
+    left_out = 0
+    while 2 * sum(math.comb(count, below) for below in range(left_out + 2)) <= DOUBT * 2**count:
+        left_out += 1
+    ordered = sorted(values)
+    return ordered[left_out], ordered[-1 - left_out]
 
 
 def figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def in_turn(rounds: int, *measurements: Callable[[], float]) -> list[tuple[float, ...]]:
+def in_turn(rounds: int, *measurements: Callable[[], float]) -> list[Rounds]:
     """Take the measurements in turn, so that a change in the machine's load falls on all."""
     return list(zip(*([measure() for measure in measurements] for _ in range(rounds))))
 
 
-def medians(rounds: int, *measurements: Callable[[], float]) -> list[float]:
-    return [statistics.median(samples) for samples in in_turn(rounds, *measurements)]
+def scaled(factor: float, rounds: Rounds) -> Rounds:
+    return [factor * each for each in rounds]
 
 
-def middle_pair(pairs: Iterable[Sequence[float]]) -> Sequence[float]:
-    """The pair with the median ratio. A virtual machine's speed jumps, but seldom within a pair."""
-    ordered = sorted(pairs, key=lambda pair: pair[0] / pair[1])
-    return ordered[len(ordered) // 2]
+def less(rounds: Rounds, base: Rounds) -> Rounds:
+    return [each - other for each, other in zip(rounds, base, strict=True)]
 
 
-def paired(rounds: int, ours: Callable[[], float], theirs: Callable[[], float]) -> Sequence[float]:
-    return middle_pair((ours(), theirs()) for _ in range(rounds))
+def processor_ns(*pids: int) -> int:
+    """What all their threads have used so far, from the clock that clock_getcpuclockid would give."""
+    return sum(time.clock_gettime_ns(~pid << 3 | 2) for pid in pids)

@@ -1,8 +1,11 @@
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
 import java.util.function.IntUnaryOperator;
 
-/** What a call costs, as the best of many short batches of this thread's CPU time. */
+/** What a call costs, as the median of many short batches of this thread's CPU time. */
 public class Cost {
     static final ThreadMXBean CLOCK = ManagementFactory.getThreadMXBean();
     static volatile int sink;
@@ -31,7 +34,7 @@ public class Cost {
     }
 
     public static double keyedNs(int count, int milliseconds) {
-        return best(Cost::keyedBatch, count, milliseconds);
+        return median(Cost::keyedBatch, count, milliseconds);
     }
 
     /** Fast only if calls are inlined and objects are not allocated. */
@@ -52,22 +55,23 @@ public class Cost {
         return x;
     }
 
-    static double best(IntUnaryOperator batch, int count, int milliseconds) {
-        long best = Long.MAX_VALUE;
+    static double median(IntUnaryOperator batch, int count, int milliseconds) {
+        List<Long> times = new ArrayList<>();
         for (long end = System.nanoTime() + milliseconds * 1_000_000L; System.nanoTime() < end; ) {
             long start = CLOCK.getCurrentThreadCpuTime();
             sink = batch.applyAsInt(count);
-            best = Math.min(best, CLOCK.getCurrentThreadCpuTime() - start);
+            times.add(CLOCK.getCurrentThreadCpuTime() - start);
         }
-        return (double) best / count;
+        Collections.sort(times);
+        return (double) times.get(times.size() / 2) / count;
     }
 
     public static double tracedNs(int count, int milliseconds) {
-        return best(Cost::tracedBatch, count, milliseconds);
+        return median(Cost::tracedBatch, count, milliseconds);
     }
 
     public static double untracedNs(int count, int milliseconds) {
-        return best(Cost::untracedBatch, count, milliseconds);
+        return median(Cost::untracedBatch, count, milliseconds);
     }
 
     public static long takeCalls() {

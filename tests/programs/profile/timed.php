@@ -1,40 +1,31 @@
 <?php
-// For each line of standard input, does many equal pieces of work. It prints how many milliseconds
-// they took, and how many they would have taken had none been slower than the median of its batch.
-// A line that is a rate has Excimer take that many samples a second meanwhile.
-
-const BATCHES = 150;
-const PIECES = 15; // together, far shorter than a change in the processor's speed lasts
+// Does a slice of work for each empty line of standard input. A line that is a rate has Excimer
+// take that many samples a second from then on, and prints how many it has taken.
 
 function work(int $depth): int
 {
     if ($depth > 0) return work($depth - 1) + 1;
-    $rows = [];
-    for ($i = 0; $i < 50; $i++) $rows[] = ['id' => $i, 'name' => md5("row $i")];
-    usort($rows, fn($a, $b) => strcmp($a['name'], $b['name']));
-    return strlen(json_encode($rows));
+    $length = 0;
+    for ($piece = 0; $piece < 150; $piece++) {
+        $rows = [];
+        for ($i = 0; $i < 50; $i++) $rows[] = ['id' => $i, 'name' => md5("row $i")];
+        usort($rows, fn($a, $b) => strcmp($a['name'], $b['name']));
+        $length += strlen(json_encode($rows));
+    }
+    return $length;
 }
 
-$times = array_fill(0, BATCHES * PIECES + 1, 0);
+$profiler = null;
 while (($line = fgets(STDIN)) !== false) {
-    $profiler = null;
-    if ($hz = (int)$line) {
-        $profiler = new ExcimerProfiler();
+    if ($line == "\n") {
+        echo work(20), "\n";
+    } elseif ($hz = (int)$line) {
+        $profiler ??= new ExcimerProfiler();
         $profiler->setPeriod(1 / $hz);
         $profiler->start();
+        echo "0\n";
+    } else {
+        $profiler->stop();
+        echo count($profiler->getLog()), "\n";
     }
-    $times[0] = hrtime(true);
-    for ($piece = 1; $piece <= BATCHES * PIECES; $piece++) {
-        work(20);
-        $times[$piece] = hrtime(true);
-    }
-    $profiler?->stop();
-
-    $lengths = array_map(fn($i) => $times[$i] - $times[$i - 1], range(1, BATCHES * PIECES));
-    $undisturbed = 0;
-    foreach (array_chunk($lengths, PIECES) as $batch) {
-        sort($batch);
-        $undisturbed += PIECES * $batch[PIECES >> 1];
-    }
-    echo array_sum($lengths) / 1e6, ' ', $undisturbed / 1e6, "\n";
 }
