@@ -17,6 +17,16 @@ const char *holders_name(struct holders *holders, const char *name)
     return *slot;
 }
 
+const char *holders_name_in(struct holders *holders, const char *owner, const char *name)
+{
+    const char *key[] = {owner, holders_name(holders, name)};
+    void **slot = table_put(&holders->owned_names, (const void *)key, sizeof(key));
+
+    if (!*slot)
+        *slot = arena_string(&holders->arena, key[1]);
+    return *slot;
+}
+
 static const struct holder *child_of(struct holders *holders, const struct holder *parent,
                                      const char *name)
 {
@@ -67,6 +77,7 @@ void holders_count(struct holders *holders, const struct holding *more)
 void holders_close(struct holders *holders)
 {
     table_close(&holders->names);
+    table_close(&holders->owned_names);
     table_close(&holders->by_path);
     table_close(&holders->holdings_by_key);
     arena_close(&holders->arena);
@@ -89,7 +100,8 @@ void holder_search_add(struct holder_search *search, const struct holder *from,
 
     if (object->amount.blocks > 0)
         holders_count(search->holders, &(struct holding){holder, object->stack, object->amount});
-    vector_push(queue, (struct holder_visit){object->number, holder});
+    if (!object->is_leaf)
+        vector_push(queue, (struct holder_visit){object->number, holder});
 }
 
 bool holder_search_next(struct holder_search *search, size_t *number, const struct holder **holder)

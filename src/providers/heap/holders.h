@@ -36,6 +36,7 @@ struct holders {
     VECTOR(const struct holder *) all;
     VECTOR(struct holding *) holdings;
     struct table names;
+    struct table owned_names;
     struct table by_path;
     struct table holdings_by_key;
     struct arena arena;
@@ -47,6 +48,7 @@ struct held_object {
     uint64_t stack;
     struct amount amount; /* zero if it is only on the way */
     bool is_doubtful;     /* its references are followed only when no others are left */
+    bool is_leaf;         /* it has none */
 };
 
 struct holder_queue {
@@ -66,6 +68,10 @@ struct holder_search {
 
 /* The one escaped copy of a name, which may be untrusted. */
 const char *holders_name(struct holders *holders, const char *name);
+
+/* The same, but a step apart from those of other owners: a field is not another class's field. */
+const char *holders_name_in(struct holders *holders, const char *owner, const char *name);
+
 const struct holder *holders_root(struct holders *holders, const char *name);
 
 /* For a caller with a queue of its own. A `step` is from holders_name, or NULL to stay. */

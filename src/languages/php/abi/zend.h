@@ -36,17 +36,25 @@ struct php_layout {
     uint16_t active;
     uint16_t active_fiber;
 
+    /* compiler_globals */
+    uint16_t map_ptr_base;
+
     /* zend_op_array */
     uint16_t temporaries;
     uint16_t last_var;
     uint16_t last;
     uint16_t opcodes;
+    uint16_t static_variables_ptr;
+    uint16_t vars;
+    uint16_t last_live_range;
     uint16_t last_try_catch;
+    uint16_t live_range;
     uint16_t try_catch_array;
     uint16_t filename;
     uint16_t line_start;
     uint16_t num_dynamic_func_defs;
     uint16_t dynamic_func_defs;
+    uint16_t function_bytes; /* its size */
 
     /* zend_internal_function */
     uint16_t handler;
@@ -80,6 +88,7 @@ struct php_places {
 
 /* Offsets that no supported version moves. */
 enum {
+    ZEND_EXECUTOR_SYMBOL_TABLE = 304,
     ZEND_COMPILER_FUNCTION_TABLE = 56,
     ZEND_COMPILER_CLASS_TABLE = 64,
     ZEND_FILE_HANDLE_FILENAME = 40,
@@ -171,8 +180,19 @@ enum {
     ZEND_HASH_SEED = 5381,
     ZEND_HASH_FACTOR = 33,
     FRAME_IS_TOP = 1 << 17, /* its return ends a call of execute_ex */
+    FRAME_HAS_EXTRA_ARGUMENTS = 1 << 19,
+    FRAME_HAS_SYMBOL_TABLE = 1 << 20, /* in rest[0] */
+    FRAME_IS_CLOSURE = 1 << 22,
     FRAME_IS_GENERATOR = 1 << 24,
+    LIVE_SILENCE = 2, /* this and the next are kinds of live range that have no value */
+    LIVE_ROPE = 3,
+    LIVE_KIND_MASK = 7,
 };
+
+/* Of `counts`: the count of references, a type, flags, and then the collector's bits. */
+#define HEADER_TYPE(counts) ((uint32_t)((counts) >> 32) & 0xf)
+#define HEADER_IS_INTERNED (UINT64_C(1) << 38)
+#define HEADER_COLLECTOR_SHIFT 42
 
 struct zend_string {
     uint64_t counts;
@@ -288,6 +308,13 @@ struct zend_try_block {
     uint32_t catch_start;
     uint32_t finally_start;
     uint32_t finally_end;
+};
+
+/* The oplines across which a temporary has a value. */
+struct zend_live_range {
+    uint32_t slot; /* its offset in the frame, plus its kind */
+    uint32_t start;
+    uint32_t end;
 };
 
 /* A zend_execute_data. Its arguments, variables and temporaries follow it. */

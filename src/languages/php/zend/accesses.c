@@ -189,8 +189,12 @@ struct accesses php_accesses_of(struct elf_file *elf, const struct witness *witn
                                 uint64_t running_frame)
 {
     const struct symbol *function = elf_find_export(elf, witness->function);
-    struct reading reading = {elf, elf_find_export(elf, "executor_globals"),
-                              elf_find_export(elf, "executor_globals_offset"), running_frame};
+    bool is_of_compiler = witness->is_of_compiler;
+    struct reading reading = {
+        elf, elf_find_export(elf, is_of_compiler ? "compiler_globals" : "executor_globals"),
+        elf_find_export(elf,
+                        is_of_compiler ? "compiler_globals_offset" : "executor_globals_offset"),
+        is_of_compiler ? 0 : running_frame};
     struct path entry = {function ? function->address : 0};
 
     for (unsigned i = 0; i < COUNT_OF(witness->parameters); i++)
@@ -198,6 +202,9 @@ struct accesses php_accesses_of(struct elf_file *elf, const struct witness *witn
     vector_push(&reading.paths, entry);
     for (size_t i = 0; function && i < reading.paths.count; i++)
         follow(&reading, reading.paths.items[i]);
+    vector_for_each(access, &reading.found)
+        if (is_of_compiler && access->in == IN_EXECUTOR)
+            access->in = IN_COMPILER;
     vector_close(&reading.paths);
     table_close(&reading.seen);
     return reading.found;

@@ -9,6 +9,7 @@ enum zend_struct {
     IN_UNKNOWN,
     IN_FILE, /* the offset is an address, as linked */
     IN_EXECUTOR,
+    IN_COMPILER,
     IN_FRAME,
     IN_FUNCTION,
     IN_ARGUMENT, /* whatever else a function is given */
@@ -37,6 +38,7 @@ struct accesses {
 struct witness {
     const char *function;
     enum zend_struct parameters[2];
+    bool is_of_compiler; /* whose globals are followed, in place of the executor's */
 };
 
 /* `running_frame` is the offset of current_execute_data, or 0 while that is not known. */

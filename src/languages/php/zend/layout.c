@@ -11,6 +11,10 @@
 #include "languages/php/zend/accesses.h"
 #include "languages/php/zend/file.h"
 
+enum {
+    RESERVED_POINTERS = 6, /* for extensions, at the end of a function */
+};
+
 /* With the members that are found only to tell them from those that are wanted. */
 struct findings {
     struct php_layout layout;
@@ -75,6 +79,8 @@ static const struct rule rules[] = {
     {EXECUTOR(active_fiber, 8),
      {{{"zend_fiber_switch_context"}}, {{"zend_fiber_switch_context"}, ACCESS_WRITE}},
      .after = LAYOUT(active), .choice = THE_HIGHEST, .since = PHP_API_8_1},
+    {"map_ptr_base", LAYOUT(map_ptr_base), IN_COMPILER, 8,
+     {{{"zend_class_init_statics", .is_of_compiler = true}}}},
 
     {FUNCTION(filename, 8), {{{"zend_get_executed_filename_ex"}}}},
     {FUNCTION(opcodes, 8), {{{"zend_init_func_execute_data", {0, IN_FUNCTION}}}, PASS_TWO, DESTROY}},
@@ -84,6 +90,10 @@ static const struct rule rules[] = {
     {FUNCTION(last, 4), {PASS_TWO}, .before = LAYOUT(opcodes)},
     {FUNCTION(try_catch_array, 8), {DESTROY}, LAYOUT(filename), -8},
     {FUNCTION(last_try_catch, 4), .beside = LAYOUT(try_catch_array), -12},
+    {FUNCTION(live_range, 8), {DESTROY}, LAYOUT(try_catch_array), -8},
+    {FUNCTION(last_live_range, 4), .beside = LAYOUT(last_try_catch), -4},
+    {FUNCTION(vars, 8), {DESTROY}, LAYOUT(last_live_range), -16},
+    {FUNCTION(static_variables_ptr, 8), .beside = LAYOUT(vars), -16},
     {FUNCTION(line_start, 4), .beside = LAYOUT(filename), 8},
     {ONLY_TO_EXCLUDE(last_literal, 4), {PASS_TWO, DESTROY}, .after = LAYOUT(line_start)},
     {ONLY_TO_EXCLUDE(literals, 8), {PASS_TWO, DESTROY}, .after = OTHER(last_literal)},
@@ -250,6 +260,8 @@ bool php_layout_derive(struct elf_file *elf, struct php_layout *layout,
         if (findings.layout.api >= rules[i].since && !apply(elf, &rules[i], &findings, error))
             return false;
     *layout = findings.layout;
+    layout->function_bytes = MAX(findings.literals, layout->dynamic_func_defs) +
+                             (1 + RESERVED_POINTERS) * sizeof(void *);
     *variables = (struct php_variables){
         find_variable(elf, "zend_get_user_opcode_handler", sizeof(void *), ACCESS_READ),
         find_variable(elf, "ts_free_id", sizeof(void *), ACCESS_FOLLOW),
