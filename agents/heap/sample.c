@@ -5,13 +5,12 @@
  *
  * The stubs of the commonest functions read heap_stripes and heap_filter without coming here.
  */
+#include "agents/common/gaps.h"
 #include "agents/heap/heap.h"
 
 enum {
     BUCKET_SLOTS = 8,
     FILTER_OVERFLOWED = 0x80, /* some block of this bucket has no slot, so report every release */
-    FRACTION_BITS = 16,
-    LN_2 = 45426, /* with FRACTION_BITS */
 };
 
 AGENT_EXPORT struct heap_stripe heap_stripes[1 << HEAP_STRIPE_BITS];
@@ -21,37 +20,10 @@ AGENT_EXPORT uint8_t heap_filter[HEAP_FILTER_BYTES] PAGE_ALIGNED;
 
 static uint64_t buckets[HEAP_FILTER_BYTES][BUCKET_SLOTS] PAGE_ALIGNED;
 
-/* SplitMix64. The pid of a forked child is not mixed in: its samples are as fair as its parent's.
- */
-static uint64_t random_word(void)
-{
-    uint64_t word = ADD(heap_setup.seed, heap_mix(1));
-
-    word = (word ^ word >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    word = (word ^ word >> 27) * UINT64_C(0x94d049bb133111eb);
-    return word ^ word >> 31;
-}
-
-/* -log2(word / 2^64), one bit for each squaring, as vector registers are not ours to use. */
-static uint64_t negative_log2(uint64_t word)
-{
-    unsigned zeros = __builtin_clzll(word | 1);
-    uint64_t mantissa = (word | 1) << zeros >> 32; /* 1 to 2, with 31 bits after the point */
-    uint64_t fraction = 0;
-
-    for (int bit = 0; bit < FRACTION_BITS; bit++) {
-        mantissa = mantissa * mantissa >> 31;
-        fraction = fraction << 1 | mantissa >> 32;
-        mantissa >>= mantissa >> 32;
-    }
-    return ((uint64_t)(zeros + 1) << FRACTION_BITS) - fraction;
-}
-
+/* The pid of a forked child is not mixed in: its samples are as fair as its parent's. */
 static uint64_t next_gap(void)
 {
-    uint64_t means = negative_log2(random_word()) * LN_2 >> FRACTION_BITS;
-
-    return means * heap_setup.sample_bytes >> FRACTION_BITS;
+    return gap_from(ADD(heap_setup.seed, heap_mix(1)), heap_setup.sample_bytes);
 }
 
 void sample_reset(void)

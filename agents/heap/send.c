@@ -7,7 +7,6 @@
 #include "agents/heap/heap.h"
 
 enum {
-    PREFETCHED_SLOTS = 16,
     LOADER_NAP_NS = 50000,
     PAUSES_IN_A_NAP = 2000,
 };
@@ -33,44 +32,9 @@ bool send_start(void)
     return true;
 }
 
-static inline bool put(uint64_t subject, uint64_t detail)
+static inline bool put(union heap_slot event)
 {
-    struct heap_channel *channel = heap_setup.channel;
-    uint64_t bits = heap_setup.ring_bits;
-    uint64_t mask = (UINT64_C(1) << bits) - 1;
-    union heap_slot event = {.subject = subject, .detail = detail};
-
-    for (uint64_t index = LOAD(channel->head);; index++) {
-        uint64_t tail = __atomic_load_n(&channel->tail, __ATOMIC_ACQUIRE);
-
-        if (index < tail)
-            index = tail;
-        if (index - tail > mask)
-            return false;
-
-        union heap_slot *slot = &channel->ring[index & mask];
-        union heap_slot empty = {.detail = index >> bits};
-
-        if (!LOAD(slot->subject) && CLAIM(slot->whole, empty.whole, event.whole)) {
-            STORE(channel->head, index + 1);
-            __builtin_prefetch(&channel->ring[(index + PREFETCHED_SLOTS) & mask], 1);
-            return true;
-        }
-        if (sonde_has_gone(&channel->liveness))
-            return false;
-
-        /* Others are ahead, so skip what they have filled. */
-        uint64_t head = LOAD(channel->head);
-
-        if (head > index + 1)
-            index = head - 1;
-    }
-}
-
-static inline uint64_t subject_of(uint32_t tag, enum heap_event_kind kind, uint64_t address)
-{
-    return ((uint64_t)tag << HEAP_KIND_BITS | kind) << HEAP_ADDRESS_BITS |
-           (address & HEAP_ADDRESS_MASK);
+    return heap_ring_put(heap_ring_of(heap_setup.channel, heap_setup.ring_bits), event);
 }
 
 /* Threads that race here get a tag each, and sonde takes both for the same process. */
@@ -85,7 +49,7 @@ static __attribute__((noinline)) uint64_t announce(void)
         if (LOAD(owners[tag]) || !CLAIM(owners[tag], 0, pid))
             continue;
         STORE(heap_setup.channel->loads_seen[tag], identity->loads);
-        if (!put(subject_of(tag, EVENT_ANNOUNCE, pid), 0)) {
+        if (!put(heap_slot_of(tag, EVENT_ANNOUNCE, pid, 0, 0))) {
             STORE(owners[tag], 0);
             return 0;
         }
@@ -101,9 +65,7 @@ bool send_event(enum heap_event_kind kind, uint64_t address, uint64_t size, uint
 
     if (!who || LOAD(heap_setup.channel->owners[who >> 32]) != (uint32_t)who)
         who = announce();
-    if (size > HEAP_SIZE_MASK)
-        size = HEAP_SIZE_MASK;
-    if (who && put(subject_of(who >> 32, kind, address), (uint64_t)stack << HEAP_SIZE_BITS | size))
+    if (who && put(heap_slot_of(who >> 32, kind, address, stack, size)))
         return true;
     heap_count_drop(&heap_setup.channel->drops, kind, address);
     return false;
@@ -113,14 +75,13 @@ bool send_has_room(uint64_t events)
 {
     const struct heap_channel *channel = heap_setup.channel;
 
-    return LOAD(channel->head) + events <=
-           LOAD(channel->tail) + (UINT64_C(1) << heap_setup.ring_bits);
+    return LOAD(channel->ends.head) + events <=
+           LOAD(channel->ends.tail) + (UINT64_C(1) << heap_setup.ring_bits);
 }
 
 bool send_stack_word(uint32_t index, uint64_t word)
 {
-    return put(subject_of(0, EVENT_STACK_WORD, word),
-               (uint64_t)index << HEAP_SIZE_BITS | word >> HEAP_ADDRESS_BITS);
+    return put(heap_slot_of(0, EVENT_STACK_WORD, word, index, word >> HEAP_ADDRESS_BITS));
 }
 
 static void nap(void)

@@ -21,7 +21,7 @@ COVERED = {
     "front_end": ["src/dlang/*.c"],
     "elf": [*(f"src/elf/{name}.c" for name in ("elf", "compressed", "debug_file", "debug_frame", "functions", "symbols")), "src/stacks/unwind_table.c"],
     "go_tables": ["src/languages/go/tables/*.c"],
-    "heap_channel": ["src/heap/trackers/agent/channel.c", "src/heap/blocks/*.c", "src/providers/heap/*.c"],
+    "heap_channel": ["src/heap/trackers/agent/channel.c", "src/providers/heap/blocks/*.c", "src/providers/heap/*.c"],
     "java_classes": ["src/languages/java/hotspot/*.c"],
     "maps": ["src/process/mappings.c"],
     "perf_map": ["src/stacks/perf_map.c"],

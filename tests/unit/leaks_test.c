@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "heap/blocks/live_heap.h"
 #include "heap/report/trend.h"
+#include "providers/heap/blocks/live_heap.h"
 
 enum {
     ANY_STACK = 7,

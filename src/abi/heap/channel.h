@@ -10,14 +10,11 @@
 
 #include "abi/heap/drops.h"
 #include "abi/heap/query.h"
-#include "abi/liveness.h"
+#include "abi/heap/ring.h"
 
 #define HEAP_CHANNEL_NAME "heap-channel"
 
 enum {
-    HEAP_KIND_BITS = 4,
-    HEAP_SIZE_BITS = 40,
-    HEAP_TAGS = 1 << 12,
     HEAP_STACK_WORDS = 1 << 24,
     HEAP_STACK_DEPTH = 256,
     HEAP_FILES = 1 << 12,
@@ -35,20 +32,6 @@ enum {
     HEAP_STACK_WALKED = 1 << 17,    /* the same: its one other word is an id of the BPF walker's */
 };
 
-#define HEAP_SIZE_MASK ((UINT64_C(1) << HEAP_SIZE_BITS) - 1)
-
-/*
- * A writer fills a whole slot with one compare-and-swap. There is no reserving and committing, so
- * a thread that is preempted or killed never holds up the reader or another writer.
- */
-union heap_slot {
-    unsigned __int128 whole;
-    struct {
-        uint64_t subject; /* tag, kind and address; 0 while the slot is empty */
-        uint64_t detail;  /* stack and size; while it is empty, the lap that may fill it */
-    };
-};
-
 /* A library that the agent found by itself, so that sonde can name frames in it after dlclose. */
 struct heap_file {
     uint64_t bias;
@@ -60,9 +43,8 @@ struct heap_file {
 
 struct heap_channel {
     struct liveness liveness;
-    uint32_t has_walker;        /* the program has a language, and heap_walk_site is answered */
-    _Alignas(64) uint64_t head; /* only a hint: no slot before it is empty */
-    _Alignas(64) uint64_t tail;
+    uint32_t has_walker; /* the program has a language, and heap_walk_site is answered */
+    struct heap_ring_ends ends;
 
     _Alignas(64) struct heap_drops drops;
     uint32_t stack_words_used;
@@ -76,6 +58,11 @@ struct heap_channel {
 
     _Alignas(HEAP_PAGE_BYTES) union heap_slot ring[];
 };
+
+static inline struct heap_ring heap_ring_of(struct heap_channel *channel, uint64_t bits)
+{
+    return (struct heap_ring){&channel->liveness, &channel->ends, channel->ring, bits};
+}
 
 static inline uint64_t heap_hash_words(uint64_t hash, const uint64_t *words, uint64_t count)
 {

@@ -1,7 +1,7 @@
 /* Pointers into the middle of a block that are the usual way to hold it. */
 #pragma once
 
-#include "heap/blocks/blocks.h"
+#include "providers/heap/blocks/blocks.h"
 #include "providers/heap/memory_reader.h"
 
 /* Whether `pointer`, which lies in the block, is as good as one to its start. */

@@ -1,9 +1,9 @@
 /* The memory and the registers from which a process could still reach its blocks. */
 #pragma once
 
-#include "heap/blocks/live_heap.h"
 #include "heap/trackers/native/allocators.h"
 #include "process/follower.h"
+#include "providers/heap/blocks/live_heap.h"
 
 struct span {
     uint64_t start;

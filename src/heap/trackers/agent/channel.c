@@ -12,8 +12,6 @@
 #define STACK_WORDS_BYTES (HEAP_STACK_WORDS * sizeof(uint64_t))
 
 enum {
-    MIN_RING_BITS = 8,
-    MAX_RING_BITS = 28,
     SLOTS_BACKED_AHEAD = 1 << 17,
     EVENTS_IN_A_BATCH = 64,
     EVENTS_BETWEEN_TAILS = 4 * EVENTS_IN_A_BATCH,
@@ -21,23 +19,14 @@ enum {
 
 _Static_assert(sizeof(struct heap_answers) % HEAP_PAGE_BYTES == 0, "it is a mapping of its own");
 
-static unsigned ring_bits_for(uint64_t ring_bytes)
-{
-    unsigned bits = MIN_RING_BITS;
-
-    while (bits < MAX_RING_BITS && sizeof(union heap_slot) << bits < ring_bytes)
-        bits++;
-    return bits;
-}
-
 uint64_t channel_bytes(uint64_t ring_bytes)
 {
-    return heap_channel_bytes(ring_bits_for(ring_bytes));
+    return heap_channel_bytes(heap_ring_bits_for(ring_bytes));
 }
 
 bool channel_open(struct channel *channel, uint64_t ring_bytes, struct error *error)
 {
-    channel->ring_bits = ring_bits_for(ring_bytes);
+    channel->ring_bits = heap_ring_bits_for(ring_bytes);
     if (!shared_open(&channel->shared, HEAP_CHANNEL_NAME, heap_channel_bytes(channel->ring_bits),
                      SHARED_WRITABLE, error))
         return false;
@@ -120,21 +109,11 @@ void channel_remove_sender(struct channel *channel, struct sender *sender)
     free(sender);
 }
 
-static inline uint32_t tag_of(const union heap_slot *slot)
-{
-    return slot->subject >> (HEAP_ADDRESS_BITS + HEAP_KIND_BITS);
-}
-
 static void apply(struct channel *channel, struct family *family, const union heap_slot *slot,
                   uint32_t tick)
 {
-    struct sender *sender = channel->by_tag[tag_of(slot)];
-    struct live_heap_event event = {
-        .kind = slot->subject >> HEAP_ADDRESS_BITS & ((1 << HEAP_KIND_BITS) - 1),
-        .stack = slot->detail >> HEAP_SIZE_BITS,
-        .address = slot->subject & HEAP_ADDRESS_MASK,
-        .size = slot->detail & HEAP_SIZE_MASK,
-    };
+    struct sender *sender = channel->by_tag[heap_slot_tag(slot)];
+    struct live_heap_event event = live_heap_event_in(slot);
 
     if (event.kind == EVENT_STACK_WORD) {
         channel->stack_words[event.stack] = event.size << HEAP_ADDRESS_BITS | event.address;
@@ -142,10 +121,10 @@ static void apply(struct channel *channel, struct family *family, const union he
             __atomic_store_n(&channel->stack_word_count, event.stack + 1, __ATOMIC_RELEASE);
     } else if (event.kind == EVENT_ANNOUNCE) {
         if (channel->senders.count < HEAP_TAGS)
-            channel->by_tag[tag_of(slot)] = sender_with_pid(channel, event.address);
+            channel->by_tag[heap_slot_tag(slot)] = sender_with_pid(channel, event.address);
     } else if (sender && event.kind == EVENT_LOADER) {
         sender->load = event.size;
-        sender->load_tag = tag_of(slot);
+        sender->load_tag = heap_slot_tag(slot);
         if (sender->member)
             family_note_load(family, sender->member);
     } else if (sender) {
@@ -158,21 +137,12 @@ static void apply(struct channel *channel, struct family *family, const union he
  */
 static size_t take_batch(struct channel *channel, union heap_slot batch[EVENTS_IN_A_BATCH])
 {
-    uint64_t mask = (UINT64_C(1) << channel->ring_bits) - 1;
+    struct heap_ring ring = heap_ring_of(channel->memory, channel->ring_bits);
     size_t count = 0;
 
-    for (; count < EVENTS_IN_A_BATCH; count++, channel->tail++) {
-        union heap_slot *slot = &channel->memory->ring[channel->tail & mask];
-
-        batch[count].subject = __atomic_load_n(&slot->subject, __ATOMIC_ACQUIRE);
-        if (!batch[count].subject)
-            break;
-        batch[count].detail = __atomic_load_n(&slot->detail, __ATOMIC_RELAXED);
-        __atomic_store_n(&slot->detail, (channel->tail >> channel->ring_bits) + 1,
-                         __ATOMIC_RELAXED);
-        __atomic_store_n(&slot->subject, 0, __ATOMIC_RELEASE);
-
-        const struct sender *sender = channel->by_tag[tag_of(&batch[count])];
+    for (; count < EVENTS_IN_A_BATCH && heap_ring_take(ring, &channel->tail, &batch[count]);
+         count++) {
+        const struct sender *sender = channel->by_tag[heap_slot_tag(&batch[count])];
 
         if (sender)
             blocks_prefetch(&sender->live_heap->blocks, batch[count].subject & HEAP_ADDRESS_MASK);
@@ -193,7 +163,7 @@ size_t channel_drain(struct channel *channel, struct family *family)
         total += count;
         /* Writers read the tail for each event, so each change of it costs them a cache miss. */
         if (total && (count < EVENTS_IN_A_BATCH || total % EVENTS_BETWEEN_TAILS == 0))
-            __atomic_store_n(&channel->memory->tail, channel->tail, __ATOMIC_RELEASE);
+            __atomic_store_n(&channel->memory->ends.tail, channel->tail, __ATOMIC_RELEASE);
         for (size_t i = 0; i < count; i++)
             apply(channel, family, &batch[i], tick);
     }

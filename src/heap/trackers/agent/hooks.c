@@ -27,7 +27,7 @@ struct hooking {
 
 static bool is_hooked(const struct module *module, const struct allocator_function *found)
 {
-    return patcher_leads_to(module, found->address, MAX(found->size, 1U), INSTALL_CODE_NAME);
+    return patcher_leads_to(module, found->address, MAX(found->size, 1U), CODE_MAPPING_NAME);
 }
 
 static void add_range(struct heap_allocators *out, uint64_t start, uint64_t size)
@@ -177,7 +177,7 @@ static bool apply(struct stopped *stopped, struct patches *patches, struct hooki
     struct patcher *patcher = &hooking->patcher;
 
     return hooking->functions.count == 0 ||
-           (install_code(stopped, hooking->near, patcher_measure(patcher, append_stub, hooking),
+           (code_install(stopped, hooking->near, patcher_measure(patcher, append_stub, hooking),
                          write_stubs, hooking, error) &&
             patcher_apply(patcher, stopped, patches, error));
 }

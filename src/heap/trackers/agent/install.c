@@ -18,60 +18,6 @@
 #include "inject/room.h"
 
 #define LOADER_WAIT_NS (5 * NS_PER_SECOND)
-#define CODE_REACH (UINT64_C(1) << 30)
-
-static bool holds(const struct stopped *stopped, const struct code *code)
-{
-    char *bytes = memory_alloc(code->bytes.length + 1);
-    struct error ignored;
-    bool is_same = stopped_read(stopped, code->address, bytes, code->bytes.length, &ignored) &&
-                   memcmp(bytes, text_string(&code->bytes), code->bytes.length) == 0;
-
-    free(bytes);
-    return is_same;
-}
-
-static bool map_code(struct stopped *stopped, const struct code *code, size_t size,
-                     struct error *error)
-{
-    struct mapping_part part = {code->address, size, .protection = PROT_READ | PROT_EXEC};
-    int fd = mapping_create_file(INSTALL_CODE_NAME, size, error);
-    bool ok = fd >= 0 &&
-              (file_write_all(fd, code->bytes.bytes, code->bytes.length) ||
-               error_set_errno(error, "can't write the agent's stubs")) &&
-              mapping_add(stopped, fd, &part, 1, error);
-
-    file_close(&fd);
-    return ok;
-}
-
-bool install_code(struct stopped *stopped, uint64_t near, size_t size,
-                  bool (*write)(void *context, struct code *), void *context, struct error *error)
-{
-    struct found_mappings earlier = {0};
-    struct code code = {0};
-    bool is_there = false;
-
-    size = ALIGN_UP(size, HEAP_PAGE_BYTES);
-    mapping_find(stopped->process, INSTALL_CODE_NAME, &earlier, error);
-    for (size_t i = 0; !is_there && i < earlier.count; i++) {
-        code.address = earlier.items[i].address;
-        text_truncate(&code.bytes, 0);
-        is_there = earlier.items[i].size == size &&
-                   code.address - near + CODE_REACH < 2 * CODE_REACH && write(context, &code) &&
-                   holds(stopped, &code);
-    }
-    text_truncate(&code.bytes, 0);
-
-    bool ok = is_there ||
-              (mapping_reserve(stopped, size, near, &code.address, error) &&
-               (write(context, &code) || error_set(error, "an allocator's code can't be moved")) &&
-               map_code(stopped, &code, size, error));
-
-    vector_close(&earlier);
-    text_close(&code.bytes);
-    return ok;
-}
 
 struct indexing {
     const struct module *module;
@@ -128,7 +74,7 @@ static bool install_debug_rules(struct stopped *stopped, const struct module *mo
     elf_visit_debug_rules(module->elf, list_rule, &listing);
 
     bool ok = listing.rows.count == 0 ||
-              install_code(stopped, module->start, listing.rows.count * sizeof(*listing.rows.items),
+              code_install(stopped, module->start, listing.rows.count * sizeof(*listing.rows.items),
                            write_rules, &listing, error);
 
     vector_close(&listing.rows);
@@ -185,7 +131,7 @@ static bool describe_module(struct stopped *stopped, const struct module *module
         return true;
     object->region = module->bias + frames.address;
     object->region_size = frames.size;
-    return install_code(stopped, module->start,
+    return code_install(stopped, module->start,
                         elf_functions(module->elf).count * sizeof(struct heap_index_row),
                         write_index, &(struct indexing){module, object}, error);
 }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "abi/heap/setup.h"
-#include "arch/trampoline.h"
 #include "heap/trackers/agent/channel.h"
 #include "inject/agent.h"
+#include "inject/code.h"
 
 struct installation {
     struct stopped *stopped;
@@ -36,12 +36,3 @@ bool install_undo(const struct installation *installation, struct error *error);
 /* Whether a thread is running the agent's code, and so may be using its channel. */
 bool install_has_thread_in_agent(const struct stopped *stopped, const struct agent *agent,
                                  uint64_t base);
-
-/*
- * Maps what `write` makes for an address near `near`, as code. An earlier sonde's copy can never be
- * unmapped, as a thread may be in it, so it is used again if it is the same.
- */
-bool install_code(struct stopped *stopped, uint64_t near, size_t size,
-                  bool (*write)(void *context, struct code *), void *context, struct error *error);
-
-#define INSTALL_CODE_NAME "heap-code"

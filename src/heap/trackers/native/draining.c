@@ -1,43 +1,16 @@
-/* The thread that keeps a sensor's ring empty, whatever the main thread is busy with. */
+/* What the thread that drains a sensor's ring does, and how it calls for the main one. */
 #include <sys/eventfd.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
-#include "base/clock.h"
-#include "base/thread.h"
 #include "heap/trackers/native/family.h"
 
-#define SHORTEST_NAP_NS NS_PER_MS
-#define LONGEST_NAP_NS (16 * NS_PER_MS)
-
-enum {
-    HIGHEST_PRIORITY = -20,
-    FEW_EVENTS = 256,      /* not worth waking as often for */
-    MANY_EVENTS = 1 << 15, /* more may have come meanwhile than a nap leaves room for */
-};
-
-static void *keep_draining(void *argument)
+static size_t drain(void *context, bool *expects_more)
 {
-    struct family *family = argument;
-    uint64_t nap_ns = SHORTEST_NAP_NS;
+    struct family *family = context;
+    size_t count = family->sensor->drain(family->sensing);
 
-    /* It has to keep up with all of the target's threads, also when they outnumber the CPUs. */
-    setpriority(PRIO_PROCESS, gettid(), HIGHEST_PRIORITY);
-    while (__atomic_load_n(&family->is_draining, __ATOMIC_RELAXED)) {
-        pthread_mutex_lock(&family->lock);
-
-        size_t count = family->sensor->drain(family->sensing);
-
-        if (count > FEW_EVENTS || family->is_loading)
-            nap_ns = SHORTEST_NAP_NS;
-        else
-            nap_ns = MIN(nap_ns + nap_ns / 8, LONGEST_NAP_NS);
-        family->is_loading = false;
-        pthread_mutex_unlock(&family->lock);
-        if (count < MANY_EVENTS)
-            clock_sleep_ns(nap_ns);
-    }
-    return NULL;
+    *expects_more = family->is_loading;
+    family->is_loading = false;
+    return count;
 }
 
 void family_wake(struct family *family)
@@ -54,14 +27,11 @@ void family_note_load(struct family *family, struct family_member *member)
 
 void family_start_draining(struct family *family)
 {
-    family->is_draining = true;
-    /* Without the thread, the main one still drains on each of its turns. */
-    if (!thread_start(&family->drain_thread, keep_draining, family))
-        family->is_draining = false;
+    family->drainer = (struct drainer){&family->lock, drain, family};
+    drainer_start(&family->drainer);
 }
 
 void family_stop_draining(struct family *family)
 {
-    if (__atomic_exchange_n(&family->is_draining, false, __ATOMIC_RELAXED))
-        pthread_join(family->drain_thread, NULL);
+    drainer_stop(&family->drainer);
 }

@@ -10,11 +10,12 @@
 
 #include <pthread.h>
 
-#include "heap/blocks/live_heap.h"
-#include "heap/blocks/losses.h"
 #include "heap/trackers/native/allocators.h"
 #include "heap/trackers/trackers.h"
 #include "process/follower.h"
+#include "providers/heap/blocks/live_heap.h"
+#include "providers/heap/blocks/losses.h"
+#include "providers/heap/drainer.h"
 #include "providers/heap/holders.h"
 
 struct family;
@@ -96,8 +97,7 @@ struct family {
     pthread_mutex_t lock;
     int wake_fd; /* by which the other thread has the session take a turn */
     uint64_t next_settle_ns;
-    pthread_t drain_thread;
-    bool is_draining;
+    struct drainer drainer;
     bool is_loading; /* one dlopen, which may be waiting, is often followed by more */
 };
 

@@ -17,17 +17,11 @@
 static void *family_open(struct host *host, const struct leaks_options *options)
 {
     struct family *family = memory_alloc(sizeof(*family));
-    pthread_mutexattr_t attributes;
 
     *family = (struct family){options, host, host->notifier};
     family->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     host_watch(host, family->wake_fd);
-
-    /* This also hands the lock straight to a thread that waits for it. */
-    pthread_mutexattr_init(&attributes);
-    pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_INHERIT);
-    pthread_mutex_init(&family->lock, &attributes);
-    pthread_mutexattr_destroy(&attributes);
+    drainer_init_lock(&family->lock);
     return family;
 }
 

@@ -1,5 +1,5 @@
 /* See peak.h. */
-#include "heap/blocks/peak.h"
+#include "providers/heap/blocks/peak.h"
 
 #define FEWEST_BLOCKS 0.5 /* less is what rounding has left of sampled ones */
 

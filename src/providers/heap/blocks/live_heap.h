@@ -1,10 +1,10 @@
 /* What one process has allocated and not released, kept up to date from a tracker's events. */
 #pragma once
 
-#include "abi/heap/event.h"
+#include "abi/heap/ring.h"
 #include "base/vector.h"
-#include "heap/blocks/blocks.h"
-#include "heap/blocks/peak.h"
+#include "providers/heap/blocks/blocks.h"
+#include "providers/heap/blocks/peak.h"
 #include "providers/heap/snapshot.h"
 
 enum {
@@ -53,8 +53,21 @@ static inline uint32_t live_heap_tick(uint64_t time_ns)
     return time_ns >> LIVE_HEAP_TICK_SHIFT;
 }
 
+static inline struct live_heap_event live_heap_event_in(const union heap_slot *slot)
+{
+    return (struct live_heap_event){
+        .kind = slot->subject >> HEAP_ADDRESS_BITS & ((1 << HEAP_KIND_BITS) - 1),
+        .stack = slot->detail >> HEAP_SIZE_BITS,
+        .address = slot->subject & HEAP_ADDRESS_MASK,
+        .size = slot->detail & HEAP_SIZE_MASK,
+    };
+}
+
 void live_heap_apply(struct live_heap *live_heap, const struct live_heap_event *event,
                      uint32_t tick);
+
+/* For an allocator that frees everything at once. The peak stays. */
+void live_heap_release_all(struct live_heap *live_heap);
 
 /* Starts the live heap of a child of fork. */
 void live_heap_inherit(struct live_heap *child, const struct live_heap *parent);
@@ -68,5 +81,9 @@ bool live_heap_is_empty(const struct live_heap *live_heap);
 
 void live_heap_count(const struct live_heap *live_heap, size_t part,
                      const struct live_heap_owner *owner, struct snapshot *snapshot);
+
+/* For a block that is outstanding, but not in a live heap yet. */
+void live_heap_count_block(const struct block *block, const struct live_heap_owner *owner,
+                           struct snapshot *snapshot);
 
 void live_heap_close(struct live_heap *live_heap);

@@ -1,5 +1,5 @@
 /* Open addressing with linear probing. A removal closes its gap, so a steady table never grows. */
-#include "heap/blocks/blocks.h"
+#include "providers/heap/blocks/blocks.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -84,6 +84,15 @@ static void remove_slot(struct block_shard *shard, uint32_t gap)
     }
     shard->slots[gap].address = 0;
     shard->count--;
+}
+
+const struct block *blocks_find(const struct blocks *blocks, uint64_t address, enum block_kind kind)
+{
+    uint64_t hash = hash_of(address);
+    const struct block_shard *shard = &blocks->shards[shard_of(hash)];
+    const struct block *slot = shard->count ? find(shard, hash, address, kind) : NULL;
+
+    return slot && slot->address ? slot : NULL;
 }
 
 bool blocks_take(struct blocks *blocks, uint64_t address, enum block_kind kind, struct block *out)

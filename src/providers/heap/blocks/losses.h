@@ -2,7 +2,7 @@
 #pragma once
 
 #include "abi/heap/drops.h"
-#include "heap/blocks/live_heap.h"
+#include "providers/heap/blocks/live_heap.h"
 
 /* Since the start. */
 struct losses {

@@ -1,5 +1,5 @@
 /* See losses.h. */
-#include "heap/blocks/losses.h"
+#include "providers/heap/blocks/losses.h"
 
 #include "base/memory.h"
 

@@ -49,6 +49,10 @@ struct blocks {
 /* Replaces a block with the same key. */
 void blocks_put(struct blocks *blocks, const struct block *block);
 
+/* NULL if there is none. It is valid until the next change. */
+const struct block *blocks_find(const struct blocks *blocks, uint64_t address,
+                                enum block_kind kind);
+
 bool blocks_take(struct blocks *blocks, uint64_t address, enum block_kind kind, struct block *out);
 void blocks_prefetch(const struct blocks *blocks, uint64_t address);
 

@@ -1,5 +1,5 @@
 /* Applies events to a process's blocks and mappings. */
-#include "heap/blocks/live_heap.h"
+#include "providers/heap/blocks/live_heap.h"
 
 #include <math.h>
 #include <string.h>
@@ -208,6 +208,13 @@ void live_heap_apply(struct live_heap *live_heap, const struct live_heap_event *
     }
 }
 
+void live_heap_release_all(struct live_heap *live_heap)
+{
+    for (size_t i = 0; live_heap->keeps_peak && i < BLOCKS_SHARDS; i++)
+        block_shard_for_each(block, &live_heap->blocks.shards[i]) change_peak(live_heap, block, -1);
+    blocks_close(&live_heap->blocks);
+}
+
 void live_heap_inherit(struct live_heap *child, const struct live_heap *parent)
 {
     blocks_copy(&child->blocks, &parent->blocks);
@@ -263,8 +270,8 @@ bool live_heap_is_empty(const struct live_heap *live_heap)
     return live_heap->mappings.count == 0 && live_heap->peak.highs == 0;
 }
 
-static void count_block(const struct block *block, const struct live_heap_owner *owner,
-                        struct snapshot *snapshot)
+void live_heap_count_block(const struct block *block, const struct live_heap_owner *owner,
+                           struct snapshot *snapshot)
 {
     int32_t age_ticks = live_heap_tick(snapshot->now_ns) - block->allocated_tick;
     struct snapshot_block counted = {
@@ -291,13 +298,13 @@ void live_heap_count(const struct live_heap *live_heap, size_t part,
     }
     if (part < BLOCKS_SHARDS) {
         block_shard_for_each(block, &live_heap->blocks.shards[part])
-            count_block(block, owner, snapshot);
+            live_heap_count_block(block, owner, snapshot);
         return;
     }
     vector_for_each(mapping, &live_heap->mappings)
         if (!snapshot->is_managed ||
             !snapshot->is_managed(snapshot->context, owner->pid, mapping->address, mapping->size))
-            count_block(mapping, owner, snapshot);
+            live_heap_count_block(mapping, owner, snapshot);
 }
 
 void live_heap_close(struct live_heap *live_heap)
