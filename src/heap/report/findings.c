@@ -370,7 +370,8 @@ static void add_holdings(struct building *building, const struct holders *holder
                           finding->suppressed_reaches & REACH_BIT(REACH_REACHABLE)
                     : !report->is_managed)
             continue;
-        amount_add(&report->held[holding->holder->index], holding->amount);
+        if (!holding->is_sampled)
+            amount_add(&report->held[holding->holder->index], holding->amount);
         if (finding && holding->amount.bytes > finding->held_bytes) {
             finding->holder = holding->holder;
             finding->held_bytes = holding->amount.bytes;

@@ -5,7 +5,8 @@
 
 #include "base/units.h"
 
-#define SMALLEST_SHARE_SHOWN 0.02 /* of its root */
+#define SMALLEST_SHARE_SHOWN 0.02    /* of its root */
+#define SMALLEST_MANAGED_SHARE 0.005 /* of a heap that also has a runtime's many roots */
 
 struct branch {
     const struct holder *holder;
@@ -83,12 +84,14 @@ void holder_tree_as_text(const struct report *report, uint64_t most_roots, struc
 {
     struct arena arena = {0};
     const struct branch *top = grow(report, &arena);
+    double fewest_bytes = report->is_managed ? top->kept.bytes * SMALLEST_MANAGED_SHARE : 0;
 
     if (top->children.count > 0)
         text_printf(out, "\nHolders:\n%12s %10s  %s\n", "KEPT ALIVE", "BLOCKS", "PATH");
     for (size_t i = 0; i < top->children.count && i < most_roots; i++)
         write_branch(top->children.items[i],
-                     top->children.items[i]->kept.bytes * SMALLEST_SHARE_SHOWN, out);
+                     MAX(top->children.items[i]->kept.bytes * SMALLEST_SHARE_SHOWN, fewest_bytes),
+                     out);
     if (top->children.count > most_roots)
         text_printf(out, "%25sand %" PRIu64 " more\n", "", top->children.count - most_roots);
     arena_close(&arena);

@@ -1,6 +1,8 @@
 /* A breadth-first search that keeps, in place of each object's path, a node of the merged tree. */
 #include "providers/heap/holders.h"
 
+#include <string.h>
+
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -24,6 +26,21 @@ const char *holders_name_in(struct holders *holders, const char *owner, const ch
 
     if (!*slot)
         *slot = arena_string(&holders->arena, key[1]);
+    return *slot;
+}
+
+const char *holders_name_within(struct holders *holders, const char *context, const char *name)
+{
+    struct text key = {0};
+
+    text_append(&key, context, strlen(context) + 1);
+    text_append_string(&key, name);
+
+    void **slot = table_put(&holders->names, key.bytes, key.length);
+
+    if (!*slot)
+        *slot = string_escaped(&holders->arena, name);
+    text_close(&key);
     return *slot;
 }
 

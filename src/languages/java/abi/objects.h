@@ -20,6 +20,7 @@ enum java_header {
 enum {
     JAVA_MOST_THREADS = 1 << 16,
     JAVA_MARK_WORD_BYTES = 8,
+    JAVA_COMPACT_CLASS_SHIFT = 42,
 };
 
 struct java_objects {
@@ -54,3 +55,15 @@ struct java_objects {
     uint32_t native_thread;
     uint32_t lock_owner;
 };
+
+/* `word` is an object's first if headers are compact, or else its second. */
+static inline __attribute__((always_inline)) uint64_t
+java_class_in_header(const struct java_objects *objects, uint64_t word)
+{
+    uint64_t narrow =
+        objects->header == JAVA_HEADER_COMPACT ? word >> JAVA_COMPACT_CLASS_SHIFT : (uint32_t)word;
+
+    return objects->header == JAVA_HEADER_PLAIN
+               ? word
+               : objects->class_base + (narrow << (objects->class_shift & 63));
+}

@@ -5,7 +5,6 @@
 #include "languages/java/frames/walk.h"
 
 enum {
-    COMPACT_CLASS_SHIFT = 42,
     LOCK_STACK_SLOTS = 8,
 };
 
@@ -25,12 +24,9 @@ static __always_inline __u64 read_root(const struct java_objects *objects, __u64
 static __always_inline __u64 class_of(const struct java_objects *objects, __u64 object)
 {
     bool is_compact = objects->header == JAVA_HEADER_COMPACT;
-    __u64 word = read_word(object + (is_compact ? 0 : JAVA_MARK_WORD_BYTES));
-    __u64 narrow = is_compact ? word >> COMPACT_CLASS_SHIFT : (__u32)word;
 
-    return objects->header == JAVA_HEADER_PLAIN
-               ? word
-               : objects->class_base + (narrow << (objects->class_shift & 63));
+    return java_class_in_header(objects,
+                                read_word(object + (is_compact ? 0 : JAVA_MARK_WORD_BYTES)));
 }
 
 /*

@@ -1,7 +1,22 @@
-/* The names of a running JVM's threads, read from its heap. */
+/* A running JVM's threads, and their names, read from its heap. */
 #pragma once
 
-#include "languages/java/hotspot/hotspot.h"
+#include "base/vector.h"
+#include "languages/java/hotspot/heap.h"
+
+struct java_thread {
+    uint64_t address; /* of HotSpot's JavaThread */
+    uint64_t object;
+    pid_t tid;        /* as the process sees it */
+    const char *name; /* untrusted, or NULL */
+};
+
+struct java_threads {
+    VECTOR_OF(struct java_thread);
+};
+
+/* All of them, or `only` that one unless it is 0. The caller closes the list. */
+struct java_threads java_read_threads(struct java_heap *heap, pid_t only, struct arena *arena);
 
 /* As name_threads in struct language. */
 void java_name_threads(struct process *process, struct arena *arena, struct table *out);
