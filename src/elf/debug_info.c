@@ -390,6 +390,14 @@ size_t debug_info_inlined_copies(struct elf_file *elf, uint64_t address)
     return count;
 }
 
+bool debug_info_describes(struct elf_file *elf, uint64_t address)
+{
+    Dwarf_Die die;
+
+    return (elf_code_tables(elf).reader && !elf_function_at(elf, address)) ||
+           debug_info_function_at(elf, address, &die);
+}
+
 struct variable_search {
     uint64_t address;
     bool is_found;

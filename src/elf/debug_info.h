@@ -29,7 +29,10 @@ size_t debug_info_places(struct elf_file *elf, uint64_t address, struct source_p
 /* In how many places the function at this address was also inlined. */
 size_t debug_info_inlined_copies(struct elf_file *elf, uint64_t address);
 
-/* The same for all functions of this name, which has no scopes. */
+/* Whether there is anything to tell that by. */
+bool debug_info_describes(struct elf_file *elf, uint64_t address);
+
+/* The same count for all functions of this name, which has no scopes. */
 size_t debug_info_inlined_by_name(struct elf_file *elf, const char *name);
 
 /* Whether the variable at one address is defined in the compilation unit of the code at another. */

@@ -56,6 +56,7 @@ static const struct option table[] = {
     {"nspec", KIND_NUMBER, FIELD(speculation_count), false, 0, UINT16_MAX},
     {"oformat", KIND_CHOICE, FIELD(output_format), .choices = "text json"},
     {"overrides", KIND_FLAG, FIELD(takes_overrides)},
+    {"signatures", KIND_FLAG, FIELD(shows_signatures)},
     {"printsize", KIND_NUMBER, FIELD(print_size), true, 1},
     {"quiet", KIND_FLAG, FIELD(style.is_quiet), true},
     {"rawbytes", KIND_FLAG, FIELD(style.has_raw_bytes), true},

@@ -32,6 +32,7 @@ struct options {
     bool is_verbose;
     bool uses_fast_probes;
     bool takes_overrides;
+    bool shows_signatures;
 
     uint64_t buffer_policy;
     uint64_t output_format;

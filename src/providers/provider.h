@@ -36,12 +36,17 @@ struct probe {
     const char *name;
     pid_t pid; /* the process that it belongs to, or 0 */
 
-    bool misses_calls; /* of its function, such as inlined ones. Known once it has sites */
-
     /* Set by the engine. */
     const struct provider *provider;
     uint32_t id;
     uint32_t cost_ns; /* of its dearest site */
+};
+
+/* Whether every call of its function passes an entry probe. */
+enum coverage {
+    COVERAGE_WHOLE,
+    COVERAGE_UNKNOWN, /* there is no debug information to say what is inlined */
+    COVERAGE_PARTIAL, /* some go to inlined copies, or to clones that it does not stand for */
 };
 
 struct probes {
@@ -145,6 +150,9 @@ struct provider {
     bool (*time_by)(void *self, struct probe *entry, const struct script_value *key,
                     unsigned most_keys, struct error *);
     bool (*next_key)(void *self, struct timed_key *out); /* gives each once */
+
+    /* Only on demand, as it may read all of a file's debug information. NULL if always whole. */
+    enum coverage (*coverage)(void *self, const struct probe *entry);
 
     /* At the end: appends the escaped names of the function's overrides that have no probes. */
     void (*list_overrides)(void *self, const struct probe *, struct arena *, struct strings *out);

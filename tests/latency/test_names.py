@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 from support.harness import BUILD, PROGRAMS, ROOT, Process, make_once, program, run, sonde, wait_until
+from support.jobs import phpcs_command
 from support.jvm import Jvm, compile_java, jdk
-from support.php import SCRIPTS, php
+from support.php import DEBIAN, SCRIPTS, php
 from support.user_probes import trace
 
 SAMPLE_OR_ALL = pytest.mark.parametrize("most", [40, pytest.param(None, marks=[pytest.mark.long, pytest.mark.timeout(3600)])])
@@ -78,7 +79,7 @@ def test_latency_takes_operators_frames_and_classes():
     names = ("depot::Crate::operator*", "spellings`depot::Crate::put(char*)+0x4", "tagged[abi:cxx11]", "depot::Shelf<int>")
     assert calls("-c", cxx(), *names) == {
         "spellings:depot::Crate::operator*": 1,
-        "spellings:depot::Crate::put": 4,
+        "spellings:depot::Crate::put(char*)": 4,
         "spellings:tagged[abi:cxx11]": 6,
         "spellings:depot::Shelf<int>::stock": 1,
         "spellings:depot::Shelf<int>::swap<double>": 5,
@@ -146,9 +147,55 @@ def test_a_function_that_is_only_inlined_is_said_to_be():
     assert "is inlined in 1 place" in sonde("latency", "-c", program("pid/clones.c", "-O3"), "vanished", status=1).stderr
 
 
-def test_never_is_not_said_of_what_is_inlined():
-    printed = sonde("latency", "-c", f"{program('pid/clones.c', '-O3')} directly", "guarded").stdout
-    assert "clones:guarded was not entered, but its inlined copies may have run" in printed
+@pytest.mark.parametrize("name", ["guarded", "a.out:guard*d"])
+def test_never_is_not_said_of_what_is_inlined(name):
+    printed = sonde("latency", "-c", f"{program('pid/clones.c', '-O3')} directly", name).stdout
+    assert "clones:guarded was not entered, but its inlined copies or clones may have run" in printed
+
+
+def test_a_glob_says_which_rows_miss_calls():
+    made = report("-c", f"{program('pid/clones.c', '-O3')} directly", "a.out:[bg]*")
+    rows = {row["function"].split(".isra")[0]: (row["calls"], row.get("misses_calls")) for row in made["functions"]}
+    assert rows == {"clones:blend": (12, True), "clones:blend.constprop.0": (30, None)}
+    assert made["may_have_run"] == ["clones:guarded"]
+
+
+def test_never_is_qualified_without_debug_information(tmp_path):
+    path = tmp_path / "plain"
+    (tmp_path / "plain.c").write_text("volatile int n; void inlined(void) { n++; } int main() { inlined(); }")
+    run("cc", "-O2", "-o", path, tmp_path / "plain.c")
+    printed = sonde("latency", "-c", path, "inlined").stdout
+    assert "was never called, unless it is also inlined" in printed
+
+
+@pytest.mark.parametrize("how", [[], ["--fast"]])
+def test_overloads_have_rows_of_their_own_whose_names_come_back(how):
+    rows = calls(*how, "-c", cxx(), "Crate::put")
+    assert sorted(rows.values()) == [1, 2, 4, 8] and rows["spellings:depot::Crate::put(char const*)"] == 2
+    for name, count in rows.items() if not how else ():
+        assert calls("-c", cxx(), name) == {name: count}
+
+
+def test_names_that_differ_only_far_in(tmp_path):
+    stem = "f" * 300
+    body = "".join(f"void {stem}{n}(void) {{}}" for n in (1, 2)) + f"int main() {{ {stem}1(); {stem}2(); {stem}2(); }}"
+    (tmp_path / "long.c").write_text(body)
+    run("cc", "-o", tmp_path / "long", tmp_path / "long.c")
+    assert calls("-c", tmp_path / "long", "a.out:fff*") == {f"long:{stem}1": 1, f"long:{stem}2": 2}
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "told"),
+    [
+        (["--overrides"], 1, "--overrides means nothing"),
+        (["--callees", "--native"], 1, "--native means nothing"),
+        (["--native"], 2, "--native goes with --callees"),
+        (["--rows", "5"], 2, "--rows goes with"),
+        (["--questions", "rows.txt"], 2, "--questions goes with"),
+    ],
+)
+def test_an_option_that_means_nothing_is_an_error(options, status, told):
+    assert told in sonde("latency", *options, "-c", cxx(), "Crate::put", status=status).stderr
 
 
 def test_a_class_or_a_bare_method_is_waited_for():
@@ -253,6 +300,24 @@ def test_phps_names_come_back(store, most):
     for batch in [own, *batches(everything, most)]:
         labels = {"::".join(filter(None, name)) for name in batch}
         assert meant(store, *labels) == labels
+
+
+@SAMPLE_OR_ALL
+def test_the_names_of_a_php_application_come_back(most, tmp_path):
+    """PHP_CodeSniffer waits once it has loaded its standard, whose classes share their methods' names."""
+    (tmp_path / "wait.php").write_text('<?php echo "ready\\n"; fgets(STDIN);')
+    with Process(*phpcs_command(DEBIAN), f"--bootstrap={tmp_path}/wait.php") as sniffer:
+        sniffer.wait_for("ready")
+        everything = listed("-n", "php$target:PHP_CodeSniffer*::entry", "-p", sniffer.pid)
+        assert len(everything) > 200
+        for batch in batches(everything, most):
+            labels = {"::".join(name) for name in batch}
+            assert meant(sniffer.pid, *labels) == labels
+
+
+def test_options_of_other_languages_in_php(store):
+    assert "--fast has no effect" in sonde("latency", "--fast", "--duration", "1ms", "-p", store, "fire").stderr
+    assert "--overrides means nothing" in sonde("latency", "--overrides", "-p", store, "fire", status=1).stderr
 
 
 def test_the_manuals_php_and_native_names(store):

@@ -159,7 +159,7 @@ def test_fast_names_the_functions_of_a_glob_that_get_probes():
     errors = sonde("latency", "--fast", "-c", "true", "libc:_IO_*").stderr
     (line,) = (line for line in errors.splitlines() if "inside the process" in line)
     pattern = r"sonde: (\d+) of the (\d+) functions of libc:_IO_\* can't be timed inside the process, so they get probes: "
-    found = re.match(pattern + r"(libc.so.6:_IO_\w+, ){5}\.\.\.$", line)
+    found = re.match(pattern + r"(libc.so.6:_IO_[\w@.-]+, ){5}\.\.\.$", line)
     assert found and 5 < int(found[1]) < int(found[2]), line
 
 

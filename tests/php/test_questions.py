@@ -126,6 +126,13 @@ def test_outgoing_calls_of_curl_and_streams():
     assert answer.rows[f"127.0.0.1:{port}/slow"]["min_ns"] >= 100_000_000
 
 
+def test_a_listed_url_has_no_credentials():
+    with backend(0) as port:
+        answer = ask_client("curl", ["http", port], "--outgoing", "--slower-than", "1ns")
+    assert f"http://***@127.0.0.1:{port}/stream/7" in [call["destination"] for call in answer.calls]
+    assert "secret" not in str(answer.calls) + str(answer.rows)
+
+
 @pytest.mark.long
 def test_queries_of_pgsql():
     require_long_packages()

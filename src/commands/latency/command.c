@@ -1,11 +1,16 @@
 /* sonde latency: its options, and one run of it. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "commands/latency/summary.h"
 #include "stacks/stacks.h"
 
 #define SETTING(member) offsetof(struct latency_settings, member)
+
+enum {
+    USUAL_ROWS = 500,
+};
 
 static const struct command_option options[] = {
     {"interval", 0, OPTION_INTERVAL, SETTING(interval_ns), "TIME", "also report this often"},
@@ -67,6 +72,16 @@ static void name_callers(struct latency *latency, uint64_t stack, struct arena *
     vector_close(&frames);
 }
 
+/* curl also takes a URL with no scheme. */
+static const char *hide_credentials(struct arena *arena, const char *url)
+{
+    size_t scheme = strcspn(url, ":/?#@");
+    const char *host = string_starts_with(url + scheme, "://") ? url + scheme + strlen("://") : url;
+    const char *mark = memrchr(host, '@', strcspn(host, "/?#"));
+
+    return mark ? arena_format(arena, "%.*s***%s", (int)(host - url), url, mark) : url;
+}
+
 static void show_call(struct latency *latency, const struct session_record *record)
 {
     const struct value *values = record->values;
@@ -98,6 +113,8 @@ static void show_call(struct latency *latency, const struct session_record *reco
             &latency->thread_names,
             processes_find(session_host(latency->session)->processes, (pid_t)call.pid),
             (pid_t)call.tid, NULL);
+    if (latency->question == QUESTION_OUTGOING)
+        call.asked = hide_credentials(&arena, call.asked);
     if (latency->settings->stack)
         name_callers(latency, values[5].number, &arena, &call.stack);
     if (latency_names_lines(latency))
@@ -271,6 +288,15 @@ static bool check_usage(const struct latency *latency, struct invocation *invoca
                                "'App\\Repo::find' or libc:malloc");
     if (!has_target && !settings->print_script)
         return command_misused(invocation, error, "say which process, with -p PID or -c COMMAND");
+    if (settings->shows_native && !settings->callees)
+        return command_misused(invocation, error, "--native goes with --callees");
+    if (settings->most_rows != USUAL_ROWS && !latency_has_keys(latency))
+        return command_misused(invocation, error,
+                               "--rows goes with --by, --requests, --queries or --outgoing");
+    if (settings->questions_path && latency->question == QUESTIONS && !latency_wants_uri(settings))
+        return command_misused(
+            invocation, error,
+            "--questions goes with --requests, --queries, --outgoing, --uri or --by-uri");
     if (settings->events && invocation->session.listen)
         return command_misused(invocation, error, "--events keeps no totals for --listen to serve");
     if (settings->events && (settings->interval_ns || latency_wants_periods(settings)))
@@ -295,6 +321,8 @@ static bool run_with(struct latency *latency, struct invocation *invocation, str
     if (has_target && latency->settings->overrides &&
         !session_set_option(latency->session, "overrides", NULL, error))
         return false;
+    if (has_target && !session_set_option(latency->session, "signatures", NULL, error))
+        return false;
     if (has_target && latency->question == QUESTIONS)
         subject_find_program(latency, &invocation->operands);
     vector_for_each(name, &invocation->operands)
@@ -302,6 +330,8 @@ static bool run_with(struct latency *latency, struct invocation *invocation, str
             return false;
     if ((latency->question != QUESTIONS || latency_wants_uri(latency->settings)) &&
         !asking_prepare(latency, error))
+        return false;
+    if (!subject_check_options(latency, error))
         return false;
     timers_take_key(latency);
     if (latency->settings->fast && !latency->settings->print_script &&
@@ -350,6 +380,6 @@ const struct command latency_command = {
     .traces = true,
     .options = options,
     .settings_size = sizeof(struct latency_settings),
-    .defaults = &(const struct latency_settings){.most_rows = 500},
+    .defaults = &(const struct latency_settings){.most_rows = USUAL_ROWS},
     .run = run,
 };

@@ -90,6 +90,8 @@ static void write_function(struct json *json, const struct latency *latency,
         json_text(json, "key", summary->row->key);
     for (size_t i = 0; i < COUNT_OF(figures); i++)
         json_unsigned(json, figures[i].name, figures[i].value);
+    if (summary->misses_calls)
+        json_bool(json, "misses_calls", true);
     write_histogram(json, summary);
     if (settings->breakdown)
         write_breakdown(json, summary);
@@ -110,6 +112,8 @@ void latency_json_report(const struct report *report, struct text *out)
         write_function(&json, report->latency, summary);
     json_end_array(&json);
     write_strings(&json, "not_called", &report->idle);
+    if (report->doubtful.count > 0)
+        write_strings(&json, "may_have_run", &report->doubtful);
     write_strings(&json, "not_loaded", &report->missing);
     if (report->overridden.count > 0) {
         json_begin_object(&json, "overrides");

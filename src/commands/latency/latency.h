@@ -18,6 +18,8 @@
 
 enum {
     LATENCY_SAMPLES_PER_SECOND = 997, /* for --callees; a prime, to stay out of step with timers */
+    LATENCY_STRING_BYTES = 256,       /* D's own strsize */
+    LATENCY_LONG_STRING_BYTES = 1024,
 };
 
 struct latency_settings {
@@ -154,6 +156,7 @@ struct latency {
     struct table faults;  /* how often the script has had each, by its text */
     const char *parks_in; /* of the target's language, or NULL */
     bool watches_catches; /* the target has C++'s runtime */
+    bool has_long_names;  /* that a string of the usual size would cut */
     bool has_script;      /* it has been written, and can take no more subjects */
     struct text script;
     VECTOR(enum clause_role) roles;
@@ -250,6 +253,7 @@ void subject_find_program(struct latency *latency, const struct strings *names);
 
 /* Without a session, a name's form alone decides its language. */
 bool subject_resolve(struct latency *latency, const char *name, struct error *error);
+bool subject_check_options(struct latency *latency, struct error *error); /* once all are known */
 void subject_explain_missing(struct latency *latency); /* with the nearest names, if any */
 
 /* Gives rows and timers to new probes. Before there is a script, only to native ones. */

@@ -52,10 +52,12 @@ struct amount *rows_amount(struct table *amounts, const void *key, size_t key_si
 static struct row *find_row(struct latency *latency, const char *module, const char *function,
                             const char *uri, const char *by, bool *is_new)
 {
+    size_t size = latency->has_long_names ? LATENCY_LONG_STRING_BYTES : LATENCY_STRING_BYTES;
     struct text key = {0};
 
     text_append(&key, module, strlen(module) + 1);
-    text_append(&key, function, strlen(function) + 1);
+    text_append(&key, function, strnlen(function, size - 1)); /* as much as the script keeps */
+    text_append_char(&key, '\0');
     if (uri)
         text_append(&key, uri, strlen(uri) + 1);
     if (by)

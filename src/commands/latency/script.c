@@ -357,8 +357,10 @@ void latency_script(struct latency *latency, struct text *out)
     if (!script_has_any(&w, BOTH))
         return;
     text_append_string(out, "#pragma D option quiet\n#pragma D option zdefs\n");
-    if (latency->question != QUESTIONS)
-        text_append_string(out, "#pragma D option strsize=1024\n");
+    if (latency->question != QUESTIONS || latency->has_long_names)
+        text_printf(out, "#pragma D option strsize=%d\n", LATENCY_LONG_STRING_BYTES);
+    if (script_has_any(&w, NATIVE) && settings->print_script)
+        text_append_string(out, "#pragma D option signatures\n");
     if (settings->overrides && settings->print_script)
         text_append_string(out, "#pragma D option overrides\n");
     if (settings->fast && settings->print_script)

@@ -48,6 +48,9 @@ static bool match(struct latency *latency, const struct subject *subject, bool m
     bool ok = (may_wait ? session_match_or_wait : session_match)(latency->session,
                                                                  description.bytes, out, error);
 
+    vector_for_each(probe, out)
+        latency->has_long_names |=
+            !latency->has_script && strlen((*probe)->function) >= LATENCY_STRING_BYTES;
     text_close(&description);
     return ok;
 }
@@ -285,6 +288,31 @@ bool subject_resolve(struct latency *latency, const char *name, struct error *er
         vector_push_in(&latency->arena, &latency->subjects, *reading);
     }
     return true;
+}
+
+bool subject_check_options(struct latency *latency, struct error *error)
+{
+    const struct latency_settings *settings = latency->settings;
+    bool has_native = false, has_managed = false, has_overrides = false;
+
+    vector_for_each(subject, &latency->subjects) {
+        has_native |= subject->language == &native_language;
+        has_managed |= subject->language != &native_language;
+        has_overrides |= subject->language->provider->list_overrides != NULL;
+    }
+    for_each_language(language)
+        has_managed |=
+            language->frames && (!latency->process || language->recognize(latency->process));
+    /* Release 0.1.0 took it. */
+    if (settings->fast && !has_native)
+        notice(latency->notifier, "--fast has no effect: it is for native functions");
+    if (settings->overrides && !has_overrides)
+        error_set(error, "--overrides means nothing here: sonde finds none in this language");
+    else if (settings->shows_native && !has_managed)
+        error_set(error, "--native means nothing here: all frames of this process are shown");
+    else
+        return true;
+    return error_fix(error, "Leave it out.");
 }
 
 static const char *label_of(struct latency *latency, const struct language *language,

@@ -160,6 +160,24 @@ static uint64_t count_earlier_calls(struct latency *latency, const struct row *r
     return count;
 }
 
+static enum coverage coverage_of(const struct latency *latency, const struct row *row)
+{
+    const struct provider *provider = row->entry ? row->entry->provider : NULL;
+
+    return provider && provider->coverage && !latency->is_answering
+               ? provider->coverage(session_provider_self(latency->session, provider), row->entry)
+               : COVERAGE_WHOLE;
+}
+
+static enum idle_verdict judge_idle(enum coverage coverage, bool may_be_running)
+{
+    if (coverage == COVERAGE_PARTIAL)
+        return IDLE_BUT_FOR_INLINED_CALLS;
+    if (may_be_running)
+        return IDLE_BUT_FOR_EARLIER_CALLS;
+    return coverage == COVERAGE_UNKNOWN ? IDLE_UNLESS_INLINED : IDLE_NOT_CALLED;
+}
+
 /* Each function costs a pass over all classes, and a wide glob has most overrides in it anyway. */
 static void find_overrides(struct latency *latency, struct arena *arena, struct report *out)
 {
@@ -202,6 +220,7 @@ void summary_make(struct latency *latency, bool is_final, struct arena *arena, s
 
             summary.running += earlier;
             summary.began_earlier = earlier > 0;
+            summary.misses_calls = coverage_of(latency, row) == COVERAGE_PARTIAL;
             if (!summary.floor_ns && row->entry && !latency->is_answering)
                 summary.floor_ns = uprobe_floor_ns(latency, &summary);
             split_time(arena, &summary);
@@ -214,9 +233,9 @@ void summary_make(struct latency *latency, bool is_final, struct arena *arena, s
 
             vector_push_in(arena, &out->idle, row->label);
             vector_push_in(arena, &out->verdicts,
-                           row->entry && row->entry->misses_calls ? IDLE_BUT_FOR_INLINED_CALLS
-                           : may_be_running                       ? IDLE_BUT_FOR_EARLIER_CALLS
-                                                                  : IDLE_NOT_CALLED);
+                           judge_idle(coverage_of(latency, row), may_be_running));
+            if (vector_last(&out->verdicts) != IDLE_NOT_CALLED)
+                vector_push_in(arena, &out->doubtful, row->label);
         }
     }
     vector_close(&sleepers.frames);

@@ -40,6 +40,7 @@ struct summary {
     uint64_t calls, total_ns, min_ns, p50_ns, p90_ns, p99_ns, max_ns;
     uint64_t running;
     bool began_earlier; /* those calls, than sonde */
+    bool misses_calls;  /* they go to copies of the function */
     uint64_t floor_ns;
     uint64_t powers[SUMMARY_POWERS]; /* the calls that took from 2^n up to 2^(n+1) ns */
 
@@ -51,6 +52,7 @@ struct summary {
 /* What may have become of a function that has no calls, the surest first. */
 enum idle_verdict {
     IDLE_NOT_CALLED,
+    IDLE_UNLESS_INLINED,
     IDLE_BUT_FOR_EARLIER_CALLS,
     IDLE_BUT_FOR_INLINED_CALLS,
 };
@@ -62,6 +64,7 @@ struct report {
     uint64_t duration_ns;
     VECTOR(struct summary) called;      /* by falling total */
     struct strings idle;                /* functions that were not called */
+    struct strings doubtful;            /* those of them that may have run all the same */
     struct strings missing;             /* names that have matched nothing so far */
     VECTOR(enum idle_verdict) verdicts; /* of each of `idle` */
     VECTOR(struct overridden) overridden;

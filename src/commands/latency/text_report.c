@@ -9,6 +9,7 @@
 #include "commands/latency/summary.h"
 
 #define TIME(ns) units_format_duration(ns).string
+#define UNLESS_INLINED ", unless it is also inlined: it has no debug information to tell by"
 
 enum {
     BAR_WIDTH = 40,
@@ -117,6 +118,9 @@ static void write_caveats(const struct report *report, const struct summary *sum
     write_count(account->unwound, "ended in an exception (counted above)", out);
     write_count(account->abandoned, "ended in an exception or a jump (not counted above)", out);
     write_count(account->untimed, "could not be timed (not counted above)", out);
+    if (summary->misses_calls)
+        text_append_string(out,
+                           "  some calls may go to inlined copies or clones (not counted above)\n");
     if (summary->calls && summary->floor_ns)
         text_printf(out, "  probe floor: an empty function would show about %s\n",
                     TIME(summary->floor_ns));
@@ -181,9 +185,11 @@ static void write_absent(const struct report *report, struct text *out)
     const char *verdict = report->is_final ? "never called" : "not called";
     const char *verdicts[] = {
         [IDLE_NOT_CALLED] = verdict,
+        [IDLE_UNLESS_INLINED] =
+            report->is_final ? "never called" UNLESS_INLINED : "not called" UNLESS_INLINED,
         [IDLE_BUT_FOR_EARLIER_CALLS] =
             "not entered while sonde watched; a call that began earlier may still be running",
-        [IDLE_BUT_FOR_INLINED_CALLS] = "not entered, but its inlined copies may have run",
+        [IDLE_BUT_FOR_INLINED_CALLS] = "not entered, but its inlined copies or clones may have run",
     };
     enum idle_verdict of_rest = IDLE_NOT_CALLED;
 

@@ -80,17 +80,56 @@ static bool is_news(struct pid_provider *provider, const struct pid_probe *probe
     return !was_told;
 }
 
-static const struct symbol *find_part(const struct pid_probe *probe)
+static void **copy_slot(struct pid_provider *provider, const struct elf_file *elf,
+                        enum kinship kinship, const char *stem, size_t length)
+{
+    struct text key = {0};
+
+    text_printf(&key, "%p %d %.*s", (const void *)elf, kinship, (int)length, stem);
+
+    void **slot = table_put_string(&provider->copies, key.bytes);
+
+    text_close(&key);
+    return slot;
+}
+
+/* A clone or a part of the probe's function, or NULL. */
+static const struct symbol *find_copy(struct pid_provider *provider, const struct pid_probe *probe,
+                                      enum kinship wanted)
 {
     struct symbols symbols = elf_symbols(probe->elf);
-    size_t own_length, length;
+    void **is_indexed = copy_slot(provider, probe->elf, KIN_ITSELF, "", 0);
+    size_t length;
 
-    spelling_stem(probe->symbol->name, &own_length);
-    vector_for_each(symbol, &symbols)
-        if (strncmp(symbol->name, probe->symbol->name, own_length) == 0 &&
-            spelling_stem(symbol->name, &length) == KIN_PART && length == own_length)
-            return symbol;
-    return NULL;
+    if (*is_indexed != symbols.items) {
+        *is_indexed = (void *)symbols.items;
+        vector_for_each(symbol, &symbols) {
+            enum kinship kinship = spelling_stem(symbol->name, &length);
+
+            if (kinship >= KIN_CLONE && !strstr(symbol->name, ".cold"))
+                *copy_slot(provider, probe->elf, kinship, symbol->name, length) = (void *)symbol;
+        }
+    }
+    spelling_stem(probe->symbol->name, &length);
+    return *copy_slot(provider, probe->elf, wanted, probe->symbol->name, length);
+}
+
+enum coverage copies_coverage(void *self, const struct probe *entry)
+{
+    const struct pid_probe *probe = (const struct pid_probe *)entry;
+    size_t length;
+
+    /* A copy that goes by its own name stands for itself alone. */
+    if (!probe->function || spelling_stem(probe->symbol->name, &length) > probe->kinship)
+        return COVERAGE_WHOLE;
+
+    uint64_t start = probe->function->range.start;
+
+    if (find_copy(self, probe, KIN_PART) ||
+        (!probe->is_named && find_copy(self, probe, KIN_CLONE)) ||
+        debug_info_inlined_copies(probe->elf, start) > 0)
+        return COVERAGE_PARTIAL;
+    return debug_info_describes(probe->elf, start) ? COVERAGE_WHOLE : COVERAGE_UNKNOWN;
 }
 
 /* Libraries export aliases on purpose, and an internal name holds the public one. */
@@ -133,10 +172,9 @@ void copies_tell(struct pid_provider *provider, struct pid_probe *probe)
         return;
 
     size_t copies = debug_info_inlined_copies(probe->elf, probe->function->range.start);
-    const struct symbol *part = find_part(probe);
+    const struct symbol *part = find_copy(provider, probe, KIN_PART);
     const char *folded = find_folded(provider, probe);
 
-    probe->probe.misses_calls = copies > 0 || part;
     if (probe->has_original || !is_news(provider, probe, probe->symbol->name))
         return;
     if (probe->kinship == KIN_PART)

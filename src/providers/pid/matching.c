@@ -80,6 +80,26 @@ static bool is_function(const struct module *module, const struct symbol *symbol
            !strstr(symbol->name, ".cold.");
 }
 
+/* With -x signatures, as stacks tell functions of one name apart. */
+static const char *name_function(struct search *search, const struct symbol *symbol)
+{
+    struct host *host = search->provider->host;
+    struct arena *arena = &search->provider->arena;
+    const char *name = naming_function(arena, symbol);
+    struct text signature = {0};
+
+    if (!host->option(host, "signatures"))
+        return name;
+    if (demangle_applies(symbol->name) && !symbol->is_old_version &&
+        elf_is_overloaded(search->module->elf, symbol->name) &&
+        demangle(symbol->name, DEMANGLE_SIGNATURE, &signature))
+        name = string_escaped(arena, text_string(&signature));
+    text_close(&signature);
+    return symbol->has_namesake
+               ? arena_format(arena, "%s@%s", name, string_escaped(arena, symbol->version))
+               : name;
+}
+
 /* A copy goes by the name of the function that was asked for. */
 static const char *name_probe(struct search *search, const struct symbol *symbol)
 {
@@ -91,12 +111,12 @@ static const char *name_probe(struct search *search, const struct symbol *symbol
         vector_for_each(other, &search->candidates)
             if (other->kinship == KIN_ITSELF &&
                 demangle_is_thunk_of(symbol->name, other->symbol->name))
-                return naming_function(arena, other->symbol);
+                return name_function(search, other->symbol);
     } else if (search->current.kinship != KIN_ITSELF) {
         spelling_stem(symbol->name, &length);
         stem.name = arena_substring(arena, symbol->name, length);
     }
-    return naming_function(arena, &stem);
+    return name_function(search, &stem);
 }
 
 static struct pid_probe *add_probe(struct search *search, const struct symbol *symbol,

@@ -189,6 +189,7 @@ struct pid_provider {
     struct table functions;
     struct table pointers; /* variables that were searched for, to their struct pointer_uses */
     struct table told;     /* see copies.c */
+    struct table copies;   /* likewise */
     struct user_types *types;
 
     bool is_prepared; /* the rest is set */
@@ -226,6 +227,7 @@ bool pid_may_match_later(void *self, const struct pattern *pattern);
 /* copies.c. copies_admit is false for a clone whose arguments would mislead. */
 void copies_sort_out(struct pid_provider *provider, struct tracee *tracee, struct candidates *all);
 void copies_tell(struct pid_provider *provider, struct pid_probe *probe);
+enum coverage copies_coverage(void *self, const struct probe *entry);
 bool copies_admit(struct pid_provider *provider, const struct pid_probe *probe,
                   uint32_t used_arguments);
 

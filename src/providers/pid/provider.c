@@ -372,6 +372,7 @@ static void pid_close(void *self)
     user_types_close(provider->types);
     table_close(&provider->probes);
     table_close(&provider->told);
+    table_close(&provider->copies);
     vector_close(&provider->unplaced);
     vector_close(&provider->unbound);
     vector_close(&provider->hold_points);
@@ -410,6 +411,7 @@ const struct provider pid_provider = {
     .sites = pid_sites,
     .attach = pid_attach,
     .time = pid_time,
+    .coverage = copies_coverage,
     .start = pid_start,
     .refresh = pid_refresh,
     .forget = pid_forget,
