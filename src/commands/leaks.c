@@ -47,6 +47,8 @@ struct run {
 static const struct command_option command_options[] = {
     {"heap", 0, OPTION_STRING, offsetof(struct settings, heap), "WHICH",
      "native, managed (a runtime's own) or all, the default"},
+    {"fds", 0, OPTION_FLAG, OPTION(tracks_descriptors), NULL,
+     "track descriptors that are not closed, in place of memory"},
     {"interval", 0, OPTION_INTERVAL, OPTION(interval_ns), "TIME",
      "report this often, as well as at the end"},
     {"older-than", 0, OPTION_DURATION, OPTION(older_than_ns), "TIME",
@@ -73,7 +75,7 @@ static const struct command_option command_options[] = {
     {"baseline", 0, OPTION_STRING, OPTION(baseline_path), "REPORT",
      "fail only on leaks that this JSON report lacks"},
     {"error-exitcode", 0, OPTION_NUMBER, OPTION(error_exitcode), "N",
-     "exit with N if memory leaked"},
+     "exit with N if anything leaked"},
     {"sample", 0, OPTION_FLAG, offsetof(struct settings, samples), NULL,
      "estimate from samples, for production"},
     {"sample-bytes", 0, OPTION_SIZE, OPTION(sample_bytes), "SIZE",
@@ -109,6 +111,12 @@ static const char *find_misuse(const struct leaks_options *options,
         return "--no-agent, --sample, --alloc and --free are for programs, not for --kernel";
     if ((options->pins || options->unpins) && session->listen)
         return "--pin and --unpin exit at once, so they take no --listen";
+    if (options->tracks_descriptors &&
+        (options->in_kernel || options->sample_bytes || options->pool_allocators.count ||
+         options->pool_releasers.count || options->finds_holders || options->shows_peak ||
+         options->min_size || options->buffer_bytes))
+        return "--fds takes none of the options for memory: --kernel, --sample, --alloc, --free, "
+               "--holders, --peak, --min-size and --buffer-size";
     if (!options->tracks_native && !options->tracks_managed)
         return "--heap takes native, managed or all";
     if (!options->tracks_native &&
@@ -163,11 +171,14 @@ static bool complete_options(struct invocation *invocation, struct error *error)
     bool tracks_all = !settings->heap || string_equals(settings->heap, "all");
 
     options->tracks_native = tracks_all || string_equals(settings->heap, "native");
-    options->tracks_managed = tracks_all ? !options->in_kernel && !options->shows_peak
-                                         : string_equals(settings->heap, "managed");
+    options->tracks_managed =
+        tracks_all ? !options->in_kernel && !options->shows_peak && !options->tracks_descriptors
+                   : string_equals(settings->heap, "managed");
 
     const char *misuse = find_misuse(options, session);
 
+    if (options->tracks_descriptors && settings->heap)
+        misuse = "--fds tracks no memory, so it takes no --heap";
     if (misuse)
         return command_misused(invocation, error, "%s", misuse);
     if (options->in_kernel && options->command) {
@@ -254,6 +265,13 @@ static bool on_turn(void *context, struct error *error)
     return ok;
 }
 
+static bool on_ending(void *context, struct error *error)
+{
+    (void)error;
+    heaps_end(&((struct run *)context)->heaps);
+    return true;
+}
+
 /* Each report holds all that is outstanding, so a reader who has fallen behind can do without. */
 static bool on_interval(void *context, struct error *error)
 {
@@ -316,13 +334,19 @@ static int status_of_command(const struct follower *follower)
 static bool track(struct run *run, struct error *error)
 {
     const struct notifier *notifier = session_host(run->session)->notifier;
-    struct session_hooks hooks = {run, .turn = on_turn, .interval_ns = run->options->interval_ns,
-                                  .interval = on_interval, .pages = &pages};
+    struct session_hooks hooks = {run,
+                                  .turn = on_turn,
+                                  .interval_ns = run->options->interval_ns,
+                                  .interval = on_interval,
+                                  .ending = on_ending,
+                                  .pages = &pages};
     struct error later;
 
     run->heaps = (struct heaps){session_host(run->session), run->options};
-    if (!heaps_start(&run->heaps, error))
+    if ((run->options->tracks_descriptors && !descriptor_tracker_compile(run->session, error)) ||
+        !heaps_start(&run->heaps, error) || !session_start(run->session, &hooks, error))
         return false;
+    heaps_begin(&run->heaps);
     if (run->options->in_kernel)
         notice(notifier, "tracking the kernel's allocations; Ctrl-C to report");
     else if (run->options->pid)
@@ -330,7 +354,7 @@ static bool track(struct run *run, struct error *error)
     else if (!run->options->command)
         notice(notifier, "tracking the selected processes; Ctrl-C to report");
 
-    bool ok = session_start(run->session, &hooks, error) && session_run(run->session, error);
+    bool ok = session_run(run->session, error);
 
     run->status = status_of_command(session_host(run->session)->follower);
     if (!heaps_stop(&run->heaps, ok ? error : &later))
@@ -348,8 +372,7 @@ static bool read_accepted(struct run *run, const struct notifier *notifier, stru
     vector_for_each(path, &run->options->suppression_paths)
         if (!suppressions_read(&run->suppressions, *path, notifier, error))
             return false;
-    return !run->options->baseline_path ||
-           baseline_read(&run->baseline, run->options->baseline_path, error);
+    return !run->options->baseline_path || baseline_read(&run->baseline, run->options, error);
 }
 
 static void close_run(struct run *run)
@@ -396,6 +419,8 @@ const struct command leaks_command = {
                "  sonde leaks -c './server --port 0'        what is lost when it exits\n"
                "  sonde leaks -p 1234 --interval 5          what keeps growing\n"
                "  sonde leaks -p 1234 --sample --older-than 1m\n"
+               "  sonde leaks -p 1234 --holders             and what keeps it alive\n"
+               "  sonde leaks -p 1234 --fds                 files and sockets left open\n"
                "  sonde leaks --kernel\n",
     .traces = true,
     .options = command_options,

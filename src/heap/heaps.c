@@ -81,9 +81,10 @@ bool heaps_start(struct heaps *heaps, struct error *error)
 {
     const struct leaks_options *options = heaps->options;
     struct follower *follower = heaps->host->follower;
-    const struct tracker *first = options->in_kernel       ? &kernel_tracker
-                                  : options->tracks_native ? &native_tracker
-                                                           : &no_tracker;
+    const struct tracker *first = options->in_kernel            ? &kernel_tracker
+                                  : options->tracks_descriptors ? &descriptor_tracker
+                                  : options->tracks_native      ? &native_tracker
+                                                                : &no_tracker;
 
     heaps->items[heaps->count++].tracker = first;
     if (options->pid && !options->in_kernel)
@@ -100,6 +101,22 @@ bool heaps_start(struct heaps *heaps, struct error *error)
     return check_managed(heaps, !options->pid, error);
 }
 
+void heaps_begin(struct heaps *heaps)
+{
+    struct heap *first = heaps->items;
+
+    if (first->tracker->begin) {
+        first->tracker->begin(first->tracking);
+        history_open(&first->history, first->tracker, first->tracking);
+    }
+}
+
+void heaps_end(struct heaps *heaps)
+{
+    if (heaps->items[0].tracker->end)
+        heaps->items[0].tracker->end(heaps->items[0].tracking);
+}
+
 static bool is_managed(void *context, pid_t pid, uint64_t address, uint64_t size)
 {
     const struct heaps *heaps = context;
@@ -111,13 +128,13 @@ static bool is_managed(void *context, pid_t pid, uint64_t address, uint64_t size
     return false;
 }
 
-static bool take_snapshot(struct heaps *heaps, const struct heap *heap, struct snapshot *snapshot,
-                          struct error *error)
+static bool take_snapshot(struct heaps *heaps, const struct heap *heap, bool is_for_history,
+                          struct snapshot *snapshot, struct error *error)
 {
     const struct leaks_options *options = heaps->options;
 
-    *snapshot = (struct snapshot){clock_now_ns(), options->older_than_ns, options->min_size,
-                                  .is_managed = is_managed, .context = heaps};
+    *snapshot = (struct snapshot){clock_now_ns(), options->older_than_ns,   options->min_size,
+                                  is_for_history, .is_managed = is_managed, .context = heaps};
     return !heap->tracking || heap->tracker->count(heap->tracking, snapshot, error);
 }
 
@@ -125,7 +142,7 @@ static bool extend_history(struct heaps *heaps, struct heap *heap, struct error 
 {
     uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     struct snapshot snapshot;
-    bool ok = take_snapshot(heaps, heap, &snapshot, error);
+    bool ok = take_snapshot(heaps, heap, true, &snapshot, error);
 
     if (ok)
         history_add(&heap->history, &snapshot);
@@ -186,7 +203,7 @@ bool heaps_report(struct heaps *heaps, const struct report *model, struct heap_r
     for (size_t i = heaps->count; i-- > 0;) {
         struct report *report = &out->items[i];
 
-        if (!take_snapshot(heaps, &heaps->items[i], &out->snapshots[i], error))
+        if (!take_snapshot(heaps, &heaps->items[i], false, &out->snapshots[i], error))
             return false;
         *report = *model;
         report->snapshot = &out->snapshots[i];

@@ -1,6 +1,7 @@
 /*
- * The heaps of one run, each with its tracker and its history. The first is the native one or the
- * kernel's, and is there even if it is not tracked. A managed heap joins when its runtime appears.
+ * The heaps of one run, each with its tracker and its history. The first is the native one, even if
+ * it is not tracked; or else the kernel's, or the descriptors. A managed heap joins when its
+ * runtime appears.
  */
 #pragma once
 
@@ -35,6 +36,10 @@ struct heap_reports {
 
 /* The caller sets `host` and `options`. */
 bool heaps_start(struct heaps *heaps, struct error *error);
+
+/* Around the session's loop. */
+void heaps_begin(struct heaps *heaps);
+void heaps_end(struct heaps *heaps);
 
 bool heaps_turn(struct heaps *heaps, struct error *error);
 bool heaps_have_ended(const struct heaps *heaps);

@@ -65,6 +65,8 @@ static void put_header(struct writer *writer, const struct weighted_stacks *stac
     string_index(writer, "");
     if (stacks->unit == WEIGHT_BYTES)
         put_type(writer, "inuse_space", "bytes", 0);
+    else if (stacks->unit == WEIGHT_DESCRIPTORS)
+        put_type(writer, "descriptors", "count", 0);
     else if (stacks->unit == WEIGHT_MICROSECONDS)
         put_type(writer, "off-cpu", "microseconds", 0);
     else

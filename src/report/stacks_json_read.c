@@ -134,7 +134,7 @@ static bool read_stack(struct reader *reader)
 
     if (!json_is_object(stack) || (listed && !json_is_array(listed)))
         return fail(reader);
-    for (enum weight_unit unit = WEIGHT_BYTES; !weight && unit > WEIGHT_UNKNOWN; unit--)
+    for (enum weight_unit unit = WEIGHT_DESCRIPTORS; !weight && unit > WEIGHT_UNKNOWN; unit--)
         if ((weight = json_object_get(stack, weight_unit_name(unit))))
             reader->out->unit = unit;
     if (!json_is_number(weight) || json_number_value(weight) < 0)
@@ -189,7 +189,8 @@ static bool read_member(struct reader *reader, bool *has_stacks)
             arena_format(&reader->out->arena, MANAGED_HEAP_FRAME, json_string_value(value));
     if (string_equals(json_string_value(name), "period_ns"))
         reader->out->period_ns = number_of(value);
-    if (string_equals(json_string_value(name), "bytes"))
+    if (string_equals(json_string_value(name), "bytes") ||
+        string_equals(json_string_value(name), "descriptors"))
         reader->stated_bytes += number_of(value);
     return value != NULL;
 }

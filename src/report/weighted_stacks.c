@@ -122,6 +122,7 @@ const char *weight_unit_name(enum weight_unit unit)
         [WEIGHT_SAMPLES] = "samples",
         [WEIGHT_MICROSECONDS] = "microseconds",
         [WEIGHT_BYTES] = "bytes",
+        [WEIGHT_DESCRIPTORS] = "descriptors",
         [WEIGHT_MILLIONTHS] = "millionths",
     };
 

@@ -16,6 +16,7 @@ enum weight_unit {
     WEIGHT_SAMPLES,
     WEIGHT_MICROSECONDS,
     WEIGHT_BYTES,
+    WEIGHT_DESCRIPTORS,
     WEIGHT_MILLIONTHS, /* of an unknown unit, where folded stacks have fractions */
 };
 

@@ -97,6 +97,8 @@ def test_duration_ends_the_command_and_scans_it():
         ("-c true --heap java", 2, "native, managed or all"),
         ("-c true --heap managed --peak", 2, "--heap managed takes no"),
         ("-c true --heap managed", 1, "no process has a managed heap"),
+        ("-c true --fds --holders", 2, "none of the options for memory"),
+        ("-c true --fds --heap all", 2, "no --heap"),
         ("--kernel --alloc f", 2, "not for --kernel"),
         ("-c true --error-exitcode 256", 2, "from 0 to 255"),
         ("-c true --alloc f:7", 1, "number of an argument"),

@@ -37,6 +37,7 @@ TRACERS = {
     "latency-fast": Tracer("native", ("latency", "--fast", "a.out:work_*"), patches_code=True),
     "leaks": Tracer("native", ("leaks",), patches_code=True),
     "leaks-no-agent": Tracer("native", ("leaks", "--no-agent")),
+    "leaks-fds": Tracer("native", ("leaks", "--fds")),
     "profile": Tracer("native", ("profile", "--hz", "999")),
     "php-probes": Tracer("php", ("-qn", f"php$target:Work::entry, php$target:Work::return {COUNT}"), True),
     "php-latency": Tracer("php", ("latency", "Work::*", "md5"), patches_code=True),

@@ -49,7 +49,13 @@ def leaks(*options: str) -> Way:
     return Way(" ".join(("leaks", *options)), lambda _: ("leaks", *options), r"Outstanding after .*: [1-9]")
 
 
-LEAKS = (leaks(), leaks("--sample-bytes", "4k"), leaks("--no-agent"), leaks("--holders", "--allow-pause"))
+LEAKS = (
+    leaks(),
+    leaks("--sample-bytes", "4k"),
+    leaks("--no-agent"),
+    leaks("--holders", "--allow-pause"),
+    Way("leaks --fds", lambda _: ("leaks", "--fds"), r"has [1-9]\d* open in all"),
+)
 PROFILE = Way("profile", lambda _: ("profile", "--hz", "999"), r": [1-9]\d* samples")
 
 

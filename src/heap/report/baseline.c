@@ -48,8 +48,10 @@ static const char *string_in(const json_t *object, const char *name)
 
 static struct amount amount_in(const json_t *object)
 {
-    return (struct amount){json_number_value(json_object_get(object, "bytes")),
-                           json_number_value(json_object_get(object, "blocks"))};
+    const json_t *count = json_object_get(object, "descriptors");
+
+    return (struct amount){json_number_value(count ?: json_object_get(object, "bytes")),
+                           json_number_value(count ?: json_object_get(object, "blocks"))};
 }
 
 /* Both are empty for the native heap. */
@@ -112,8 +114,10 @@ static json_t *last_report(const struct text *file)
     return report;
 }
 
-bool baseline_read(struct baseline *baseline, const char *path, struct error *error)
+bool baseline_read(struct baseline *baseline, const struct leaks_options *options,
+                   struct error *error)
 {
+    const char *path = options->baseline_path;
     struct text file = {0};
     bool ok = file_read_up_to(path, LARGEST_FILE_BYTES, &file, error) &&
               (file.length <= LARGEST_FILE_BYTES ||
@@ -129,6 +133,10 @@ bool baseline_read(struct baseline *baseline, const char *path, struct error *er
         error_set(error, "the baseline %s is not a whole leak report in JSON", path);
         return error_fix(error, "Save one with: sonde leaks --json -o FILE -c COMMAND");
     }
+    if (options->tracks_descriptors !=
+        string_equals(string_in(report, "tracker") ?: "", DESCRIPTOR_TRACKER))
+        return error_set(error, "the baseline %s was saved %s --fds", path,
+                         options->tracks_descriptors ? "without" : "with");
 
     const json_t *managed = json_object_get(report, "managed");
 

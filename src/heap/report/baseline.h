@@ -10,7 +10,8 @@ struct baseline {
     struct arena arena;
 };
 
-bool baseline_read(struct baseline *baseline, const char *path, struct error *error);
+bool baseline_read(struct baseline *baseline, const struct leaks_options *options,
+                   struct error *error);
 
 /* Sets `is_known` in the report's findings, and clears its `baseline` if that lacks its heap. */
 void baseline_compare(const struct baseline *baseline, struct report *report);

@@ -1,5 +1,6 @@
 /* The report as metrics, and as a heap profile with labels. */
 #include "export/metrics.h"
+#include "heap/report/frames.h"
 #include "heap/report/reports.h"
 #include "process/containers.h"
 #include "report/stack_report.h"
@@ -8,15 +9,29 @@ enum {
     SITE_FRAMES = 3, /* the innermost is often a wrapper of the allocator */
 };
 
+/* A descriptor's stack starts deep in the C library, and in a runtime. */
+static size_t first_callers_frame(const struct origin *origin)
+{
+    size_t first = 0;
+
+    for (size_t i = 0; i < origin->frame_count; i++)
+        if (stack_kind_is_language(origin->frames[i]->kind))
+            return i;
+    while (first + 1 < origin->frame_count && frame_is_standard(origin->frames[first]))
+        first++;
+    return first;
+}
+
 /* Without lines, so that a site is the same in the next build. */
 static double *series_of(const struct report *heap, const struct finding *finding,
                          struct metrics *metrics)
 {
     const struct origin *origin = finding->origin;
+    size_t first = heap->options->tracks_descriptors ? first_callers_frame(origin) : 0;
     struct text site = {0};
 
-    for (size_t i = 0; i < MIN(origin->frame_count, (size_t)SITE_FRAMES); i++) {
-        text_append_string(&site, i > 0 ? " < " : "");
+    for (size_t i = first; i < MIN(origin->frame_count, first + SITE_FRAMES); i++) {
+        text_append_string(&site, i > first ? " < " : "");
         stack_frame_label(origin->frames[i], &site);
     }
     if (heap->is_managed)
@@ -49,7 +64,15 @@ static void add_managed(const struct report *first, struct metrics *metrics)
     }
 }
 
-void report_as_metrics(const struct report *report, struct metrics *metrics)
+static void add_descriptors(const struct report *report, struct metrics *metrics)
+{
+    metrics_begin(metrics, "sonde_open_descriptors", "gauge",
+                  "Descriptors that have been opened since sonde came, and not closed.");
+    vector_for_each(finding, &report->findings)
+        *series_of(report, *finding, metrics) += (*finding)->total.blocks;
+}
+
+static void add_native(const struct report *report, struct metrics *metrics)
 {
     metrics_begin(metrics, "sonde_heap_outstanding_bytes", "gauge",
                   "Memory that has been allocated since sonde came, and not freed.");
@@ -58,6 +81,14 @@ void report_as_metrics(const struct report *report, struct metrics *metrics)
     metrics_begin(metrics, "sonde_heap_outstanding_blocks", "gauge", "The blocks of that memory.");
     vector_for_each(finding, &report->findings)
         *series_of(report, *finding, metrics) += (double)amount_rounded((*finding)->total.blocks);
+}
+
+void report_as_metrics(const struct report *report, struct metrics *metrics)
+{
+    if (report->options->tracks_descriptors)
+        add_descriptors(report, metrics);
+    else
+        add_native(report, metrics);
     if (report->next)
         add_managed(report->next, metrics);
     metrics_begin(metrics, "sonde_heap_drops_total", "counter", "What the tracker has missed.");
@@ -112,7 +143,7 @@ static void add_labelled(const struct report *report, struct weighted_stacks *st
 
 void report_as_pprof(const struct report *report, struct text *out)
 {
-    struct weighted_stacks stacks = {.unit = WEIGHT_BYTES};
+    struct weighted_stacks stacks = {.unit = report_unit(report)};
 
     report_for_each(heap, report)
         add_labelled(heap, &stacks);

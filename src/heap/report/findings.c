@@ -235,6 +235,8 @@ static void add_row(struct building *building, const struct snapshot_row *row)
     for (size_t reach = 0; reach < REACH_KINDS; reach++)
         amount_add(&finding->amounts[reach], row->amounts[reach]);
     finding->total = total_of(finding->amounts);
+    vector_for_each(name, &row->names)
+        vector_push_in(&building->report->arena, &finding->names, *name);
     finding->variance += row->variance;
     finding->oldest_age_ns = MAX(finding->oldest_age_ns, now_ns - MAX(row->oldest_ns, start_ns));
     finding->newest_age_ns = MIN(finding->newest_age_ns, now_ns - MAX(row->newest_ns, start_ns));

@@ -9,6 +9,7 @@
 #include "heap/report/trend.h"
 #include "providers/heap/holders.h"
 #include "providers/heap/tracker.h"
+#include "report/weighted_stacks.h"
 
 #define REACH_BIT(reach) (1U << (reach))
 #define NO_TRACKER "none" /* the name of the native heap's, where there is none */
@@ -54,7 +55,8 @@ struct finding {
     uint64_t newest_age_ns;
     struct trend trend;
     VECTOR(pid_t) pids;
-    VECTOR(double) bytes_by_pid; /* one for each of those */
+    VECTOR(double) bytes_by_pid;        /* one for each of those */
+    VECTOR(struct snapshot_name) names; /* of descriptors */
     double *samples;
     const struct holder *holder; /* that has most of it, or NULL */
     double held_bytes;
@@ -137,6 +139,12 @@ void origin_list_frames(const struct origin *origin, struct stack_frames *out);
 static inline uint64_t sampling_error(double variance)
 {
     return (uint64_t)ceil(2 * sqrt(variance));
+}
+
+/* A descriptor weighs one byte. */
+static inline enum weight_unit report_unit(const struct report *report)
+{
+    return report->options->tracks_descriptors ? WEIGHT_DESCRIPTORS : WEIGHT_BYTES;
 }
 
 /* What is growing is shown before what is only large. */

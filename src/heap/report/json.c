@@ -1,6 +1,7 @@
 /* The report for programs. docs/leaks.md describes it; a change that breaks readers ups VERSION. */
 #include "report/json.h"
 #include "heap/report/holder_tree.h"
+#include "heap/report/names.h"
 #include "heap/report/reports.h"
 
 enum {
@@ -14,24 +15,28 @@ static const char *const reach_names[REACH_KINDS] = {
     [REACH_LOST] = "lost",
 };
 
-static void write_figures(struct json *json, struct amount amount)
+static void write_figures(struct json *json, const struct report *report, struct amount amount)
 {
-    json_unsigned(json, "bytes", amount_rounded(amount.bytes));
-    json_unsigned(json, "blocks", amount_rounded(amount.blocks));
+    json_unsigned(json, weight_unit_name(report_unit(report)), amount_rounded(amount.bytes));
+    if (!report->options->tracks_descriptors)
+        json_unsigned(json, "blocks", amount_rounded(amount.blocks));
 }
 
-static void write_amount(struct json *json, const char *name, struct amount amount)
+static void write_amount(struct json *json, const struct report *report, const char *name,
+                         struct amount amount)
 {
     json_begin_object(json, name);
-    write_figures(json, amount);
+    write_figures(json, report, amount);
     json_end_object(json);
 }
 
 static void write_reaches(struct json *json, const struct report *report,
                           const struct amount amounts[REACH_KINDS])
 {
-    for (size_t reach = REACH_LOST; report->was_scanned && reach > REACH_UNKNOWN; reach--)
-        write_amount(json, reach_names[reach], amounts[reach]);
+    size_t last = report->options->tracks_descriptors ? REACH_LOST : REACH_REACHABLE;
+
+    for (size_t reach = REACH_LOST; report->was_scanned && reach >= last; reach--)
+        write_amount(json, report, reach_names[reach], amounts[reach]);
 }
 
 static void write_frame(struct json *json, const struct stack_frame *frame, struct text *label)
@@ -59,14 +64,20 @@ static void write_finding(struct json *json, const struct report *report,
     json_begin_object(json, NULL);
     if (finding->origin->type)
         json_text(json, "type", finding->origin->type);
-    write_figures(json, finding->total);
+    write_figures(json, report, finding->total);
     if (report->is_managed)
         json_unsigned(json, "error_bytes", sampling_error(finding->variance));
     write_reaches(json, report, finding->amounts);
     json_unsigned(json, "oldest_ns", finding->oldest_age_ns);
     json_unsigned(json, "newest_ns", finding->newest_age_ns);
     json_text(json, "verdict", verdict_name(finding->trend.verdict));
-    json_signed(json, "bytes_per_second", (int64_t)finding->trend.bytes_per_second);
+    if (report->options->tracks_descriptors) {
+        json_signed(json, "descriptors_per_hour",
+                    (int64_t)(finding->trend.bytes_per_second * 3600));
+        names_as_json(finding, json);
+    } else {
+        json_signed(json, "bytes_per_second", (int64_t)finding->trend.bytes_per_second);
+    }
     if (report->baseline)
         json_bool(json, "new", finding_leaks(finding) && !finding->is_known);
     if (finding->holder)
@@ -114,7 +125,7 @@ static void write_processes(struct json *json, const struct report *report)
         json_begin_object(json, NULL);
         json_signed(json, "pid", (*process)->pid);
         json_text(json, "name", (*process)->name);
-        write_figures(json, (*process)->total);
+        write_figures(json, report, (*process)->total);
         json_end_object(json);
     }
     json_end_array(json);
@@ -123,12 +134,12 @@ static void write_processes(struct json *json, const struct report *report)
 static void write_suppressed(struct json *json, const struct report *report)
 {
     json_begin_object(json, "suppressed");
-    write_figures(json, report->suppressed);
+    write_figures(json, report, report->suppressed);
     json_begin_array(json, "rules");
     vector_for_each(use, &report->used_rules) {
         json_begin_object(json, NULL);
         json_text(json, "name", use->rule);
-        write_figures(json, use->amount);
+        write_figures(json, report, use->amount);
         json_end_object(json);
     }
     json_end_array(json);
@@ -151,16 +162,27 @@ static void write_resident(struct json *json, const struct report *report)
     json_end_object(json);
 }
 
+static void write_fullest(struct json *json, const struct descriptor_use *use)
+{
+    json_begin_object(json, "fullest");
+    json_signed(json, "pid", use->pid);
+    json_unsigned(json, "open", use->open);
+    json_unsigned(json, "limit", use->limit);
+    json_end_object(json);
+}
+
 static void write_heap(struct json *json, const struct report *report)
 {
     json_unsigned(json, "elapsed_ns", report->elapsed_ns);
     json_unsigned(json, "sample_bytes", report->sample_bytes);
     if (report->options->shows_peak)
         json_bool(json, "peak", true);
-    write_figures(json, report->total);
+    write_figures(json, report, report->total);
     write_reaches(json, report, report->amounts);
-    if (!report->is_managed)
-        write_amount(json, "runtime", report->runtimes);
+    if (report->snapshot->fullest.pid)
+        write_fullest(json, &report->snapshot->fullest);
+    if (!report->is_managed && !report->options->tracks_descriptors)
+        write_amount(json, report, "runtime", report->runtimes);
     if (report->options->suppression_paths.count)
         write_suppressed(json, report);
     json_begin_object(json, "drops");

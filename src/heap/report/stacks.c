@@ -6,8 +6,10 @@ static void weigh(const struct report *report, struct weighted_stacks *out)
 {
     struct stack_frames frames = {0};
 
-    out->unit = WEIGHT_BYTES;
-    out->title = report->options->shows_peak ? "Memory at its peak" : "Outstanding memory";
+    out->unit = report_unit(report);
+    out->title = report->options->shows_peak           ? "Memory at its peak"
+                 : report->options->tracks_descriptors ? "Open descriptors"
+                                                       : "Outstanding memory";
     out->duration_ns = report->elapsed_ns;
     report_for_each(heap, report) {
         const char *root =

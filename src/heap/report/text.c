@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "heap/report/frames.h"
 #include "heap/report/holder_tree.h"
+#include "heap/report/names.h"
 #include "heap/report/reports.h"
 
 enum {
@@ -29,11 +30,15 @@ struct entry {
     struct amount amount;
 };
 
-static void write_amount(struct amount amount, struct text *out)
+static void write_amount(const struct report *report, struct amount amount, struct text *out)
 {
     uint64_t bytes = amount_rounded(amount.bytes);
     uint64_t blocks = amount_rounded(amount.blocks);
 
+    if (report->options->tracks_descriptors) {
+        text_printf(out, "%" PRIu64 " descriptor%s", blocks, plural(blocks));
+        return;
+    }
     text_printf(out, "%" PRIu64 " byte%s", bytes, plural(bytes));
     if (bytes >= READABLE_BYTES)
         text_printf(out, " (%s)", units_format_size(bytes).string);
@@ -102,12 +107,12 @@ static void write_accepted(const struct report *report, struct text *out)
 
     if (report->options->suppression_paths.count) {
         text_append_string(out, "  Suppressed: another ");
-        write_amount(report->suppressed, out);
+        write_amount(report, report->suppressed, out);
         text_append_string(out, ".\n");
     }
     vector_for_each(use, &report->used_rules) {
         text_append_string(out, "    ");
-        write_amount(use->amount, out);
+        write_amount(report, use->amount, out);
         text_printf(out, " by %s\n", use->rule);
     }
     vector_for_each(finding, &report->findings)
@@ -122,11 +127,12 @@ static void write_accepted(const struct report *report, struct text *out)
 static void write_summary(const struct report *report, struct text *out)
 {
     const struct leaks_options *options = report->options;
+    const struct descriptor_use *fullest = &report->snapshot->fullest;
 
     text_printf(out, "%s %s: %s", options->shows_peak ? "At the peak of" : "Outstanding after",
                 units_format_duration(report->elapsed_ns).string,
                 report->sample_bytes ? "about " : "");
-    write_amount(report->total, out);
+    write_amount(report, report->total, out);
     text_printf(out, ", from %zu stack%s\n", report->findings.count,
                 plural(report->findings.count));
     if (report->sample_bytes) {
@@ -138,7 +144,8 @@ static void write_summary(const struct report *report, struct text *out)
         text_append_string(out, ".\n");
     }
     if (options->older_than_ns)
-        text_printf(out, "  Only blocks older than %s.\n",
+        text_printf(out, "  Only %s older than %s.\n",
+                    options->tracks_descriptors ? "those" : "blocks",
                     units_format_duration(options->older_than_ns).string);
     if (options->min_size)
         text_printf(out, "  Only blocks of %s or more.\n",
@@ -147,12 +154,16 @@ static void write_summary(const struct report *report, struct text *out)
         text_append_string(out, report->has_languages_own
                                     ? "  The language's runtime and the C library keep another "
                                     : "  The C and C++ libraries keep another ");
-        write_amount(report->runtimes, out);
+        write_amount(report, report->runtimes, out);
         text_append_string(out, " (--show-runtime).\n");
     }
     if (report->resident.total)
         write_resident(report, out);
     write_runtimes_word(report->snapshot, out);
+    if (fullest->pid)
+        text_printf(out,
+                    "  Process %d has %" PRIu64 " open in all, and its limit is %" PRIu64 ".\n",
+                    fullest->pid, fullest->open, fullest->limit);
     write_accepted(report, out);
     vector_for_each(drop, &report->snapshot->drops)
         if (drop->count)
@@ -163,12 +174,19 @@ static void write_processes(const struct report *report, struct text *out)
 {
     if (report->processes.count < (report->options->in_kernel ? 1 : 2))
         return;
-    text_printf(out, "\n%8s  %-16s %14s %10s\n", "PID", "PROCESS", "BYTES", "BLOCKS");
+
+    bool has_blocks = !report->options->tracks_descriptors;
+
+    text_printf(out, "\n%8s  %-16s %14s%s\n", "PID", "PROCESS",
+                has_blocks ? "BYTES" : "DESCRIPTORS", has_blocks ? "     BLOCKS" : "");
     for (size_t i = 0; i < report->processes.count && i < top_of(report); i++) {
         const struct process_total *process = report->processes.items[i];
 
-        text_printf(out, "%8d  %-16s %14" PRIu64 " %10" PRIu64 "\n", process->pid, process->name,
-                    amount_rounded(process->total.bytes), amount_rounded(process->total.blocks));
+        text_printf(out, "%8d  %-16s %14" PRIu64, process->pid, process->name,
+                    amount_rounded(process->total.bytes));
+        if (has_blocks)
+            text_printf(out, " %10" PRIu64, amount_rounded(process->total.blocks));
+        text_append_char(out, '\n');
     }
     if (report->processes.count > top_of(report))
         text_printf(out, "%8s  and %" PRIu64 " more\n", "",
@@ -215,9 +233,10 @@ static void write_entry(const struct report *report, const struct section *secti
     double growth = finding->trend.bytes_per_second;
 
     text_append_string(out, "\n  ");
-    write_amount(entry->amount, out);
+    write_amount(report, entry->amount, out);
     if (finding->origin->type)
-        text_printf(out, " of %s", finding->origin->type);
+        text_printf(out, report->options->tracks_descriptors ? " (%s)" : " of %s",
+                    finding->origin->type);
     if (indirect.blocks > 0)
         text_printf(out, " (%" PRIu64 " through other lost blocks)",
                     amount_rounded(indirect.blocks));
@@ -225,7 +244,9 @@ static void write_entry(const struct report *report, const struct section *secti
         text_printf(out, ", oldest %s", units_format_duration(finding->oldest_age_ns).string);
     if (finding->trend.verdict != VERDICT_UNKNOWN)
         text_printf(out, ", %s", verdict_name(finding->trend.verdict));
-    if (finding_is_growing(finding))
+    if (finding_is_growing(finding) && report->options->tracks_descriptors)
+        text_printf(out, growth < 1 ? " by %.2g/s" : " by %.0f/s", MAX(growth, 0));
+    else if (finding_is_growing(finding))
         text_printf(out, " by %s/s", units_format_size(ceil(MAX(growth, 0))).string);
     if (report->baseline && finding_leaks(finding))
         text_append_string(out, finding->is_known ? ", in the baseline" : ", new");
@@ -240,6 +261,7 @@ static void write_entry(const struct report *report, const struct section *secti
         holder_write_path(finding->holder, out);
         text_append_char(out, '\n');
     }
+    names_as_text(finding, out);
     write_frames(report, finding->origin, out);
     if (finding->origin->frame_count == 0)
         text_append_string(out, "      (no stack)\n");
@@ -274,8 +296,10 @@ static void write_section(const struct report *report, const struct section *sec
     }
     vector_sort(&entries, compare_entries);
     if (report->was_scanned && (entries.count > 0 || section == sections)) {
-        text_printf(out, "\n%s: ", section->title);
-        write_amount(amount_in(report->amounts, section->reaches), out);
+        text_printf(out, "\n%s: ",
+                    report->options->tracks_descriptors && section == sections ? "Open at exit"
+                                                                               : section->title);
+        write_amount(report, amount_in(report->amounts, section->reaches), out);
         text_append_char(out, '\n');
     }
     for (size_t i = 0; i < entries.count; i++) {
@@ -289,7 +313,7 @@ static void write_section(const struct report *report, const struct section *sec
     }
     if (entries.count > top_of(report)) {
         text_append_string(out, "\n  and ");
-        write_amount(rest, out);
+        write_amount(report, rest, out);
         text_printf(out, " from %s stacks (--top %zu)\n", are_smaller ? "smaller" : "other",
                     entries.count);
     }

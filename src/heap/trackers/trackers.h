@@ -5,6 +5,12 @@
 
 extern const struct tracker native_tracker; /* malloc and mmap, by the agent or by uprobes */
 extern const struct tracker kernel_tracker;
+extern const struct tracker descriptor_tracker;
+
+struct session;
+
+/* The session's script, before that tracker starts. */
+bool descriptor_tracker_compile(struct session *, struct error *);
 
 /* --pin and --unpin, which make no report. */
 bool kernel_tracker_pin(const struct leaks_options *, const struct notifier *, struct error *);

@@ -13,6 +13,7 @@ struct leaks_options {
     pid_t pid;           /* -p, or 0 */
     bool tracks_native;
     bool tracks_managed;
+    bool tracks_descriptors; /* in place of memory */
     bool in_kernel;
     bool pins;
     bool unpins;

@@ -33,6 +33,10 @@ void snapshot_count(struct snapshot *snapshot, const struct snapshot_block *bloc
     row->amounts[block->reach].bytes += weight * block->size;
     row->amounts[block->reach].blocks += weight;
     row->variance += weight * (weight - 1) * block->size * block->size;
+    if (block->name && !snapshot->is_for_history)
+        vector_push_in(
+            &snapshot->arena, &row->names,
+            {string_escaped(&snapshot->arena, block->name), block->pid, block->descriptor});
     row->oldest_ns = MIN(row->oldest_ns, allocated_ns);
     row->newest_ns = MAX(row->newest_ns, allocated_ns);
 }

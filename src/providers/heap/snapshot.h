@@ -35,6 +35,22 @@ struct snapshot_block {
     uint64_t allocated_ns; /* CLOCK_MONOTONIC */
     enum reach reach;
     double weight; /* how many blocks it stands for; 0 means 1 */
+
+    /* Of a descriptor: what it is open on, which is escaped and copied, and its number. */
+    const char *name;
+    int descriptor;
+};
+
+struct snapshot_name {
+    const char *name;
+    pid_t pid;
+    int descriptor;
+};
+
+struct descriptor_use {
+    pid_t pid;
+    uint64_t open;
+    uint64_t limit;
 };
 
 struct snapshot_row {
@@ -45,6 +61,7 @@ struct snapshot_row {
     double bytes_of_any_age;
     uint64_t oldest_ns; /* when the first and the last of them were allocated */
     uint64_t newest_ns;
+    VECTOR(struct snapshot_name) names;
 };
 
 /* Something that the tracker missed: "COUNT WHAT", as in "12 allocations were not recorded: ...".
@@ -75,7 +92,9 @@ struct snapshot {
     uint64_t now_ns;
     uint64_t older_than_ns;
     uint64_t min_size;
-    const char *tracker_name; /* a tracker that has several ways of working may say which */
+    bool is_for_history;           /* which needs only the rows' totals */
+    struct descriptor_use fullest; /* of the running process that is nearest its limit */
+    const char *tracker_name;      /* a tracker that has several ways of working may say which */
     VECTOR(struct snapshot_row *) rows;
     VECTOR(struct snapshot_drop) drops;
     const struct holders *holders; /* or NULL */

@@ -22,6 +22,8 @@
 #include "providers/host.h"
 #include "stacks/stacks.h"
 
+#define DESCRIPTOR_TRACKER "descriptors"
+
 struct tracker {
     const char *name;  /* as reports show it; of a managed heap, its language's */
     const char *title; /* of a managed heap: "Java heap" */
@@ -32,6 +34,11 @@ struct tracker {
     /* When it returns, allocations are being seen, or will be once the runtime has started. A -c
      * command is still held. */
     bool (*start)(void *self, struct error *);
+
+    /* Optional, for one that a script feeds: when its probes have been attached, and before they
+     * go. */
+    void (*begin)(void *self);
+    void (*end)(void *self);
 
     /* Optional. On every turn of the session's loop. */
     void (*turn)(void *self);
