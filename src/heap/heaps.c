@@ -184,8 +184,9 @@ bool heaps_stop(struct heaps *heaps, struct error *error)
 
 void heaps_close(struct heaps *heaps)
 {
-    if (heaps->host)
-        follower_unlisten(heaps->host->follower, heaps);
+    if (!heaps->host)
+        return;
+    follower_unlisten(heaps->host->follower, heaps);
     vector_for_each(heap, heaps) {
         if (heap->tracking) {
             follower_unlisten(heaps->host->follower, heap->tracking);

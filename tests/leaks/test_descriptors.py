@@ -1,9 +1,9 @@
 """`sonde leaks --fds`."""
 
-import json
 import os
 import re
 import sys
+import time
 
 import pytest
 
@@ -64,13 +64,11 @@ def test_a_running_process_agrees_with_proc_and_has_verdicts():
     with Process(built("descriptors.c"), "serve") as server:
         server.wait_for("ready")
         before = set(os.listdir(f"/proc/{server.pid}/fd"))
-        with attached(server.pid, "--fds", "--interval", "50ms") as tracker:
-            for requests in range(1, 500):
+        with attached(server.pid, "--fds") as tracker:
+            for _ in range(requests := 200):
                 server.send("")
                 server.wait_for("ready")
-                verdicts = {stack["verdict"] for stack in json.loads(tracker.read_line())["stacks"]}
-                if requests > 20 and verdicts == {"growing", "steady"}:
-                    break
+                time.sleep(0.01)
             after = set(os.listdir(f"/proc/{server.pid}/fd"))
             report = last_report(tracker.interrupt().stdout)
     stacks = by_mark(report)
