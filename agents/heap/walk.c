@@ -51,6 +51,7 @@ struct reader {
 };
 
 struct walked {
+    uint64_t frames_hash; /* the same in each process of the channel, only for the same frames */
     uint64_t hash;
     uint32_t depth;
     bool is_cut_short;
@@ -232,6 +233,7 @@ static struct walked walk(struct unwind_cursor cursor, uint32_t number, uint32_t
         if (frame & FRAME_IS_ALLOCATORS)
             return (struct walked){.is_nested = true};
         walked.hash = heap_hash_add(walked.hash, is_ambiguous ? frame : pc);
+        walked.frames_hash = heap_hash_add(walked.frames_hash, frame & ~FRAME_IS_AMBIGUOUS);
         walked.depth++;
         if (number && !send_stack_word(number + walked.depth, frame & ~FRAME_IS_AMBIGUOUS))
             return (struct walked){0};
@@ -270,30 +272,11 @@ static uint32_t reserve(uint32_t depth)
     return number >= HEAP_STACK_FIRST && number <= last ? number : 0;
 }
 
-static uint32_t publish_frames(const struct unwind_cursor *start, uint32_t depth)
-{
-    uint32_t number = reserve(depth);
-    struct walked walked = number ? walk(*start, number, depth) : (struct walked){0};
-    uint64_t header = walked.depth | (walked.is_cut_short ? HEAP_STACK_CUT_SHORT : 0);
-
-    return walked.depth && send_stack_word(number, header) ? number : 0;
-}
-
-static uint32_t publish_id(uint64_t id)
-{
-    uint32_t number = reserve(1);
-
-    return number && send_stack_word(number + 1, id) &&
-                   send_stack_word(number, 1 | HEAP_STACK_WALKED)
-               ? number
-               : 0;
-}
-
 /* The slot that holds the stack or else is to, and its number or 0. NULL if there is no room. */
-static inline uint64_t *find_known(uint64_t hash, uint32_t *number)
+static inline uint64_t *find_in(uint64_t *table, unsigned bits, uint64_t hash, uint32_t *number)
 {
     for (uint64_t probe = 0; probe < KNOWN_STACK_PROBES; probe++) {
-        uint64_t *known = &known_stacks[((hash ^ hash >> 40) + probe) % (1 << KNOWN_STACK_BITS)];
+        uint64_t *known = &table[((hash ^ hash >> 40) + probe) % (1 << bits)];
         uint64_t word = __atomic_load_n(known, __ATOMIC_ACQUIRE);
 
         *number = word & STACK_NUMBER_MASK;
@@ -304,12 +287,53 @@ static inline uint64_t *find_known(uint64_t hash, uint32_t *number)
     return NULL;
 }
 
+static inline uint64_t *find_known(uint64_t hash, uint32_t *number)
+{
+    return find_in(known_stacks, KNOWN_STACK_BITS, hash, number);
+}
+
 /* If another thread wins the slot, the stack gets a second number, which does no harm. */
 static uint32_t make_known(uint64_t *known, uint64_t hash, uint32_t number)
 {
     if (number)
         CLAIM(*known, 0, (hash & ~STACK_NUMBER_MASK) | number);
     return number;
+}
+
+/* A fork's own table lacks what its siblings have sent, which sonde would keep once for each. */
+static uint64_t *find_sent(uint64_t hash, uint32_t *number)
+{
+    return find_in(heap_setup.channel->sent_stacks, HEAP_SENT_STACK_BITS, hash, number);
+}
+
+static uint32_t publish_frames(const struct unwind_cursor *start, const struct walked *first)
+{
+    uint32_t number;
+    uint64_t *sent = find_sent(first->frames_hash, &number);
+
+    if (number || !(number = reserve(first->depth)))
+        return number;
+
+    struct walked walked = walk(*start, number, first->depth);
+    uint64_t header = walked.depth | (walked.is_cut_short ? HEAP_STACK_CUT_SHORT : 0);
+
+    if (!walked.depth || !send_stack_word(number, header))
+        return 0;
+    return sent && walked.frames_hash == first->frames_hash
+               ? make_known(sent, walked.frames_hash, number)
+               : number;
+}
+
+static uint32_t publish_id(uint64_t id)
+{
+    uint32_t number;
+    uint64_t *sent = find_sent(id, &number);
+
+    if (number || !(number = reserve(1)))
+        return number;
+    if (!send_stack_word(number + 1, id) || !send_stack_word(number, 1 | HEAP_STACK_WALKED))
+        return 0;
+    return sent ? make_known(sent, id, number) : number;
 }
 
 static uint32_t number_of_id(uint64_t id)
@@ -340,8 +364,7 @@ static __attribute__((noinline)) uint32_t walk_fully(const struct unwind_cursor 
     uint64_t id = 0;
 
     if (!number && known && (!has_walker() || query_walker(start, is_small_block, &id)))
-        number =
-            id ? number_of_id(id) : make_known(known, key, publish_frames(start, walked.depth));
+        number = id ? number_of_id(id) : make_known(known, key, publish_frames(start, &walked));
     if (number)
         return number;
     ADD(heap_setup.channel->drops.counts.stacks, 1);

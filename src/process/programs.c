@@ -35,14 +35,9 @@ uint64_t program_path_hash(const struct process *process)
     return program ? table_hash(program->path, strlen(program->path)) : 0;
 }
 
-/* It counts imports, which elf_find_symbol leaves out. */
-bool program_calls(const struct process *process, const char *glob)
+static bool has_symbol(struct elf_file *file, unsigned type, bool must_be_import, const char *glob)
 {
-    if (!process->executable)
-        return false;
-
-    Elf *elf = elf_handle(process->executable->elf);
-    unsigned type = elf_interpreter(process->executable->elf) ? SHT_DYNSYM : SHT_SYMTAB;
+    Elf *elf = elf_handle(file);
     GElf_Shdr header;
     GElf_Sym symbol;
 
@@ -53,10 +48,24 @@ bool program_calls(const struct process *process, const char *glob)
         Elf_Data *symbols = elf_getdata(section, NULL);
 
         for (int i = 0; gelf_getsym(symbols, i, &symbol); i++)
-            if (glob_matches(glob, elf_strptr(elf, header.sh_link, symbol.st_name) ?: ""))
+            if ((!must_be_import || symbol.st_shndx == SHN_UNDEF) &&
+                glob_matches(glob, elf_strptr(elf, header.sh_link, symbol.st_name) ?: ""))
                 return true;
     }
     return false;
+}
+
+/* It counts imports, which elf_find_symbol leaves out. */
+bool program_calls(const struct process *process, const char *glob)
+{
+    struct elf_file *elf = process->executable ? process->executable->elf : NULL;
+
+    return elf && has_symbol(elf, elf_interpreter(elf) ? SHT_DYNSYM : SHT_SYMTAB, false, glob);
+}
+
+bool module_imports(const struct module *module, const char *glob)
+{
+    return has_symbol(module->elf, SHT_DYNSYM, true, glob);
 }
 
 bool program_is_launcher(const struct process *process)

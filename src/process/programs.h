@@ -12,5 +12,7 @@ uint64_t program_path_hash(const struct process *process);
 /* Whether the executable itself calls a function of the C library whose name matches the glob. */
 bool program_calls(const struct process *process, const char *glob);
 
+bool module_imports(const struct module *module, const char *glob);
+
 /* A shell, or a small program that calls exec, as env, nice, timeout and most wrappers are. */
 bool program_is_launcher(const struct process *process);

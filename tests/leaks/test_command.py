@@ -112,6 +112,13 @@ def test_an_allocators_own_entry_points(tracker, allocator):
     assert figures(report["lost"]) == figures(report) == total(expected)
 
 
+@pytest.mark.parametrize("allocator, function", [("jemalloc", "xallocx"), ("mimalloc", "mi_heap")])
+def test_functions_that_are_not_seen_are_pointed_out(tracker, allocator, function):
+    flags = (f"-D{allocator.upper()}", *ALLOCATORS[allocator])
+    assert function not in report_of(built("extensions.c", *flags), *tracker)["drops"]
+    assert report_of(built("extensions.c", "-DUNSEEN", *flags), *tracker)["drops"][function] == 1
+
+
 def test_a_programs_own_operators_are_pointed_out():
     program = built("own_new.cc")
     advice = sonde("leaks", "-c", program).stderr.split("for its blocks, add ")[1].split()

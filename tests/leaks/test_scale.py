@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import statistics
 from pathlib import Path
 
@@ -82,6 +83,20 @@ def test_sondes_memory_is_flat_as_children_come_and_go(child):
                 while json.loads(tracking.read_line())["blocks"] != 0:
                     pass
     assert used[-1] - used[3] < 512 << 10
+
+
+def test_a_stack_that_every_child_has_is_kept_once():
+    """Each child's copy would take 1.6 kB. The mapping that holds them is the only one of its size."""
+    with Process(built("forker.c")) as target:
+        target.wait_for("ready")
+        with attached(target.pid, "--interval", "0.1") as tracking:
+            target.send()
+            target.wait_for("ready")
+            for _ in range(3):
+                tracking.read_line()
+            maps = Path(f"/proc/{tracking.pid}/smaps").read_text()
+    (kept_kib,) = re.findall(r"Size: +13\d{4} kB\n(?:.*\n){2}Rss: +(\d+)", maps)
+    assert 0 < int(kept_kib) < 200
 
 
 @pytest.mark.parametrize("size", [24, 5000, 40000])

@@ -17,6 +17,7 @@
 enum {
     HEAP_STACK_WORDS = 1 << 24,
     HEAP_STACK_DEPTH = 256,
+    HEAP_SENT_STACK_BITS = 15,
     HEAP_FILES = 1 << 12,
     HEAP_PATH_BYTES = 484,
     HEAP_HEADER_WORDS = 128, /* of a file: they hold its sizes and its build id */
@@ -55,6 +56,7 @@ struct heap_channel {
     uint32_t loads_seen[HEAP_TAGS];
 
     struct heap_file files[HEAP_FILES];
+    uint64_t sent_stacks[1 << HEAP_SENT_STACK_BITS]; /* a hash of the frames, above the number */
 
     _Alignas(HEAP_PAGE_BYTES) union heap_slot ring[];
 };

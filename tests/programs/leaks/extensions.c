@@ -3,6 +3,7 @@
 
 void *mallocx(size_t size, int flags);
 void *rallocx(void *block, size_t size, int flags);
+size_t xallocx(void *block, size_t size, size_t extra, int flags);
 void dallocx(void *block, int flags);
 void sdallocx(void *block, size_t size, int flags);
 
@@ -17,6 +18,8 @@ void *mi_zalloc(size_t size);
 void *mi_malloc_aligned(size_t size, size_t alignment);
 void *mi_recalloc(void *block, size_t count, size_t size);
 void *mi_new_n(size_t count, size_t size);
+void *mi_heap_new(void);
+void *mi_heap_malloc(void *heap, size_t size);
 void mi_free_size_aligned(void *block, size_t size, size_t alignment);
 void mi_free(void *block);
 
@@ -49,6 +52,11 @@ static SEPARATE void leak(void)
 
 int main(void)
 {
+#if defined(UNSEEN) && defined(JEMALLOC)
+    xallocx(mallocx(20000, 0), 30000, 0, 0);
+#elif defined(UNSEEN)
+    mi_free(mi_heap_malloc(mi_heap_new(), 100));
+#endif
     leak();
     return 0;
 }

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "inject/patcher.h"
 #include "languages/language.h"
+#include "process/programs.h"
 
 #define NONE HEAP_NO_ARGUMENT
 
@@ -73,6 +74,22 @@ static const struct known_function extensions[] = {
 
 static const char *const replacement_marks[] = {"mallocx", "je_mallocx", "_rjem_mallocx",
                                                 "tc_malloc", "mi_free"};
+
+/* Functions that no role describes. A file that imports one makes the report incomplete. */
+static const struct {
+    const char *glob;
+    const char *key;
+    const char *what;
+} unseen_functions[] = {
+    {"mi_heap_*alloc*", "mi_heap",
+     "files call mimalloc's mi_heap_* functions, whose blocks are not seen"},
+    {"mi_*dup", "mi_strdup",
+     "files call mimalloc's mi_strdup or its like, whose blocks are not seen"},
+    {"*xallocx", "xallocx",
+     "files call jemalloc's xallocx, and a block that it resizes keeps its old size"},
+};
+
+_Static_assert(COUNT_OF(unseen_functions) == UNSEEN_KINDS, "each has a count");
 
 /* NAME or NAME:N, where N counts arguments from 1. For an allocator, NAME:0 means no size. */
 static bool add_pool_function(struct allocators *allocators, const char *text, enum heap_role role,
@@ -200,6 +217,8 @@ static void examine(struct allocators *allocators, struct allocator_file *file,
         add_known(allocators, file, module, prefixes[i], c_functions, COUNT_OF(c_functions));
     if (is_replacement)
         add_known(allocators, file, module, "", extensions, COUNT_OF(extensions));
+    for (size_t i = 0; i < UNSEEN_KINDS; i++)
+        allocators->unseen_callers[i] += module_imports(module, unseen_functions[i].glob);
     vector_for_each(pool, &allocators->pool_functions) {
         const struct symbol *symbol = elf_find_symbol(module->elf, pool->name);
 
@@ -274,6 +293,14 @@ void allocators_warn(const struct allocators *allocators, const struct notifier 
         }
         text_close(&clone);
     }
+}
+
+void allocators_note_unseen(const struct allocators *allocators, struct snapshot *snapshot)
+{
+    for (size_t i = 0; i < UNSEEN_KINDS; i++)
+        if (allocators->unseen_callers[i])
+            snapshot_note_drop(snapshot, unseen_functions[i].key, unseen_functions[i].what,
+                               allocators->unseen_callers[i]);
 }
 
 bool allocators_are_intact(struct allocators *allocators, const struct module *module,

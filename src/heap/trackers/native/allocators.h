@@ -7,6 +7,11 @@
 #include "base/table.h"
 #include "process/process.h"
 #include "providers/heap/options.h"
+#include "providers/heap/snapshot.h"
+
+enum {
+    UNSEEN_KINDS = 3,
+};
 
 /* A function named by --alloc or --free. */
 struct pool_function {
@@ -19,7 +24,8 @@ struct pool_function {
 /* What is known of the files that have been seen. A zeroed one is ready. */
 struct allocators {
     VECTOR(struct pool_function) pool_functions;
-    bool has_unknown_operators; /* neither an allocator's nor a C++ library's */
+    bool has_unknown_operators;            /* neither an allocator's nor a C++ library's */
+    uint64_t unseen_callers[UNSEEN_KINDS]; /* files that import a function that is not tracked */
     struct table by_file;
     struct arena arena;
 };
@@ -50,6 +56,8 @@ bool allocators_check(struct allocators *allocators, const struct process *proce
 
 /* Tells of functions whose calls will not all be seen. */
 void allocators_warn(const struct allocators *allocators, const struct notifier *notifier);
+
+void allocators_note_unseen(const struct allocators *allocators, struct snapshot *snapshot);
 
 /* Fails if another tool has patched one of the module's allocator functions, not just probed it. */
 bool allocators_are_intact(struct allocators *allocators, const struct module *module,

@@ -191,6 +191,7 @@ static bool family_count(void *self, struct snapshot *snapshot, struct error *er
         count_member(family, *member, snapshot);
     snapshot->tracker_name = family->sensor->name;
     losses_note(&family->losses, snapshot);
+    allocators_note_unseen(&family->allocators, snapshot);
     if (family->options->finds_holders) {
         snapshot->holders = &family->holders;
         snapshot_note_drop(snapshot, "searches", "processes could not be searched for holders",
