@@ -24,9 +24,9 @@ def compilations(log, method):
 def check_first_attach(release, tier, log):
     with Jvm(release, tier, *APART, *logging(log)) as jvm:
         answer = jvm.call("Warm run 20000")
-        for method in ("deep", "overriding", "handled"):
-            seen = traced_counts(jvm, "Warm run 20000", f"Warm:{method}:entry", answer=answer)
-            assert seen == {f"Warm.{method}:entry": 20000}
+        for methods in (("looked", "proxied"), ("deep",), ("overriding",), ("handled",)):
+            seen = traced_counts(jvm, "Warm run 20000", *(f"Warm:{method}:entry" for method in methods), answer=answer)
+            assert seen == {f"Warm.{method}:entry": 20000 for method in methods}
         jvm.finish()
     return compilations(log, "unrelated")
 

@@ -104,6 +104,13 @@ static bool is_of_jdk(const struct method *method)
     return starts_with(name, "java/") || starts_with(name, "jdk/") || starts_with(name, "sun/");
 }
 
+/* The JVM gives a handle that is called often a method of its own, with the target inlined. */
+bool callers_include_handle(const struct method *root)
+{
+    return search.count > 0 && root &&
+           starts_with(class_name(method_class(root)), "java/lang/invoke/LambdaForm$");
+}
+
 /* False if there is no room. */
 static bool add(const struct method *method, bool follows)
 {
@@ -241,7 +248,7 @@ static bool may_be_in_compiled_code(const struct method *method)
            JVM_FIELD(void *, method_pool(method), pool_cache);
 }
 
-/* Of the JDK's method handles, only reflection's lead from a program's code back to it. */
+/* Of the JDK's methods, only reflection's can be compiled with a program's handle as a constant. */
 static void index_class(struct klass *klass)
 {
     if (JVM_FIELD(int, klass, class_shape) <= 0 ||

@@ -16,3 +16,6 @@ enum callers_result callers_find(void);
 
 /* Afterwards. It only compares the address. */
 bool callers_include(const void *method);
+
+/* Whether the code that was compiled for this method may hold a method handle's target. */
+bool callers_include_handle(const struct method *root);

@@ -184,6 +184,7 @@ static bool may_hide_method(void *compiled)
     if (!is_unrecorded(compiled) && !is_by_c1(compiled))
         return false;
     if (lists_any(compiled, callers_include) ||
+        callers_include_handle(JVM_FIELD(struct method *, compiled, compiled_method)) ||
         (is_by_c1(compiled) && commit.callers == CALLERS_UNKNOWN))
         return true;
     if (!is_unrecorded(compiled) || commit.callers == CALLERS_ALL)
