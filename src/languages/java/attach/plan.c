@@ -28,6 +28,10 @@ struct releases {
     unsigned last;
 };
 
+struct candidates {
+    VECTOR_OF(const struct symbol *);
+};
+
 #define PROBE_ENTRY "_ZN13SharedRuntime19dtrace_method_entryE"
 #define PROBE_EXIT "_ZN13SharedRuntime18dtrace_method_exitE"
 #define MAKE_PROBE "_ZN8GraphKit29make_dtrace_method_entry_exitE"
@@ -181,26 +185,55 @@ static const char *match_name(const char *name, const char *wanted)
     return name + length + strcspn(name + length, ".");
 }
 
-/* A clone is a copy that some callers use instead, and that a hook would not see. */
-static const struct symbol *find_symbol(const struct hotspot *vm, const char *wanted,
-                                        bool *has_clone)
+/* No row's name is shorter than this start. */
+static uint64_t start_of(const char *name)
+{
+    uint64_t start = 0;
+
+    memcpy(&start, name, strnlen(name, sizeof(start)));
+    return start;
+}
+
+/* Few of libjvm's symbols start like any row, and each row is sought among those. */
+static void gather_candidates(const struct hotspot *vm, struct candidates *out)
 {
     struct symbols symbols = elf_symbols(vm->library->elf);
+    uint64_t starts[COUNT_OF(symbol_rows) + JAVA_HOOKS];
+
+    for (size_t i = 0; i < COUNT_OF(starts); i++)
+        starts[i] =
+            start_of(i < JAVA_HOOKS ? hook_rows[i].function : symbol_rows[i - JAVA_HOOKS].name);
+    for (const struct symbol *at = symbols.items; at < symbols.items + symbols.count; at++) {
+        uint64_t start = start_of(at->name);
+        bool is_candidate = false;
+
+        for (size_t i = 0; i < COUNT_OF(starts); i++)
+            is_candidate |= starts[i] == start;
+        if (is_candidate)
+            vector_push(out, at);
+    }
+}
+
+/* A clone is a copy that some callers use instead, and that a hook would not see. */
+static const struct symbol *find_symbol(const struct candidates *symbols, const char *wanted,
+                                        bool *has_clone)
+{
     const struct symbol *found = NULL;
 
     *has_clone = false;
-    for (const struct symbol *at = symbols.items; at < symbols.items + symbols.count; at++) {
-        const char *suffix = match_name(at->name, wanted);
+    vector_for_each(at, symbols) {
+        const char *suffix = match_name((*at)->name, wanted);
 
         if (suffix && suffix[0] == '\0')
-            found = at;
+            found = *at;
         else if (suffix && !strstr(suffix, ".cold") && !strstr(suffix, ".localalias"))
             *has_clone = true;
     }
     return found;
 }
 
-static bool find_symbols(const struct hotspot *vm, struct java_plan *plan, struct error *error)
+static bool find_symbols(const struct hotspot *vm, const struct candidates *symbols,
+                         struct java_plan *plan, struct error *error)
 {
     bool has_clone;
 
@@ -209,7 +242,7 @@ static bool find_symbols(const struct hotspot *vm, struct java_plan *plan, struc
         if (!applies(row->releases, vm))
             continue;
 
-        const struct symbol *symbol = find_symbol(vm, row->name, &has_clone);
+        const struct symbol *symbol = find_symbol(symbols, row->name, &has_clone);
 
         if (!symbol)
             return refuse_build(vm, "is missing", row->name, error);
@@ -220,8 +253,8 @@ static bool find_symbols(const struct hotspot *vm, struct java_plan *plan, struc
     return true;
 }
 
-static bool find_hooked(const struct hotspot *vm, uint64_t addresses[JAVA_HOOKS], unsigned count,
-                        struct error *error)
+static bool find_hooked(const struct hotspot *vm, const struct candidates *symbols,
+                        uint64_t addresses[JAVA_HOOKS], unsigned count, struct error *error)
 {
     for (unsigned hook = 0; hook < count; hook++) {
         const struct hook_row *row = &hook_rows[hook];
@@ -230,7 +263,7 @@ static bool find_hooked(const struct hotspot *vm, uint64_t addresses[JAVA_HOOKS]
         if (!applies(row->releases, vm))
             continue;
 
-        const struct symbol *symbol = find_symbol(vm, row->function, &has_clone);
+        const struct symbol *symbol = find_symbol(symbols, row->function, &has_clone);
 
         if (!symbol)
             return refuse_build(vm, "is missing", row->function, error);
@@ -276,13 +309,13 @@ static bool plan_hook(const struct hotspot *vm, unsigned hook, uint64_t target,
            refuse_build(vm, "has been inlined", row->function, error);
 }
 
-static bool plan_hooks(const struct hotspot *vm, unsigned count, struct java_plan *plan,
-                       struct error *error)
+static bool plan_hooks(const struct hotspot *vm, const struct candidates *symbols, unsigned count,
+                       struct java_plan *plan, struct error *error)
 {
     uint64_t targets[JAVA_HOOKS] = {0};
     struct references candidates = {0};
     struct elf_section code;
-    bool is_planned = find_hooked(vm, targets, count, error);
+    bool is_planned = find_hooked(vm, symbols, targets, count, error);
 
     if (is_planned && elf_find_section(vm->library->elf, ".text", &code) && code.bytes)
         references_scan(code.bytes, code.size, code.address, targets, JAVA_HOOKS, &candidates);
@@ -309,15 +342,15 @@ static bool find_operation_slot(const struct hotspot *vm, struct java_plan *plan
     return refuse_build(vm, "has an unknown shape", "VM_ForceSafepoint", error);
 }
 
-static bool plan_with_or_without_values(const struct hotspot *vm, struct java_plan *plan,
-                                        struct error *error)
+static bool plan_with_or_without_values(const struct hotspot *vm, const struct candidates *symbols,
+                                        struct java_plan *plan, struct error *error)
 {
     struct java_plan without = *plan;
 
-    if (jvm_value_plan_make(vm, &plan->values) && plan_hooks(vm, JAVA_HOOKS, plan, error))
+    if (jvm_value_plan_make(vm, &plan->values) && plan_hooks(vm, symbols, JAVA_HOOKS, plan, error))
         return true;
     *plan = without;
-    return plan_hooks(vm, JAVA_HOOK_C1_FRAME, plan, error);
+    return plan_hooks(vm, symbols, JAVA_HOOK_C1_FRAME, plan, error);
 }
 
 bool jvm_plan_make(const struct hotspot *vm, struct java_plan *plan, struct error *error)
@@ -326,6 +359,17 @@ bool jvm_plan_make(const struct hotspot *vm, struct java_plan *plan, struct erro
         .release = vm->release, .entry_kinds = hotspot_entry_kinds(vm), .layout = vm->layout};
     if (plan->layout.compiler_metadata == JAVA_ABSENT)
         plan->layout.compiler_metadata = COMPILER_METADATA_OFFSET;
-    return jvm_plan_is_possible(vm, error) && find_symbols(vm, plan, error) &&
-           plan_with_or_without_values(vm, plan, error) && find_operation_slot(vm, plan, error);
+    if (!jvm_plan_is_possible(vm, error))
+        return false;
+
+    struct candidates symbols = {0};
+
+    gather_candidates(vm, &symbols);
+
+    bool is_made = find_symbols(vm, &symbols, plan, error) &&
+                   plan_with_or_without_values(vm, &symbols, plan, error) &&
+                   find_operation_slot(vm, plan, error);
+
+    vector_close(&symbols);
+    return is_made;
 }

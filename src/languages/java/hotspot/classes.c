@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "languages/java/abi/names.h"
 
@@ -14,6 +15,8 @@ enum {
     MOST_ELEMENTS = 1 << 17,
     DEEPEST_HIERARCHY = 256,
     LARGEST_OBJECT = 4096 + 8,
+    CLASSES_IN_A_ROUND = 4096,
+    REST_FOR_WORK = 4,
 };
 
 /* A copy of the start of one of HotSpot's objects. */
@@ -32,7 +35,8 @@ static uint64_t field(const struct object *object, unsigned offset, size_t size)
 static bool read_class(const struct hotspot *vm, uint64_t address, struct object *out)
 {
     const struct java_layout *layout = &vm->layout;
-    unsigned last = MAX(MAX(layout->class_interfaces, layout->class_methods), layout->class_state);
+    unsigned last = MAX(MAX(layout->class_interfaces, layout->class_methods),
+                        MAX(layout->class_state, layout->class_next));
 
     return process_read(vm->process, address, out->bytes, last + sizeof(uint64_t)) &&
            (int32_t)field(out, layout->class_shape, 4) > 0 && field(out, layout->class_state, 1);
@@ -79,34 +83,34 @@ static struct java_class *get_supertype(struct java_classes *classes, uint64_t a
     struct java_class *known = table_get(&classes->by_address, &address, sizeof(address));
     uint64_t name = address + classes->vm->layout.class_name;
 
-    if (known && known->name_address == hotspot_pointer(classes->vm, name))
+    if (known && (known->seen_in == classes->round ||
+                  known->name_address == hotspot_pointer(classes->vm, name))) {
+        known->seen_in = classes->round;
         return known;
+    }
     return address && depth < DEEPEST_HIERARCHY ? get_class(classes, address, depth + 1) : NULL;
 }
 
-static struct java_class *get_class(struct java_classes *classes, uint64_t address, unsigned depth)
+static struct java_class *note_class(struct java_classes *classes, uint64_t address,
+                                     const struct object *object, unsigned depth)
 {
     const struct java_layout *layout = &classes->vm->layout;
     struct java_class *class = table_get(&classes->by_address, &address, sizeof(address));
-    struct object object;
 
-    if (!read_class(classes->vm, address, &object))
-        return NULL;
-    if (class && class->name_address == field(&object, layout->class_name, 8))
+    if (class && class->name_address == field(object, layout->class_name, 8))
         return class;
-    class = new_class(classes, field(&object, layout->class_name, 8));
+    class = new_class(classes, field(object, layout->class_name, 8));
     if (!class)
         return NULL;
     class->address = address;
-    class->access = field(&object, layout->class_access, 2);
+    class->access = field(object, layout->class_access, 2);
 
     /* Known before its supertypes are read, so that a cycle among them ends. */
     *table_put(&classes->by_address, &address, sizeof(address)) = class;
 
-    struct java_class *super =
-        get_supertype(classes, field(&object, layout->class_super, 8), depth);
+    struct java_class *super = get_supertype(classes, field(object, layout->class_super, 8), depth);
     struct java_addresses interfaces =
-        java_read_array(classes->vm, field(&object, layout->class_interfaces, 8));
+        java_read_array(classes->vm, field(object, layout->class_interfaces, 8));
 
     if (super != class && !(super && java_class_has_supertype(super, class)))
         class->super = super;
@@ -121,23 +125,61 @@ static struct java_class *get_class(struct java_classes *classes, uint64_t addre
     return class;
 }
 
+static struct java_class *get_class(struct java_classes *classes, uint64_t address, unsigned depth)
+{
+    struct object object;
+
+    return read_class(classes->vm, address, &object) ? note_class(classes, address, &object, depth)
+                                                     : NULL;
+}
+
 struct java_class *java_classes_get(struct java_classes *classes, uint64_t address)
 {
+    classes->round++;
     return get_class(classes, address, 0);
+}
+
+/* Returns the next class of its loader. */
+static uint64_t scan_class(struct java_classes *classes, uint64_t address)
+{
+    const struct hotspot *vm = classes->vm;
+    struct object object;
+
+    if (!read_class(vm, address, &object))
+        return hotspot_pointer(vm, address + vm->layout.class_next);
+    note_class(classes, address, &object, 0);
+    return field(&object, vm->layout.class_next, 8);
+}
+
+/* On a small machine, the processor time that sonde takes is the server's. */
+static void rest(uint64_t *worked_ns)
+{
+    uint64_t earlier_ns = *worked_ns;
+
+    *worked_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    clock_sleep_ns((*worked_ns - earlier_ns) * REST_FOR_WORK);
 }
 
 void java_classes_scan(struct java_classes *classes)
 {
     const struct hotspot *vm = classes->vm;
     uint64_t loader = hotspot_read_field(vm, 0, "ClassLoaderDataGraph::_head", sizeof(loader));
+    uint64_t worked_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    bool is_first = classes->all.count == 0;
     size_t steps = 0;
 
+    classes->round++;
     for (; loader && steps++ < MOST_CLASSES;
-         loader = hotspot_pointer(vm, loader + vm->layout.loader_next))
+         loader = hotspot_pointer(vm, loader + vm->layout.loader_next)) {
         for (uint64_t address = hotspot_pointer(vm, loader + vm->layout.loader_classes);
-             address && steps++ < MOST_CLASSES;
-             address = hotspot_pointer(vm, address + vm->layout.class_next))
-            java_classes_get(classes, address);
+             address && steps++ < MOST_CLASSES; address = scan_class(classes, address)) {
+            if (steps % CLASSES_IN_A_ROUND != 0)
+                continue;
+            if (is_first)
+                rest(&worked_ns);
+            classes->round++;
+        }
+    }
 }
 
 /* Reads one of a method's two names, and hashes it in. */

@@ -31,6 +31,7 @@ struct java_class {
 
     uint64_t address;
     uint64_t name_address; /* tells it from a later class at the same address */
+    uint64_t seen_in;      /* the last round in which it was still there */
     bool has_methods;
     struct java_methods methods;
 };
@@ -40,6 +41,7 @@ struct java_classes {
     const struct hotspot *vm;
     struct java_class_list all; /* only grows, and has supertypes before their subtypes */
     struct table by_address;
+    uint64_t round; /* a short run of reads, in which a class is checked only once */
     struct arena arena;
 };
 
@@ -50,7 +52,7 @@ struct java_addresses {
 /* The elements of an Array<T *>, or none. The caller closes it. */
 struct java_addresses java_read_array(const struct hotspot *vm, uint64_t array);
 
-/* Adds the classes that are new. */
+/* Adds the classes that are new. The first scan of very many sleeps now and then. */
 void java_classes_scan(struct java_classes *classes);
 
 /* Finds or adds the class at this address. NULL if there is none. */
