@@ -152,9 +152,6 @@ int attach_load_hidden(struct session *session, const struct firing *firing,
 void attach_drop_overwritten(struct session *session, const struct process *process);
 void attach_forget(struct session *session, const struct process *process, bool waits);
 
-/* Has providers look for news, and attaches what is new. A failure ends the run. */
-void session_refresh(struct session *session);
-
 /* Stops the providers, and starts closing the links. Calling it again does nothing. */
 void attach_undo(struct session *session);
 void attach_close(struct session *session);

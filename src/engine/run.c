@@ -61,14 +61,15 @@ static bool refresh_providers(struct session *session, struct error *error)
     return attach_round(session, error);
 }
 
-void session_refresh(struct session *session)
+bool session_refresh(struct session *session)
 {
     stacks_refresh(session->host.stacks);
     if (!session->has_started || session->is_refreshing || session->has_failed)
-        return;
+        return !session->has_failed;
     session->is_refreshing = true;
     session->has_failed = !refresh_providers(session, &session->failure);
     session->is_refreshing = false;
+    return !session->has_failed;
 }
 
 static void refresh_if_wanted(void *context)

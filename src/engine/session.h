@@ -145,6 +145,9 @@ bool session_compile_text(struct session *session, const char *text, struct erro
 /* `hooks` may be NULL, and is copied. */
 bool session_start(struct session *session, const struct session_hooks *hooks, struct error *error);
 
+/* Has providers look for news, and attaches what is new. False is a failure, which ends the run. */
+bool session_refresh(struct session *session);
+
 /* Ends on exit(), a signal, the duration, or when every target has exited. */
 bool session_run(struct session *session, struct error *error);
 void session_stop(struct session *session); /* from a hook: this turn is the last */

@@ -100,6 +100,12 @@ struct language {
     /* Why samples of this process may be charged to the wrong function, or NULL. */
     const char *(*sampling_caveat)(const struct process *);
 
+    /*
+     * After NAMEPID, a description that has its provider put that right. The provider may need
+     * samples for that, walked with the constant EXACT_SAMPLES, and some time (preparing_count).
+     */
+    const char *exact_sampling;
+
     /* Puts the whole names of its threads under their pid_t, as the process itself has that. */
     void (*name_threads)(struct process *, struct arena *, struct table *out);
 

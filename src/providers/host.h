@@ -64,6 +64,10 @@ struct host {
     VECTOR(const char *) support_programs; /* by name, those that providers share and have loaded */
     bool is_listing;                       /* -l or -e: nothing will be attached */
 
+    /* Whether a profile waits, with its samples to be forgotten, and for how many processes. */
+    bool can_prepare;
+    unsigned preparing_count;
+
     /* The value given by -x or a pragma: "" for a bare name, NULL if it was not given. */
     const char *(*option)(struct host *, const char *name);
 

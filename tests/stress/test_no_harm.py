@@ -43,6 +43,7 @@ TRACERS = {
     "php-latency": Tracer("php", ("latency", "Work::*", "md5"), patches_code=True),
     "java-probes": Tracer("java", ("-qn", f"java$target:Busy:work*:entry {COUNT}"), True),
     "java-latency": Tracer("java", ("latency", "Busy.work*"), patches_code=True),
+    "java-exact": Tracer("java", ("profile", "--exact", "--hz", "999"), patches_code=True),
 }
 each_tracer = pytest.mark.parametrize("tracer", TRACERS.values(), ids=TRACERS)
 NATIVE_TRACERS = {name: tracer for name, tracer in TRACERS.items() if tracer.target == "native"}

@@ -144,6 +144,7 @@ def java_ways(program: JavaProgram) -> list[Way]:
         *(values(f"java values at {probe}", probe, what) for probe, what in VALUES.items()),
         latency("java waits breakdown", (program.hot.replace(":", "."),), "--breakdown", "--overrides"),
         Way("java waits allocations", lambda _: ("profile", "--alloc"), r": [1-9].* allocated"),
+        Way("java exact profile", lambda _: ("profile", "--exact", "--hz", "997"), PROFILE.saw_events),
         PROFILE,
     ]
 

@@ -13,7 +13,7 @@ RELEASES = (17, 21, 25)
 ALL_RELEASES = (8, 11, *RELEASES)
 # Keeps a JVM's start short, and its files out of /tmp.
 MODEST = ("-Xmx128m", "-XX:-UsePerfData")
-RUN_ON_JDK_8 = ("Archived", "Calls", "Checksums", "Driver", "Natives", "Stacks", "Warm")
+RUN_ON_JDK_8 = ("Archived", "Calls", "Checksums", "Driver", "Natives", "Split", "Stacks", "Warm")
 # Ways to run the JIT. The last reorders C2's work at random, and inlines everything late.
 MODES = {
     "tiered": (),

@@ -57,6 +57,9 @@ static bool check_settings(struct invocation *invocation, struct error *error)
     if (sampling->is_of_allocations && sampling->hz != DEFAULT_HZ)
         notice(invocation->session.notifier, "--hz has no effect: the runtime samples allocations");
     sampling->is_off_cpu |= sampling->is_of_locks;
+    if (sampling->is_exact && (sampling->is_off_cpu || sampling->is_of_allocations))
+        return command_misused(invocation, error,
+                               "--exact is for CPU profiles: the others are exact without it");
     if (sampling->hz == 0 || sampling->hz > MAX_HZ)
         return command_misused(invocation, error, "--hz must be from 1 to %d", MAX_HZ);
     if (sampling->is_off_cpu && sampling->hz != DEFAULT_HZ)
@@ -200,6 +203,8 @@ static const struct command_option options[] = {
      "Java: show waits for locks, by class and owner"},
     {"alloc", 0, OPTION_FLAG, FIELD(sampling.is_of_allocations), NULL,
      "Java: show the bytes that are allocated, by class"},
+    {"exact", 0, OPTION_FLAG, FIELD(sampling.is_exact), NULL,
+     "Java: first recompile hot code, so that self times are right"},
     {"hz", 0, OPTION_NUMBER, FIELD(sampling.hz), "N", "take N samples a second (default 99)"},
     {"by", 0, OPTION_STRINGS, FIELD(groups), "WHAT", "group by process, thread or a request's uri"},
     {"uri", 0, OPTION_STRING, FIELD(sampling.uri), "GLOB", "count only requests with such a path"},

@@ -31,10 +31,41 @@ static bool is_able(const struct sampling *sampling, const struct language *lang
     return sampling->is_of_locks ? language->shows_locks : language->allocation_probes != NULL;
 }
 
+static bool check_exactness(const struct runtimes *runtimes, struct error *error)
+{
+    for_each_language(language)
+        if (language->exact_sampling && may_have(runtimes->host, language))
+            return true;
+    error_set(error,
+              "--exact changes only the processes that are named, and none of them needs it");
+    return error_fix(error, "Leave it out, or name a JVM with -p or --name.");
+}
+
+void runtimes_write_exactness(const struct runtimes *runtimes, struct text *script)
+{
+    struct host *host = runtimes->host;
+
+    host->define_constant(host, "EXACT_SAMPLES", 1);
+    text_append_string(script, "#pragma D option zdefs\n");
+    for_each_language(language) {
+        if (!language->exact_sampling)
+            continue;
+        if (host->selection || host_has_command(host))
+            text_printf(script, "%s$target%s {}\n", language->name, language->exact_sampling);
+        vector_for_each(followed, &host->follower->all)
+            if (!host->selection && (*followed)->is_related && !(*followed)->is_command &&
+                (*followed)->process && language->recognize((*followed)->process))
+                text_printf(script, "%s%d%s {}\n", language->name, (*followed)->pid,
+                            language->exact_sampling);
+    }
+}
+
 bool runtimes_check(const struct runtimes *runtimes, struct error *error)
 {
     const struct sampling *sampling = runtimes->sampling;
 
+    if (sampling->is_exact)
+        return check_exactness(runtimes, error);
     if (!sampling->is_of_locks && !sampling->is_of_allocations)
         return true;
     if (sampling->is_served)
@@ -106,7 +137,7 @@ void runtimes_look(struct runtimes *runtimes, bool is_last)
                 continue;
             if (language->name_threads && runtimes->sampling->grouped_by_name == NAME_THREAD)
                 name_threads(runtimes, process);
-            if (language->sampling_caveat && !caveat)
+            if (language->sampling_caveat && !caveat && !runtimes->sampling->is_exact)
                 caveat = language->sampling_caveat(process);
             has_asked = true;
         }

@@ -7,6 +7,7 @@
 #include <bpf/bpf.h>
 
 #include "base/clock.h"
+#include "base/interrupts.h"
 #include "commands/questions.h"
 #include "engine/thread_views.h"
 #include "process/children.h"
@@ -16,6 +17,7 @@
 /* In place of a kernel stack. Those have odd ids. */
 #define WAITING_AT_START 2
 
+#define PREPARATION_NAP_NS (20 * NS_PER_MS)
 #define LONGEST_UNCOLLECTED_NS (600 * NS_PER_SECOND)
 
 /* What is served runs for days, and must be small. */
@@ -144,6 +146,8 @@ static void write_script(const struct sampler *sampler, struct text *script)
 
     if (questions_follow_requests(&questions) && !sampling->uri)
         request = arena_format(host->arena, "foldpath(%s)", request);
+    if (sampling->is_exact)
+        runtimes_write_exactness(&sampler->runtimes, script);
     write_clauses(sampler, request, script);
 }
 
@@ -471,6 +475,29 @@ static bool check_uri(const struct sampler *sampler, struct error *error)
     return is_possible;
 }
 
+/* Samples show the runtimes which code to compile again, and are then forgotten. */
+static bool prepare_exactness(struct sampler *sampler, struct error *error)
+{
+    struct arena arena = {0};
+    struct totals totals;
+
+    sampler->host->can_prepare = true;
+    session_refresh(sampler->session);
+    sampler->host->can_prepare = false;
+    if (sampler->host->preparing_count == 0)
+        return true;
+    notice(sampler->host->notifier, "recompiling the code that runs most; the profile comes after");
+    while (sampler->host->preparing_count > 0 && session_refresh(sampler->session) &&
+           !interrupts_count())
+        clock_sleep_ns(PREPARATION_NAP_NS);
+
+    bool is_read = session_totals(sampler->session, "profile", &arena, &totals, error);
+
+    session_clear_totals(sampler->session, "profile");
+    arena_close(&arena);
+    return is_read;
+}
+
 static bool trace(struct sampler *sampler, struct error *error)
 {
     struct session_hooks hooks = {.context = sampler,
@@ -486,7 +513,8 @@ static bool trace(struct sampler *sampler, struct error *error)
     if (!runtimes_check(&sampler->runtimes, error) || !compile(sampler, error) ||
         !follow_targets(sampler, error) || !check_uri(sampler, error) ||
         (sampler->sampling->is_off_cpu && !thread_views_open(&sampler->views, host, error)) ||
-        !session_start(sampler->session, &hooks, error))
+        !session_start(sampler->session, &hooks, error) ||
+        (sampler->sampling->is_exact && !prepare_exactness(sampler, error)))
         return false;
     sampler->started_at_ns = sampler->collected_at_ns = clock_now_ns();
     if (sampler->sampling->is_off_cpu) {

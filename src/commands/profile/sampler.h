@@ -9,6 +9,7 @@ struct sampling {
     bool is_off_cpu;
     bool is_of_locks; /* and so off the CPU too */
     bool is_of_allocations;
+    bool is_exact; /* even if that takes an agent */
     uint64_t hz;
     enum sample_name grouped_by_name;
     bool is_grouped_by_uri;

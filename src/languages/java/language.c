@@ -7,6 +7,7 @@
 #include "languages/java/frames/frames.h"
 #include "languages/java/hotspot/threads.h"
 #include "languages/java/identity.h"
+#include "languages/java/provider/sampled_code.h"
 #include "languages/java/waits.h"
 
 extern const struct provider java_provider;
@@ -95,6 +96,7 @@ const struct language java_language = {
     .shows_locks = true,
     .allocation_probes = java_allocation_probes,
     .sampling_caveat = java_sampling_caveat,
+    .exact_sampling = ":::" JAVA_EXACT_NAME,
     .sample_probes = "java$target:java.lang.Thread::entry",
     .questions = java_questions,
 };

@@ -51,10 +51,9 @@ const char *java_sampling_caveat(const struct process *process)
 {
     const struct module *library = hotspot_find_library(process);
 
-    if (!library || is_on(library, "DebugNonSafepoints", false) ||
-        !is_on(library, "UseCompiler", true))
+    if (!library || hotspot_describes_all_code(library) || !is_on(library, "UseCompiler", true))
         return NULL;
     return "Java's self time may belong to an inlined callee or a nearby line: this JVM records "
-           "places only at safepoints. To make it exact, start it with "
+           "places only at safepoints. Add --exact, or start it with "
            "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints.";
 }

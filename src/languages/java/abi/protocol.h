@@ -28,6 +28,8 @@
 enum {
     JAVA_MAX_REFERENCES = 128,
     JAVA_METHODS_IN_A_REQUEST = 128,
+    JAVA_COMPILATIONS_IN_A_REQUEST = 32,
+    JAVA_RENEWAL_PERIOD_MS = 250,
     JAVA_HOLD_LIMIT_MS = 3000,
     JAVA_WARM_COMPILATIONS = 2000, /* a JVM that has made fewer soon makes them all again */
 };
@@ -175,16 +177,18 @@ enum java_request_kind {
     JAVA_REQUEST_METHODS,
     JAVA_REQUEST_COMMIT,  /* trace the methods, though they may be running or compiled */
     JAVA_REQUEST_RELEASE, /* trace the methods, all of waiting classes, and let those go */
+    JAVA_REQUEST_RENEW,   /* discard these compilations, as far as the pace allows. No answer */
     JAVA_REQUEST_STOP,
 };
 
 struct java_request {
     uint32_t kind;
-    uint32_t count;  /* of methods */
+    uint32_t count;  /* of methods or compilations */
     uint64_t ticket; /* release this one and all before it */
     union {
         struct java_plan plan;
         struct java_watch watch;
+        int32_t compilations[JAVA_COMPILATIONS_IN_A_REQUEST];
         struct java_method_request methods[JAVA_METHODS_IN_A_REQUEST];
     };
 };

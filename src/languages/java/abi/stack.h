@@ -6,6 +6,13 @@
 #include "languages/java/abi/objects.h"
 
 #define JAVA_PROCESSES_MAP "java_processes"
+#define JAVA_SAMPLED_CODE_MAP "java_sampled"
+
+/* That map's key. Its value counts the samples that interrupted this compilation's code. */
+struct java_sampled_code {
+    uint32_t pid;
+    int32_t compilation;
+};
 
 enum {
     JAVA_MOST_CODE_HEAPS = 4,

@@ -42,8 +42,12 @@ static struct commit {
     enum callers_result callers;
     bool may_have_missed;
     bool only_renews;
-    long renewal_bytes; /* that may still be discarded */
+    const int32_t *chosen; /* the compilations to renew; if NULL, all that are unrecorded */
+    unsigned chosen_count;
 } commit;
+
+/* Of code that may still be discarded. After a large method it is a debt, which takes periods. */
+static long renewal_bytes;
 
 /* Compilations after this one list the methods that they have inlined. */
 static int last_unrecorded_id;
@@ -168,13 +172,20 @@ static bool lists_any(void *compiled, bool (*is_sought)(const void *method))
     return is_sought(JVM_FIELD(struct method *, compiled, compiled_method));
 }
 
+static bool is_chosen(void *compiled)
+{
+    for (unsigned i = 0; i < commit.chosen_count; i++)
+        if (commit.chosen[i] == JVM_FIELD(int, compiled, compiled_id))
+            return true;
+    return false;
+}
+
 static bool is_due_for_renewal(void *compiled)
 {
-    if (!is_unrecorded(compiled) || commit.renewal_bytes <= 0)
+    if (renewal_bytes <= 0 || !(commit.chosen ? is_chosen(compiled) : is_unrecorded(compiled)))
         return false;
     if (is_in_use(compiled))
-        commit.renewal_bytes -=
-            JVM_FIELD(int, compiled, blob_size) / (is_by_c1(compiled) ? C1_SPEED : 1);
+        renewal_bytes -= JVM_FIELD(int, compiled, blob_size) / (is_by_c1(compiled) ? C1_SPEED : 1);
     return true;
 }
 
@@ -271,17 +282,35 @@ bool commit_may_have_missed(void)
     return commit.may_have_missed;
 }
 
+/* Returns whether all of them have gone. */
+static bool renew(const int32_t *chosen, unsigned chosen_count)
+{
+    static int64_t last_ms;
+    struct jni *jni = commit_is_possible() ? joining_enter() : NULL;
+    int64_t earlier_ms = last_ms;
+
+    last_ms = now_ms();
+    renewal_bytes += (last_ms - earlier_ms) * RENEWAL_BYTES / JAVA_RENEWAL_PERIOD_MS;
+    if (renewal_bytes > RENEWAL_BYTES)
+        renewal_bytes = RENEWAL_BYTES;
+    if (!jni || renewal_bytes <= 0)
+        return false;
+    commit = (struct commit){.only_renews = true, .chosen = chosen, .chosen_count = chosen_count};
+    JVM_FUNCTION(white_box_function, deoptimize_all)(jni, NULL);
+    return renewal_bytes > 0;
+}
+
 bool commit_renew_some_code(void)
 {
-    struct jni *jni = commit_is_possible() ? joining_enter() : NULL;
-
-    commit = (struct commit){.only_renews = true, .renewal_bytes = RENEWAL_BYTES};
-    if (!jni)
-        return true;
-    JVM_FUNCTION(white_box_function, deoptimize_all)(jni, NULL);
-    if (commit.renewal_bytes > 0)
+    if (renew(NULL, 0))
         last_unrecorded_id = 0;
     return last_unrecorded_id != 0;
+}
+
+void commit_renew_compilations(const int32_t *ids, unsigned count)
+{
+    if (count <= JAVA_COMPILATIONS_IN_A_REQUEST)
+        renew(ids, count);
 }
 
 bool commit_changes(unsigned ended_sessions, bool suspects_all)

@@ -21,9 +21,8 @@ bool commit_may_have_missed(void);
 /* Discards a little of the code that does not list what it inlines. False once none is left. */
 bool commit_renew_some_code(void);
 
-enum {
-    COMMIT_RENEWAL_PERIOD_MS = 250,
-};
+/* Discards as many of these as the same pace allows. */
+void commit_renew_compilations(const int32_t *ids, unsigned count);
 
 void commit_hook_mark_all(void);
 void commit_hook_safepoint(void *operation);

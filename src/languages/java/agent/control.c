@@ -134,7 +134,7 @@ static void renew_code(void)
     bool has_more = commit_renew_some_code();
 
     pthread_mutex_lock(&agent.lock);
-    next_ms = now_ms() + COMMIT_RENEWAL_PERIOD_MS;
+    next_ms = now_ms() + JAVA_RENEWAL_PERIOD_MS;
     for (unsigned i = 0; i < JAVA_MAX_SESSIONS && !has_more; i++) {
         if (agent.sessions[i].may_miss_calls) {
             agent.sessions[i].may_miss_calls = false;
@@ -199,6 +199,11 @@ static bool serve_request(struct session *session, const struct java_request *re
         return true;
     case JAVA_REQUEST_COMMIT:
         commit_session(session);
+        return true;
+    case JAVA_REQUEST_RENEW:
+        pthread_mutex_unlock(&agent.lock);
+        commit_renew_compilations(request->compilations, request->count);
+        pthread_mutex_lock(&agent.lock);
         return true;
     case JAVA_REQUEST_RELEASE:
         return release_classes(session, request->ticket);
@@ -294,7 +299,7 @@ static bool serve_once(void)
     pthread_mutex_unlock(&agent.lock);
     poll(waits, JAVA_MAX_SESSIONS + 1,
          is_commit_delayed ? RETRY_MS
-         : is_renewing()   ? COMMIT_RENEWAL_PERIOD_MS
+         : is_renewing()   ? JAVA_RENEWAL_PERIOD_MS
                            : -1);
     eventfd_read(wakeup_fd, &ignored);
     pthread_mutex_lock(&agent.lock);

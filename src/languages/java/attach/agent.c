@@ -270,6 +270,15 @@ bool jvm_agent_want(struct jvm_agent *agent, const struct java_method_request *m
     return true;
 }
 
+bool jvm_agent_renew(struct jvm_agent *agent, const int32_t *compilations, unsigned count,
+                     struct error *error)
+{
+    struct java_request request = {JAVA_REQUEST_RENEW, count};
+
+    memcpy(request.compilations, compilations, count * sizeof(*compilations));
+    return send_request(agent, &request, -1, error);
+}
+
 bool jvm_agent_commit(struct jvm_agent *agent, struct error *error)
 {
     struct java_request request = {JAVA_REQUEST_COMMIT};

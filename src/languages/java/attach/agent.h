@@ -52,6 +52,8 @@ struct java_values *jvm_agent_values(struct jvm_agent *agent, struct error *erro
 bool jvm_agent_watch(struct jvm_agent *agent, const struct java_watch *watch, struct error *error);
 bool jvm_agent_want(struct jvm_agent *agent, const struct java_method_request *methods,
                     size_t count, struct error *error);
+bool jvm_agent_renew(struct jvm_agent *agent, const int32_t *compilations, unsigned count,
+                     struct error *error);
 bool jvm_agent_commit(struct jvm_agent *agent, struct error *error);
 bool jvm_agent_release(struct jvm_agent *agent, uint64_t ticket, struct error *error);
 

@@ -23,6 +23,9 @@ enum {
 DEFINE_MAP(java_processes, BPF_MAP_TYPE_HASH, sizeof(__u32), sizeof(struct java_process), 1024,
            BPF_F_NO_PREALLOC);
 
+DEFINE_MAP(java_sampled, BPF_MAP_TYPE_LRU_HASH, sizeof(struct java_sampled_code), sizeof(__u32),
+           8192, 0);
+
 struct position {
     __s32 pc_offset;
     __u32 scope;
@@ -366,6 +369,24 @@ static __always_inline __u64 step_scopes(struct workspace *space, const struct c
     return at->state->next_scope ? STACK_STEP_AGAIN : leave_blob(space, at, JAVA_PART_WHOLE);
 }
 
+ROUTINE java_note_sampled_code(struct workspace *space)
+{
+    struct context at;
+
+    if (!find_context(space, &at))
+        return 0;
+
+    struct java_sampled_code code = {at.walk->stack.pid,
+                                     (__s32)read_int(at.state->blob + at.jvm->layout.compiled_id)};
+    __u32 *samples = bpf_map_lookup_elem(&java_sampled, &code);
+
+    if (samples)
+        __sync_fetch_and_add(samples, 1);
+    else
+        bpf_map_update_elem(&java_sampled, &code, &(__u32){1}, BPF_ANY);
+    return 0;
+}
+
 static __always_inline __u64 step_blob(struct workspace *space, const struct context *at)
 {
     const struct java_layout *layout = &at->jvm->layout;
@@ -387,6 +408,8 @@ static __always_inline __u64 step_blob(struct workspace *space, const struct con
 
         return step == STACK_STEP_LOST && at->walk->is_exact ? java_leave_unsized(space) : step;
     }
+    if (OPTIONAL_CONSTANT(EXACT_SAMPLES) && name_start == NAME_COMPILED && at->walk->is_exact)
+        java_note_sampled_code(space);
     if (name_start == NAME_COMPILED && part == JAVA_PART_WHOLE)
         java_find_scope(space, java_compiled_offset(space));
     if (at->state->next_scope)

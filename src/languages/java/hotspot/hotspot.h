@@ -51,6 +51,9 @@ bool hotspot_read_pool_symbol(const struct hotspot *vm, uint64_t pool, unsigned 
 /* From the symbol table: the address of a variable or function, or 0. */
 uint64_t hotspot_symbol(const struct hotspot *vm, const char *name);
 
+/* Whether it was started with DebugNonSafepoints, which the agent too turns on for a while. */
+bool hotspot_describes_all_code(const struct module *library);
+
 /* A -XX option that is on or off. It is `otherwise` if this JVM has no such option. */
 bool hotspot_flag(const struct hotspot *vm, const char *name, bool otherwise);
 

@@ -39,6 +39,16 @@ static bool has_option(const struct module *module, const char *option)
            mentions(module->process, "environ", option);
 }
 
+bool hotspot_describes_all_code(const struct module *library)
+{
+    const char *option = PREFIX "DebugNonSafepoints";
+
+    if (!process_find_module(library->process, "*sonde-java*"))
+        return has_option(library, option);
+    return mentions(library->process, "cmdline", option) ||
+           mentions(library->process, "environ", option);
+}
+
 void java_note_needs(const struct module *module, const struct usdt_note *note,
                      struct note_needs *out)
 {

@@ -233,6 +233,11 @@ static uint64_t read_variable(const struct jvm *jvm, const char *name)
     return hotspot_number(&jvm->vm, hotspot_symbol(&jvm->vm, name), sizeof(int));
 }
 
+uint64_t jvm_count_compilations(const struct jvm *jvm)
+{
+    return read_variable(jvm, "_ZN13CompileBroker15_compilation_idE");
+}
+
 /* Comes before the commit, so that a stall has its explanation. */
 static void announce_discard(struct jvm *jvm, const struct java_method *method)
 {
@@ -244,7 +249,7 @@ static void announce_discard(struct jvm *jvm, const struct java_method *method)
     if (jvm->has_announced_discard || !(method->is_intrinsic || has_only_c1))
         return;
     jvm->has_announced_discard = true;
-    if (read_variable(jvm, "_ZN13CompileBroker15_compilation_idE") >= JAVA_WARM_COMPILATIONS)
+    if (jvm_count_compilations(jvm) >= JAVA_WARM_COMPILATIONS)
         notice(
             jvm->host->notifier, "%s: %s. The JVM will be slow until it has warmed up again",
             jvm->provider_name,

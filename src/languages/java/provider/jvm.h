@@ -4,6 +4,7 @@
 #include "languages/java/attach/agent.h"
 #include "languages/java/frames/frames.h"
 #include "languages/java/provider/query.h"
+#include "languages/java/provider/sampled_code.h"
 #include "providers/host.h"
 #include "providers/provider.h"
 
@@ -54,6 +55,7 @@ struct jvm {
     uint32_t most_keys;
     uint32_t known_keys;
 
+    struct sampled_code sampled;
     struct jvm_agent agent;
     bool has_waited; /* in vain, for it to run */
     bool is_connected;
@@ -76,6 +78,8 @@ struct jvm {
 
 /* Reads only. Fails, with the reason, for a process that could not be traced. */
 bool jvm_open(struct jvm *jvm, struct error *error);
+
+uint64_t jvm_count_compilations(const struct jvm *jvm);
 
 /* Adds to what is wanted of a method, from the next jvm_start on. */
 bool jvm_use(struct traced_method *traced, enum java_use use, struct error *error);

@@ -151,12 +151,18 @@ static bool java_match(void *self, const struct pattern *pattern, struct probes 
     }
     if (named_pid(pattern) == 0)
         return true;
-    if (!names_a_probe(pattern)) {
+
+    bool wants_exact_samples = string_equals(pattern->name, JAVA_EXACT_NAME);
+
+    if (!names_a_probe(pattern) && !wants_exact_samples) {
         error_set(error, "a Java method has no probe named %s", pattern->name);
         return error_fix(error, "Use entry, return or unwind.");
     }
     if (!jvm && !(jvm = add_jvm(self, named_pid(pattern), error)))
         return false;
+    jvm->sampled.is_wanted |= wants_exact_samples;
+    if (wants_exact_samples)
+        return true;
 
     const struct query *query = get_query(jvm, pattern);
 
@@ -179,7 +185,8 @@ static bool java_may_match_later(void *self, const struct pattern *pattern)
 {
     struct jvm *jvm = find_jvm(self, pattern);
 
-    return jvm && !jvm->host->is_listing && query_may_grow(get_query(jvm, pattern));
+    return jvm && !jvm->host->is_listing && names_a_probe(pattern) &&
+           query_may_grow(get_query(jvm, pattern));
 }
 
 static bool use(struct probe *probe, enum java_use how, struct error *error)
@@ -305,7 +312,8 @@ static bool java_refresh(void *self, bool *changed, struct error *error)
 
     vector_for_each(jvm, &java->jvms) {
         jvm_values_report(*jvm, false);
-        if (!jvm_refresh(*jvm, changed, error) && !give_up(*jvm, error))
+        if (!(jvm_refresh(*jvm, changed, error) && sampled_code_turn(*jvm, error)) &&
+            !give_up(*jvm, error))
             return false;
     }
     return true;
@@ -324,6 +332,7 @@ static void java_stop(void *self)
                    jvm->process->pid);
         jvm_stop(jvm);
         jvm_values_report(jvm, true);
+        sampled_code_end(jvm);
     }
 }
 
