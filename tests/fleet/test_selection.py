@@ -86,6 +86,9 @@ def test_units_cgroups_and_ids_choose_only_their_own(tmp_path):
             for selection in (("--unit", unit), ("--unit", f"{unit}.service"), ("--cgroup", f"{group.parent}/"),
                               ("--cgroup", as_in_proc), ("--container", engine_id[:12])):
                 assert list(listed(*selection)) == [inside.pid], selection
+                seen = json.loads(sonde("stacks", "--json", *selection).stdout)["groups"]
+                assert {thread["pid"] for each in seen for thread in each["threads"]} == {inside.pid}
+            assert "no running process" in sonde("stacks", "--unit", unit, "--name", "other", status=1).stderr
             assert listed("--cgroup", str(group)[:-1]) == listed("--unit", unit, "--name", "other") == {}
             assert len(listed("--unit", unit, "--unit", f"{unit}2")) == 2
             assert engine_id[:12] in sonde("ps", "--unit", unit).stdout.splitlines()[1].split()

@@ -137,6 +137,10 @@ static bool report(struct session *session, const struct settings *settings,
     struct thread_groups *groups = &snapshot->groups;
     struct text text = {0};
 
+    if (snapshot->sightings.count == 0 && snapshot->host->selection) {
+        error_set(error, "no running process is selected");
+        return error_fix(error, "sonde ps lists the names and containers.");
+    }
     if (snapshot->sightings.count == 0)
         return error_set(error, "no thread was found: the target has exited, or /proc belongs to "
                                 "another pid namespace");
@@ -159,7 +163,9 @@ static bool run(struct invocation *invocation, struct error *error)
         return command_misused(invocation, error, "stacks takes one look, so it has no --listen");
     if ((wanted->pids.count == 0 && !selection_is_given(&wanted->selection)) ||
         wanted->commands.count > 0)
-        return command_misused(invocation, error, "say which running process, with -p PID");
+        return command_misused(
+            invocation, error,
+            "say which running process, with -p PID, --name, --unit, --cgroup or --container");
     wanted->duration_ns = MAX(wanted->duration_ns, WATCH_NS);
     wanted->following = FOLLOWING_FAMILY;
 
@@ -192,6 +198,7 @@ const struct command stacks_command = {
                "\n"
                "Examples:\n"
                "  sonde stacks -p PID\n"
+               "  sonde stacks --unit shop.service\n"
                "  sonde stacks -p FPM_MASTER --json\n",
     .traces = true,
     .options = options,
