@@ -14,6 +14,7 @@ from support.harness import PROGRAMS, SONDE, Process, program, run, sonde, wait_
 from support.jvm import MODEST, compile_java, jdk
 from support.servers import postgres_command
 from support.tomcat import APPLICATION, tomcat_arguments
+from support.wordpress import mariadb, require_long_packages
 
 JARS = ("h2", "postgresql", "servlet-api", "tomcat10-servlet-api")
 JARS += tuple(f"jetty9-{part}" for part in ("server", "servlet", "security", "http", "io", "util", "util-ajax"))
@@ -146,3 +147,28 @@ def test_postgresql(tmp_path):
             database.interrupt()
     assert found.counts == {"select ? + $1": 1, "select ?": 1}
     assert "$Proxy" in found.messages
+
+
+@pytest.mark.long
+def test_mariadb():
+    driver, port = Path("/usr/share/java/mariadb-java-client.jar"), unused_port()
+    require_long_packages(driver)
+    java = (jdk(17) / "bin/java", *MODEST, "-cp", f"{compile_java(PROGRAMS / 'servers/Statements.java')}:{driver}")
+    with mariadb(port):
+        for on_server in ("false", "true"):
+            url = f"jdbc:mariadb://127.0.0.1:{port}/site?user=root&useServerPrepStmts={on_server}"
+            with Process(*java, "Statements", url) as client:
+                client.wait_for("ready")
+                with Process(SONDE, "latency", "--json", "--queries", "-p", client.pid) as tracer:
+                    tracer.wait_for("Ctrl-C", "stderr")
+                    client.send("")
+                    client.wait_for("done")
+                    result = tracer.interrupt()
+            Path(f"/tmp/.java_pid{client.pid}").unlink(missing_ok=True)
+            assert {row["key"]: row["calls"] for row in json.loads(result.stdout)["functions"]} == {
+                "select n from t where n = ?": 2,
+                "insert into t values (?)": 3,
+                "(batch)": 1,
+                "delete from t where n = ?": 1,
+            }
+            assert "--questions" not in result.stderr

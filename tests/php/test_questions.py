@@ -150,6 +150,7 @@ def test_queries_of_pgsql():
 
 @pytest.fixture(scope="module")
 def database():
+    require_long_packages()
     with mariadb() as server:
         yield server
 

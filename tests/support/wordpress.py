@@ -18,8 +18,8 @@ WORDPRESS = Path("/usr/share/wordpress")
 EXTENSIONS = [f"extension={name}" for name in ("mysqlnd", "mysqli", "curl", "ctype")]
 
 
-def require_long_packages() -> None:
-    if not WORDPRESS.exists():
+def require_long_packages(needed: Path = WORDPRESS) -> None:
+    if not needed.exists():
         pytest.skip("needs scripts/install-packages long")
 
 
@@ -32,16 +32,17 @@ class Database:
 
 
 @contextmanager
-def mariadb() -> Iterator[Database]:
-    """It has an empty database `site`, and listens on no port."""
-    require_long_packages()
+def mariadb(port: int = 0) -> Iterator[Database]:
+    """It has an empty database `site`, and listens on a port only if it is given one."""
+    require_long_packages(Path("/usr/sbin/mariadbd"))
     with tempfile.TemporaryDirectory(prefix="sonde-mariadb-") as name:
         root = Path(name)
         root.chmod(0o755)
         common = ("--no-defaults", f"--datadir={root}/data", "--user=root", "--innodb-log-file-size=8M")
         run("mariadb-install-db", *common, "--auth-root-authentication-method=normal", timeout_s=300)
         database = Database(root / "socket")
-        options = (f"--socket={database.socket}", "--skip-networking", "--log-output=TABLE")
+        network = ("--bind-address=127.0.0.1", f"--port={port}") if port else ("--skip-networking",)
+        options = (f"--socket={database.socket}", *network, "--log-output=TABLE")
         with Process("/usr/sbin/mariadbd", *common, *options):
             wait_until(database.socket.exists)
             database.ask("create database site")
@@ -51,6 +52,7 @@ def mariadb() -> Iterator[Database]:
 @contextmanager
 def wordpress(database: Database, backend_port: int) -> Iterator[Site]:
     """Its one plugin is slow on request. WordPress itself is kept from calling any server."""
+    require_long_packages()
     with fpm_site(*EXTENSIONS, requests_per_worker=20) as site:
         shutil.copytree(WORDPRESS, site.root, dirs_exist_ok=True)
         (site.root / "wp-content/mu-plugins").mkdir()
