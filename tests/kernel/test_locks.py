@@ -1,7 +1,41 @@
 """The plockstat and lockstat providers."""
 
-from support.harness import Process, program, tracing
+import sys
+import time
+
+import pytest
+from support.harness import Process, program, sonde, tracing
 from support.load import trace_load
+
+EXECS = {
+    "plainly": "os.execv(sys.argv[1], sys.argv[1:])",
+    "by a thread": "threading.Thread(target=os.execv, args=(sys.argv[1], sys.argv[1:])).start()",
+}
+
+
+@pytest.mark.parametrize(("how", "flags"), [("plainly", ()), ("by a thread", ()), ("plainly", ("-static",))])
+def test_pthread_locks_after_an_exec(how, flags):
+    launcher = f"import os, sys, threading; print('ready', flush=True); os.read(0, 1); {EXECS[how]}"
+    script = """syscall::read:entry /pid == $target && execname == "locker"/ { is_ready = 1; }
+        plockstat$target:::rw-* /is_ready && tid == pid/ { printf("%s,", probename); }"""
+    with Process(sys.executable, "-Sc", launcher, program("kernel/locker.c", *flags)) as locker:
+        locker.wait_for("ready")
+        with tracing(script, "-p", locker.pid) as tracer:
+            locker.send()
+            locker.read_line()
+            time.sleep(1)  # a process that sonde did not start is not held at its exec
+            locker.send()
+            locker.wait_for("done")
+            events = tracer.interrupt().stdout.strip()
+    assert events == "rw-block,rw-blocked,rw-acquire,rw-release,rw-acquire,rw-error,rw-release,"
+
+
+def test_pthread_locks_behind_a_launcher(tmp_path):
+    (tmp_path / "run").write_text(f"exec {program('kernel/locker.c')} < /dev/null")
+    script = """plockstat$target:::rw-block* /tid == pid/ { printf("%s,", probename); }
+        plockstat$target:::rw-error { exit(0); }"""
+    sonde("-qn", script, "-c", f"sh {tmp_path}/run", "-o", tmp_path / "out")
+    assert (tmp_path / "out").read_text().strip() == "rw-block,rw-blocked,"
 
 
 def test_pthread_locks():

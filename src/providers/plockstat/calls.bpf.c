@@ -47,7 +47,7 @@ static __always_inline __u32 lock_word(__u64 address)
 
 static __always_inline bool will_spin(__u64 kind, __u64 lock)
 {
-    return kind == (CALL_OF_MUTEX | CALL_TAKES) &&
+    return (__u8)kind == (CALL_OF_MUTEX | CALL_TAKES) &&
            (lock_word(lock + MUTEX_KIND) & KIND_MASK) == KIND_ADAPTIVE && lock_word(lock);
 }
 
@@ -60,6 +60,10 @@ ROUTINE lock_note_entry(struct workspace *space, __u64 lock, __u64 stack_pointer
     struct call call = {lock, stack_pointer, space->site_data, will_spin(space->site_data, lock)};
     struct call *known = current_call();
 
+    /* The links of the library before an exec take a while to close. */
+    if (known && known->lock == lock && known->stack_pointer == stack_pointer &&
+        known->kind >> CALL_LIBRARY_SHIFT > call.kind >> CALL_LIBRARY_SHIFT)
+        return 0;
     if (known)
         *known = call;
     else if (bpf_map_update_elem(&lock_calls, &thread, &call, BPF_ANY) != 0)
@@ -87,12 +91,13 @@ ROUTINE lock_note_futex(struct workspace *space, __u64 address, __u64 operation)
     return 0;
 }
 
-/* A thread that is woken and loses the lock again is still in one wait. */
+/* A thread that is woken and loses the lock again is still in one wait. `family` has a library. */
 ROUTINE lock_blocks(struct workspace *space, __u64 family, __u64 address, __u64 operation)
 {
     struct call *call = waiting_call(address, operation);
 
-    if (!space || !call || !(call->kind & family) || call->futex_waits != 1)
+    if (!space || !call || !(__u8)(call->kind & family) || call->futex_waits != 1 ||
+        (call->kind ^ family) >> CALL_LIBRARY_SHIFT)
         return false;
     space->arguments[0] = call->lock;
     space->arguments[1] = (call->kind & CALL_WRITES) != 0;

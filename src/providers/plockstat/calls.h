@@ -10,6 +10,9 @@ enum lock_call {
     CALL_WRITES = 16,
     CALL_TRIES = 32,
     CALL_WAITS = 64, /* on a condition: it gives up the mutex, its second argument, meanwhile */
+
+    /* Above these bits, the number of the C library, of which an exec gives a process another. */
+    CALL_LIBRARY_SHIFT = 8,
 };
 
 enum lock_event {

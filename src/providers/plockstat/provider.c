@@ -9,6 +9,7 @@
 #include "providers/plockstat/calls.h"
 #include "providers/uprobe/naming.h"
 #include "providers/uprobe/uprobe.h"
+#include "providers/uprobe/watch.h"
 
 enum {
     MOST_TAIL_CALLS = 4,
@@ -60,9 +61,14 @@ struct lock_probe {
     struct library *library;
 };
 
-/* The C library of one process. */
+/* The C library of one process. Uprobes outlast an exec, and so does this if the file is the same.
+ */
 struct library {
+    const struct process *process; /* NULL once it is forgotten */
+    const struct elf_file *elf;
     const struct module *module;
+    unsigned mark;                      /* its number, as enum lock_call has it */
+    struct links notes;                 /* of lock_note_entry */
     bool is_noted[COUNT_OF(functions)]; /* lock_note_entry is attached to it */
     struct lock_probe probes[COUNT_OF(definitions)];
 };
@@ -105,11 +111,14 @@ static struct library *find_library(struct plockstat_state *state, struct proces
     struct arena *arena = state->host->arena;
     const struct module *module = find_module(process);
 
-    vector_for_each(known, &state->libraries)
-        if ((*known)->module == module)
-            return *known;
     if (!module)
         return NULL;
+    vector_for_each(known, &state->libraries) {
+        if ((*known)->process == process && (*known)->elf == module->elf) {
+            (*known)->module = module;
+            return *known;
+        }
+    }
 
     struct library *library = ARENA_NEW(arena, struct library);
     struct probe probe = {arena_format(arena, "plockstat%d", process->pid),
@@ -117,7 +126,8 @@ static struct library *find_library(struct plockstat_state *state, struct proces
 
     process_hold(process);
     elf_hold(module->elf);
-    library->module = module;
+    *library = (struct library){process, module->elf, module,
+                                state->libraries.count << CALL_LIBRARY_SHIFT};
     for (size_t i = 0; i < COUNT_OF(definitions); i++) {
         probe.name = definitions[i].name;
         library->probes[i] = (struct lock_probe){probe, &definitions[i], library};
@@ -132,6 +142,9 @@ static bool match_in(struct plockstat_state *state, pid_t pid, const struct patt
     struct process *process = processes_get(state->host->processes, pid, error);
     struct library *library = process ? find_library(state, process) : NULL;
 
+    /* With no library to wait for, a program that it runs next would be met too late. */
+    if (process)
+        watch_process(state->host->code_watch, process, "");
     if (!library)
         return process && error_set(error, "process %d has no pthread_mutex_lock", pid);
     for (size_t i = 0; i < COUNT_OF(definitions); i++)
@@ -201,11 +214,10 @@ static bool note_entries(struct plockstat_state *state, const struct lock_probe 
     struct library *library = probe->library;
     struct uprobe_target target = target_of(library);
     struct uprobe_places places = {0};
-    struct links links = {0};
 
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
         const struct symbol *symbol = elf_find_symbol(library->module->elf, functions[i].name);
-        struct uprobe_place place = {.cookie = (uint64_t)functions[i].kind << 32};
+        struct uprobe_place place = {.cookie = (uint64_t)(functions[i].kind | library->mark) << 32};
 
         if (library->is_noted[i] || !is_wanted(probe->definition, &functions[i]) || !symbol ||
             !elf_address_to_offset(library->module->elf, symbol->address, &place.offset))
@@ -222,13 +234,10 @@ static bool note_entries(struct plockstat_state *state, const struct lock_probe 
     }
 
     int program = host->load_hidden(host, &state->noting, error);
-    bool ok = program >= 0 && (places.count == 0 || uprobe_attach(&target, &places, program,
-                                                                  host->notifier, &links, error));
 
-    vector_for_each(link, &links)
-        host->keep_link(host, *link);
-    vector_close(&links);
-    return ok;
+    return program >= 0 &&
+           (places.count == 0 ||
+            uprobe_attach(&target, &places, program, host->notifier, &library->notes, error));
 }
 
 /* A uretprobe would hide the caller from ustack(). False if some way out can't be followed. */
@@ -308,7 +317,7 @@ static struct firing *hook_block(struct hooks *hooks, const struct lock_probe *p
     struct arena *arena = hooks->host->arena;
     struct firing *firing = hook_system_calls(hooks, AT_ENTRY, (const char *[]){"futex", NULL});
     const struct location *blocks = location_routine(
-        arena, "lock_blocks", hook_number(hooks, probe->definition->family),
+        arena, "lock_blocks", hook_number(hooks, probe->definition->family | probe->library->mark),
         hook_system_call_argument(hooks, 0), hook_system_call_argument(hooks, 1), NULL);
 
     firing->guard = hook_if(hooks, blocks,
@@ -349,6 +358,39 @@ static bool plockstat_attach(void *self, const struct sites *sites, int program_
     return uprobe_attach_sites(sites, program_fd, state->host->notifier, out, error);
 }
 
+static void plockstat_forget(void *self, const struct process *process)
+{
+    struct plockstat_state *state = self;
+
+    vector_for_each(library, &state->libraries) {
+        if ((*library)->process == process) {
+            (*library)->process = NULL;
+            uprobe_close_in_background(&(*library)->notes);
+        }
+    }
+}
+
+static void plockstat_stop(void *self)
+{
+    struct plockstat_state *state = self;
+
+    vector_for_each(library, &state->libraries) {
+        vector_for_each(link, &(*library)->notes)
+            state->host->keep_link(state->host, *link);
+        (*library)->notes.count = 0;
+    }
+}
+
+static void plockstat_close(void *self)
+{
+    struct plockstat_state *state = self;
+
+    vector_for_each(library, &state->libraries) {
+        uprobe_close_in_background(&(*library)->notes);
+        vector_close(&(*library)->notes);
+    }
+}
+
 const struct provider plockstat_provider = {
     .name = "plockstat",
     .is_followed_by_pid = true,
@@ -357,4 +399,7 @@ const struct provider plockstat_provider = {
     .typed_argument = plockstat_typed_argument,
     .sites = plockstat_sites,
     .attach = plockstat_attach,
+    .forget = plockstat_forget,
+    .stop = plockstat_stop,
+    .close = plockstat_close,
 };
