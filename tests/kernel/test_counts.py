@@ -77,7 +77,7 @@ def test_io_names_the_file_of_direct_io_and_of_write_back(tmp_path):
 
 def test_file_operations(tmp_path):
     lines = trace_load(
-        f"""fsinfo::: /pid == LOAD && args[0]->fi_dirname == "{tmp_path}" && probename != "lookup"/ {{
+        f"""fsinfo::: /pid == LOAD && args[0]->fi_dirname == "{tmp_path}" && probename != "lookup" && probename != "putpage"/ {{
             printf("%s %s %d\\n", probename, args[0]->fi_name, arg1); }}""",
         """
         f = os.open("a", os.O_RDWR | os.O_CREAT); os.write(f, bytes(100)); os.lseek(f, 40, 0); os.read(f, 500)
@@ -87,9 +87,26 @@ def test_file_operations(tmp_path):
         os.unlink("d"); os.mkdir("e"); os.rmdir("e")""",
         f'os.chdir("{tmp_path}")',
     )
-    on_a = "seek getattr setattr fsync frlock setfl map space ioctl close access open create"
+    on_a = "seek getattr setattr fsync frlock setfl map addmap space ioctl close access open create"
     others = "write a 100,read a 60,link b 0,symlink c 0,readlink c 0,rename b 0,remove d 0,mkdir e 0,rmdir e 0"
     assert sorted(lines) == sorted([f"{name} a 0" for name in on_a.split()] + others.split(","))
+
+
+def test_names_attributes_and_pages_of_files(tmp_path):
+    require_disk(tmp_path)
+    lines = trace_load(
+        f"""fsinfo:::lookup, fsinfo:::readdir, fsinfo:::*secattr, fsinfo:::*page, fsinfo:::???map
+            /pid == LOAD && args[0]->fi_dirname == "{tmp_path}"/ {{ printf("%s %s\\n", probename, args[0]->fi_name); }}""",
+        """
+        libc.syscall(217, folder, ctypes.create_string_buffer(999), 999); os.access("none", 0)
+        libc.fsetxattr(file, b"user.a", b"", 0, 0); libc.getxattr(b"a", b"user.a", 0, 0)
+        libc.mmap(0, 0, 1, 1, file, 0)
+        pages = mmap.mmap(file, 0); pages[0]; pages.close(); os.pwrite(file, b"x", 0); os.fsync(file)""",
+        f"""
+        os.chdir("{tmp_path}"); os.mkdir("d"); folder = os.open("d", 0)
+        file = os.open("a", os.O_RDWR | os.O_CREAT); os.write(file, b"x"); os.fsync(file)""",
+    )
+    assert lines == ["readdir d", "lookup none", *(f"{name} a" for name in "setsecattr getsecattr addmap getpage delmap putpage".split())]
 
 
 def test_what_linux_lacks_gets_a_notice():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import textwrap
 
@@ -18,11 +19,13 @@ def own_network():
 
 
 def trace_load(script: str, load: str, before: str = "") -> list[str]:
-    """The lines printed. `before` runs ahead of sonde. In the script, LOAD is the child's pid."""
+    """The lines printed. `before` runs ahead of sonde. In the script, LOAD is the child's pid,
+    and NETWORK the inode of its network namespace."""
     pause = "\nprint('ready', flush=True); input()\n"
     code = PRELUDE + textwrap.dedent(before) + pause + textwrap.dedent(load) + pause
     with Process(sys.executable, "-S", "-c", code) as child:
         child.wait_for("ready")
+        script = script.replace("NETWORK", str(os.stat(f"/proc/{child.pid}/ns/net").st_ino))
         with tracing(script.replace("LOAD", str(child.pid))) as tracer:
             child.send()
             child.wait_for("ready")

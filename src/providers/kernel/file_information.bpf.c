@@ -130,6 +130,7 @@ struct file_operand {
     __u64 file;
     __u64 directory; /* a struct path, if there is no file */
     char name[PATH_BYTES];
+    __u64 path[2]; /* a struct path for `directory` to point to */
 };
 
 DEFINE_MAP(file_operands, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
@@ -159,6 +160,17 @@ ROUTINE file_operand(struct workspace *space, __u64 descriptor, __u64 path, __u6
     operand->directory = file ? file + KERNEL_OFFSET(file, f_path)
                               : KERNEL_WORD(task, task_struct, fs) + KERNEL_OFFSET(fs_struct, pwd);
     return true;
+}
+
+/* The same for a struct file, which may be 0. */
+ROUTINE file_operand_of_file(struct workspace *space, __u64 file)
+{
+    struct file_operand *operand = workspace_scratch(space, &file_operands);
+
+    if (!operand)
+        return false;
+    space->arguments[0] = as_number(space, operand);
+    return (operand->file = file) != 0;
 }
 
 /* The struct bio_vec that a block request starts with, or 0. */
@@ -216,15 +228,11 @@ ROUTINE file_offset_of_request(struct workspace *space, __u64 request)
            KERNEL_INT(segment, bio_vec, bv_offset);
 }
 
-/* A dentry of the file whose data a block request moves, or 0. */
-ROUTINE file_dentry_of_request(struct workspace *space, __u64 request)
+static __always_inline __u64 dentry_of_segment(__u64 segment)
 {
-    __u64 file = space ? file_of_direct_request(space, request) : 0;
-    __u64 folio = folio_of_page(KERNEL_WORD(first_segment(request), bio_vec, bv_page));
+    __u64 folio = folio_of_page(KERNEL_WORD(segment, bio_vec, bv_page));
     __u64 mapping = KERNEL_WORD(folio, folio, mapping);
 
-    if (file)
-        return KERNEL_WORD(file + KERNEL_OFFSET(file, f_path), path, dentry);
     if (mapping & MAPPING_IS_NOT_A_FILE)
         return 0;
 
@@ -235,6 +243,15 @@ ROUTINE file_dentry_of_request(struct workspace *space, __u64 request)
     if (KERNEL_HAS(dentry, d_u))
         return alias - KERNEL_OFFSET(dentry, d_u);
     return alias - KERNEL_OFFSET(dentry, d_alias);
+}
+
+/* A dentry of the file whose data a block request moves, or 0. */
+ROUTINE file_dentry_of_request(struct workspace *space, __u64 request)
+{
+    __u64 file = space ? file_of_direct_request(space, request) : 0;
+
+    return file ? KERNEL_WORD(file + KERNEL_OFFSET(file, f_path), path, dentry)
+                : dentry_of_segment(first_segment(request));
 }
 
 /*
@@ -257,4 +274,23 @@ ROUTINE file_mount_of_dentry(struct workspace *space, __u64 dentry)
     if (KERNEL_HAS(mount, mnt_instance))
         first -= KERNEL_OFFSET(mount, mnt_instance);
     return first + KERNEL_OFFSET(mount, mnt);
+}
+
+/* Like file_operand, for the file whose cached pages a struct bio moves. */
+ROUTINE file_operand_of_pages(struct workspace *space, __u64 bio)
+{
+    struct file_operand *operand = workspace_scratch(space, &file_operands);
+    __u64 dentry = dentry_of_segment(KERNEL_WORD(bio, bio, bi_io_vec));
+
+    if (!operand || !dentry)
+        return false;
+    space->arguments[0] = as_number(space, operand);
+    operand->file = 0;
+    operand->path[0] = file_mount_of_dentry(space, dentry);
+    operand->path[1] = KERNEL_WORD(dentry, dentry, d_parent);
+    operand->directory = as_number(space, operand->path);
+    bpf_probe_read_kernel_str(
+        operand->name, NAME_BYTES,
+        (void *)KERNEL_WORD(dentry + KERNEL_OFFSET(dentry, d_name), qstr, name));
+    return true;
 }

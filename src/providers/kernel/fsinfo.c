@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "providers/kernel/stable.h"
+#include "providers/kernel/vminfo.h"
 
 enum {
     NONE = -1,
@@ -16,6 +16,7 @@ enum condition {
     IF_SET,    /* any of the bits of `value` in the argument `tested` */
     IF_CLEAR,  /* none of them */
     IF_EQUAL,  /* it is `value` */
+    IF_MAPPED, /* none of them, and the call has succeeded */
     IF_NAMED,  /* the path is not empty */
     IF_LOCKING /* it is one of fcntl's commands for locks */
 };
@@ -79,6 +80,7 @@ static const struct source {
     {"frlock", "flock", 0, NONE},
     {"space", "fallocate", 0, NONE},
     {"map", "mmap", 4, NONE, IF_CLEAR, 3, 0x20 /* MAP_ANONYMOUS */},
+    {"addmap", "mmap", 4, NONE, IF_MAPPED, 3, 0x20},
     {"getsecattr", "fgetxattr", 0, NONE},
     {"getsecattr", "getxattr lgetxattr", NONE, 0},
     {"setsecattr", "fsetxattr", 0, NONE},
@@ -105,6 +107,12 @@ static const struct location *condition_of(struct hooks *hooks, const struct sou
         return hook_test(hooks, hook_test(hooks, tested, BPF_JSET, source->value), BPF_JEQ, false);
     case IF_EQUAL:
         return hook_test(hooks, tested, BPF_JEQ, source->value);
+    case IF_MAPPED:
+        return hook_test(hooks,
+                         location_arithmetic(arena,
+                                             hook_test(hooks, tested, BPF_JSET, source->value),
+                                             BPF_OR, hook_system_call_errno(hooks)),
+                         BPF_JEQ, 0);
     case IF_NAMED:
         return location_user(arena, hook_system_call_argument(hooks, source->path), 0, 1, false);
     case IF_LOCKING:
@@ -160,11 +168,47 @@ static void hook_operation(struct hooks *hooks)
             hook_source(hooks, &sources[i]);
 }
 
+static void hook_get_page(struct hooks *hooks)
+{
+    vminfo_hook_file_faults(hooks, "file_operand_of_file");
+}
+
+static void hook_put_page(struct hooks *hooks)
+{
+    struct firing *firing = vminfo_hook_transfer(hooks, true, USE_FILE | USE_PROGRAM);
+
+    firing->guard = hook_if(hooks, firing->guard,
+                            location_routine(hooks->host->arena, "file_operand_of_pages",
+                                             hook_tracepoint_argument(hooks, 0), NULL));
+    firing->arguments[0] = hook_left_argument(hooks, 0);
+}
+
+static void hook_unmap(struct hooks *hooks)
+{
+    struct arena *arena = hooks->host->arena;
+    struct firing *firing = hook_calls(hooks, AT_ENTRY, "munmap");
+    const struct location *file =
+        location_routine(arena, "paging_file_at", hook_system_call_argument(hooks, 0), NULL);
+
+    firing->guard = location_routine(arena, "file_operand_of_file", file, NULL);
+    firing->arguments[0] = hook_left_argument(hooks, 0);
+}
+
+/* clang-format off */
+#define AS_OPERATION {"struct file_operand *", "fileinfo_t *"}, {"ssize_t"}
+/* clang-format on */
+
+static const struct stable_definition paging_probes[] = {
+    {"getpage", hook_get_page, {AS_OPERATION}, .function = "fop_getpage"},
+    {"putpage", hook_put_page, {AS_OPERATION}, .function = "fop_putpage"},
+    {"delmap", hook_unmap, {AS_OPERATION}, .function = "fop_delmap"},
+    {NULL},
+};
+
 static void *fsinfo_open(struct host *host)
 {
-    struct stable_definition model = {
-        NULL, hook_operation, {{"struct file_operand *", "fileinfo_t *"}, {"ssize_t"}}};
-    void *self = stable_open(host, "fsinfo", NULL);
+    struct stable_definition model = {NULL, hook_operation, {AS_OPERATION}};
+    void *self = stable_open(host, "fsinfo", paging_probes);
 
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         model.function = arena_format(host->arena, "fop_%s", sources[i].probe);
@@ -173,7 +217,7 @@ static void *fsinfo_open(struct host *host)
     }
     model.function = NULL;
     model.hook = stable_hook_unseen;
-    stable_add(self, "getpage putpage addmap delmap poll inactive", model);
+    stable_add(self, "poll inactive", model);
     model.hook = NULL;
     stable_add(
         self, "fid rwlock rwunlock cmp realvp dump dumpctl pathconf pageio dispose shrlock vnevent",

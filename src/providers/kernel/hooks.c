@@ -389,17 +389,29 @@ const struct location *hook_system_call_errno(struct hooks *hooks)
                    location_arithmetic(hooks->host->arena, hook_number(hooks, 0), BPF_SUB, result));
 }
 
-int64_t hook_enumerator(struct hooks *hooks, const char *enumeration, const char *name)
+bool hook_find_enumerator(struct hooks *hooks, const char *enumeration, const char *name,
+                          int64_t *out)
 {
     uint32_t id = find_btf_id(hooks, enumeration, BTF_KIND_ENUM);
     const struct btf *btf = kernel_btf(hooks);
     const struct btf_type *type = id ? btf__type_by_id(btf, id) : NULL;
 
-    for (unsigned i = 0; type && i < btf_vlen(type); i++)
-        if (string_equals(btf__name_by_offset(btf, btf_enum(type)[i].name_off), name))
-            return btf_enum(type)[i].val;
-    hook_fail(hooks, arena_format(hooks->host->arena, "this kernel has no %s", name));
-    return 0;
+    for (unsigned i = 0; type && i < btf_vlen(type); i++) {
+        if (string_equals(btf__name_by_offset(btf, btf_enum(type)[i].name_off), name)) {
+            *out = btf_enum(type)[i].val;
+            return true;
+        }
+    }
+    return false;
+}
+
+int64_t hook_enumerator(struct hooks *hooks, const char *enumeration, const char *name)
+{
+    int64_t value = 0;
+
+    if (!hook_find_enumerator(hooks, enumeration, name, &value))
+        hook_fail(hooks, arena_format(hooks->host->arena, "this kernel has no %s", name));
+    return value;
 }
 
 const struct location *hook_left_argument(struct hooks *hooks, unsigned index)

@@ -75,6 +75,10 @@ const struct location *hook_member(struct hooks *hooks, const struct location *b
 /* The value of a constant in one of the kernel's enums. */
 int64_t hook_enumerator(struct hooks *hooks, const char *enumeration, const char *name);
 
+/* The same for one that this kernel may lack. */
+bool hook_find_enumerator(struct hooks *hooks, const char *enumeration, const char *name,
+                          int64_t *out);
+
 /* Where a guard has left argN, in the workspace. */
 const struct location *hook_left_argument(struct hooks *hooks, unsigned index);
 

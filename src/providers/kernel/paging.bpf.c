@@ -62,6 +62,17 @@ static __always_inline __u64 find_area(struct workspace *space, __u64 task, __u6
     return 0;
 }
 
+/* The struct file that the current process has mapped there, or 0. */
+ROUTINE paging_file_at(struct workspace *space, __u64 address)
+{
+    if (!space)
+        return 0;
+
+    __u64 area = find_area(space, bpf_get_current_task(), address);
+
+    return KERNEL_WORD(area, vm_area_struct, vm_file);
+}
+
 static __always_inline __u64 fault_count(__u64 task)
 {
     return KERNEL_WORD(task, task_struct, min_flt) + KERNEL_WORD(task, task_struct, maj_flt);

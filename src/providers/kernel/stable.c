@@ -110,7 +110,8 @@ bool stable_sites(void *self, struct probe *probe, uint32_t used_arguments, stru
     if (definition->hook)
         definition->hook(&hooks);
     else
-        names_notice_never_fires(state->host->notifier, probe, "Linux has no such event");
+        names_notice_never_fires(state->host->notifier, probe,
+                                 definition->absence ?: "Linux has no such event");
     if (hooks.failed)
         out->count = before;
     return !hooks.failed;

@@ -29,6 +29,7 @@ struct stable_definition {
     struct stable_argument arguments[STABLE_ARGUMENTS];
     int parameter;        /* for the hook */
     const char *function; /* the third part of the probe's name, if it has one */
+    const char *absence;  /* why there is no hook, if that is only so in this kernel */
 };
 
 /* The table ends with a NULL name. */

@@ -63,6 +63,23 @@ static void hook_user_fault(struct hooks *hooks)
     }
 }
 
+void vminfo_hook_file_faults(struct hooks *hooks, const char *routine)
+{
+    struct arena *arena = hooks->host->arena;
+    const struct location *file = location_routine(
+        arena, "paging_file_at", hook_tracepoint_argument(hooks, FAULT_ADDRESS), NULL);
+    const struct location *is_absent =
+        hook_test(hooks, fault_has(hooks, page_fault_bits.was_present), BPF_JEQ, false);
+
+    for (size_t i = 0; i < COUNT_OF(fault_tracepoints); i++) {
+        struct firing *firing = hook_tracepoint(hooks, fault_tracepoints[i]);
+
+        firing->guard = hook_if(hooks, hook_if(hooks, is_absent, is_handled_fault(hooks, BPF_JSGE)),
+                                location_routine(arena, routine, file, NULL));
+        firing->arguments[0] = hook_left_argument(hooks, 0);
+    }
+}
+
 static void hook_kernel_fault(struct hooks *hooks)
 {
     count_one(hooks, hook_tracepoint(hooks, "page_fault_kernel"))->guard =

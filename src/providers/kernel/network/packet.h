@@ -23,6 +23,7 @@ enum protocol {
     PROTOCOL_TCP = 6,
     PROTOCOL_UDP = 17,
     PROTOCOL_ICMP6 = 58,
+    PROTOCOL_SCTP = 132,
 };
 
 enum segment_flag {
@@ -47,6 +48,7 @@ enum {
     PACKET_RECORD, /* a struct traced_packet, which starts with the IP header */
     PACKET_DEVICE,
     PACKET_TRANSPORT_HEADER,
+    PACKET_NAMESPACE, /* its inode number, or 0. Only the two that measure leave it */
 };
 
 /* What packet_measure can tell of the packet in hand. Each is 0 for one of another kind. */
@@ -60,15 +62,20 @@ enum measure {
     MEASURE_FIRST_FRAGMENTS,
     MEASURE_RAW,
     MEASURE_WITH_SOCKET,
-    MEASURE_CLOSING, /* for a connection that one side has closed */
-    MEASURE_OPENING, /* the first SYN of a connect() */
-    MEASURE_REFUSAL, /* the reset that answers a SYN */
+    MEASURE_UNKNOWN_ICMP,
+    MEASURE_GROUP_MESSAGES, /* ICMPv6's three about membership */
+    MEASURE_CLOSING,        /* for a connection that one side has closed */
+    MEASURE_OPENING,        /* the first SYN of a connect() */
+    MEASURE_REFUSAL,        /* the reset that answers a SYN */
     MEASURE_LISTEN_OVERFLOW,
     MEASURE_CONTROL,
     MEASURE_RESETS,
     MEASURE_URGENT,
     MEASURE_BARE_ACKS,
+    MEASURE_WITH_DATA,
     MEASURE_WINDOW_PROBES,
+    MEASURE_KEEPALIVES,
+    MEASURE_WINDOW_PROBES_IN,
     MEASURE_NEW_BYTES,
     MEASURE_RESENT_BYTES,
     MEASURE_IN_ORDER_BYTES,
@@ -82,4 +89,16 @@ enum measure {
 
     MEASURE_IN_SEGMENTS = 0x80, /* added to one of bytes: the segments that hold them */
     MEASURE_ICMP_TYPE = 0x100,  /* plus the type */
+    MEASURE_ICMP_CODE = 0x200,  /* plus the code, for a destination that is unreachable */
+};
+
+/* What socket_measure can tell of a socket, where there is no packet. */
+enum socket_measure {
+    SOCKET_IS_TCP,
+    SOCKET_IS_RAW,
+    SOCKET_IS_UDP,
+    SOCKET_GAVE_UP_RESENDING, /* these two as it closes */
+    SOCKET_GAVE_UP_KEEPALIVES,
+    SOCKET_OWES_ACK, /* these two are given one of its timers, as that expires */
+    SOCKET_KEEPS_ALIVE,
 };
