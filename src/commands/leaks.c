@@ -120,9 +120,9 @@ static const char *find_misuse(const struct leaks_options *options,
     if (!options->tracks_native && !options->tracks_managed)
         return "--heap takes native, managed or all";
     if (!options->tracks_native &&
-        (options->in_kernel || options->shows_peak || options->without_agent ||
-         options->pool_allocators.count || options->pool_releasers.count))
-        return "--heap managed takes no --kernel, --peak, --no-agent, --alloc or --free";
+        (options->in_kernel || options->without_agent || options->pool_allocators.count ||
+         options->pool_releasers.count))
+        return "--heap managed takes no --kernel, --no-agent, --alloc or --free";
     if (options->finds_holders && options->tracks_native &&
         (options->in_kernel || options->sample_bytes))
         return "--holders needs every block of a program, so not --kernel or --sample";

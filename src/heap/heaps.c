@@ -32,6 +32,8 @@ static void start_managed(struct heaps *heaps, const struct tracker *tracker)
 
     if (heaps->options->without_agent) {
         error_set(&error, "it takes an agent, and --no-agent was given");
+    } else if (heaps->options->shows_peak && !tracker->keeps_peak) {
+        error_set(&error, "--peak needs each free as it happens, which it does not report");
     } else if (start_heap(heaps, &heaps->items[heaps->count], tracker, &error)) {
         heaps->count++;
         return;

@@ -41,6 +41,7 @@ TRACERS = {
     "profile": Tracer("native", ("profile", "--hz", "999")),
     "php-probes": Tracer("php", ("-qn", f"php$target:Work::entry, php$target:Work::return {COUNT}"), True),
     "php-latency": Tracer("php", ("latency", "Work::*", "md5"), patches_code=True),
+    "php-leaks": Tracer("php", ("leaks", "--heap", "managed"), patches_code=True),
     "java-probes": Tracer("java", ("-qn", f"java$target:Busy:work*:entry {COUNT}"), True),
     "java-latency": Tracer("java", ("latency", "Busy.work*"), patches_code=True),
     "java-exact": Tracer("java", ("profile", "--exact", "--hz", "999"), patches_code=True),
@@ -141,7 +142,7 @@ def kill_at_random_moments(tracer, kills, seed):
                 assert last.interrupt().returncode == 0
         target.check()
         wait_until(lambda: not any(map(is_loaded, programs)))
-        if tracer.target == "native":
+        if tracer.target != "java":
             wait_until(lambda: not target.changed_code(), timeout_s=10)
 
 
@@ -169,6 +170,7 @@ REFUSALS = {
     ("latency-fast", "uprobes"): WORK_IS_PATCHED,
     ("latency-fast", "fastprobes"): WORK_IS_PATCHED,
     ("leaks", "leaks"): HEAP_IS_TRACKED,
+    ("php-leaks", "php-leaks"): HEAP_IS_TRACKED,
     ("leaks", "leaks-no-agent"): HEAP_IS_TRACKED,
     ("leaks", "malloc"): MALLOC_IS_PATCHED,
     ("leaks", "fast-malloc"): MALLOC_IS_PATCHED,

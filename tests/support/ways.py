@@ -49,6 +49,12 @@ def leaks(*options: str) -> Way:
     return Way(" ".join(("leaks", *options)), lambda _: ("leaks", *options), r"Outstanding after .*: [1-9]")
 
 
+def php_leaks(name: str, *options: str) -> Way:
+    """A pool is seldom in a request at the instant of a report, but its peak always has stacks."""
+    words = ("leaks", "--heap", "managed", *options)
+    return Way(name, lambda chance: (*words, *chance.choice(((), ("--peak",)))), r"(?s)PHP heap.* at /")
+
+
 LEAKS = (
     leaks(),
     leaks("--sample-bytes", "4k"),
@@ -129,4 +135,6 @@ def php_ways(hot: Sequence[str]) -> list[Way]:
         script("php results", ["php$target:::return"], "-Z", action=reading("retval")),
         latency("php latency", hot),
         latency("php latency --callees", hot, "--callees"),
+        php_leaks("php leaks"),
+        php_leaks("php leaks --sample", "--sample-bytes", "4k"),
     ]

@@ -11,6 +11,7 @@
 #include "languages/php/zend/tables.h"
 
 extern const struct provider php_provider;
+extern const struct tracker php_heap_tracker;
 
 static bool recognize(const struct process *process)
 {
@@ -120,6 +121,7 @@ const struct language php_language = {
     .separator = "::",
     .sample_probes = "php$target:::",
     .parks_in = parks_in,
+    .heap = &php_heap_tracker,
     .request_uri = "php_uri",
     .request_parameter = "php_param",
     .questions = php_questions,

@@ -27,6 +27,7 @@
 struct tracker {
     const char *name;  /* as reports show it; of a managed heap, its language's */
     const char *title; /* of a managed heap: "Java heap" */
+    bool keeps_peak;   /* a managed heap's, under --peak */
 
     /* Cheap. The arguments outlive the tracker. */
     void *(*open)(struct host *, const struct leaks_options *);

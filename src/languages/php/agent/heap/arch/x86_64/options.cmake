@@ -1,0 +1,1 @@
+target_compile_options(agent_zendmm PRIVATE -mcx16 -mprfchw)
