@@ -19,6 +19,7 @@ ESSENTIALS = (
     "tests/pid/test_replay.py::test_two_sondes_keep_their_hits_apart",
     "tests/java/test_counts.py::test_native_methods[17]",
     "tests/leaks/test_command.py::test_inlined_frames_are_shown",
+    "tests/leaks/test_descriptors.py::test_every_way_to_get_and_lose_a_descriptor",
     "tests/leaks/test_kernel.py::test_pages_count_once_and_only_the_kernels_own",
 )
 MORE = ("tests/engine", "tests/kernel", "tests/leaks/test_kernel.py")
