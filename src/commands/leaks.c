@@ -123,9 +123,8 @@ static const char *find_misuse(const struct leaks_options *options,
         (options->in_kernel || options->without_agent || options->pool_allocators.count ||
          options->pool_releasers.count))
         return "--heap managed takes no --kernel, --no-agent, --alloc or --free";
-    if (options->finds_holders && options->tracks_native &&
-        (options->in_kernel || options->sample_bytes))
-        return "--holders needs every block of a program, so not --kernel or --sample";
+    if (options->finds_holders && options->in_kernel)
+        return "--holders is for programs, not for --kernel";
     if (options->shows_peak &&
         (options->in_kernel || options->finds_holders || options->older_than_ns ||
          options->min_size || options->error_exitcode))

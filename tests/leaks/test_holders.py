@@ -3,11 +3,22 @@
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 from support.harness import SONDE, Process, run, sonde, wait_until
-from support.leak_reports import TRACKERS, attached, built, by_mark, figures, last_report, load_redis, redis_server
+from support.leak_reports import (
+    TRACKERS,
+    attached,
+    built,
+    by_mark,
+    figures,
+    last_report,
+    load_redis,
+    redis_server,
+    valgrind_classes,
+)
 
 UNDISTURBED = "0 signals, no child\n"
 
@@ -32,7 +43,7 @@ def assert_held(report):
     assert path[:2] == ["held`registry", "(older blocks)"] and len(path) == 4
     assert path[2] == f"serve at held.c:{stacks['session']['frames'][0]['line']}"
     kept = {holder["path"][0]: figures(holder) for holder in report["holders"] if len(holder["path"]) == 1}
-    assert kept["held`registry"] == (100 * 1016, 200) and kept["held`cache"] == (400000, 8)
+    assert kept["held`registry"] == (100 * 1016 + 56, 201) and kept["held`cache"] == (400000, 8)
 
 
 @pytest.mark.parametrize("tracker", TRACKERS)
@@ -89,6 +100,60 @@ def test_a_leak_in_redis_is_told_from_its_data(tmp_path, monkeypatch):
     assert report["lost"] == leak["lost"] and leak["lost"]["blocks"] > leak["reachable"]["blocks"]
     assert report["holders"][0]["path"][0].endswith("`server")
     assert report["holders"][0]["bytes"] > 0.8 * (report["bytes"] - leak["bytes"]) > 1e6
+
+
+def test_older_blocks_are_classed_as_valgrind_does():
+    with Process(built("older.cc")) as server:
+        server.wait_for("ready")
+        report = last_report(sonde("leaks", "-p", server.pid, "--holders", "--json", "--duration", "1ms").stdout)
+    older = report["older"]
+    # At high addresses, where small numbers are not taken for pointers.
+    theirs = valgrind_classes("--aspace-minaddr=0x200000000", built("older.cc"), "exit")
+    lost_bytes, lost_blocks = theirs["lost"]
+    assert figures(older["lost"]) == (lost_bytes + 4096, lost_blocks)  # a mapping is whole pages
+    assert figures(older["indirectly_lost"]) == theirs["indirectly_lost"] == (130 * 56, 130)
+    assert older["possibly_lost"]["blocks"] == theirs["possibly_lost"][1]
+    groups = {group["name"]: group for group in older["groups"]}
+    assert figures(groups["shop::Cart"]["reachable"]) == (50 * 72, 50)
+    assert groups["shop::Cart"]["held_by"] == ["older`carts", "shop::Cart"]
+    assert figures(groups["88 bytes"]["lost"]) == (320 * 88, 320)
+    assert not {"24 bytes", "104 bytes", "504 bytes"} & groups.keys()  # all of them were freed
+    assert groups["1.00 MiB to 2.00 MiB"]["reachable"]["blocks"] == 2
+    assert (older["unread_allocator"], older["unread_bytes"], report["bytes"]) == (None, 0, 0)
+
+
+def test_with_sampling_the_holders_still_count_every_block():
+    report = watch("", "--sample-bytes", "4k")[0]
+    kept = {holder["path"][0]: figures(holder) for holder in report["holders"] if len(holder["path"]) == 1}
+    assert kept["held`registry"][1] == 201 and 100 * 1016 < kept["held`registry"][0] <= 100 * 1024 + 56
+    assert by_mark(report, "held.c")["buffer"]["held_by"][0] == "held`registry"
+
+
+def test_a_held_leak_in_redis_ranks_above_a_full_cache_that_turns_over(tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_PRELOAD", str(built("seep.c", "-shared", "-fPIC", "-DKEEPS")))
+    with redis_server(tmp_path) as (server, socket):
+        monkeypatch.delenv("LD_PRELOAD")
+
+        def churn(count):
+            """Values of 16 KB, of which the cache has room for about 600."""
+            shape = ("-c", 2, "-P", 4, "-r", 10**9, "-d", 16000)
+            run("redis-benchmark", "-q", "-s", socket, "-n", count, "-t", "set", *shape)
+
+        run("redis-cli", "-s", socket, "config", "set", "maxmemory", "12mb", "maxmemory-policy", "allkeys-lru")
+        churn(1000)
+        with Process(SONDE, "leaks", "-p", server.pid, "--holders") as tracking:
+            tracking.wait_for("tracking process", "stderr")
+            for _ in range(8):
+                churn(3000)
+                time.sleep(0.25)
+            text = tracking.interrupt().stdout
+        evicted = re.search(r"evicted_keys:(\d+)", run("redis-cli", "-s", socket, "info").stdout)
+    assert int(evicted[1]) > 20000
+    first, *others = re.findall(r"^  (\d+) bytes .*oldest (.*)\n    held by (.*)\n +(.*)", text, re.M)
+    assert "growing" in first[1] and re.fullmatch(r"seep\S*`backlog -> seep at seep.c:13", first[2]), text
+    assert first[3].endswith("seep.c:13")
+    assert any(int(size) > int(first[0]) / 2 and "steady" in age and "`server" in path for size, age, path, _ in others)
+    assert "Not counted: the blocks of libjemalloc" in text
 
 
 def test_resident_memory_is_accounted_for():

@@ -2,14 +2,15 @@
  * Gives a native heap to the search for holders. Global variables go first, then threads, and then
  * whatever else may hold pointers.
  *
- * Blocks from before sonde came have no known bounds. Each address that anything points to is taken
- * to start one, which ends where the next starts. A path may lead through those, as a last resort.
+ * Outside glibc's heaps, blocks from before sonde came have no known bounds. Each address that
+ * anything points to is taken to start one, which ends where the next starts. A path may lead
+ * through those, as a last resort.
  */
 #include "heap/reach/scan.h"
 
 #include "arch/thread_state.h"
 #include "elf/demangle.h"
-#include "providers/heap/holders.h"
+#include "heap/reach/older.h"
 
 struct paths {
     struct scan *scan;
@@ -143,7 +144,30 @@ static struct amount amount_of(const struct paths *paths, const struct block *bl
     bool counts = !block->is_inherited && block->size >= options->min_size &&
                   (uint64_t)MAX(age_ticks, 0) << LIVE_HEAP_TICK_SHIFT >= options->older_than_ns;
 
-    return counts ? (struct amount){(double)block->size, 1} : (struct amount){0};
+    /* Where the blocks that were not sampled are unknown, a sample stands for them. */
+    double weight = paths->searched->older && paths->searched->older->unread_allocator
+                        ? live_heap_weight(block, options->sample_bytes)
+                        : 1;
+
+    return counts ? (struct amount){(double)block->size * weight, weight} : (struct amount){0};
+}
+
+static struct held_object object_of(struct paths *paths, const struct block *block, size_t number)
+{
+    const struct searched_process *searched = paths->searched;
+
+    if (!block->is_older)
+        return (struct held_object){number, step_of(paths, block->stack),
+                                    searched->stack_base + block->stack, amount_of(paths, block)};
+
+    const struct older_group *group = searched->older->groups.items[block->stack];
+    bool counts = block->size >= searched->options->min_size;
+
+    return (struct held_object){number,
+                                group->is_class ? holders_name(searched->holders, group->name)
+                                                : paths->older_step,
+                                OLDER_FIRST_STACK + group->index,
+                                {counts ? (double)block->size : 0, counts}};
 }
 
 static void follow(struct paths *paths, uint64_t pointer, uint64_t address)
@@ -157,10 +181,10 @@ static void follow(struct paths *paths, uint64_t pointer, uint64_t address)
             continue;
         if (paths->doubts_reach)
             span->block->reach = REACH_POSSIBLY_LOST;
-        holder_search_add(&paths->search, holder_at(paths, address),
-                          &(struct held_object){number, step_of(paths, span->block->stack),
-                                                paths->searched->stack_base + span->block->stack,
-                                                amount_of(paths, span->block)});
+
+        struct held_object object = object_of(paths, span->block, number);
+
+        holder_search_add(&paths->search, holder_at(paths, address), &object);
     }
     if (!may_start_older(paths, pointer))
         return;

@@ -191,17 +191,24 @@ bool reach_scan(const struct searched_process *searched, struct error *error)
     struct scan scan = {searched->process, .visit = follow_all, .context = &scan,
                         .skips_shared = searched->is_running};
     struct roots roots = {0};
+    struct spans walked = {0};
     bool ok = memory_reader_open(&scan.reader, searched->process, error);
 
     if (ok) {
         roots_find(searched, &roots);
         list_blocks(&scan, searched->live_heap);
+        if (searched->older)
+            scan_add_older(&scan, searched, &walked);
+        roots_leave_out(&roots, &walked);
         mark_from_roots(&scan, &roots, &searched->more_roots);
         mark_reservations(&scan, searched->process);
         classify_the_rest(&scan);
         if (searched->holders)
             scan_for_holders(&scan, searched, &roots);
+        scan_count_older(&scan, searched);
     }
+    vector_close(&walked);
+    vector_close(&scan.older);
     roots_close(&roots);
     for (size_t layer = 0; layer < LAYER_COUNT; layer++)
         vector_close(&scan.layers[layer]);

@@ -95,25 +95,30 @@ static void find_leftovers(const struct searched_process *searched, struct spans
         if (allocators_is_sondes(*module) ||
             allocators_in(searched->allocators, *module)->is_only_an_allocator)
             vector_push(out, (struct span){(*module)->start, (*module)->end});
-    spans_sort(out);
 }
 
-static void add_mapping(const struct searched_process *searched, const struct mapping *mapping,
-                        const struct spans *leftovers, struct roots *out)
+void roots_leave_out(struct roots *roots, struct spans *gaps)
 {
-    struct span rest = {mapping->start, mapping->end};
-    const struct span *gap = spans_after(leftovers, rest.start);
+    struct spans kept = {0};
 
-    rest.is_allocators =
-        mapping->module && allocators_in(searched->allocators, mapping->module)->has_malloc;
-    for (; gap < leftovers->items + leftovers->count && gap->start < rest.end; gap++) {
-        struct span before = rest;
+    spans_sort(gaps);
+    vector_for_each(root, &roots->memory) {
+        struct span rest = *root;
 
-        before.end = gap->start;
-        vector_push(&out->memory, before);
-        rest.start = MAX(rest.start, gap->end);
+        for (const struct span *gap = spans_after(gaps, rest.start);
+             gap < gaps->items + gaps->count && gap->start < rest.end; gap++) {
+            struct span before = rest;
+
+            before.end = gap->start;
+            if (before.start < before.end)
+                vector_push(&kept, before);
+            rest.start = MAX(rest.start, gap->end);
+        }
+        if (rest.start < rest.end)
+            vector_push(&kept, rest);
     }
-    vector_push(&out->memory, rest);
+    vector_close(&roots->memory);
+    roots->memory = kept;
 }
 
 /* A static program takes its first thread's storage from the start of the heap. */
@@ -162,13 +167,16 @@ void roots_find(const struct searched_process *searched, struct roots *out)
     vector_for_each(mapping, &searched->process->mappings) {
         struct span whole = {mapping->start, mapping->end};
 
+        whole.is_allocators =
+            mapping->module && allocators_in(searched->allocators, mapping->module)->has_malloc;
         if (string_equals(mapping->path, "[stack]"))
             add_stack(searched, whole, true, out);
         else if (string_equals(mapping->path, "[heap]") && searched->live_heap_is_whole)
             add_heap(searched, whole, out);
         else if (can_hold_pointers(mapping))
-            add_mapping(searched, mapping, &leftovers, out);
+            vector_push(&out->memory, whole);
     }
+    roots_leave_out(out, &leftovers);
     add_registers(searched, out);
     vector_close(&leftovers);
 }

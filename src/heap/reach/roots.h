@@ -47,7 +47,8 @@ struct searched_process {
     bool is_running;         /* or it is a copy of one that is */
     struct words more_roots; /* pointers from memory that a copy lacks */
 
-    struct holders *holders; /* or NULL */
+    struct holders *holders;    /* or NULL */
+    struct older_blocks *older; /* to which those that were not tracked are added; or NULL */
     const struct leaks_options *options;
     uint64_t now_ns;
     uint64_t stack_base;
@@ -58,6 +59,9 @@ struct searched_process {
 };
 
 void roots_find(const struct searched_process *searched, struct roots *out);
+
+/* Takes these, which it sorts, out of the roots' memory. */
+void roots_leave_out(struct roots *roots, struct spans *gaps);
 void roots_close(struct roots *roots);
 
 void spans_sort(struct spans *spans);

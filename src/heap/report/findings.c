@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "heap/reach/older.h"
 #include "heap/report/baseline.h"
 #include "heap/report/frames.h"
 #include "heap/report/suppressions.h"
@@ -370,7 +371,7 @@ static void add_holdings(struct building *building, const struct holders *holder
 
         if (finding ? is_set_apart(report, finding) ||
                           finding->suppressed_reaches & REACH_BIT(REACH_REACHABLE)
-                    : !report->is_managed)
+                    : !report->is_managed && holding->stack < OLDER_FIRST_STACK)
             continue;
         if (!holding->is_sampled)
             amount_add(&report->held[holding->holder->index], holding->amount);
@@ -379,6 +380,38 @@ static void add_holdings(struct building *building, const struct holders *holder
             finding->held_bytes = holding->amount.bytes;
         }
     }
+}
+
+int older_findings_compare(const void *left, const void *right)
+{
+    const struct older_finding *a = left;
+    const struct older_finding *b = right;
+
+    return ORDER(b->total.bytes, a->total.bytes) ?: strcmp(a->name, b->name);
+}
+
+static void add_older(struct report *report, const struct snapshot *snapshot)
+{
+    vector_for_each(group, &snapshot->older->groups) {
+        const struct amount *amounts = (*group)->amounts;
+
+        vector_push_in(&report->arena, &report->older,
+                       {(*group)->name, total_of(amounts), amounts});
+        for (size_t reach = 0; reach < REACH_KINDS; reach++)
+            amount_add(&report->older_amounts[reach], amounts[reach]);
+    }
+    vector_for_each(item, &snapshot->holders->holdings) {
+        uint64_t index = (*item)->stack - OLDER_FIRST_STACK;
+
+        if (index < report->older.count &&
+            (*item)->amount.bytes > report->older.items[index].held_bytes) {
+            report->older.items[index].holder = (*item)->holder;
+            report->older.items[index].held_bytes = (*item)->amount.bytes;
+        }
+    }
+    vector_sort(&report->older, older_findings_compare);
+    while (report->older.count > 0 && vector_last(&report->older).total.blocks == 0)
+        report->older.count--;
 }
 
 static void account_for_residency(struct building *building)
@@ -484,6 +517,8 @@ void report_build(struct report *report, struct history *history)
         add_to_process(&building, *row);
     if (snapshot->holders)
         add_holdings(&building, snapshot->holders);
+    if (snapshot->older)
+        add_older(report, snapshot);
     account_for_residency(&building);
     report->total = total_of(report->amounts);
     vector_sort(&report->findings, compare_findings);

@@ -65,6 +65,15 @@ struct finding {
     bool is_known;               /* to the baseline */
 };
 
+/* Blocks that were not tracked, of one class or size. */
+struct older_finding {
+    const char *name;
+    struct amount total;
+    const struct amount *amounts; /* by reach */
+    const struct holder *holder;
+    double held_bytes;
+};
+
 struct suppressed {
     const char *rule;
     struct amount amount;
@@ -116,6 +125,8 @@ struct report {
     struct resident resident;
     struct amount *held; /* by the index of a holder, without its children's */
     VECTOR(struct finding *) findings;
+    VECTOR(struct older_finding) older; /* in no other figure but `held` */
+    struct amount older_amounts[REACH_KINDS];
     VECTOR(struct process_total *) processes;
     struct arena arena;
 };
@@ -152,6 +163,9 @@ static inline bool finding_is_growing(const struct finding *finding)
 {
     return finding->trend.verdict == VERDICT_GROWING;
 }
+
+/* For vector_sort: the largest first. */
+int older_findings_compare(const void *left, const void *right);
 
 /* Lost memory, or, where there was no scan to tell, a stack that grows. */
 bool finding_leaks(const struct finding *finding);

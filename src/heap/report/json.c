@@ -1,5 +1,6 @@
 /* The report for programs. docs/leaks.md describes it; a change that breaks readers ups VERSION. */
 #include "report/json.h"
+#include "heap/reach/older.h"
 #include "heap/report/holder_tree.h"
 #include "heap/report/names.h"
 #include "heap/report/reports.h"
@@ -30,13 +31,20 @@ static void write_amount(struct json *json, const struct report *report, const c
     json_end_object(json);
 }
 
-static void write_reaches(struct json *json, const struct report *report,
+static void write_classes(struct json *json, const struct report *report,
                           const struct amount amounts[REACH_KINDS])
 {
     size_t last = report->options->tracks_descriptors ? REACH_LOST : REACH_REACHABLE;
 
-    for (size_t reach = REACH_LOST; report->was_scanned && reach >= last; reach--)
+    for (size_t reach = REACH_LOST; reach >= last; reach--)
         write_amount(json, report, reach_names[reach], amounts[reach]);
+}
+
+static void write_reaches(struct json *json, const struct report *report,
+                          const struct amount amounts[REACH_KINDS])
+{
+    if (report->was_scanned)
+        write_classes(json, report, amounts);
 }
 
 static void write_frame(struct json *json, const struct stack_frame *frame, struct text *label)
@@ -171,6 +179,28 @@ static void write_fullest(struct json *json, const struct descriptor_use *use)
     json_end_object(json);
 }
 
+static void write_older(struct json *json, const struct report *report)
+{
+    json_begin_object(json, "older");
+    write_classes(json, report, report->older_amounts);
+    json_text(json, "unread_allocator", report->snapshot->older->unread_allocator);
+    json_unsigned(json, "unread_bytes", report->snapshot->older->unread_bytes);
+    json_begin_array(json, "groups");
+    for (size_t i = 0; i < MIN(report->older.count, report->options->top ?: UINT64_MAX); i++) {
+        const struct older_finding *group = &report->older.items[i];
+
+        json_begin_object(json, NULL);
+        json_text(json, "name", group->name);
+        write_figures(json, report, group->total);
+        write_classes(json, report, group->amounts);
+        if (group->holder)
+            holder_write_json_path(group->holder, "held_by", json);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_end_object(json);
+}
+
 static void write_heap(struct json *json, const struct report *report)
 {
     json_unsigned(json, "elapsed_ns", report->elapsed_ns);
@@ -193,6 +223,8 @@ static void write_heap(struct json *json, const struct report *report)
         write_resident(json, report);
     if (report->held && report->is_final)
         holder_tree_as_json(report, json);
+    if (report->snapshot->older && report->is_final)
+        write_older(json, report);
     write_processes(json, report);
     write_findings(json, report);
 }

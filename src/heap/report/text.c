@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/units.h"
+#include "heap/reach/older.h"
 #include "heap/report/frames.h"
 #include "heap/report/holder_tree.h"
 #include "heap/report/names.h"
@@ -320,12 +321,82 @@ static void write_section(const struct report *report, const struct section *sec
     vector_close(&entries);
 }
 
+static void write_older_section(const struct report *report, const struct section *section,
+                                struct text *out)
+{
+    VECTOR(struct older_finding) groups = {0};
+
+    vector_for_each(group, &report->older) {
+        vector_push(&groups, *group);
+        vector_last(&groups).total = amount_in(group->amounts, section->reaches);
+        groups.count -= vector_last(&groups).total.blocks == 0;
+    }
+    vector_sort(&groups, older_findings_compare);
+    if (groups.count > 0 || section == sections) {
+        text_printf(out, "  %s: ", section->title);
+        write_amount(report, amount_in(report->older_amounts, section->reaches), out);
+        text_append_char(out, '\n');
+    }
+    for (size_t i = 0; i < groups.count && i < top_of(report); i++) {
+        text_append_string(out, "    ");
+        write_amount(report, groups.items[i].total, out);
+        text_printf(out, " of %s", groups.items[i].name);
+        if (groups.items[i].holder && !(section->reaches & REACH_BIT(REACH_LOST))) {
+            text_append_string(out, ", held by ");
+            holder_write_path(groups.items[i].holder, out);
+        }
+        text_append_char(out, '\n');
+    }
+    if (groups.count > top_of(report))
+        text_printf(out, "    and %" PRIu64 " more\n", groups.count - top_of(report));
+    vector_close(&groups);
+}
+
+static void write_older(const struct report *report, struct text *out)
+{
+    const struct older_blocks *older = report->snapshot->older;
+
+    if (report->older.count || older->unread_allocator || older->unread_bytes)
+        text_printf(out, "\nOlder than tracking%s, and so without stacks:\n",
+                    report->sample_bytes ? " or not sampled" : "");
+    if (older->unread_allocator)
+        text_printf(out,
+                    "  Not counted: the blocks of %s, whose records sonde can't read.\n"
+                    "  Paths lead through them, and they are part of the %s of anonymous memory "
+                    "that is not tracked.\n",
+                    older->unread_allocator,
+                    units_format_size(report->resident.older + report->resident.rest).string);
+    if (older->unread_bytes)
+        text_printf(out, "  Not counted: %s of heap that was being changed, or is in pieces.\n",
+                    units_format_size(older->unread_bytes).string);
+    for (size_t i = 0; report->older.count && i < COUNT_OF(sections); i++)
+        write_older_section(report, &sections[i], out);
+}
+
+static double growing_bytes(const struct report *report, enum reach reach)
+{
+    double bytes = 0;
+
+    vector_for_each(finding, &report->findings)
+        if (finding_is_growing(*finding) && (*finding)->is_running)
+            bytes += (*finding)->amounts[reach].bytes;
+    return bytes;
+}
+
 static void write_heap(const struct report *report, struct text *out)
 {
+    /* A cache that points into the middle of its blocks must not come before a leak that is held.
+     */
+    bool is_held_first =
+        growing_bytes(report, REACH_REACHABLE) > growing_bytes(report, REACH_POSSIBLY_LOST);
+    const size_t order[COUNT_OF(sections)] = {0, 1 + is_held_first, 2 - is_held_first, 3};
+
     write_summary(report, out);
     write_processes(report, out);
     for (size_t i = 0; i < COUNT_OF(sections); i++)
-        write_section(report, &sections[i], out);
+        write_section(report, &sections[order[i]], out);
+    if (report->snapshot->older)
+        write_older(report, out);
     if (report->held)
         holder_tree_as_text(report, top_of(report), out);
 }

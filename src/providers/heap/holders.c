@@ -29,21 +29,6 @@ const char *holders_name_in(struct holders *holders, const char *owner, const ch
     return *slot;
 }
 
-const char *holders_name_within(struct holders *holders, const char *context, const char *name)
-{
-    struct text key = {0};
-
-    text_append(&key, context, strlen(context) + 1);
-    text_append_string(&key, name);
-
-    void **slot = table_put(&holders->names, key.bytes, key.length);
-
-    if (!*slot)
-        *slot = string_escaped(&holders->arena, name);
-    text_close(&key);
-    return *slot;
-}
-
 static const struct holder *child_of(struct holders *holders, const struct holder *parent,
                                      const char *name)
 {

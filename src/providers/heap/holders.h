@@ -72,10 +72,6 @@ const char *holders_name(struct holders *holders, const char *name);
 /* The same, but a step apart from those of other owners: a field is not another class's field. */
 const char *holders_name_in(struct holders *holders, const char *owner, const char *name);
 
-/* A copy of its own for each `context`, so that the step is not taken for the same one elsewhere.
- */
-const char *holders_name_within(struct holders *holders, const char *context, const char *name);
-
 const struct holder *holders_root(struct holders *holders, const char *name);
 
 /* For a caller with a queue of its own. A `step` is from holders_name, or NULL to stay. */

@@ -87,6 +87,7 @@ struct runtime_figures {
 };
 
 struct holders;
+struct older_blocks;
 
 struct snapshot {
     uint64_t now_ns;
@@ -97,8 +98,9 @@ struct snapshot {
     const char *tracker_name;      /* a tracker that has several ways of working may say which */
     VECTOR(struct snapshot_row *) rows;
     VECTOR(struct snapshot_drop) drops;
-    const struct holders *holders; /* or NULL */
-    struct residency residency;    /* the sum over `resident_pids` */
+    const struct holders *holders;    /* or NULL */
+    const struct older_blocks *older; /* of a native heap that was searched; or NULL */
+    struct residency residency;       /* the sum over `resident_pids` */
 
     /* A managed heap's tracker sets these. */
     uint64_t sample_bytes;          /* 0 if it sees every block. The weights give the error */

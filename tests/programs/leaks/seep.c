@@ -1,14 +1,21 @@
-/* Preloaded into a server, it loses 1 MB a second. */
+/* Preloaded into a server, it loses 1 MB a second, or with -DKEEPS, keeps it in a list. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 static void *volatile passing;
 
+void *volatile backlog;
+
 static void *seep(void *unused)
 {
-    for (; usleep(1000) <= 0; passing = NULL)
+    for (; usleep(1000) <= 0; passing = NULL) {
         passing = calloc(1, 1000); /* leak seeping */
+#ifdef KEEPS
+        *(void **)passing = backlog;
+        backlog = passing;
+#endif
+    }
     return unused;
 }
 

@@ -10,6 +10,7 @@
 
 #include <pthread.h>
 
+#include "heap/reach/older.h"
 #include "heap/trackers/native/allocators.h"
 #include "heap/trackers/trackers.h"
 #include "process/follower.h"
@@ -91,6 +92,7 @@ struct family {
     size_t unswept;                      /* programs that have ended since the last sweep */
     struct losses losses;
     struct holders holders;
+    struct older_blocks older;
     uint64_t end_ns;     /* of the run, if a search followed it, whose time no report counts */
     uint64_t unsearched; /* processes for which --holders failed */
 

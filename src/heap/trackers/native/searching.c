@@ -1,7 +1,7 @@
 /*
  * Searches a member for what is lost, and for holders: one that is ending, or a copy of one that
  * runs on. Tracking goes on until just after the copy is made. A block that is freed in between is
- * then unknown memory, which counts as a root, and one that is allocated in between is forgotten.
+ * then like one from before tracking, and one that is allocated in between is forgotten.
  */
 #include "heap/trackers/native/family.h"
 
@@ -16,7 +16,6 @@ struct search {
     struct family_member *member;
     struct last_threads threads;
     struct words left_out; /* the pointers in memory that the copy lacks */
-    uint32_t end_tick;
     bool is_in_place;
 };
 
@@ -74,6 +73,8 @@ static bool scan(struct search *search, const struct process *process, bool is_r
         .context = search,
     };
 
+    if (searched.holders && !searched.live_heap_is_whole)
+        searched.older = &family->older;
     return reach_scan(&searched, error);
 }
 
@@ -115,14 +116,10 @@ static bool read_left_out(struct search *search, const struct copy *copy, struct
     return ok;
 }
 
-/* Every block from before `end_tick` is in the live heap once the process has stopped. */
+/* So that less is left to do while the process is stopped. */
 static void prepare(void *context)
 {
-    struct search *search = context;
-
-    family_settle(search->family);
-    search->end_tick = live_heap_tick(clock_now_ns()) + 1;
-    clock_sleep_ns(UINT64_C(1) << LIVE_HEAP_TICK_SHIFT);
+    family_settle(((struct search *)context)->family);
 }
 
 static bool note_stop(void *context, struct stopped *stopped, const struct copy *copy,
@@ -131,6 +128,9 @@ static bool note_stop(void *context, struct stopped *stopped, const struct copy 
     struct search *search = context;
 
     family_settle(search->family);
+    pthread_mutex_lock(&search->family->lock);
+    live_heap_mark_moment(search->member->live_heap, live_heap_tick(clock_now_ns()));
+    pthread_mutex_unlock(&search->family->lock);
     search->threads.count = 0;
     vector_for_each(thread, &stopped->threads) {
         struct thread_registers registers;
@@ -144,7 +144,7 @@ static bool note_stop(void *context, struct stopped *stopped, const struct copy 
 static void finish_tracking(struct search *search)
 {
     family_detach(search->family, search->member, MEMBER_STILL_RUNS);
-    live_heap_drop_since(search->member->live_heap, search->end_tick);
+    live_heap_drop_since_moment(search->member->live_heap);
 }
 
 static bool search_still(void *context, struct process *still, struct error *error)

@@ -194,6 +194,7 @@ static bool family_count(void *self, struct snapshot *snapshot, struct error *er
     allocators_note_unseen(&family->allocators, snapshot);
     if (family->options->finds_holders) {
         snapshot->holders = &family->holders;
+        snapshot->older = &family->older;
         snapshot_note_drop(snapshot, "searches", "processes could not be searched for holders",
                            family->unsearched);
     }
@@ -217,6 +218,7 @@ static void family_close(void *self)
     family_free_members(&family->discarded);
     vector_close(&family->newcomers);
     holders_close(&family->holders);
+    older_blocks_close(&family->older);
     allocators_close(&family->allocators);
     file_close(&family->wake_fd);
     pthread_mutex_destroy(&family->lock);

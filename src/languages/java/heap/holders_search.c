@@ -205,7 +205,7 @@ static const char *name_step(struct heap_search *search, const struct holder *fr
     if (field)
         text_printf(&name, "%s: %s", field, shape->name);
     *slot = (void *)(field ? holders_name(search->holders, name.bytes)
-                           : holders_name_within(search->holders, from->name, shape->name));
+                           : holders_name_in(search->holders, from->name, shape->name));
     text_close(&name);
     return *slot;
 }

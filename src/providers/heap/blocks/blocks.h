@@ -26,6 +26,7 @@ struct block {
     uint64_t kind : 2;         /* with the address, the key */
     uint64_t reach : 3;        /* enum reach */
     uint64_t is_inherited : 1; /* from the parent, in whose name it is counted */
+    uint64_t is_older : 1;     /* than tracking, and known only to a search */
     uint32_t stack;            /* 0 for a mapping of the allocator's own */
     uint32_t allocated_tick;
 };

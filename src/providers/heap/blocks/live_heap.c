@@ -76,7 +76,7 @@ static void map(struct live_heap *live_heap, struct block mapping)
 }
 
 /* It was sampled if one of the random points, sample_bytes apart on average, fell in it. */
-static double weight_of(const struct block *block, uint64_t sample_bytes)
+double live_heap_weight(const struct block *block, uint64_t sample_bytes)
 {
     if (!sample_bytes || block->kind == BLOCK_MAPPING || !block->size)
         return 1;
@@ -88,7 +88,7 @@ static void change_peak(struct live_heap *live_heap, const struct block *block, 
     if (!live_heap->keeps_peak || block->kind != BLOCK_HEAP || block->is_inherited || !block->stack)
         return;
 
-    double blocks = sign * weight_of(block, live_heap->sample_bytes);
+    double blocks = sign * live_heap_weight(block, live_heap->sample_bytes);
 
     peak_change(&live_heap->peak, block->stack, (struct amount){blocks * block->size, blocks});
 }
@@ -169,6 +169,8 @@ void live_heap_apply(struct live_heap *live_heap, const struct live_heap_event *
 
     if (!event->address)
         return;
+    if (live_heap->has_moment && (int32_t)(tick - live_heap->moment_tick) < 0)
+        block.allocated_tick = live_heap->moment_tick;
     switch (event->kind) {
     case EVENT_POOL_ALLOCATE:
         live_heap->has_pool_blocks = true;
@@ -243,8 +245,17 @@ static bool is_since(const struct block *block, const void *tick)
     return (int32_t)(block->allocated_tick - *(const uint32_t *)tick) >= 0;
 }
 
-void live_heap_drop_since(struct live_heap *live_heap, uint32_t tick)
+void live_heap_mark_moment(struct live_heap *live_heap, uint32_t tick)
 {
+    if (live_heap->has_moment && (int32_t)(tick - live_heap->moment_tick) < 0)
+        tick = live_heap->moment_tick;
+    live_heap->moment_tick = tick + 1;
+    live_heap->has_moment = true;
+}
+
+void live_heap_drop_since_moment(struct live_heap *live_heap)
+{
+    uint32_t tick = live_heap->moment_tick;
     size_t kept = 0;
 
     blocks_remove_if(&live_heap->blocks, is_since, &tick);
@@ -280,7 +291,7 @@ void live_heap_count_block(const struct block *block, const struct live_heap_own
         .size = block->size,
         .allocated_ns = snapshot->now_ns - ((uint64_t)MAX(age_ticks, 0) << LIVE_HEAP_TICK_SHIFT),
         .reach = block->reach,
-        .weight = weight_of(block, owner->sample_bytes),
+        .weight = live_heap_weight(block, owner->sample_bytes),
     };
 
     if (block->is_inherited || !block->stack)

@@ -33,6 +33,10 @@ struct live_heap {
     uint64_t sample_bytes;
     struct peak peak;
 
+    /* Blocks that come after live_heap_mark_moment are dated no earlier than this. */
+    bool has_moment;
+    uint32_t moment_tick;
+
     /* The latest blocks to be resized, by address, in case that fails. */
     struct block resized[LIVE_HEAP_RESIZES];
 
@@ -73,9 +77,13 @@ void live_heap_release_all(struct live_heap *live_heap);
 void live_heap_inherit(struct live_heap *child, const struct live_heap *parent);
 void live_heap_drop_inherited(struct live_heap *live_heap);
 
-/* Forgets what was allocated at that tick or later. */
-void live_heap_drop_since(struct live_heap *live_heap, uint32_t tick);
+/* The second forgets what has been allocated since the latest call of the first. */
+void live_heap_mark_moment(struct live_heap *live_heap, uint32_t tick);
+void live_heap_drop_since_moment(struct live_heap *live_heap);
 void live_heap_forget_classes(struct live_heap *live_heap);
+
+/* How many blocks a sampled one stands for. */
+double live_heap_weight(const struct block *block, uint64_t sample_bytes);
 
 bool live_heap_is_empty(const struct live_heap *live_heap);
 
