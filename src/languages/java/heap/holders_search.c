@@ -176,6 +176,11 @@ void heap_search_guess(struct heap_search *search, const struct holder *root, ui
 
     if (heap->zgc.is_generational || !heap->zgc.base)
         guess_at(search, root, word);
+    if (heap->zgc.is_generational && is_in_heap(search, word)) {
+        /* A frame's references have no colour, and stay stale until its thread wakes. */
+        guess_at(search, root, zgc_forward(&heap->zgc, ZGC_YOUNG, word));
+        guess_at(search, root, zgc_forward(&heap->zgc, ZGC_OLD, word));
+    }
     if (heap->zgc.base && zgc_may_be_reference(&heap->zgc, word))
         guess_at(search, root, java_heap_decode(heap, word));
     if (heap->reference_bytes < WORD) {

@@ -170,6 +170,9 @@ static void read_moves(struct zgc *zgc, struct forwarding forwarding, struct mov
 static const struct moves *moves_at(struct zgc *zgc, enum zgc_generation generation,
                                     uint64_t offset)
 {
+    if (offset >= zgc->offsets)
+        return NULL;
+
     uint64_t place =
         zgc->generations[generation].table + (offset >> GRANULE_SHIFT) * sizeof(uint64_t);
     void **slot = table_put(&zgc->forwardings, &place, sizeof(place));
@@ -210,20 +213,26 @@ bool zgc_may_be_reference(const struct zgc *zgc, uint64_t word)
            (!zgc->is_generational && (view == zgc->base / 2 || view == zgc->base / 4));
 }
 
+/* An object that has no entry is still to be moved. */
+static uint64_t apply(const struct zgc *zgc, const struct moves *moves, uint64_t offset)
+{
+    size_t count = moves ? vector_count_up_to(moves, from, offset) : 0;
+
+    return zgc->base |
+           (count && moves->items[count - 1].from == offset ? moves->items[count - 1].to : offset);
+}
+
 uint64_t zgc_resolve(struct zgc *zgc, uint64_t reference)
 {
     uint64_t address = zgc->is_generational ? java_uncolour(reference) : reference;
     uint64_t offset = address & zgc->offset_mask;
 
-    if (!address)
-        return 0;
+    return address ? apply(zgc, moves_for(zgc, reference, offset), offset) : 0;
+}
 
-    const struct moves *moves = offset < zgc->offsets ? moves_for(zgc, reference, offset) : NULL;
-    size_t count = moves ? vector_count_up_to(moves, from, offset) : 0;
-
-    /* An object that has no entry is still to be moved. */
-    return zgc->base |
-           (count && moves->items[count - 1].from == offset ? moves->items[count - 1].to : offset);
+uint64_t zgc_forward(struct zgc *zgc, enum zgc_generation generation, uint64_t address)
+{
+    return apply(zgc, moves_at(zgc, generation, address - zgc->base), address - zgc->base);
 }
 
 void zgc_close(struct zgc *zgc)

@@ -40,4 +40,7 @@ bool zgc_may_be_reference(const struct zgc *zgc, uint64_t word);
 /* Where the object is now, or 0 for null. */
 uint64_t zgc_resolve(struct zgc *zgc, uint64_t reference);
 
+/* For an address that has no colour to tell: where the object would be now, if it is stale. */
+uint64_t zgc_forward(struct zgc *zgc, enum zgc_generation generation, uint64_t address);
+
 void zgc_close(struct zgc *zgc);
