@@ -16,6 +16,9 @@ enum {
     MARK_UNUSED_BITS = 0x780, /* with compact headers */
     MARK_POINTER_BITS = 47,
     HANDLE_TAG_BITS = 3,
+    SORT_FIRST_BIT = 12,
+    SORT_BITS = 8,
+    SORT_BUCKETS = 1 << SORT_BITS,
     MOST_LEVELS_TO_CATCH_UP = 32,
 };
 
@@ -366,6 +369,34 @@ static void add_woken(struct heap_search *search, struct edges *level)
     text_close(&name);
 }
 
+/* By page only, and in linear time. `spare` is empty, and lends its room. */
+static void sort_level(const struct heap_search *search, struct edges *level, struct edges *spare)
+{
+    if (level->count < SORT_BUCKETS) {
+        vector_sort(level, vector_compare_first_words);
+        return;
+    }
+    if (spare->capacity < level->count) {
+        spare->items = memory_resize(spare->items, level->count, sizeof(*spare->items));
+        spare->capacity = level->count;
+    }
+    for (unsigned shift = SORT_FIRST_BIT; (search->heap.end - search->heap.start) >> shift;
+         shift += SORT_BITS) {
+        size_t starts[SORT_BUCKETS + 1] = {0};
+        struct edges sorted = {spare->items, level->count, spare->capacity};
+
+        vector_for_each(edge, level)
+            starts[((edge->object - search->heap.start) >> shift) % SORT_BUCKETS + 1]++;
+        for (size_t i = 1; i < SORT_BUCKETS; i++)
+            starts[i] += starts[i - 1];
+        vector_for_each(edge, level)
+            sorted.items[starts[((edge->object - search->heap.start) >> shift) % SORT_BUCKETS]++] =
+                *edge;
+        *spare = (struct edges){level->items, 0, level->capacity};
+        *level = sorted;
+    }
+}
+
 /* Leaves in `level` the edges that lie further than that. */
 static void spread(struct heap_search *search, struct edges *level, size_t most_levels)
 {
@@ -375,7 +406,7 @@ static void spread(struct heap_search *search, struct edges *level, size_t most_
         struct edges visited = *level;
         struct edges late = {0};
 
-        vector_sort(&visited, vector_compare_first_words);
+        sort_level(search, &visited, &next);
         vector_for_each(edge, &visited)
             visit(search, *edge, &next);
         *level = next;
