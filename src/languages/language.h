@@ -113,6 +113,7 @@ struct language {
 
     /* Globs, and then NULL: the functions in which its runtime takes memory for its own use. */
     const char *const *runtime_allocators;
+    const char *const *tracker_allocators; /* likewise, for the sake of the tracker of its heap */
 
     const char *request_uri; /* in D: the path of the request that is being served, or "" */
 

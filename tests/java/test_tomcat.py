@@ -1,37 +1,20 @@
 """A real server: Debian's Tomcat under load."""
 
-import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
-from support.harness import Process, tracing
-from support.jvm import MODEST, count_script, counts, jdk
-from support.tomcat import tomcat_arguments
+from support.harness import tracing
+from support.jvm import count_script, counts
+from support.tomcat import ask_tomcat, tomcat
 
 SERVICE = "HttpServlet:service(HttpServletRequest,HttpServletResponse):"
 
 
-@contextmanager
-def tomcat(release, base):
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = unused.getsockname()[1]
-    with Process(jdk(release) / "bin/java", *MODEST, *tomcat_arguments(base, port)) as server:
-        server.wait_for("Server startup in", "stderr")
-        yield server, port
-    Path(f"/tmp/.java_pid{server.pid}").unlink(missing_ok=True)
-
-
 def keep_asking(port, seconds):
-    """Tomcat closes a connection only after it has served and logged the last request."""
     deadline = time.monotonic() + seconds
-    request = "GET /page HTTP/1.1\r\nHost: h\r\n"
     while time.monotonic() < deadline:
-        with socket.create_connection(("127.0.0.1", port), timeout=60) as client:
-            client.sendall((f"{request}\r\n" * 19 + f"{request}Connection: close\r\n\r\n").encode())
-            assert client.makefile("rb").read().count(b"hello\n") == 20
+        ask_tomcat(port, "/page", 20)
 
 
 def check(release, base, warming_s, load_s):

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 from support.comparison import SEED, compare
-from support.java_workloads import GENERATED, H2, JAVAC, JAVAC_8, LARGE_JAVAC, TOMCAT, java_workload
+from support.java_workloads import GENERATED, H2, JAVA_HEAP_WAYS, JAVAC, JAVAC_8, LARGE_JAVAC, TOMCAT, java_workload
 from support.jvm import DEBIAN_RELEASE, MODES, RELEASES
 from support.ways import script
 
@@ -63,3 +63,10 @@ def test_attaches_that_keep_older_code(release, record_property):
 @pytest.mark.timeout(3600)
 def test_a_large_source_tree(record_property):
     compare(java_workload(LARGE_JAVAC, Random(SEED).choice(RELEASES), "tiered"), record_property, 6, 0)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("release", (11, *RELEASES))
+def test_the_heap_is_sampled(release, record_property):
+    compare(replace(java_workload(H2, release, "tiered"), ways=JAVA_HEAP_WAYS), record_property, 4, 2)

@@ -149,13 +149,20 @@ def java_ways(program: JavaProgram) -> list[Way]:
     ]
 
 
+SAW_SAMPLES = r"after .*: about [1-9]|another [1-9].* is too new"
+JAVA_HEAP_WAYS = (
+    Way("java leaks", lambda _: ("leaks",), SAW_SAMPLES),
+    Way("java leaks densely", lambda _: ("leaks", "--heap", "managed", "--sample-bytes", "4k"), SAW_SAMPLES),
+)
+
+
 def java_workload(program: JavaProgram, release: int, mode: str) -> Workload:
     scaling = ("-XX:CompileThresholdScaling=0.2",) if release > 8 else ()
     options = (*MODES[mode], *(compile_only(program.classes) if mode == "Xcomp" else ()), *scaling)
     return Workload(
         f"{program.name} {release} {mode}",
         lambda run: (jdk(release) / "bin/java", "-Xmx1g", "-XX:-UsePerfData", *options, *program.arguments(run)),
-        java_ways(program),
+        [*java_ways(program), *(JAVA_HEAP_WAYS if release > 8 else ())],
         load=program.load,
         is_ready=listens,
         longest_stay_s=program.longest_stay_s,

@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
+import shutil
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from support.harness import PROGRAMS, Process
+from support.jvm import MODEST, compile_java, jdk
 
 HOME = Path("/usr/share/tomcat10")
 SERVER = """<Server port="-1"><Service name="s">
@@ -18,6 +25,9 @@ APPLICATION = """<web-app metadata-complete="true">
     <servlet-class>org.apache.catalina.servlets.DefaultServlet</servlet-class></servlet>
   <servlet-mapping><servlet-name>files</servlet-name><url-pattern>/</url-pattern></servlet-mapping>
 </web-app>"""
+LEAKY = """<servlet><servlet-name>leaky</servlet-name><servlet-class>LeakyServlet</servlet-class></servlet>
+  <servlet-mapping><servlet-name>leaky</servlet-name><url-pattern>/leaky/*</url-pattern></servlet-mapping>
+</web-app>"""
 
 
 def tomcat_arguments(base: Path, port: int) -> tuple[str, ...]:
@@ -30,3 +40,32 @@ def tomcat_arguments(base: Path, port: int) -> tuple[str, ...]:
     libraries = f"{HOME}/bin/bootstrap.jar:{HOME}/bin/tomcat-juli.jar:{HOME}/lib/*"
     places = (f"-Dcatalina.home={HOME}", f"-Dcatalina.base={base}")
     return (*places, "-cp", libraries, "org.apache.catalina.startup.Bootstrap", "start")
+
+
+def plant_leak(base: Path) -> None:
+    sources = (PROGRAMS / "java/Leaky.java", PROGRAMS / "java/tomcat/LeakyServlet.java")
+    classes = compile_java(*sources, options=("--release", "11", "-cp", f"{HOME}/lib/servlet-api.jar"))
+    shutil.copytree(classes, base / "site/WEB-INF/classes")
+    (base / "conf/web.xml").write_text(APPLICATION.replace("</web-app>", LEAKY))
+
+
+@contextmanager
+def tomcat(release: int, base: Path, *options: str, leaks: bool = False) -> Iterator[tuple[Process, int]]:
+    """A server that has started, and its port. With `leaks` it has LeakyServlet."""
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    arguments = tomcat_arguments(base, port)
+    if leaks:
+        plant_leak(base)
+    with Process(jdk(release) / "bin/java", *MODEST, *options, *arguments) as server:
+        server.wait_for("Server startup in", "stderr")
+        yield server, port
+    Path(f"/tmp/.java_pid{server.pid}").unlink(missing_ok=True)
+
+
+def ask_tomcat(port: int, path: str, times: int) -> None:
+    """On one connection, which Tomcat closes only after it has served and logged the last request."""
+    request = f"GET {path} HTTP/1.1\r\nHost: h\r\n"
+    with socket.create_connection(("127.0.0.1", port), timeout=60) as client:
+        client.sendall((f"{request}\r\n" * (times - 1) + f"{request}Connection: close\r\n\r\n").encode())
+        assert client.makefile("rb").read().count(b"hello\n") == times

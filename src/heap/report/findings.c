@@ -238,6 +238,11 @@ static void add_row(struct building *building, const struct snapshot_row *row)
     finding->total = total_of(finding->amounts);
     vector_for_each(name, &row->names)
         vector_push_in(&building->report->arena, &finding->names, *name);
+    finding->is_judged |= row->is_judged;
+    if (row->trend.verdict > finding->trend.verdict)
+        finding->trend = row->trend;
+    else if (row->trend.verdict == finding->trend.verdict)
+        finding->trend.bytes_per_second += row->trend.bytes_per_second;
     finding->variance += row->variance;
     finding->oldest_age_ns = MAX(finding->oldest_age_ns, now_ns - MAX(row->oldest_ns, start_ns));
     finding->newest_age_ns = MIN(finding->newest_age_ns, now_ns - MAX(row->newest_ns, start_ns));
@@ -255,7 +260,7 @@ static void judge(const struct building *building, struct finding *finding)
 
     memcpy(times_ns, history->times_ns, sizeof(history->times_ns));
     times_ns[history->sample_count] = building->report->snapshot->now_ns;
-    if (!building->report->options->shows_peak)
+    if (!building->report->options->shows_peak && !finding->is_judged)
         finding->trend = trend_judge(times_ns, finding->samples, history->sample_count + 1);
 }
 

@@ -54,6 +54,7 @@ struct finding {
     uint64_t oldest_age_ns;
     uint64_t newest_age_ns;
     struct trend trend;
+    bool is_judged; /* by the tracker */
     VECTOR(pid_t) pids;
     VECTOR(double) bytes_by_pid;        /* one for each of those */
     VECTOR(struct snapshot_name) names; /* of descriptors */

@@ -135,9 +135,18 @@ static bool is_inside_free(const struct stack_frames *frames)
     return false;
 }
 
+static bool is_for_a_tracker(const struct stack_frames *frames)
+{
+    for_each_language(language)
+        for (const char *const *name = language->tracker_allocators; name && *name; name++)
+            if (has_any(frames, name, 1))
+                return true;
+    return false;
+}
+
 bool frames_are_allocators_heap(const struct stack_frames *frames)
 {
-    return is_musls_heap(frames) || is_inside_free(frames);
+    return is_musls_heap(frames) || is_inside_free(frames) || is_for_a_tracker(frames);
 }
 
 bool frames_make_thread_stack(const struct stack_frames *frames)

@@ -14,7 +14,10 @@ bool frames_make_thread_stack(const struct stack_frames *frames);
 /* Such as a garbage collector's heap, to which it may keep no plain pointer. */
 bool frames_are_a_languages_own(const struct stack_frames *frames);
 
-/* Whether malloc mapped it for itself, where that can't be told as it happens, as in musl. */
+/*
+ * Whether malloc mapped it for itself, where that can't be told as it happens, as in musl; or a
+ * runtime took it for the sake of another tracker.
+ */
 bool frames_are_allocators_heap(const struct stack_frames *frames);
 
 /* Whether it is in the standard library of C, C++ or Rust, inlined or not. */

@@ -277,7 +277,7 @@ static int compare_entries(const void *left, const void *right)
 
     if (a->finding->is_known != b->finding->is_known)
         return ORDER(a->finding->is_known, b->finding->is_known);
-    return ORDER(finding_is_growing(b->finding), finding_is_growing(a->finding)) ?: ORDER(b->amount.bytes, a->amount.bytes)
+    return ORDER(MAX(b->finding->trend.verdict, VERDICT_STEADY), MAX(a->finding->trend.verdict, VERDICT_STEADY)) ?: ORDER(b->amount.bytes, a->amount.bytes)
                ?: ORDER(a->finding->origin->serial, b->finding->origin->serial);
 }
 

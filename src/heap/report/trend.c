@@ -72,15 +72,18 @@ struct trend trend_judge(const uint64_t *times_ns, const double *bytes, size_t c
         return (struct trend){VERDICT_GROWING, slope(times_ns, bytes, birth, count)};
 
     bool rose_lately = count - half >= FEWEST_RECENT_SAMPLES && rises(bytes, half, count);
-    enum verdict otherwise = count - birth < FEWEST_SAMPLES ? VERDICT_UNKNOWN : VERDICT_STEADY;
+    enum trend_verdict otherwise =
+        count - birth < FEWEST_SAMPLES ? VERDICT_UNKNOWN : VERDICT_STEADY;
 
     return (struct trend){rose_lately ? VERDICT_GROWING : otherwise,
                           slope(times_ns, bytes, half, count)};
 }
 
-const char *verdict_name(enum verdict verdict)
+const char *verdict_name(enum trend_verdict verdict)
 {
-    static const char *const names[] = {[VERDICT_STEADY] = "steady", [VERDICT_GROWING] = "growing"};
+    static const char *const names[] = {[VERDICT_STEADY] = "steady",
+                                        [VERDICT_UNCONFIRMED] = "unconfirmed",
+                                        [VERDICT_GROWING] = "growing"};
 
     return names[verdict];
 }

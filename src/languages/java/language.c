@@ -11,6 +11,7 @@
 #include "languages/java/waits.h"
 
 extern const struct provider java_provider;
+extern const struct tracker java_heap_tracker;
 extern const struct question_row java_questions[];
 
 /* A java that has only just started has its launcher's library, and no JVM yet. */
@@ -78,6 +79,10 @@ static void parse_name(const char *typed, const struct process *process, struct 
                        {arena_format(arena, "%s.*", string_equals(last, "*") ? class : name), ""});
 }
 
+static const char *const sampling_functions[] = {
+    "JvmtiExport::*sampled*", "Jvmti*ObjectAllocEventCollector::*", "ThreadHeapSampler::*",
+    "JvmtiEventController*::thread_started*", NULL};
+
 const struct language java_language = {
     .name = "java",
     .kind = STACK_JAVA,
@@ -88,6 +93,8 @@ const struct language java_language = {
     .has_started = java_has_started,
     .frames = &java_frame_namer,
     .provider = &java_provider,
+    .heap = &java_heap_tracker,
+    .tracker_allocators = sampling_functions,
     .parse_name = parse_name,
     .separator = ".",
     .name_threads = java_name_threads,

@@ -51,6 +51,14 @@ void snapshot_count_amount(struct snapshot *snapshot, pid_t pid, uint64_t stack,
     row->oldest_ns = row->newest_ns = snapshot->now_ns;
 }
 
+void snapshot_judge(struct snapshot *snapshot, pid_t pid, uint64_t stack, struct trend trend)
+{
+    struct snapshot_row *row = row_of(snapshot, pid, stack);
+
+    row->is_judged = true;
+    row->trend = trend;
+}
+
 void snapshot_name_process(struct snapshot *snapshot, pid_t pid, const char *name)
 {
     *table_put(&snapshot->process_names, &pid, sizeof(pid)) =

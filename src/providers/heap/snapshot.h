@@ -28,6 +28,19 @@ struct amount {
     double blocks;
 };
 
+/* From the least like a leak to the most. */
+enum trend_verdict {
+    VERDICT_UNKNOWN, /* it is too early to say */
+    VERDICT_STEADY,
+    VERDICT_UNCONFIRMED, /* it grows, unless that is garbage which a collector has yet to find */
+    VERDICT_GROWING,
+};
+
+struct trend {
+    enum trend_verdict verdict;
+    double bytes_per_second;
+};
+
 struct snapshot_block {
     pid_t pid;
     uint64_t stack; /* the tracker's own number for it */
@@ -62,6 +75,8 @@ struct snapshot_row {
     uint64_t oldest_ns; /* when the first and the last of them were allocated */
     uint64_t newest_ns;
     VECTOR(struct snapshot_name) names;
+    bool is_judged; /* by the tracker */
+    struct trend trend;
 };
 
 /* Something that the tracker missed: "COUNT WHAT", as in "12 allocations were not recorded: ...".
@@ -123,6 +138,9 @@ void snapshot_count(struct snapshot *snapshot, const struct snapshot_block *bloc
 /* For blocks whose sizes and ages are not known one by one. */
 void snapshot_count_amount(struct snapshot *snapshot, pid_t pid, uint64_t stack,
                            struct amount amount);
+
+/* For a heap with garbage in it, of which a history of totals can't tell what grows. */
+void snapshot_judge(struct snapshot *snapshot, pid_t pid, uint64_t stack, struct trend trend);
 
 /* The name is copied, and need not be escaped. */
 void snapshot_name_process(struct snapshot *snapshot, pid_t pid, const char *name);

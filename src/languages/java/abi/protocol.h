@@ -9,6 +9,9 @@
  *     METHODS ..., RELEASE
  *     STOP                        DONE
  *
+ * A session that samples the heap (sampling.h) sends SAMPLE in place of PLAN, and then SURVEY again
+ * and again. The answers to those are in shared memory.
+ *
  * The end of the socket means STOP, so a killed sonde is cleaned up after like any other. An agent
  * only ever talks to the build of sonde that embeds it.
  */
@@ -19,6 +22,7 @@
 #include "languages/java/abi/layout.h"
 #include "languages/java/abi/limits.h"
 #include "languages/java/abi/names.h"
+#include "languages/java/abi/sampling.h"
 #include "languages/java/abi/values.h"
 
 /* In the folder that sonde names in the agent's options. */
@@ -92,6 +96,7 @@ struct java_symbols {
     uint64_t platform_thread;
     uint64_t thread_id_offset;
     uint64_t phase;
+    uint64_t marking_age;
     uint64_t options;
     uint64_t option_count;
     uint64_t redefinitions;
@@ -125,6 +130,14 @@ struct java_plan {
     struct java_value_plan values;
     uint64_t originals[JAVA_HOOKS];
     struct java_reference references[JAVA_MAX_REFERENCES];
+};
+
+/* Sampling changes no code, so it needs less. */
+struct java_sampling_plan {
+    struct java_symbols symbols;
+    uint64_t heap_variable;
+    uint64_t collections_offset; /* in the heap, where the count of full ones comes next */
+    uint64_t old_g1_flag; /* 0 from JDK 17. Before, G1's marking_age is that of any collection */
 };
 
 /* Each session has one site of each kind. The first three get a method's number, its caller and its
@@ -178,6 +191,8 @@ enum java_request_kind {
     JAVA_REQUEST_COMMIT,  /* trace the methods, though they may be running or compiled */
     JAVA_REQUEST_RELEASE, /* trace the methods, all of waiting classes, and let those go */
     JAVA_REQUEST_RENEW,   /* discard these compilations, as far as the pace allows. No answer */
+    JAVA_REQUEST_SAMPLE,  /* carries the descriptor of a struct java_samples */
+    JAVA_REQUEST_SURVEY,
     JAVA_REQUEST_STOP,
 };
 
@@ -189,6 +204,8 @@ struct java_request {
         struct java_plan plan;
         struct java_watch watch;
         int32_t compilations[JAVA_COMPILATIONS_IN_A_REQUEST];
+        struct java_sampling_plan sampling;
+        uint32_t sample_bytes; /* SURVEY: the mean distance between samples from now on */
         struct java_method_request methods[JAVA_METHODS_IN_A_REQUEST];
     };
 };

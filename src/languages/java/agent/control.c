@@ -20,6 +20,7 @@
 #include "languages/java/agent/joining.h"
 #include "languages/java/agent/machine.h"
 #include "languages/java/agent/natives.h"
+#include "languages/java/agent/sampling.h"
 #include "languages/java/agent/values.h"
 
 enum {
@@ -177,9 +178,36 @@ static bool release_classes(struct session *session, uint64_t ticket)
     return true;
 }
 
+static bool accept_sampling(struct session *session, const struct java_sampling_plan *plan, int fd)
+{
+    struct java_samples *samples = map_shared(fd, sizeof(*samples));
+
+    if (agent.plan.release == 0)
+        agent.plan.symbols = plan->symbols;
+    if (is_fresh)
+        remove_own_option();
+    is_fresh = false;
+    if (samples)
+        sampling_open(number_of(session), samples, plan);
+    return samples != NULL;
+}
+
+/* Lets go of the lock meanwhile. */
+static bool survey(struct session *session, uint32_t sample_bytes)
+{
+    pthread_mutex_unlock(&agent.lock);
+    sampling_survey(number_of(session), sample_bytes);
+    pthread_mutex_lock(&agent.lock);
+    return true;
+}
+
 /* False ends the session. */
 static bool serve_request(struct session *session, const struct java_request *request, int fd)
 {
+    if (request->kind == JAVA_REQUEST_SAMPLE)
+        return accept_sampling(session, &request->sampling, fd);
+    if (request->kind == JAVA_REQUEST_SURVEY)
+        return survey(session, request->sample_bytes);
     if (!session->is_planned && request->kind != JAVA_REQUEST_PLAN)
         return false;
     switch (request->kind) {
@@ -260,6 +288,9 @@ static void close_session(struct session *session)
 {
     bool is_last = true;
 
+    pthread_mutex_unlock(&agent.lock);
+    sampling_close(number_of(session));
+    pthread_mutex_lock(&agent.lock);
     if (session->is_planned)
         withdraw(session);
     for (unsigned i = 0; i < JAVA_MAX_SESSIONS; i++)

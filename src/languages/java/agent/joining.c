@@ -4,37 +4,10 @@
  */
 #include "languages/java/agent/joining.h"
 
+#include "languages/java/agent/jni.h"
+
 enum {
     JNI_VERSION = 0x10006,
-};
-
-/* Places in JNI's table of functions. */
-enum jni_slot {
-    JNI_EXCEPTION_CLEAR = 17,
-    JNI_NEW_GLOBAL_REF = 21,
-    JNI_GET_OBJECT_CLASS = 31,
-    JNI_GET_METHOD_ID = 33,
-    JNI_CALL_OBJECT_METHOD = 34,
-};
-
-struct jni {
-    void *(*const *functions)(struct jni *, ...);
-};
-
-struct attach_arguments {
-    int version;
-    const char *name;
-    void *group;
-};
-
-/* JNI's invocation interface. */
-struct java_vm {
-    const struct {
-        void *unused[5];
-        int (*detach_thread)(struct java_vm *);
-        void *get_environment;
-        int (*attach_daemon)(struct java_vm *, struct jni **, struct attach_arguments *);
-    } * functions;
 };
 
 typedef void *current_thread_function(struct jni *, void *class);

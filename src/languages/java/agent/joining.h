@@ -1,4 +1,4 @@
-/* The control thread is one of the JVM's threads while it has commits to make. */
+/* The control thread is one of the JVM's threads while it has commits or surveys to make. */
 #pragma once
 
 #include "languages/java/agent/jvm.h"

@@ -13,10 +13,11 @@
  *     callers.c      infers which code that is, where the JIT has not recorded it
  *     joining.c      makes the thread that commits one of the JVM's
  *     linking.c      lets sonde see a new class before it runs
+ *     sampling.c     apart from all that, follows a sample of the heap's objects
  *     control.c      serves each sonde, and undoes all of this when the last has gone
  *
- * It asks for no JVMTI environment, as from JDK 21 that slows virtual threads for good. It uses
- * POSIX functions of whichever libc the JVM has, and names no library or symbol version.
+ * Only sampling asks for a JVMTI environment, as from JDK 21 that slows virtual threads for good.
+ * It uses POSIX functions of whichever libc the JVM has, and names no library or symbol version.
  *
  * This header holds what the parts share: the plan, the sessions, and views of HotSpot's objects.
  */

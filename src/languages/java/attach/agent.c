@@ -173,18 +173,21 @@ static int lock_process(const struct process *process)
     return fd;
 }
 
-bool jvm_agent_attach(struct jvm_agent *agent, const struct hotspot *vm, struct error *error)
+bool jvm_agent_load(struct jvm_agent *agent, const struct hotspot *vm, struct error *error)
 {
-    struct java_request request = {JAVA_REQUEST_PLAN};
-
-    if (!jvm_attach_is_allowed(vm, error) || !jvm_plan_make(vm, &request.plan, error))
-        return false;
-
     int lock = lock_process(vm->process);
     bool is_loaded = load(agent, vm, error);
 
     file_close(&lock);
-    return is_loaded && send_plan(agent, &request, error);
+    return is_loaded;
+}
+
+bool jvm_agent_attach(struct jvm_agent *agent, const struct hotspot *vm, struct error *error)
+{
+    struct java_request request = {JAVA_REQUEST_PLAN};
+
+    return jvm_attach_is_allowed(vm, error) && jvm_plan_make(vm, &request.plan, error) &&
+           jvm_agent_load(agent, vm, error) && send_plan(agent, &request, error);
 }
 
 bool jvm_agent_launch(struct jvm_agent *agent, struct launch *launch, struct process *process,
@@ -209,10 +212,9 @@ uint64_t jvm_agent_site_offset(const struct jvm_agent *agent, enum java_site sit
            (uses_fast_nop ? 0 : breakpoint_fast_nop.size);
 }
 
-static void *share(struct jvm_agent *agent, enum java_request_kind kind, const char *name,
+static void *share(struct jvm_agent *agent, struct java_request *request, const char *name,
                    size_t size, struct error *error)
 {
-    struct java_request request = {kind};
     void *memory = MAP_FAILED;
     void *shared = NULL;
     int fd = mapping_create_file(name, size, error);
@@ -223,7 +225,7 @@ static void *share(struct jvm_agent *agent, enum java_request_kind kind, const c
         memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
         error_set_errno(error, "cannot make memory to share with process %d", agent->process->pid);
-    else if (send_request(agent, &request, fd, error))
+    else if (send_request(agent, request, fd, error))
         shared = memory;
     else
         munmap(memory, size);
@@ -234,7 +236,8 @@ static void *share(struct jvm_agent *agent, enum java_request_kind kind, const c
 struct timing_function *jvm_agent_timing(struct jvm_agent *agent, struct error *error)
 {
     if (!agent->timing)
-        agent->timing = share(agent, JAVA_REQUEST_TIMING, "java-timing", JAVA_TIMING_BYTES, error);
+        agent->timing = share(agent, &(struct java_request){JAVA_REQUEST_TIMING}, "java-timing",
+                              JAVA_TIMING_BYTES, error);
     return agent->timing;
 }
 
@@ -243,9 +246,28 @@ struct java_values *jvm_agent_values(struct jvm_agent *agent, struct error *erro
     if (!agent->can_read_values)
         error_set(error, "values can't be read safely in this build of the JVM");
     else if (!agent->values)
-        agent->values =
-            share(agent, JAVA_REQUEST_VALUES, "java-values", sizeof(*agent->values), error);
+        agent->values = share(agent, &(struct java_request){JAVA_REQUEST_VALUES}, "java-values",
+                              sizeof(*agent->values), error);
     return agent->values;
+}
+
+bool jvm_agent_sample(struct jvm_agent *agent, const struct java_sampling_plan *plan,
+                      struct error *error)
+{
+    struct java_request request = {JAVA_REQUEST_SAMPLE};
+
+    jvm_folder_close(&agent->folder);
+    request.sampling = *plan;
+    agent->samples = share(agent, &request, "java-samples", sizeof(*agent->samples), error);
+    return agent->samples != NULL;
+}
+
+bool jvm_agent_survey(struct jvm_agent *agent, uint32_t sample_bytes, struct error *error)
+{
+    struct java_request request = {JAVA_REQUEST_SURVEY};
+
+    request.sample_bytes = sample_bytes;
+    return send_request(agent, &request, -1, error);
 }
 
 bool jvm_agent_watch(struct jvm_agent *agent, const struct java_watch *watch, struct error *error)
@@ -321,6 +343,8 @@ void jvm_agent_close(struct jvm_agent *agent)
         munmap(agent->timing, JAVA_TIMING_BYTES);
     if (agent->values)
         munmap(agent->values, sizeof(*agent->values));
+    if (agent->samples)
+        munmap(agent->samples, sizeof(*agent->samples));
     vector_close(&agent->backlog);
     *agent = (struct jvm_agent){0};
 }

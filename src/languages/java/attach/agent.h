@@ -24,6 +24,7 @@ struct jvm_agent {
     struct timing_function *timing;
     bool can_read_values;
     struct java_values *values;
+    struct java_samples *samples;
 };
 
 /* Loads the agent into a running JVM, or finds the one that is there, and starts a session. */
@@ -37,6 +38,15 @@ bool jvm_agent_launch(struct jvm_agent *agent, struct launch *launch, struct pro
                       struct error *error);
 bool jvm_agent_accept(struct jvm_agent *agent);
 bool jvm_agent_begin(struct jvm_agent *agent, const struct hotspot *vm, struct error *error);
+
+/*
+ * A session that samples the heap: jvm_agent_load, or else the launch and the accept, and then
+ * jvm_agent_sample, which sets `samples`. Neither that nor a survey waits for the agent.
+ */
+bool jvm_agent_load(struct jvm_agent *agent, const struct hotspot *vm, struct error *error);
+bool jvm_agent_sample(struct jvm_agent *agent, const struct java_sampling_plan *plan,
+                      struct error *error);
+bool jvm_agent_survey(struct jvm_agent *agent, uint32_t sample_bytes, struct error *error);
 
 /* Where in the library this session's site is. */
 uint64_t jvm_agent_site_offset(const struct jvm_agent *agent, enum java_site site,

@@ -95,6 +95,7 @@ static const struct symbol_row {
     {AT(platform_thread), "_ZNK10JavaThread9threadObjEv", {21}},
     {AT(thread_id_offset), "_ZN16java_lang_Thread11_tid_offsetE", {21}},
     {AT(phase), "_ZN12JvmtiEnvBase6_phaseE"},
+    {AT(marking_age), "JVM_MaxObjectInspectionAge"},
     {AT(options), "_ZN9Arguments15_jvm_args_arrayE"},
     {AT(option_count), "_ZN9Arguments13_num_jvm_argsE"},
     {AT(redefinitions), "_ZN11JvmtiExport19_redefinition_countE", {17}},
@@ -142,7 +143,7 @@ static bool is_tested(unsigned release)
     return false;
 }
 
-bool jvm_plan_is_possible(const struct hotspot *vm, struct error *error)
+static bool is_known_build(const struct hotspot *vm, struct error *error)
 {
     pid_t pid = vm->process->pid;
 
@@ -155,6 +156,15 @@ bool jvm_plan_is_possible(const struct hotspot *vm, struct error *error)
         error_set(error, "the libjvm.so of process %d has no symbol table", pid);
         return error_fix(error, "Install the JDK's debug symbols, or use a build that keeps them.");
     }
+    return true;
+}
+
+bool jvm_plan_is_possible(const struct hotspot *vm, struct error *error)
+{
+    pid_t pid = vm->process->pid;
+
+    if (!is_known_build(vm, error))
+        return false;
     for (size_t i = 0; i < COUNT_OF(forbidden_flags); i++) {
         if (hotspot_flag(vm, forbidden_flags[i].flag, false)) {
             error_set(error, "process %d runs with -XX:+%s, so it %s", pid, forbidden_flags[i].flag,
@@ -233,7 +243,7 @@ static const struct symbol *find_symbol(const struct candidates *symbols, const 
 }
 
 static bool find_symbols(const struct hotspot *vm, const struct candidates *symbols,
-                         struct java_plan *plan, struct error *error)
+                         struct java_symbols *out, struct error *error)
 {
     bool has_clone;
 
@@ -248,7 +258,7 @@ static bool find_symbols(const struct hotspot *vm, const struct candidates *symb
             return refuse_build(vm, "is missing", row->name, error);
         if (strstr(row->name, "_normal_table") && symbol->size != DISPATCH_TABLE_BYTES)
             return refuse_build(vm, "has an unknown shape", row->name, error);
-        *(uint64_t *)((char *)&plan->symbols + row->place) = vm->library->bias + symbol->address;
+        *(uint64_t *)((char *)out + row->place) = vm->library->bias + symbol->address;
     }
     return true;
 }
@@ -366,10 +376,32 @@ bool jvm_plan_make(const struct hotspot *vm, struct java_plan *plan, struct erro
 
     gather_candidates(vm, &symbols);
 
-    bool is_made = find_symbols(vm, &symbols, plan, error) &&
+    bool is_made = find_symbols(vm, &symbols, &plan->symbols, error) &&
                    plan_with_or_without_values(vm, &symbols, plan, error) &&
                    find_operation_slot(vm, plan, error);
 
     vector_close(&symbols);
     return is_made;
+}
+
+bool jvm_plan_sampling(const struct hotspot *vm, struct java_sampling_plan *plan,
+                       struct error *error)
+{
+    *plan = (struct java_sampling_plan){
+        .old_g1_flag = vm->release <= JAVA_LAST_OLD_RELEASE ? hotspot_symbol(vm, "UseG1GC") : 0};
+    if (!is_known_build(vm, error))
+        return false;
+
+    struct candidates symbols = {0};
+
+    gather_candidates(vm, &symbols);
+
+    bool is_found = find_symbols(vm, &symbols, &plan->symbols, error);
+
+    vector_close(&symbols);
+    if (!is_found)
+        return false;
+    return (hotspot_field(vm, "Universe::_collectedHeap", &plan->heap_variable) &&
+            hotspot_field(vm, "CollectedHeap::_total_collections", &plan->collections_offset)) ||
+           refuse_build(vm, "has an unknown shape", "CollectedHeap", error);
 }

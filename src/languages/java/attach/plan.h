@@ -9,3 +9,5 @@
 bool jvm_plan_is_possible(const struct hotspot *vm, struct error *error);
 
 bool jvm_plan_make(const struct hotspot *vm, struct java_plan *plan, struct error *error);
+bool jvm_plan_sampling(const struct hotspot *vm, struct java_sampling_plan *plan,
+                       struct error *error);

@@ -264,6 +264,20 @@ static const struct java_source *find_source(struct walked_jvm *jvm, uint64_t me
                arena_copy(&jvm->sources, &fresh, sizeof(fresh));
 }
 
+void java_frame_describe(const struct java_source *source, uint32_t bytecode, struct text *label,
+                         struct stack_frame *out)
+{
+    out->function = source->name;
+    out->file = source->file;
+    out->line = java_source_line(source, bytecode);
+    if (source->descriptor) {
+        text_truncate(label, 0);
+        text_append_string(label, source->name);
+        signature_append(&(struct java_method){.descriptor = source->descriptor}, false, label);
+        out->label = text_string(label);
+    }
+}
+
 static void name(void *self, struct process *process, const struct stack_entry *entry,
                  struct stack_frames *out)
 {
@@ -283,18 +297,8 @@ static void name(void *self, struct process *process, const struct stack_entry *
     } else if (jvm && jvm->is_open) {
         const struct java_source *source = find_source(jvm, entry->address, entry->detail);
 
-        if (source) {
-            frame.function = source->name;
-            frame.file = source->file;
-            frame.line = java_source_line(source, entry->extra);
-        }
-        if (source && source->descriptor) {
-            text_truncate(&frames->label, 0);
-            text_append_string(&frames->label, source->name);
-            signature_append(&(struct java_method){.descriptor = source->descriptor}, false,
-                             &frames->label);
-            frame.label = text_string(&frames->label);
-        }
+        if (source)
+            java_frame_describe(source, entry->extra, &frames->label, &frame);
     }
     vector_push(out, frame);
 }

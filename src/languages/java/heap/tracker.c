@@ -1,0 +1,353 @@
+/* The tracker of Java heaps: a sampler for each JVM that the follower tells of. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "inject/ptracer.h"
+#include "languages/java/attach/attach.h"
+#include "languages/java/heap/footprint.h"
+#include "languages/java/heap/sampler.h"
+#include "languages/java/identity.h"
+#include "process/follower.h"
+#include "providers/heap/tracker.h"
+
+#define STARTUP_LIMIT_NS (20 * NS_PER_SECOND)
+#define LOOK_PERIOD_NS (50 * NS_PER_MS)
+
+enum {
+    STACK_NUMBER_BITS = 40, /* above them is the JVM's */
+    NAMED_FAILURES = 5,
+};
+
+enum stage {
+    STAGE_STARTING, /* it can't be attached to yet */
+    STAGE_SAMPLED,
+    STAGE_LEFT,
+};
+
+struct sampled_jvm {
+    struct followed *followed; /* NULL once it has gone */
+    pid_t pid;
+    char name[sizeof(((struct process *)NULL)->name)];
+    enum stage stage;
+    uint64_t next_look_ns;
+    struct runtime_figures figures;
+    struct sampler sampler;
+};
+
+struct java_heaps {
+    struct host *host;
+    const struct leaks_options *options;
+    VECTOR(struct sampled_jvm *) jvms;
+    uint64_t jvm_count; /* ever */
+    uint64_t untracked;
+    uint64_t drops;     /* of the JVMs that have been discarded */
+    struct arena names; /* of the stack that was named last */
+};
+
+static struct sampled_jvm *find_jvm(const struct java_heaps *heaps, const struct followed *followed)
+{
+    vector_for_each(jvm, &heaps->jvms)
+        if ((*jvm)->followed == followed)
+            return *jvm;
+    return NULL;
+}
+
+static void leave(struct sampled_jvm *jvm)
+{
+    sampler_leave(&jvm->sampler);
+    jvm->stage = STAGE_LEFT;
+}
+
+static void give_up(struct java_heaps *heaps, struct sampled_jvm *jvm, const struct error *error)
+{
+    leave(jvm);
+    if (process_is_alive(jvm->followed->process) && heaps->untracked++ < NAMED_FAILURES)
+        notice(heaps->host->notifier, "the Java heap of process %d is not tracked: %s", jvm->pid,
+               error->message);
+}
+
+/* An attach takes a signal and a dlopen, at which a traced process would wait for sonde. */
+static bool attach_if_started(struct java_heaps *heaps, struct sampled_jvm *jvm,
+                              struct error *error)
+{
+    struct followed *followed = jvm->followed;
+
+    if (followed->is_traced && heaps->options->tracks_native) {
+        error_set(error, "it is a command that is not the java program itself");
+        return error_fix(error, "Use --heap managed, or start it yourself and use -p.");
+    }
+    followed->hold_until_ns = 0;
+    jvm->next_look_ns = clock_now_ns() + LOOK_PERIOD_NS;
+    if (followed->is_traced || !process_refresh(followed->process, error) ||
+        !java_has_started(followed->process))
+        return true;
+    jvm->stage = STAGE_SAMPLED;
+    return sampler_attach(&jvm->sampler, followed->process, error);
+}
+
+/* A fork of a JVM has none of its threads, and is about to run another program. */
+static bool is_jvm(const struct followed *followed)
+{
+    const struct process *process = followed->process;
+
+    return process && process->executable && !followed->is_fork &&
+           (hotspot_find_library(process) || process_find_module(process, "libjli"));
+}
+
+static struct sampled_jvm *add_jvm(struct java_heaps *heaps, struct followed *followed)
+{
+    struct sampled_jvm *jvm = memory_alloc(sizeof(*jvm));
+
+    *jvm = (struct sampled_jvm){followed, followed->pid};
+    memcpy(jvm->name, followed->process->name, sizeof(jvm->name));
+    jvm->sampler.fixed_bytes = heaps->options->sample_bytes;
+    jvm->sampler.samples.last_number = heaps->jvm_count++ << STACK_NUMBER_BITS;
+    vector_push(&heaps->jvms, jvm);
+    return jvm;
+}
+
+static void consider(void *self, struct followed *followed)
+{
+    struct java_heaps *heaps = self;
+    struct error error;
+
+    if (!is_jvm(followed) || find_jvm(heaps, followed))
+        return;
+
+    struct sampled_jvm *jvm = add_jvm(heaps, followed);
+
+    if (!followed->is_held || !jvm_is_launcher(followed->process))
+        return;
+    jvm->stage = STAGE_SAMPLED;
+    if (!sampler_launch(&jvm->sampler, ptracer_launch(heaps->host->ptracer, jvm->pid),
+                        followed->process, &error))
+        give_up(heaps, jvm, &error);
+}
+
+static void on_executed(void *self, struct followed *followed, const struct error *failure)
+{
+    (void)failure;
+    consider(self, followed);
+}
+
+static void discard(struct java_heaps *heaps, struct sampled_jvm *jvm)
+{
+    heaps->drops += jvm->sampler.drops;
+    vector_remove(&heaps->jvms, jvm);
+    sampler_close(&jvm->sampler);
+    free(jvm);
+}
+
+/* The launcher may run itself again, with the agent's option among its arguments. */
+static void on_replaced(void *self, struct followed *followed)
+{
+    struct sampled_jvm *jvm = find_jvm(self, followed);
+
+    if (jvm && !jvm->sampler.agent.folder.process)
+        discard(self, jvm);
+}
+
+static void on_exited(void *self, struct followed *followed)
+{
+    struct java_heaps *heaps = self;
+    struct sampled_jvm *jvm = find_jvm(heaps, followed);
+
+    if (jvm && (heaps->options->command || followed->is_target)) {
+        leave(jvm);
+        jvm->followed = NULL;
+    } else if (jvm) {
+        discard(heaps, jvm);
+    }
+}
+
+static void *open_heaps(struct host *host, const struct leaks_options *options)
+{
+    struct java_heaps *heaps = memory_alloc(sizeof(*heaps));
+
+    *heaps = (struct java_heaps){host, options};
+    return heaps;
+}
+
+static bool attach_to_target(struct java_heaps *heaps, struct sampled_jvm *jvm, struct error *error)
+{
+    struct process *process = jvm->followed->process;
+    uint64_t deadline_ns = clock_now_ns() + STARTUP_LIMIT_NS;
+
+    while (attach_if_started(heaps, jvm, error)) {
+        if (jvm->stage == STAGE_SAMPLED)
+            return true;
+        if (process_is_stopped(process)) {
+            error_set(error, "process %d is stopped, so it cannot load the Java agent", jvm->pid);
+            return error_fix(error, "Let it go on, with kill -CONT or from its debugger.");
+        }
+        if (clock_now_ns() > deadline_ns || !process_is_alive(process))
+            return error_set(error, "the JVM of process %d is starting or exiting", jvm->pid);
+        clock_sleep_ns(LOOK_PERIOD_NS);
+    }
+    return false;
+}
+
+static void turn(void *self)
+{
+    struct java_heaps *heaps = self;
+    struct error error;
+
+    vector_for_each(item, &heaps->jvms) {
+        struct sampled_jvm *jvm = *item;
+
+        if ((jvm->stage == STAGE_STARTING && clock_now_ns() >= jvm->next_look_ns &&
+             !attach_if_started(heaps, jvm, &error)) ||
+            (jvm->stage == STAGE_SAMPLED && !sampler_turn(&jvm->sampler, &error)))
+            give_up(heaps, jvm, &error);
+    }
+}
+
+static bool start(void *self, struct error *error)
+{
+    struct java_heaps *heaps = self;
+    struct follower *follower = heaps->host->follower;
+
+    vector_for_each(followed, &follower->all)
+        consider(heaps, *followed);
+    vector_for_each(jvm, &heaps->jvms)
+        if ((*jvm)->pid == heaps->options->pid && !attach_to_target(heaps, *jvm, error))
+            return false;
+    follower_listen(follower, &(struct follower_listener){
+                                  heaps, .replaced = on_replaced, .executed = on_executed,
+                                  .remapped = consider, .exited = on_exited});
+    if (heaps->host->selection)
+        turn(heaps);
+    return true;
+}
+
+static void measure(struct sampled_jvm *jvm)
+{
+    if (jvm->sampler.is_running)
+        footprint_measure(jvm->followed->process, jvm->sampler.heap_start, jvm->sampler.heap_end,
+                          &jvm->figures);
+}
+
+static void stop(void *self)
+{
+    struct java_heaps *heaps = self;
+    struct error error;
+
+    follower_unlisten(heaps->host->follower, heaps);
+    vector_for_each(item, &heaps->jvms) {
+        struct sampled_jvm *jvm = *item;
+        bool is_settled = sampler_settle(&jvm->sampler);
+
+        measure(jvm);
+        if (is_settled && !jvm_agent_stop(&jvm->sampler.agent, &error))
+            notice(heaps->host->notifier, "%s", error.message);
+        leave(jvm);
+    }
+}
+
+static const char *explain(struct snapshot *snapshot, double untried_bytes, bool is_biased)
+{
+    const char *bias = is_biased ? "\n  The error may be larger than stated: the JVM samples "
+                                   "short-lived threads unevenly."
+                                 : "";
+    const char *doubt = "";
+
+    vector_for_each(row, &snapshot->rows)
+        if ((*row)->trend.verdict == VERDICT_UNCONFIRMED)
+            doubt = "\n  What is unconfirmed may be garbage: the JVM has not collected its old "
+                    "generation lately.\n  Wait until it does, or use --holders.";
+    return arena_format(&snapshot->arena,
+                        "Only objects that have survived a collection; another %s is too new.%s%s",
+                        units_format_size((uint64_t)untried_bytes).string, doubt, bias);
+}
+
+static bool count(void *self, struct snapshot *snapshot, struct error *error)
+{
+    struct java_heaps *heaps = self;
+    uint64_t drops = heaps->drops;
+    double untried_bytes = 0;
+    bool is_biased = false;
+
+    (void)error;
+    vector_for_each(item, &heaps->jvms) {
+        struct sampled_jvm *jvm = *item;
+
+        measure(jvm);
+        snapshot_name_process(snapshot, jvm->pid, jvm->name);
+        untried_bytes += samples_count(&jvm->sampler.samples, jvm->pid, snapshot);
+        snapshot->sample_bytes = MAX(snapshot->sample_bytes, jvm->sampler.actual_bytes);
+        snapshot->figures.committed += jvm->figures.committed;
+        snapshot->figures.resident += jvm->figures.resident;
+        drops += jvm->sampler.drops;
+        is_biased |= jvm->sampler.is_biased;
+    }
+    snapshot->caveat = explain(snapshot, untried_bytes, is_biased);
+    snapshot_note_drop(snapshot, "samples", "samples were not recorded, for lack of room", drops);
+    snapshot_note_drop(snapshot, "processes", "JVMs could not be tracked", heaps->untracked);
+    return true;
+}
+
+static void name_stack(void *self, uint64_t number, struct stack_frames *out)
+{
+    struct java_heaps *heaps = self;
+
+    vector_for_each(jvm, &heaps->jvms) {
+        const struct samples *samples = &(*jvm)->sampler.samples;
+        const struct sampled_stack *stack = samples_find_stack(samples, number);
+
+        if (stack) {
+            arena_close(&heaps->names);
+            samples_name_stack(samples, stack, &heaps->names, out);
+        }
+    }
+}
+
+static const char *name_type(void *self, uint64_t number)
+{
+    struct java_heaps *heaps = self;
+
+    vector_for_each(jvm, &heaps->jvms) {
+        const struct sampled_stack *stack = samples_find_stack(&(*jvm)->sampler.samples, number);
+
+        if (stack)
+            return samples_name_class(stack, &heaps->names);
+    }
+    return NULL;
+}
+
+static bool owns_mapping(void *self, pid_t pid, uint64_t address, uint64_t size)
+{
+    const struct java_heaps *heaps = self;
+
+    vector_for_each(jvm, &heaps->jvms)
+        if ((*jvm)->pid == pid && address < (*jvm)->sampler.heap_end &&
+            address + size > (*jvm)->sampler.heap_start)
+            return true;
+    return false;
+}
+
+static void close_heaps(void *self)
+{
+    struct java_heaps *heaps = self;
+
+    while (heaps->jvms.count > 0)
+        discard(heaps, vector_last(&heaps->jvms));
+    vector_close(&heaps->jvms);
+    arena_close(&heaps->names);
+    free(heaps);
+}
+
+const struct tracker java_heap_tracker = {
+    .name = "java",
+    .title = "Java heap",
+    .open = open_heaps,
+    .start = start,
+    .turn = turn,
+    .stop = stop,
+    .count = count,
+    .name_stack = name_stack,
+    .name_type = name_type,
+    .owns_mapping = owns_mapping,
+    .close = close_heaps,
+};

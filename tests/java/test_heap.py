@@ -1,0 +1,244 @@
+"""`sonde leaks` on the Java heap (tests/programs/java/Leaky.java)."""
+
+import json
+import re
+import shlex
+import signal
+import time
+from contextlib import contextmanager
+
+import pytest
+from support.fleet import cgroup, in_cgroup
+from support.harness import PROGRAMS, SONDE, Process, run, sonde, tracing, wait_until
+from support.jvm import Jvm, count_script, counts, java_command, jdk, paired
+from support.leak_reports import attached, last_report
+from support.tomcat import ask_tomcat, tomcat
+
+long = pytest.mark.long
+LINES = {
+    mark[1]: number
+    for number, line in enumerate((PROGRAMS / "java/Leaky.java").read_text().splitlines(), 1)
+    if (mark := re.search(r"// leak (\w+)", line))
+}
+SESSION_BYTES = 528
+MANAGED = ("--heap", "managed")
+DENSE = (*MANAGED, "--sample-bytes", "32k")
+# Whatever survives once is promoted, and there it stays, dead or alive.
+PROMOTING = ("-Xms400m", "-Xmx400m", "-Xmn8m", "-XX:MaxTenuringThreshold=0")
+
+
+def heap_of(report):
+    (heap,) = report["managed"]
+    assert heap["heap"] == "java" and not any(heap["drops"].values()), heap["drops"]
+    return heap
+
+
+def stack_at(heap, mark):
+    """The largest, or None."""
+    tops = ((stack, stack["frames"][0]) for stack in heap["stacks"] if stack["frames"])
+    return next((stack for stack, top in tops if (top["file"], top["line"]) == ("Leaky.java", LINES[mark])), None)
+
+
+def verdicts(heap):
+    return {mark: (stack_at(heap, mark) or {}).get("verdict") for mark in ("session", "cache")}
+
+
+def growing(heap):
+    return [stack for stack in heap["stacks"] if stack["verdict"] == "growing"]
+
+
+def is_near(estimate, truth):
+    """The stated error is two deviations, which one run in 20 exceeds. One in 16,000 exceeds four."""
+    return abs(estimate["bytes"] - truth) <= 2 * estimate["error_bytes"] < truth
+
+
+def finish(tracker):
+    result = tracker.interrupt()
+    assert result.returncode == 0, result.stderr
+    return heap_of(last_report(result.stdout))
+
+
+def collector_options(name):
+    generational = ("-XX:+UseShenandoahGC", "-XX:ShenandoahGCMode=generational")
+    options = generational if name == "generational Shenandoah" else (f"-XX:+Use{name}GC",)
+    return ("-XX:+UnlockExperimentalVMOptions", *options)
+
+
+@contextmanager
+def warm_jvm(release, *options):
+    if run(*java_command(release, *options), "-version", status=None).returncode != 0:
+        pytest.skip(f"this build of JDK {release} does not take {' '.join(options)}")
+    with Jvm(release, *options) as jvm:
+        jvm.call("Leaky run 1 100 0")
+        yield jvm
+
+
+def cases(collectors, quick):
+    every = ((release, name) for release in (11, 17, 21, 25) for name in collectors)
+    return [pytest.param(*case, marks=() if case in quick else long) for case in every]
+
+
+@pytest.mark.parametrize("release, collector", cases(("G1", "Parallel", "Serial"), [(11, "G1"), (25, "Serial")]))
+def test_promoted_garbage_is_no_leak(release, collector, tmp_path):
+    log = tmp_path / "log"
+    concurrently = ("-XX:+ExplicitGCInvokesConcurrent",)  # which only G1 heeds
+    with warm_jvm(release, *collector_options(collector), *PROMOTING, *concurrently, f"-Xlog:gc:{log}") as jvm:
+        with attached(jvm.pid, *DENSE, "--error-exitcode", 3) as before, attached(jvm.pid, *DENSE) as after:
+            sessions = int(jvm.call("Leaky run 4 3 1"))
+            early = finish(before)
+            assert set(re.findall(r"Pause \w+|Concurrent", log.read_text())) == {"Pause Young"}
+            jvm.call("Leaky collect")
+            late = finish(after)
+    assert stack_at(early, "cache")["bytes"] > 20e6, "most of that is garbage"
+    assert verdicts(early) == {"session": "unconfirmed", "cache": "unconfirmed"} and "--holders" in early["caveat"]
+    assert verdicts(late) == {"session": "growing", "cache": "steady"} and len(growing(late)) == 1
+    assert is_near(stack_at(late, "session"), sessions * SESSION_BYTES)
+    assert is_near(stack_at(late, "cache"), 1000 * 4016)
+
+
+@pytest.mark.parametrize("release, collector", cases(("Z", "Shenandoah"), [(17, "Shenandoah"), (21, "Z")]))
+def test_concurrent_collectors(release, collector):
+    with warm_jvm(release, *collector_options(collector), "-Xmx96m") as jvm:
+        with attached(jvm.pid, *DENSE, "--interval", "200ms") as tracker:
+            sessions = int(jvm.call("Leaky run 6 3 1"))
+            jvm.call("Leaky collect")
+            result = tracker.interrupt()
+    heaps = [heap_of(json.loads(line)) for line in result.stdout.splitlines()]
+    assert {stack["type"] for heap in heaps for stack in growing(heap)} == {"Leaky$Session"}
+    assert verdicts(heaps[-1]) == {"session": "growing", "cache": "steady"}
+    assert is_near(stack_at(heaps[-1], "session"), sessions * SESSION_BYTES)
+    assert max((stack_at(heap, "garbage") or {"bytes": 0})["bytes"] for heap in heaps) < 2e6
+
+
+@long
+def test_generational_shenandoah_confirms_nothing():
+    with warm_jvm(25, *collector_options("generational Shenandoah")) as jvm, attached(jvm.pid, *DENSE) as tracker:
+        jvm.call("Leaky run 6 3 1")
+        heap = finish(tracker)
+    assert verdicts(heap)["session"] == "unconfirmed" and not growing(heap)
+
+
+def histogram(release, pid):
+    text = run(jdk(release) / "bin/jcmd", "-J-XX:TieredStopAtLevel=1", pid, "GC.class_histogram").stdout
+    return {name: int(size) for size, name in re.findall(r"^ *\d+: +\d+ +(\d+) +(\S+)", text, re.M)}
+
+
+def leak_in_tomcat(release, base, seconds, *options):
+    """The first sonde has only the collections that Tomcat made by itself."""
+    with tomcat(release, base, *options, leaks=True) as (server, port):
+        for _ in range(3):
+            ask_tomcat(port, "/leaky/0", 50)
+        before = histogram(release, server.pid)
+        with Process(SONDE, "leaks", "-p", server.pid) as ranking, attached(server.pid, *MANAGED) as summing:
+            ranking.wait_for("tracking process", "stderr")
+            began = time.monotonic()
+            for tenth in range(10 * seconds):
+                ask_tomcat(port, "/leaky/1", 10)
+                time.sleep(max(0, began + (tenth + 1) / 10 - time.monotonic()))
+            text = ranking.interrupt().stdout
+            after = histogram(release, server.pid)
+            heap = finish(summing)
+    first = text.split("== Java heap ==")[1].split("\n\n")[1]
+    assert re.match(rf".* of Leaky\$Session, oldest .*, growing by .*\n +Leaky.step at Leaky.java:{LINES['session']}\n", first), text
+    assert "org.apache.catalina.connector.CoyoteAdapter.service at CoyoteAdapter.java:" in first
+    assert "short-lived" not in text
+    assert "Jvmti" not in text, "what the sampling takes from malloc is no leak of the program's"
+    assert growing(heap) == [stack_at(heap, "session")] and verdicts(heap)["cache"] == "steady"
+    assert is_near(stack_at(heap, "session"), after["Leaky$Session"])
+    # The whole cache has been replaced, so it counts though it has not grown.
+    truth = sum(after.values()) - sum(before.values()) + 1000 * 4016
+    print(f"JDK {release}: {heap['bytes']} ± {heap['error_bytes']} bytes, and {truth} by the histograms")
+    assert is_near(heap, truth)
+
+
+# It marks the old generation at every chance, as in a server whose heap is filling.
+EAGER_G1 = ("-XX:+UseG1GC", "-XX:-G1UseAdaptiveIHOP", "-XX:InitiatingHeapOccupancyPercent=5")
+
+
+def test_a_leak_in_tomcat(tmp_path):
+    leak_in_tomcat(17, tmp_path, 6, *EAGER_G1, "-XX:TieredStopAtLevel=1")
+
+
+@long
+@pytest.mark.parametrize("release, collector", cases(("G1", "Parallel", "Serial", "Z", "Shenandoah"), []))
+def test_a_longer_leak_in_tomcat(release, collector, tmp_path):
+    options = collector_options(collector)
+    with warm_jvm(release, *options):
+        pass
+    leak_in_tomcat(release, tmp_path, 30, *options, "-Xmx128m" if collector in ("Z", "Shenandoah") else "-Xmx72m")
+
+
+@pytest.mark.parametrize("through", ["", pytest.param("env", marks=long)])
+def test_a_command(through):
+    command = shlex.join(map(str, (*java_command(21), "Leaky", 4, 4)))
+    result = sonde("leaks", "--json", *DENSE, "--error-exitcode", 3, "-c", f"{through} {command}", status=3)
+    heap = heap_of(last_report(result.stdout))
+    assert growing(heap) == [stack_at(heap, "session")]
+    assert [frame["function"] for frame in growing(heap)[0]["frames"]] == ["Leaky.step", "Leaky.run", "Leaky.main"]
+    assert "-Xmx128m" in result.stderr and "agentpath" not in result.stderr
+
+
+def test_selected_jvms_now_and_later():
+    with cgroup() as group, Jvm(17, prefix=tuple(in_cgroup(group))) as first:
+        with Process(SONDE, "leaks", "--json", *DENSE, "--name", "Driver", "--cgroup", group) as tracker:
+            tracker.wait_for("tracking the selected", "stderr")
+            with Jvm(11, prefix=tuple(in_cgroup(group))) as second:
+                wait_until(lambda: "java-samples" in second.maps())
+                for jvm in (first, second):
+                    jvm.call("Leaky run 1 100 1")
+                    jvm.call("Leaky collect")
+                heap = finish(tracker)
+    assert {pid for stack in heap["stacks"] if stack["type"] == "Leaky$Session" for pid in stack["pids"]} == {first.pid, second.pid}
+
+
+def test_short_lived_threads_put_the_error_in_doubt():
+    with Jvm(11) as jvm, attached(jvm.pid, *MANAGED) as tracker:
+        jvm.call("Leaky onNewThreads 400")
+        assert "short-lived threads" in finish(tracker)["caveat"]
+
+
+def weak_references(jvm):
+    dump = run(jdk(17) / "bin/jcmd", "-J-XX:TieredStopAtLevel=1", jvm.pid, "Thread.print").stdout
+    return int(re.search(r"weak refs: (\d+)", dump)[1])
+
+
+def test_beside_other_tracers_and_after_a_kill():
+    with warm_jvm(17) as jvm:
+        before = weak_references(jvm)
+        with (
+            attached(jvm.pid, *DENSE) as killed,
+            attached(jvm.pid) as both_heaps,
+            tracing(count_script("Leaky:run:"), "-p", jvm.pid) as probes,
+            Process(SONDE, "profile", "--alloc", "-p", jvm.pid) as profile,
+        ):
+            profile.wait_for("Ctrl-C", "stderr")
+            jvm.call("Leaky run 2 4 1")
+            assert weak_references(jvm) > before + 50
+            killed.popen.kill()
+            assert counts(probes.interrupt().stdout) == paired("Leaky.run", 1)
+            sessions = int(jvm.call("Leaky run 2 4 1"))
+            jvm.call("Leaky collect")
+            assert "Leaky.step" in profile.interrupt().stdout
+            report = last_report(both_heaps.interrupt().stdout)
+        assert is_near(stack_at(heap_of(report), "session"), sessions * SESSION_BYTES)
+        assert report["tracker"] == "agent" and report["bytes"] < 4e6, "the Java heap's mappings are not counted again"
+        assert "java-samples" not in jvm.maps() and weak_references(jvm) == before
+
+
+def test_a_sonde_that_is_stopped_holds_nothing_up_and_counts_what_it_missed():
+    with warm_jvm(17) as jvm, attached(jvm.pid, *DENSE) as tracker:
+        tracker.popen.send_signal(signal.SIGSTOP)
+        jvm.call("Leaky run 1 100 1")
+        tracker.popen.send_signal(signal.SIGCONT)
+        (heap,) = last_report(tracker.interrupt().stdout)["managed"]
+    assert 500 < heap["drops"]["samples"] < 2000  # of 3,300, with room for 2,048
+
+
+@pytest.mark.parametrize(
+    "release, options, reason", [(8, (), "takes JDK 11 or later"), (17, ("-XX:+DisableAttachMechanism",), "DisableAttachMechanism")]
+)
+def test_a_jvm_that_cannot_be_sampled(release, options, reason):
+    with Jvm(release, *options) as jvm:
+        assert reason in sonde("leaks", *MANAGED, "-p", jvm.pid, status=1).stderr
+        result = sonde("leaks", "-p", jvm.pid, "--duration", "10ms")
+    assert reason in result.stderr and "Outstanding after" in result.stdout
