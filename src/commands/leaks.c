@@ -40,6 +40,7 @@ struct run {
     struct suppressions suppressions;
     struct baseline baseline;
     uint64_t skipped_reports;
+    bool judges_managed;
     bool found_leaks;
     int status;
 };
@@ -236,6 +237,23 @@ static bool build_reports(struct run *run, bool is_final, struct heap_reports *o
     return heaps_report(&run->heaps, &model, out, error);
 }
 
+static bool has_new_leaks(const struct run *run, const struct report *report)
+{
+    bool found = false;
+
+    report_for_each(heap, report) {
+        if (report_count_new_leaks(heap) == 0)
+            continue;
+        if (!heap->is_managed || run->judges_managed)
+            found = true;
+        else if (run->options->error_exitcode)
+            notice(session_host(run->session)->notifier,
+                   "the %s grew; add --heap all for that to set the exit status",
+                   heap->history->tracker->title);
+    }
+    return found;
+}
+
 static bool write_report(struct run *run, bool is_final, struct error *error)
 {
     struct heap_reports reports;
@@ -243,9 +261,7 @@ static bool write_report(struct run *run, bool is_final, struct error *error)
     bool ok = build_reports(run, is_final, &reports, error);
 
     if (ok) {
-        run->found_leaks = false;
-        report_for_each(heap, report)
-            run->found_leaks |= report_count_new_leaks(heap) > 0;
+        run->found_leaks = is_final && has_new_leaks(run, report);
         ok = save(run->options->flamegraph_path, report_as_flame_graph, report, error) &&
              save(run->options->pprof_path, report_as_pprof, report, error);
         write_output(run, report);
@@ -385,7 +401,8 @@ static void close_run(struct run *run)
 
 static bool run_leaks(struct invocation *invocation, struct error *error)
 {
-    const struct leaks_options *options = &((struct settings *)invocation->settings)->options;
+    const struct settings *settings = invocation->settings;
+    const struct leaks_options *options = &settings->options;
     const struct notifier *notifier = invocation->session.notifier;
 
     if (!complete_options(invocation, error))
@@ -397,7 +414,10 @@ static bool run_leaks(struct invocation *invocation, struct error *error)
         !stack_report_check_path(options->pprof_path, error))
         return false;
 
-    struct run run = {NULL, options};
+    /* A command that builds up its result grows too, and loses nothing. */
+    struct run run = {NULL, options,
+                      .judges_managed =
+                          !options->command || settings->heap || options->baseline_path};
 
     if (read_accepted(&run, notifier, error))
         run.session = session_open(&invocation->session, error);

@@ -49,9 +49,10 @@ static bool check_copy(const struct paused_search *search, struct copy *copy, st
         return error_set(error, "%s", search->obstacle);
     if (!copy_check(copy, process, error))
         return false;
-    notice(search->notifier, "--holders will stop process %d for about %s, to copy it",
+    notice(search->notifier, "--holders will stop process %d for about %s, to copy it%s%s",
            process->pid,
-           units_format_duration(STOP_NS + anonymous_kib(process) * COPY_NS_PER_KIB).string);
+           units_format_duration(STOP_NS + anonymous_kib(process) * COPY_NS_PER_KIB).string,
+           search->heap ? " for its " : "", search->heap ?: "");
     return true;
 }
 

@@ -32,9 +32,12 @@ void family_measure(struct family_member *member)
     struct text status = {0};
 
     procfs_read(&status, "%s/status", member->process->memory_directory);
-    member->residency.anonymous = status_bytes(&status, "\nRssAnon:");
-    member->residency.files =
-        status_bytes(&status, "\nRssFile:") + status_bytes(&status, "\nRssShmem:");
+    /* One that has just exited keeps its last figures. */
+    if (status_bytes(&status, "\nRssAnon:")) {
+        member->residency.anonymous = status_bytes(&status, "\nRssAnon:");
+        member->residency.files =
+            status_bytes(&status, "\nRssFile:") + status_bytes(&status, "\nRssShmem:");
+    }
     text_close(&status);
 }
 

@@ -102,6 +102,7 @@ static bool prepare(struct searched_jvm *jvm, struct process *process, struct pa
         .process = process,
         .options = jvm->holders->options,
         .notifier = jvm->holders->notifier,
+        .heap = "Java heap",
         .context = jvm,
         .is_consistent = is_between_safepoints,
         .note_stop = note_registers,

@@ -87,7 +87,8 @@ static bool note_stop(void *context, struct stopped *stopped, const struct copy 
 
 bool php_holders_announce(struct php_holders *self, struct process *process, struct error *error)
 {
-    return pause_announce(&(struct paused_search){process, self->options, self->notifier}, error);
+    return pause_announce(
+        &(struct paused_search){process, self->options, self->notifier, "PHP heap"}, error);
 }
 
 void php_holders_search(struct php_holders *self, struct process *process)
@@ -96,6 +97,7 @@ void php_holders_search(struct php_holders *self, struct process *process)
     struct paused_search search = {process,
                                    self->options,
                                    self->notifier,
+                                   "PHP heap",
                                    .context = &searching,
                                    .note_stop = note_stop,
                                    .search = search_threads};

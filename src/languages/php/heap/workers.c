@@ -247,7 +247,13 @@ static void on_forked(void *context, const struct followed *parent, struct follo
     vector_push(&workers->newcomers, child->pid);
 }
 
-/* Apache unloads PHP and loads it again. */
+static bool is_reported_after_its_end(const struct php_workers *workers,
+                                      const struct followed *followed)
+{
+    return followed->is_target || (workers->options->command && !followed->is_fork);
+}
+
+/* Apache unloads PHP and loads it again. A script's unloading may be told only after its exit. */
 static void on_remapped(void *context, struct followed *followed)
 {
     struct php_workers *workers = context;
@@ -256,7 +262,7 @@ static void on_remapped(void *context, struct followed *followed)
 
     if (worker && php_install_find(worker->link, &workers->agent, worker->process, &installation))
         return;
-    dismiss(workers, followed->pid, false);
+    dismiss(workers, followed->pid, is_reported_after_its_end(workers, followed));
     vector_push(&workers->newcomers, followed->pid);
 }
 
@@ -267,10 +273,7 @@ static void on_replaced(void *context, struct followed *followed)
 
 static void on_exited(void *context, struct followed *followed)
 {
-    struct php_workers *workers = context;
-
-    dismiss(workers, followed->pid,
-            followed->is_target || (workers->options->command && !followed->is_fork));
+    dismiss(context, followed->pid, is_reported_after_its_end(context, followed));
 }
 
 /* Holding a command's process takes the follower's turns, in which it may go. */
