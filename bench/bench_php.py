@@ -9,9 +9,10 @@ from pathlib import Path
 
 from measuring import Row
 from support.harness import CACHE, SONDE, Process, make_once, run, tracing
-from support.php import DEBIAN, OPCACHE, SCRIPTS, php
+from support.php import DEBIAN, OPCACHE, SCRIPTS, jit, php
 
 ROUNDS = 21
+JIT_MODES = ("tracing", "function")
 ROWS = (
     ("PHP: `sonde latency`, added to a call", "Xdebug's trace", 10.0),
     ("PHP: entry and return clauses, added", "Xdebug's trace", None),
@@ -20,6 +21,11 @@ ROWS = (
     ("PHP: a call of another function, beside `--by`", "untraced", 0.95),
     ("PHP: a call of a function, beside `--queries`", "untraced", 0.95),
     ("PHP: a call of a built-in method, beside `--queries`", "untraced", 0.95),
+    *(
+        (f"PHP, {mode} JIT: a call of {what}", "untraced", 0.95)
+        for mode in JIT_MODES
+        for what in ("a function meanwhile", "another method meanwhile", "a method, beside `--queries`")
+    ),
 )
 PROBES = """
 php$target:App\\Repo:find:entry { self->start = timestamp; }
@@ -48,7 +54,7 @@ def timed_php(*settings: str) -> Iterator[Process]:
 
 
 def time_calls(target: Process, calls: int) -> list[float]:
-    """Nanoseconds a call, of the traced method, of another, and of a built-in one."""
+    """Nanoseconds a call, of the traced method, of another, of a built-in one, and of a function."""
     target.send(str(calls))
     return [float(word) for word in target.read_line().split()]
 
@@ -81,19 +87,28 @@ def under_xdebug(folder: str) -> list[float]:
         return time_calls(target, 2_000)
 
 
+def under_jit(mode: str) -> list[tuple[float, float]]:
+    with timed_php(*jit(mode)) as target:
+        _, plain_other, _, plain = time_calls(target, 100_000)
+        _, timed_other, _, timed = under(latency(target), target, 100_000)
+        _, asked_other, *_ = under(asking(target, "--queries"), target, 100_000)
+    return [(timed, plain), (timed_other, plain_other), (asked_other, plain_other)]
+
+
 def measure_round(folder: str) -> list[tuple[float, float]]:
     """sonde's figure and its peer's, for each of ROWS."""
     with timed_php() as target:
-        plain, plain_other, plain_built_in = time_calls(target, 100_000)
-        timed, timed_other, _ = under(latency(target), target, 100_000)
+        plain, plain_other, plain_built_in, _ = time_calls(target, 100_000)
+        timed, timed_other, *_ = under(latency(target), target, 100_000)
         after, *_ = time_calls(target, 100_000)
         probed, *_ = under(tracing(PROBES, "-p", target.pid), target, 5_000)
-        _, by_other, _ = under(asking(target, "--by", "args[0] % 2", "App\\Repo::find"), target, 5_000)
-        _, asked_other, asked_built_in = under(asking(target, "--queries"), target, 100_000)
+        _, by_other, *_ = under(asking(target, "--by", "args[0] % 2", "App\\Repo::find"), target, 5_000)
+        _, asked_other, asked_built_in, _ = under(asking(target, "--queries"), target, 100_000)
     traced = under_xdebug(folder)[0] - plain
     return [
         *((timed - plain, traced), (probed - plain, traced), (timed_other, plain_other), (after, plain)),
         *((by_other, plain_other), (asked_other, plain_other), (asked_built_in, plain_built_in)),
+        *(pair for mode in JIT_MODES for pair in under_jit(mode)),
     ]
 
 

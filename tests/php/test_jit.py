@@ -1,6 +1,7 @@
 """PHP's JIT: exact counts, other code left compiled, and all of it given back."""
 
 import json
+import re
 import shlex
 import signal
 from pathlib import Path
@@ -88,6 +89,31 @@ def test_other_code_stays_compiled_and_the_rest_is_given_back(version, mode, lea
         assert compiled_share(target, "t_steps 10000000") > 0.5
 
 
+@pytest.mark.parametrize(("mode", "work"), [("tracing", "own_methods"), pytest.param("function", "any_methods", marks=ON_REQUEST)])
+def test_calls_of_methods_that_are_known_to_be_others_stay_compiled(mode, work):
+    with compiled(DEBIAN, mode) as target:
+        target.read_line()
+        ask(target, f"{work} 5000")
+        ask(target, "own_leaves 5000")
+        with tracing(ALL_CALLS, "-p", target.pid) as tracer:
+            assert compiled_share(target, f"{work} 10000000") > 0.5
+            ask(target, "own_leaves 5000")
+            assert table(tracer.interrupt().stdout) == {"t_own": 5000, "t_static": 5000}
+
+
+@pytest.mark.parametrize("version", [DEBIAN, *(pytest.param(version, marks=ON_REQUEST) for version in ("7.4", "8.5"))])
+def test_a_closure_that_was_made_of_a_built_in_earlier(version):
+    code = '$f = Closure::fromCallable("md5"); echo "ready\\n"; while (fgets(STDIN)) echo $f($f("a")), "\\n";'
+    with Process(*php(version), "-r", code) as target:
+        target.wait_for("ready")
+        untraced = ask(target)
+        for _ in range(2):
+            with tracing("php$target::md5:entry { @[probefunc] = count(); }", "-p", target.pid) as tracer:
+                assert ask(target) == untraced
+                assert table(tracer.interrupt().stdout) == {"md5": 2}
+        assert ask(target) == untraced
+
+
 def is_running(target):
     return Path(f"/proc/{target.pid}/stat").read_text().split()[2] == "R"
 
@@ -116,7 +142,8 @@ def test_a_loop_that_never_ends_is_traced_or_named(version, mode):
             assert "PHP's compiled code" in sonde("-qn", script, "-p", target.pid).stderr
             return
         script = "php$target::t_leaf:entry /n++ == 1000/ { exit(0); }"
-        assert sonde("-qn", script, "-p", target.pid).stderr == ""
+        told = sonde("-qn", script, "-p", target.pid).stderr
+        assert re.fullmatch(r"sonde: \d+ PHP functions that might reach a traced one .*\n" if mode == "tracing" else "", told)
 
 
 @pytest.mark.parametrize("mode", ["tracing", pytest.param("function", marks=ON_REQUEST)])

@@ -43,7 +43,8 @@ class Answer:
         *self.calls, summary = map(json.loads, result.stdout.splitlines())
         self.rows = {row["key"]: row for row in summary["functions"]}
         self.counts = {key: row["calls"] for key, row in self.rows.items()}
-        assert result.stderr == "" or "Ctrl-C" in result.stderr.splitlines()[-1], result.stderr
+        told = [line for line in result.stderr.splitlines() if "without their compiled code" not in line]
+        assert not told or "Ctrl-C" in told[-1], result.stderr
 
 
 def ask(pid, work, *options):

@@ -73,7 +73,7 @@ def test_sums_equal_the_scripts_own_under_the_jit(mode, tmp_path):
         fwrite(STDERR, $sum);""")
     clauses = "php$target::App\\weigh:entry { @ = sum(args[0]); } php$target::App\\weigh:return { @ = sum(retval); }"
     result = sonde("-qn", clauses, "-c", command(DEBIAN, *jit(mode), script=tmp_path / "code.php"))
-    assert int(result.stdout) == int(result.stderr)
+    assert int(result.stdout) == int(result.stderr.split("sonde:")[0])
 
 
 @pytest.mark.parametrize("version", VERSIONS)

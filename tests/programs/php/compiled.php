@@ -47,6 +47,36 @@ function t_steps(int $rounds): int
     return $x;
 }
 
+class Mixer
+{
+    private function mix(int $x): int { return ($x * 31 + 7) & 0xffff; }
+    static function turn(int $x): int { return $x ^ 5; }
+    private function t_own(int $x): int { return $x + 1; }
+    static function t_static(int $x): int { return $x & 0xff; }
+
+    function run(int $rounds): int
+    {
+        for ($x = $i = 0; $i < $rounds; $i++) $x = self::turn($this->mix($x));
+        return $x;
+    }
+
+    function leaves(int $rounds): int
+    {
+        for ($x = $i = 0; $i < $rounds; $i++) $x = self::t_static($this->t_own($x));
+        return $x;
+    }
+}
+
+function own_methods(int $rounds): int { return (new Mixer())->run($rounds); }
+function own_leaves(int $rounds): int { return (new Mixer())->leaves($rounds); }
+function any_methods(int $rounds): int { return turns(new Mixer(), $rounds); }
+
+function turns(object $mixer, int $rounds): int
+{
+    for ($x = $i = 0; $i < $rounds; $i++) $x = $mixer->turn($x);
+    return $x;
+}
+
 // Its variables live in registers.
 function arithmetic(int $rounds): string
 {

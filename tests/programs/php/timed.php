@@ -30,14 +30,24 @@ function time_built_in(\ArrayObject $list, int $calls): float
     return (\hrtime(true) - $start) / $calls;
 }
 
+function step($id) { return ($id * 31 + 7) & 0xffff; }
+
+function time_plain(int $calls): float
+{
+    $start = \hrtime(true);
+    for ($id = $i = 0; $i < $calls; $i++) $id = step($id);
+    return (\hrtime(true) - $start) / $calls;
+}
+
 $repo = new Repo();
 echo "ready\n";
 while (($calls = (int)\fgets(STDIN)) > 0) {
-    $find = $other = $built_in = INF;
+    $find = $other = $built_in = $plain = INF;
     for ($run = 0; $run < 20; $run++) {
         $find = \min($find, time_find($repo, $calls));
         $other = \min($other, time_other($repo, $calls));
         $built_in = \min($built_in, time_built_in(new \ArrayObject([1]), $calls));
+        $plain = \min($plain, time_plain($calls));
     }
-    echo "$find $other $built_in\n";
+    echo "$find $other $built_in $plain\n";
 }

@@ -168,6 +168,8 @@ struct php_channel {
     uint64_t unannounced_functions;
     uint64_t calls_without_memory;
     uint64_t unsuspended_places;
+    uint64_t suspended_bystanders; /* functions that are interpreted, though not chosen */
+    uint64_t unwrapped_closures;
     struct php_complaint complaints[VALUE_MAX_PATHS];
     uint32_t by_hash[2 * PHP_ANNOUNCEMENT_LIMIT]; /* index + 1 */
     struct php_announcement announcements[PHP_ANNOUNCEMENT_LIMIT];

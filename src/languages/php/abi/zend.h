@@ -95,6 +95,7 @@ enum {
     ZEND_FILE_HANDLE_OPENED_PATH = 48,
     ZEND_INI_ENTRY_VALUE = 40,
     ZEND_CLOSURE_FUNCTION = 56,
+    ZEND_CLOSURE_HANDLER = 24,     /* a built-in's own, after that function */
     ZEND_FUNCTION_ATTRIBUTES = 48, /* this and the next, where a layout has class_attributes */
     ZEND_MEMBER_ATTRIBUTES = 24,   /* of a property or a class's constant */
     ZEND_FUNCTION_MAX_BYTES = 208, /* covers every member that a layout names */
@@ -137,6 +138,8 @@ enum zend_type {
     row(FREE, 70) \
     row(CATCH, 107) \
     row(RETURN_BY_REF, 111) \
+    row(INIT_METHOD_CALL, 112) \
+    row(INIT_STATIC_METHOD_CALL, 113) \
     row(FE_FREE, 127) \
     row(DO_ICALL, 129) \
     row(DO_UCALL, 130) \
@@ -165,9 +168,13 @@ enum {
 enum {
     OPERAND_UNUSED = 0,
     OPERAND_CONSTANT = 1,
+    FETCH_CLASS_SELF = 1, /* in an unused operand */
+    FETCH_CLASS_MASK = 0xf,
     FREE_ON_RETURN = 1, /* in a FREE's extended_value */
 
     FUNCTION_BUILT_IN = 1, /* a type; the others have oplines */
+    FUNCTION_IS_PRIVATE = 1 << 2,
+    FUNCTION_IS_FINAL = 1 << 5,
     FUNCTION_IS_GENERATOR = 1 << 24,
     TABLE_IS_PACKED = 1 << 2,
     TREE_CLOSURE = 66,     /* a kind of node, whose one child is a zend_function */
@@ -175,6 +182,7 @@ enum {
     TREE_COUNT_SHIFT = 8,
     CLASS_BUILT_IN = 1,
     CLASS_IS_TRAIT = 1 << 1,
+    CLASS_IS_FINAL = 1 << 5,
     CLASS_IS_ENUM = 1 << 28, /* from 8.1. A case's first property is its name */
     PROPERTY_IS_STATIC = 1 << 4,
     ZEND_HASH_SEED = 5381,

@@ -111,6 +111,22 @@ void built_ins_wrap(struct session *session, struct zend_function *function)
         *handler = on_function;
 }
 
+/* One such as md5(...) has kept the handler of its time. */
+void built_ins_wrap_closure(struct session *session, struct zend_function *function)
+{
+    if (function->scope || !function->name || !functions_consider(session, function))
+        return;
+
+    built_in_handler **kept = &ZEND_MEMBER(built_in_handler *, function,
+                                           php.layout.function_bytes + ZEND_CLOSURE_HANDLER);
+    const struct wrapped *slot = find_wrapped(function);
+
+    if (slot->name && *kept == slot->handler)
+        *kept = on_function;
+    else if (*kept != on_function)
+        timing_add(&session->channel->unwrapped_closures, 1);
+}
+
 bool built_ins_have_methods(void)
 {
     return execute_internal.place != NULL;

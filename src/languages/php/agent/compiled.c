@@ -138,6 +138,50 @@ static bool names_function(const struct zend_opline *opline)
            opline->opcode == OPCODE_INIT_NS_FCALL_BY_NAME;
 }
 
+static bool names_method(const struct zend_opline *opline)
+{
+    return (opline->opcode == OPCODE_INIT_METHOD_CALL ||
+            opline->opcode == OPCODE_INIT_STATIC_METHOD_CALL) &&
+           opline->operand2_type == OPERAND_CONSTANT;
+}
+
+/* The method's name in lower case follows that as written. */
+static const struct zend_string *method_name(const struct zend_opline *opline)
+{
+    return (&ZEND_MEMBER(struct zend_value, opline, opline->operand2))[1].pointer;
+}
+
+/* For a call on $this or self that no subclass can take over; or NULL. A closure may be rebound. */
+static const struct zend_function *find_own_method(const struct zend_function *caller,
+                                                   const struct zend_opline *opline)
+{
+    struct zend_class *class = caller->scope;
+
+    if (!class || class->flags & CLASS_IS_TRAIT || caller->flags & php.layout.closure_flag ||
+        opline->operand1_type != OPERAND_UNUSED)
+        return NULL;
+
+    const struct zend_value *entry = php.find_entry(&class->functions, (void *)method_name(opline));
+    const struct zend_function *method = entry ? entry->pointer : NULL;
+
+    if (!method || method->scope != class)
+        return NULL;
+    if (opline->opcode == OPCODE_INIT_STATIC_METHOD_CALL)
+        return (opline->operand1 & FETCH_CLASS_MASK) == FETCH_CLASS_SELF ? method : NULL;
+    return method->flags & (FUNCTION_IS_PRIVATE | FUNCTION_IS_FINAL) ||
+                   class->flags & CLASS_IS_FINAL
+               ? method
+               : NULL;
+}
+
+/* Whether a call by this name can't itself be one of a chosen method, whatever its class. */
+static bool names_other_method(const struct session *session, const struct zend_opline *opline)
+{
+    return names_method(opline) && !functions_may_match_name(session, method_name(opline)->text) &&
+           !functions_may_match_name(session, "__call") &&
+           !functions_may_match_name(session, "__callStatic");
+}
+
 static bool takes_prepared_call(const struct zend_opline *opline)
 {
     return opline->opcode == OPCODE_DO_FCALL || opline->opcode == OPCODE_DO_ICALL ||
@@ -153,10 +197,14 @@ static bool may_hide_calls(struct session *session, const struct zend_function *
     int unknown_calls = 0;
 
     for (uint32_t i = 0; i < FUNCTION(uint32_t, function, last); i++) {
-        const struct zend_function *callee =
-            names_function(&oplines[i]) ? find_callee(&oplines[i]) : NULL;
+        const struct zend_function *callee = names_function(&oplines[i]) ? find_callee(&oplines[i])
+                                             : names_method(&oplines[i])
+                                                 ? find_own_method(function, &oplines[i])
+                                                 : NULL;
+        bool is_known = callee || (!follows_calls && built_ins_have_methods() &&
+                                   names_other_method(session, &oplines[i]));
 
-        unknown_calls += takes_prepared_call(&oplines[i]) - (callee != NULL);
+        unknown_calls += takes_prepared_call(&oplines[i]) - is_known;
         if (!callee || (callee->type != FUNCTION_BUILT_IN &&
                         (!follows_calls || FUNCTION(void *, callee, opcodes) == oplines)))
             continue;
@@ -182,8 +230,11 @@ void compiled_review(struct session *session, struct zend_function *function, bo
     for (uint32_t i = FUNCTION(uint32_t, function, last); i-- > 0;) {
         if (!is_compiled(oplines[i].handler))
             continue;
-        if (!must_suspend && !(must_suspend = compiled_may_hide_calls(session, function)))
-            return;
+        if (!must_suspend) {
+            if (!(must_suspend = compiled_may_hide_calls(session, function)))
+                return;
+            timing_add(&session->channel->suspended_bystanders, 1);
+        }
         oplines_patch(&oplines[i]);
     }
 }

@@ -115,6 +115,11 @@ static bool matches(const struct session *session, const char *class, const char
     return false;
 }
 
+bool functions_may_match_name(const struct session *session, const char *name)
+{
+    return matches(session, NULL, name);
+}
+
 bool functions_may_match_in(const struct session *session, const struct zend_class *class)
 {
     if (session->announces_everything || (class->flags & CLASS_IS_TRAIT))

@@ -136,7 +136,9 @@ static void scan_closures(struct session *session)
         struct zend_function *function =
             &ZEND_MEMBER(struct zend_function, object, ZEND_CLOSURE_FUNCTION);
 
-        if (function->type != FUNCTION_BUILT_IN && FUNCTION(void *, function, opcodes))
+        if (function->type == FUNCTION_BUILT_IN)
+            built_ins_wrap_closure(session, function);
+        else if (FUNCTION(void *, function, opcodes))
             scan_function(session, function);
     }
 }

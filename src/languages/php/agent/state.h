@@ -224,6 +224,7 @@ void expressions_scan_function(struct session *session, const struct zend_functi
 void expressions_scan_class(struct session *session, const struct zend_class *class);
 
 /* Whether some pattern might match a method of the class, or a closure inside one. */
+bool functions_may_match_name(const struct session *session, const char *name); /* in any class */
 bool functions_may_match_in(const struct session *session, const struct zend_class *class);
 
 /* Announces the function if a pattern matches it, and returns whether one does. */
@@ -246,6 +247,7 @@ void oplines_watch_exceptions(bool is_watching);
 struct zend_opline *oplines_first_opline(const struct zend_function *function);
 
 void built_ins_wrap(struct session *session, struct zend_function *function);
+void built_ins_wrap_closure(struct session *session, struct zend_function *function);
 void built_ins_unwrap(void);
 bool built_ins_have_methods(void); /* among the wrapped */
 

@@ -353,6 +353,11 @@ void php_tracee_stop(struct php_tracee *tracee)
                 "calls or workers were missed, because the agent had no room for them");
     report_loss(tracee, channel->unsuspended_places,
                 "entries into compiled code were not watched, because there are too many");
+    report_loss(tracee, channel->unwrapped_closures,
+                "closures that were made of a built-in function earlier fired no probe");
+    report_loss(
+        tracee, channel->suspended_bystanders,
+        "functions that might reach a traced one ran without their compiled code meanwhile");
     php_mappings_release_pool(&tracee->runtime, tracee->agent);
 }
 
