@@ -133,6 +133,13 @@ static const char *find_misuse(const struct leaks_options *options,
                "--older-than, --min-size, --baseline or --error-exitcode";
     if (options->allows_pause && !options->finds_holders)
         return "--allow-pause is for --holders";
+    if ((options->pins || options->unpins) &&
+        (options->pprof_path || options->suppression_paths.count || options->baseline_path ||
+         options->shows_all_frames))
+        return "--pin and --unpin make no report, so they take no --pprof, --suppress, --baseline "
+               "or --all-frames";
+    if (options->shows_all_frames && (options->as_json || options->as_folded))
+        return "--all-frames is for the text report: --json and --folded have every frame";
     if (options->pins && options->unpins)
         return "give --pin or --unpin, not both";
     if (options->as_json && options->as_folded)
@@ -150,6 +157,21 @@ static const char *find_misuse(const struct leaks_options *options,
     if (options->pid == getpid())
         return "sonde can't track itself";
     return NULL;
+}
+
+/* These would be errors, but scripts may have them from release 0.1.0. */
+static void tell_of_idle_options(const struct leaks_options *options,
+                                 const struct notifier *notifier)
+{
+    if ((options->pins || options->unpins) &&
+        (options->interval_ns || options->older_than_ns || options->top != LEAKS_TOP_NOT_GIVEN ||
+         options->as_json || options->as_folded || options->flamegraph_path ||
+         options->error_exitcode))
+        notice(notifier, "--pin and --unpin make no report, so its options have no effect");
+    else if (options->as_folded && options->top != LEAKS_TOP_NOT_GIVEN)
+        notice(notifier, "--top has no effect: --folded has every stack");
+    if (options->in_kernel && options->shows_runtime)
+        notice(notifier, "--show-runtime has no effect: the kernel has no runtime libraries");
 }
 
 static bool complete_options(struct invocation *invocation, struct error *error)
@@ -187,6 +209,7 @@ static bool complete_options(struct invocation *invocation, struct error *error)
     }
     if (options->pid && !options->unpins && kill(options->pid, 0) != 0 && errno == ESRCH)
         return error_set(error, "there is no process %d", options->pid);
+    tell_of_idle_options(options, session->notifier);
     if (options->in_kernel)
         session->pids.count = 0;
     return true;

@@ -197,3 +197,16 @@ def test_flow_indentation():
         "   -> emit",
     ]
     assert "<- main" in text.splitlines()[3]
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "told"),
+    [
+        ("leaks --all-frames --json -c true", 2, "--all-frames is for the text report"),
+        ("leaks --pin --suppress rules", 2, "make no report"),
+        ("leaks --folded --top 3 -c true", 0, "--top has no effect"),
+        ("profile --json --top 3 -c true", 0, "--top has no effect"),
+    ],
+)
+def test_an_option_without_effect_is_not_passed_over(words, status, told):
+    assert told in sonde(*words.split(), status=status).stderr

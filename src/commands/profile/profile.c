@@ -10,6 +10,7 @@
 
 enum {
     DEFAULT_HZ = 99,
+    DEFAULT_TOP = 10,
     MAX_HZ = 5000,
 };
 
@@ -66,6 +67,8 @@ static bool check_settings(struct invocation *invocation, struct error *error)
         notice(invocation->session.notifier, "--hz has no effect: --off-cpu times every wait");
     if (settings->as_folded && settings->as_json)
         return command_misused(invocation, error, "choose one of --folded and --json");
+    if ((settings->as_folded || settings->as_json) && settings->top != DEFAULT_TOP)
+        notice(invocation->session.notifier, "--top has no effect: it is for the table");
     return read_groups(invocation, error) &&
            stack_report_check_path(settings->flame_graph_path, error) &&
            stack_report_check_path(settings->pprof_path, error);
@@ -231,6 +234,6 @@ const struct command profile_command = {
     .traces = true,
     .options = options,
     .settings_size = sizeof(struct settings),
-    .defaults = &(const struct settings){.sampling.hz = DEFAULT_HZ, .top = 10},
+    .defaults = &(const struct settings){.sampling.hz = DEFAULT_HZ, .top = DEFAULT_TOP},
     .run = run,
 };
