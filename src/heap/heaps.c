@@ -113,8 +113,15 @@ void heaps_begin(struct heaps *heaps)
     }
 }
 
+/* The native tracker still has its probes while managed heaps take their time. */
 void heaps_end(struct heaps *heaps)
 {
+    if (heaps->end_ns)
+        return;
+    heaps->end_ns = clock_now_ns();
+    follower_unlisten(heaps->host->follower, heaps);
+    for (size_t i = heaps->count; i-- > 1;)
+        heaps->items[i].tracker->stop(heaps->items[i].tracking);
     if (heaps->items[0].tracker->end)
         heaps->items[0].tracker->end(heaps->items[0].tracking);
 }
@@ -137,6 +144,9 @@ static bool take_snapshot(struct heaps *heaps, const struct heap *heap, bool is_
 
     *snapshot = (struct snapshot){clock_now_ns(), options->older_than_ns,   options->min_size,
                                   is_for_history, .is_managed = is_managed, .context = heaps};
+    /* The time of a search is no part of the run. */
+    if (heap != heaps->items && heaps->end_ns)
+        snapshot->now_ns = heaps->end_ns;
     return !heap->tracking || heap->tracker->count(heap->tracking, snapshot, error);
 }
 
@@ -177,10 +187,9 @@ bool heaps_have_ended(const struct heaps *heaps)
 
 bool heaps_stop(struct heaps *heaps, struct error *error)
 {
-    follower_unlisten(heaps->host->follower, heaps);
-    for (size_t i = heaps->count; i-- > 0;)
-        if (heaps->items[i].tracking)
-            heaps->items[i].tracker->stop(heaps->items[i].tracking);
+    heaps_end(heaps);
+    if (heaps->items[0].tracking)
+        heaps->items[0].tracker->stop(heaps->items[0].tracking);
     return check_managed(heaps, false, error);
 }
 

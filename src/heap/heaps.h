@@ -25,7 +25,8 @@ struct heaps {
     struct heap items[MOST_HEAPS];
     size_t count;
     bool was_tried[STACK_KINDS]; /* by a language's kind */
-    struct error refusal;        /* why a managed heap is not tracked, if the message is set */
+    uint64_t end_ns;
+    struct error refusal; /* why a managed heap is not tracked, if the message is set */
 };
 
 /* What every heap holds at one moment. The first report leads to the others. */

@@ -200,6 +200,18 @@ struct building {
     struct table processes; /* by pid */
 };
 
+static bool is_bookkeeping(const struct report *report, const struct origin *origin)
+{
+    report_for_each(heap, report->is_managed ? NULL : report->next) {
+        const struct tracker *tracker = heap->history->tracker;
+
+        for (size_t i = 0; tracker->is_bookkeeping && i < origin->frame_count; i++)
+            if (tracker->is_bookkeeping(origin->frames[i]))
+                return true;
+    }
+    return false;
+}
+
 static struct finding *finding_of(struct building *building, const struct snapshot_row *row)
 {
     struct stack_record *record = record_of(building->history, row->stack);
@@ -214,6 +226,7 @@ static struct finding *finding_of(struct building *building, const struct snapsh
     if (!finding) {
         finding = *slot = ARENA_NEW(&building->report->arena, struct finding);
         finding->origin = record->origin;
+        finding->is_bookkeeping = is_bookkeeping(building->report, record->origin);
         finding->is_running = !building->report->options->command;
         finding->newest_age_ns = UINT64_MAX;
         finding->samples = ARENA_ARRAY(&building->report->arena, double, TREND_SAMPLES + 1);
@@ -266,7 +279,8 @@ static void judge(const struct building *building, struct finding *finding)
 
 static bool is_set_apart(const struct report *report, const struct finding *finding)
 {
-    if (finding->origin->is_allocators)
+    if (finding->origin->is_allocators ||
+        (finding->is_bookkeeping && !report->options->shows_runtime))
         return true;
     return finding->origin->is_runtimes && !report->options->shows_runtime &&
            !(finding_is_growing(finding) && finding->total.blocks > LARGEST_RUNTIME_CACHE);
@@ -327,7 +341,7 @@ static void admit(struct report *report, struct finding *finding)
 {
     if (is_set_apart(report, finding)) {
         amount_add(&report->runtimes, finding->total);
-        report->has_languages_own |= finding->origin->is_languages;
+        report->has_languages_own |= finding->origin->is_languages || finding->is_bookkeeping;
     } else if (finding->total.blocks > 0) {
         for (size_t reach = 0; reach < REACH_KINDS; reach++)
             amount_add(&report->amounts[reach], finding->amounts[reach]);
@@ -425,26 +439,28 @@ static void account_for_residency(struct building *building)
     const struct residency *residency = &snapshot->residency;
     struct resident *out = &building->report->resident;
     double tracked = 0;
+    uint64_t managed = 0;
+    uint64_t older_managed = 0;
 
     vector_for_each(row, &snapshot->rows)
         if (table_get(&snapshot->resident_pids, &(*row)->pid, sizeof((*row)->pid)) &&
-            !finding_of(building, *row)->origin->is_allocators)
+            !finding_of(building, *row)->origin->is_allocators &&
+            !finding_of(building, *row)->is_bookkeeping)
             tracked += (*row)->bytes_of_any_age;
+    report_for_each(heap, building->report->next) {
+        managed += resident_of(heap->snapshot);
+        older_managed += heap->history->first_resident ?: resident_of(heap->snapshot);
+    }
+    managed = MIN(managed, residency->anonymous);
     out->total = residency->anonymous + residency->files;
     out->files = residency->files;
-    out->older = MIN(residency->older,
-                     residency->anonymous - MIN(residency->anonymous, amount_rounded(tracked)));
-    out->tracked = MIN(amount_rounded(tracked), residency->anonymous);
+    out->tracked = MIN(amount_rounded(tracked), residency->anonymous - managed);
     out->absent = amount_rounded(tracked) - out->tracked;
+    out->older_managed = MIN(MIN(older_managed, managed), residency->older);
+    out->newer_managed = managed - out->older_managed;
+    out->older = out->older_managed + MIN(residency->older - MIN(residency->older, older_managed),
+                                          residency->anonymous - managed - out->tracked);
     out->rest = residency->anonymous - out->tracked - out->older;
-    report_for_each(heap, building->report->next) {
-        uint64_t now = resident_of(heap->snapshot);
-        uint64_t older =
-            MIN(MIN(heap->history->first_resident ?: now, now), out->older - out->older_managed);
-
-        out->older_managed += older;
-        out->newer_managed += MIN(now - older, out->rest - out->newer_managed);
-    }
 }
 
 static int compare_findings(const void *left, const void *right)

@@ -63,6 +63,7 @@ struct finding {
     double held_bytes;
     bool is_running;             /* its process is, so growth is a leak even if it is reachable */
     unsigned suppressed_reaches; /* REACH_BITs, which its amounts leave out */
+    bool is_bookkeeping;         /* of a managed heap that is tracked */
     bool is_known;               /* to the baseline */
 };
 

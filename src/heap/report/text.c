@@ -98,6 +98,10 @@ static void write_runtimes_word(const struct snapshot *snapshot, struct text *ou
                         units_format_size(snapshot->figures.committed).string);
         text_append_string(out, ".\n");
     }
+    if (!snapshot->figures.used && snapshot->figures.committed)
+        text_printf(out, "  The heap has taken %s from the system, and %s of that is resident.\n",
+                    units_format_size(snapshot->figures.committed).string,
+                    units_format_size(snapshot->figures.resident).string);
     if (snapshot->caveat)
         text_printf(out, "  %s\n", snapshot->caveat);
 }

@@ -67,6 +67,12 @@ struct tracker {
      */
     bool (*owns_mapping)(void *self, pid_t pid, uint64_t address, uint64_t size);
 
+    /*
+     * Optional: whether native memory that is taken under this frame is only the collector's own
+     * record of this heap, which grows with it.
+     */
+    bool (*is_bookkeeping)(const struct stack_frame *);
+
     /* Also after a start that failed. */
     void (*close)(void *self);
 };

@@ -207,11 +207,7 @@ static void tracking_end(void *self)
 
 static void tracking_stop(void *self)
 {
-    struct tracking *tracking = self;
-
-    if (!tracking->end_ns)
-        tracking_end(tracking);
-    ptracer_kill_all(tracking->host->ptracer);
+    ptracer_kill_all(((struct tracking *)self)->host->ptracer);
 }
 
 static uint64_t number_of_site(struct tracking *tracking, const struct open_file *file)

@@ -240,7 +240,8 @@ static void on_exiting(void *context, struct followed *followed, const struct la
     if (!member)
         return;
     family_detach(family, member, MEMBER_ENDED);
-    if (followed->is_target)
+    /* Only the thread that is held still has the memory. */
+    if (followed->is_target && process_refresh(member->process, &(struct error){0}))
         family_measure(member);
     if (!family->options->shows_peak)
         family_search_ending(family, member, threads);

@@ -327,6 +327,37 @@ static bool owns_mapping(void *self, pid_t pid, uint64_t address, uint64_t size)
     return false;
 }
 
+/* Card tables, mark bitmaps, remembered sets, and the address space that is reserved at the start.
+ */
+static bool is_bookkeeping(const struct stack_frame *frame)
+{
+    static const char *const collectors[] = {
+        "G1*",
+        "HeapRegion*",
+        "PS[A-Z]*",
+        "ParallelScavengeHeap::*",
+        "SerialHeap::*",
+        "GenCollectedHeap::*",
+        "*Generation::*",
+        "CardTable*",
+        "Shenandoah*",
+        "[XZ][A-Z]*::*",
+        "os::pd_reserve_memory*",
+        "os::pd_attempt_reserve_memory_at*",
+        "os::pd_uncommit_memory*",
+    };
+
+    if (!frame->function || !frame->module)
+        return false;
+    /* The thread that looks after the samples. */
+    if (string_starts_with(frame->module, "sonde-java") && string_equals(frame->function, "serve"))
+        return true;
+    for (size_t i = 0; string_starts_with(frame->module, "libjvm") && i < COUNT_OF(collectors); i++)
+        if (glob_matches(collectors[i], frame->function))
+            return true;
+    return false;
+}
+
 static void close_heaps(void *self)
 {
     struct java_heaps *heaps = self;
@@ -349,5 +380,6 @@ const struct tracker java_heap_tracker = {
     .name_stack = name_stack,
     .name_type = name_type,
     .owns_mapping = owns_mapping,
+    .is_bookkeeping = is_bookkeeping,
     .close = close_heaps,
 };
