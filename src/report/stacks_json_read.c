@@ -118,11 +118,12 @@ static uint32_t read_frame(struct weighted_stacks *out, const json_t *frame)
     return index;
 }
 
-static void push_group(struct weighted_stacks *out, const char *name, struct frame_indexes *frames)
+/* As a plain frame, which is how folded stacks have it. */
+static void push_name(struct weighted_stacks *out, const char *name, struct frame_indexes *frames)
 {
     if (name[0])
         vector_push(frames, saved_stacks_frame(out, (struct saved_string){name, strlen(name)},
-                                               (struct saved_string){""}, 0, STACK_GROUP));
+                                               (struct saved_string){""}, 0, STACK_NATIVE));
 }
 
 static bool read_stack(struct reader *reader)
@@ -142,10 +143,10 @@ static bool read_stack(struct reader *reader)
             reader->error,
             "the stack that ends at byte %zu has no number of bytes, samples or microseconds",
             reader->at);
-    push_group(reader->out, string_in(stack, "type").bytes, &frames);
+    push_name(reader->out, string_in(stack, "type").bytes, &frames);
     for (size_t i = 0; i < json_array_size(listed); i++)
         vector_push(&frames, read_frame(reader->out, json_array_get(listed, i)));
-    push_group(reader->out, reader->root ?: "", &frames);
+    push_name(reader->out, reader->root ?: "", &frames);
 
     bool was_added = saved_stacks_add(reader->out, &frames, number_of(weight), reader->error);
 
