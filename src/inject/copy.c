@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -207,7 +208,7 @@ bool copy_close(struct copy *copy, struct process *process, struct error *error)
     /* Its pid is not free for another while sonde traces it. */
     kill(copy->pid, SIGKILL);
     while (waiting_for_stop(copy->pid, WAITING_FOREVER, &signal_number) != WAIT_GONE)
-        continue;
+        ptrace(PTRACE_CONT, copy->pid, NULL, NULL); /* a command's copy stops at its exit */
 
     bool ok = stopped_open(&stopped, process, error) &&
               REMOTE_SYSTEM_CALL(&stopped, wait4, NULL, error, copy->namespace_pid, 0, REAP_FLAGS);
