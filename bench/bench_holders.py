@@ -1,17 +1,26 @@
-"""How long `leaks --holders` stops a process of small blocks, and how its search grows with them."""
+"""How long `leaks --holders` stops a process of small blocks or objects, and how its search grows with them."""
 
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from measuring import LEAST_ROUNDS, Row
-from support.harness import Process
+from support.harness import SONDE, Process, run
+from support.java_holders import call, holding_jvm
 from support.leak_reports import attached, built
 
 MIB = int(os.environ.get("SONDE_HEAP_MIB", "1280"))  # 8,192 blocks in each
+OBJECTS = int(os.environ.get("SONDE_JAVA_OBJECTS", "10000000"))
 MS_IN = {"us": 1e-3, "ms": 1.0, "s": 1e3}
+
+
+def pause_ms(notices: str) -> float:
+    number, unit = notices.split("was stopped for ")[1].split()[:2]
+    return float(number) * MS_IN[unit]
 
 
 def search(mib: int) -> tuple[float, float]:
@@ -22,11 +31,35 @@ def search(mib: int) -> tuple[float, float]:
             server.send()
             server.wait_for("served")
             began = time.monotonic()
-            number, unit = tracker.interrupt().stderr.split("was stopped for ")[1].split()[:2]
-            return float(number) * MS_IN[unit] * 1024 / mib, (time.monotonic() - began) * 1e3 * 1024 / mib
+            pause = pause_ms(tracker.interrupt().stderr)
+            return pause * 1024 / mib, (time.monotonic() - began) * 1e3 * 1024 / mib
+
+
+def search_java(command: str, objects: int) -> list[tuple[float, float, float]]:
+    """For each round: the pause in ms a resident GiB, and sonde's processor time in ns and its bytes for each object."""
+    rounds = []
+    with holding_jvm(17, "-Xmx4g", "-XX:+UseG1GC") as jvm:
+        call(jvm, command)
+        words = ("leaks", "-p", jvm.pid, "--heap", "managed", "--holders", "--duration", "1ms")
+        for _ in range(LEAST_ROUNDS):
+            kib = int(re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{jvm.pid}/status").read_text())[0])
+            result = run("/usr/bin/time", "-f", "%U %S %M", SONDE, *words, timeout_s=600)
+            assert int(re.findall(r"PATH\n.*?B +(\d+)", result.stdout)[0]) >= objects, result.stdout
+            user, system, peak = map(float, result.stderr.split()[-3:])
+            rounds.append((pause_ms(result.stderr) * 2**20 / kib, (user + system) * 1e9 / objects, peak * 1024 / objects))
+    return rounds
 
 
 def measure() -> Iterator[Row]:
     pause, whole, _, small = zip(*(search(MIB) + search(MIB // 10) for _ in range(LEAST_ROUNDS)))
     yield Row("leaks --holders, the pause", "ms a GiB", pause, "the budget", 100, 1)
     yield Row("leaks --holders, the search", "ms a GiB", whole, "a tenth of the heap", small, 0.8)
+    # A session is five objects. Shuffled ones are the worst case for reading them.
+    for kind, each in (("sessions", 5), ("shuffled", 1)):
+        pause, spent, memory = zip(*search_java(f"{kind} {OBJECTS // each}", OBJECTS))
+        _, small_spent, small_memory = zip(*search_java(f"{kind} {OBJECTS // each // 10}", OBJECTS // 10))
+        work = f"leaks --holders, {OBJECTS:,} Java objects ({kind})"
+        if kind == "sessions":
+            yield Row(f"{work}, the pause", "ms a GiB", pause, "the budget", 100, 1)
+        yield Row(f"{work}, the search", "ns an object", spent, "a tenth of the heap", small_spent, 0.8)
+        yield Row(f"{work}, sonde's memory", "bytes an object", memory, "a tenth of the heap", small_memory, 0.8)

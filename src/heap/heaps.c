@@ -5,6 +5,7 @@
 #include "heap/trackers/trackers.h"
 #include "languages/language.h"
 #include "process/follower.h"
+#include "providers/heap/pause.h"
 
 enum {
     REST_PER_SNAPSHOT = 50, /* times what the last one cost, before another for the history alone */
@@ -39,7 +40,7 @@ static void start_managed(struct heaps *heaps, const struct tracker *tracker)
         return;
     }
     error_prefix(&error, "the %s is not tracked", tracker->title);
-    if (heaps->options->tracks_native)
+    if (heaps->options->tracks_native && !error_has_tag(&error, PAUSE_NOT_ALLOWED))
         notice(heaps->host->notifier, "%s", error.message);
     else
         heaps->refusal = error;
@@ -98,7 +99,7 @@ bool heaps_start(struct heaps *heaps, struct error *error)
                                                               .remapped = look_for_runtimes});
     }
     if (first != &no_tracker)
-        return start_heap(heaps, heaps->items, first, error);
+        return check_managed(heaps, true, error) && start_heap(heaps, heaps->items, first, error);
     history_open(&heaps->items[0].history, first, NULL);
     return check_managed(heaps, !options->pid, error);
 }

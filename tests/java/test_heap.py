@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import pytest
 from support.fleet import cgroup, in_cgroup
 from support.harness import PROGRAMS, SONDE, Process, run, sonde, tracing, wait_until
+from support.java_holders import paths, total
 from support.jvm import Jvm, count_script, counts, java_command, jdk, paired
 from support.leak_reports import attached, last_report
 from support.tomcat import ask_tomcat, tomcat
@@ -129,13 +130,18 @@ def leak_in_tomcat(release, base, seconds, *options):
         for _ in range(3):
             ask_tomcat(port, "/leaky/0", 50)
         before = histogram(release, server.pid)
-        with Process(SONDE, "leaks", "-p", server.pid) as ranking, attached(server.pid, *MANAGED) as summing:
+        with (
+            Process(SONDE, "leaks", "-p", server.pid) as ranking,
+            attached(server.pid, *MANAGED) as summing,
+            attached(server.pid, *MANAGED, "--holders", "--allow-pause") as holding,
+        ):
             ranking.wait_for("tracking process", "stderr")
             began = time.monotonic()
             for tenth in range(10 * seconds):
                 ask_tomcat(port, "/leaky/1", 10)
                 time.sleep(max(0, began + (tenth + 1) / 10 - time.monotonic()))
             text = ranking.interrupt().stdout
+            held = finish(holding)
             after = histogram(release, server.pid)
             heap = finish(summing)
     first = text.split("== Java heap ==")[1].split("\n\n")[1]
@@ -145,6 +151,10 @@ def leak_in_tomcat(release, base, seconds, *options):
     assert "Jvmti" not in text, "what the sampling takes from malloc is no leak of the program's"
     assert growing(heap) == [stack_at(heap, "session")] and verdicts(heap)["cache"] == "steady"
     assert is_near(stack_at(heap, "session"), after["Leaky$Session"])
+    assert [stack["held_by"] for stack in growing(held)] == [["Leaky.sessions", "ArrayList", "Leaky$Session"]]
+    assert paths(held)["Leaky.sessions -> ArrayList -> Leaky$Session"][0] == after["Leaky$Session"]
+    print(f"JDK {release}: holders keep {total(held)[0]} bytes, and the histogram has {sum(after.values())}")
+    assert total(held)[0] == pytest.approx(sum(after.values()), rel=0.05), "but for what soft references keep"
     # The whole cache has been replaced, so it counts though it has not grown.
     truth = sum(after.values()) - sum(before.values()) + 1000 * 4016
     print(f"JDK {release}: {heap['bytes']} ± {heap['error_bytes']} bytes, and {truth} by the histograms")

@@ -44,6 +44,7 @@ TRACERS = {
     "php-leaks": Tracer("php", ("leaks", "--heap", "managed"), patches_code=True),
     "java-probes": Tracer("java", ("-qn", f"java$target:Busy:work*:entry {COUNT}"), True),
     "java-leaks": Tracer("java", ("leaks", "--heap", "managed", "--sample-bytes", "4k")),
+    "java-holders": Tracer("java", ("leaks", "--heap", "managed", "--holders")),
     "java-latency": Tracer("java", ("latency", "Busy.work*"), patches_code=True),
     "java-exact": Tracer("java", ("profile", "--exact", "--hz", "999"), patches_code=True),
 }

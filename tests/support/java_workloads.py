@@ -153,6 +153,7 @@ SAW_SAMPLES = r"after .*: about [1-9]|another [1-9].* is too new"
 JAVA_HEAP_WAYS = (
     Way("java leaks", lambda _: ("leaks",), SAW_SAMPLES),
     Way("java leaks densely", lambda _: ("leaks", "--heap", "managed", "--sample-bytes", "4k"), SAW_SAMPLES),
+    Way("java leaks --holders", lambda _: ("leaks", "--holders", "--allow-pause"), r"(?s)Java heap.*Holders:.* -> "),
 )
 
 

@@ -32,6 +32,7 @@ static bool accept_pause(const struct paused_search *search, struct error *error
         STOP_NS + (search->search_ns ?: anonymous_kib(search->process) * SEARCH_NS_PER_KIB));
 
     error_prefix(error, "process %d can't be copied safely", search->process->pid);
+    error->tag = PAUSE_NOT_ALLOWED;
     if (!search->options->allows_pause)
         return error_fix(error,
                          "Add --allow-pause to search it in place, which stops it for about %s.",

@@ -10,6 +10,9 @@
 #include "inject/copy.h"
 #include "providers/heap/options.h"
 
+/* The tag of the error that asks for --allow-pause. */
+#define PAUSE_NOT_ALLOWED "PAUSE_NOT_ALLOWED"
+
 struct paused_search {
     struct process *process;
     const struct leaks_options *options;
@@ -28,8 +31,7 @@ struct paused_search {
     /* Optional. Just before each stop. */
     void (*prepare)(void *context);
 
-    /* Optional. Takes what a copy lacks, such as registers. `copy` is NULL if there will be none.
-     */
+    /* Optional. Takes what a copy lacks, such as registers. In place, `copy` is NULL. */
     bool (*note_stop)(void *context, struct stopped *stopped, const struct copy *copy,
                       struct error *error);
 

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/procfs.h"
+#include "inject/ptracer.h"
 #include "languages/java/heap/holders_search.h"
 #include "providers/heap/pause.h"
 
@@ -17,6 +18,7 @@
 
 enum {
     AT_SAFEPOINT = 2,
+    MOST_HOLDS = 2000,
 };
 
 struct searched_jvm {
@@ -101,7 +103,7 @@ static bool prepare(struct searched_jvm *jvm, struct process *process, struct pa
     *out = (struct paused_search){
         .process = process,
         .options = jvm->holders->options,
-        .notifier = jvm->holders->notifier,
+        .notifier = jvm->holders->host->notifier,
         .heap = "Java heap",
         .context = jvm,
         .is_consistent = is_between_safepoints,
@@ -130,18 +132,47 @@ bool java_holders_announce(struct java_holders *holders, struct process *process
     return ok;
 }
 
-bool java_holders_find(struct java_holders *holders, struct process *process,
+/* A command may be traced, and then it can't end a collection while it is held. */
+static bool hold_command(struct searched_jvm *jvm, pid_t pid, struct error *error)
+{
+    struct ptracer *ptracer = jvm->holders->host->ptracer;
+
+    for (unsigned i = 0; i < MOST_HOLDS; i++) {
+        bool is_held = ptracer_hold(ptracer, pid, error);
+
+        if (is_held && is_between_safepoints(jvm, NULL))
+            return true;
+        ptracer_release(ptracer, pid);
+        if (!is_held)
+            return false;
+        clock_sleep_ns(5 * NS_PER_MS);
+    }
+    return error_set(error, "it was collecting at every look");
+}
+
+bool java_holders_find(struct java_holders *holders, pid_t pid, struct process *process,
                        struct java_held_samples *samples)
 {
     struct searched_jvm jvm = {holders, samples};
     struct paused_search search;
     struct error error;
-    bool ok = prepare(&jvm, process, &search, &error);
+    bool is_command = holders->options->command;
+    bool ok = process && process_is_alive(process);
 
-    if (!ok && process_is_alive(process))
-        notice(holders->notifier, "no holders for process %d: %s. %s", process->pid, error.message,
+    if (!ok) {
+        error_set(&error, "its JVM has exited");
+        error_fix(&error, "End the run before it does, with --duration.");
+    }
+    ok = ok && prepare(&jvm, process, &search, &error) &&
+         (!is_command || hold_command(&jvm, pid, &error));
+    if (ok) {
+        ok = pause_and_search(&search);
+        if (is_command)
+            ptracer_release(holders->host->ptracer, pid);
+    } else {
+        notice(holders->host->notifier, "no holders for process %d: %s. %s", pid, error.message,
                error.fix);
-    ok = ok && pause_and_search(&search);
+    }
     holders->unsearched += !ok;
     vector_close(&jvm.registers);
     hotspot_close(&jvm.vm);

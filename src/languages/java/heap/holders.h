@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "base/notice.h"
 #include "process/process.h"
 #include "providers/heap/holders.h"
 #include "providers/heap/options.h"
+#include "providers/host.h"
 
 struct java_held_sample {
     uint64_t handle; /* a JNI weak reference, which must last until the search is over */
@@ -23,7 +23,7 @@ struct java_held_samples {
 /* Zeroed but for the first two members, it is empty. It gathers the searches of all JVMs. */
 struct java_holders {
     const struct leaks_options *options;
-    const struct notifier *notifier;
+    const struct host *host;
     struct holders found;
     uint64_t unsearched;
     uint64_t unreadable;
@@ -33,8 +33,8 @@ struct java_holders {
 bool java_holders_announce(struct java_holders *holders, struct process *process,
                            struct error *error);
 
-/* If it fails it has said why, and `is_held` means nothing. */
-bool java_holders_find(struct java_holders *holders, struct process *process,
+/* `process` is NULL if it has gone. If this fails it has said why, and `is_held` means nothing. */
+bool java_holders_find(struct java_holders *holders, pid_t pid, struct process *process,
                        struct java_held_samples *samples);
 
 void java_holders_note(const struct java_holders *holders, struct snapshot *snapshot);

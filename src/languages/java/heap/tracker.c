@@ -7,6 +7,7 @@
 #include "inject/ptracer.h"
 #include "languages/java/attach/attach.h"
 #include "languages/java/heap/footprint.h"
+#include "languages/java/heap/holders.h"
 #include "languages/java/heap/sampler.h"
 #include "languages/java/identity.h"
 #include "process/follower.h"
@@ -34,6 +35,8 @@ struct sampled_jvm {
     uint64_t next_look_ns;
     struct runtime_figures figures;
     struct sampler sampler;
+    bool is_settled;
+    struct process *last_seen; /* held while tracking stops; NULL if it had gone */
 };
 
 struct java_heaps {
@@ -42,7 +45,8 @@ struct java_heaps {
     VECTOR(struct sampled_jvm *) jvms;
     uint64_t jvm_count; /* ever */
     uint64_t untracked;
-    uint64_t drops;     /* of the JVMs that have been discarded */
+    uint64_t drops; /* of the JVMs that have been discarded */
+    struct java_holders holders;
     struct arena names; /* of the stack that was named last */
 };
 
@@ -64,7 +68,7 @@ static void give_up(struct java_heaps *heaps, struct sampled_jvm *jvm, const str
 {
     leave(jvm);
     if (process_is_alive(jvm->followed->process) && heaps->untracked++ < NAMED_FAILURES)
-        notice(heaps->host->notifier, "the Java heap of process %d is not tracked: %s", jvm->pid,
+        notice(heaps->host->notifier, "the Java heap of process %d is not sampled: %s", jvm->pid,
                error->message);
 }
 
@@ -166,7 +170,7 @@ static void *open_heaps(struct host *host, const struct leaks_options *options)
 {
     struct java_heaps *heaps = memory_alloc(sizeof(*heaps));
 
-    *heaps = (struct java_heaps){host, options};
+    *heaps = (struct java_heaps){host, options, .holders = {options, host}};
     return heaps;
 }
 
@@ -204,6 +208,22 @@ static void turn(void *self)
     }
 }
 
+/* Holders need no samples, so a JVM that gives none is still worth a visit. */
+static bool start_on_target(struct java_heaps *heaps, struct sampled_jvm *jvm, struct error *error)
+{
+    struct process *process = jvm->followed->process;
+    bool finds_holders = heaps->options->finds_holders;
+
+    if (finds_holders && java_has_started(process) &&
+        !java_holders_announce(&heaps->holders, process, error))
+        return false;
+    if (attach_to_target(heaps, jvm, error))
+        return true;
+    if (finds_holders)
+        give_up(heaps, jvm, error);
+    return finds_holders;
+}
+
 static bool start(void *self, struct error *error)
 {
     struct java_heaps *heaps = self;
@@ -212,7 +232,7 @@ static bool start(void *self, struct error *error)
     vector_for_each(followed, &follower->all)
         consider(heaps, *followed);
     vector_for_each(jvm, &heaps->jvms)
-        if ((*jvm)->pid == heaps->options->pid && !attach_to_target(heaps, *jvm, error))
+        if ((*jvm)->pid == heaps->options->pid && !start_on_target(heaps, *jvm, error))
             return false;
     follower_listen(follower, &(struct follower_listener){
                                   heaps, .replaced = on_replaced, .executed = on_executed,
@@ -229,6 +249,29 @@ static void measure(struct sampled_jvm *jvm)
                           &jvm->figures);
 }
 
+/* The search also tells which samples are garbage. */
+static void find_holders(struct java_heaps *heaps, struct sampled_jvm *jvm)
+{
+    struct samples *samples = &jvm->sampler.samples;
+    struct java_held_samples held = {0};
+    uint64_t began_ns = clock_now_ns();
+
+    for (size_t i = 0; jvm->is_settled && i < samples->count; i++) {
+        const struct sample *sample = &samples->items[i];
+        struct amount amount = {sample->weight * (double)sample->size, sample->weight};
+
+        vector_push(&held,
+                    (struct java_held_sample){sample->handle, sample->stack->number, amount});
+    }
+    if (java_holders_find(&heaps->holders, jvm->pid, jvm->last_seen, &held) && jvm->is_settled) {
+        for (size_t i = 0; i < held.count; i++)
+            samples->items[i].is_dead = !held.items[i].is_held;
+        samples_note_search(samples, began_ns);
+    }
+    vector_close(&held);
+}
+
+/* A command's search takes the follower's turns, in which any `followed` may go. */
 static void stop(void *self)
 {
     struct java_heaps *heaps = self;
@@ -237,12 +280,21 @@ static void stop(void *self)
     follower_unlisten(heaps->host->follower, heaps);
     vector_for_each(item, &heaps->jvms) {
         struct sampled_jvm *jvm = *item;
-        bool is_settled = sampler_settle(&jvm->sampler);
 
+        jvm->is_settled = sampler_settle(&jvm->sampler);
         measure(jvm);
-        if (is_settled && !jvm_agent_stop(&jvm->sampler.agent, &error))
+        jvm->last_seen = jvm->followed ? jvm->followed->process : NULL;
+        process_hold(jvm->last_seen);
+    }
+    vector_for_each(item, &heaps->jvms) {
+        struct sampled_jvm *jvm = *item;
+
+        if (heaps->options->finds_holders)
+            find_holders(heaps, jvm);
+        if (jvm->is_settled && !jvm_agent_stop(&jvm->sampler.agent, &error))
             notice(heaps->host->notifier, "%s", error.message);
         leave(jvm);
+        process_release(jvm->last_seen);
     }
 }
 
@@ -285,6 +337,7 @@ static bool count(void *self, struct snapshot *snapshot, struct error *error)
     snapshot->caveat = explain(snapshot, untried_bytes, is_biased);
     snapshot_note_drop(snapshot, "samples", "samples were not recorded, for lack of room", drops);
     snapshot_note_drop(snapshot, "processes", "JVMs could not be tracked", heaps->untracked);
+    java_holders_note(&heaps->holders, snapshot);
     return true;
 }
 
@@ -365,6 +418,7 @@ static void close_heaps(void *self)
     while (heaps->jvms.count > 0)
         discard(heaps, vector_last(&heaps->jvms));
     vector_close(&heaps->jvms);
+    java_holders_close(&heaps->holders);
     arena_close(&heaps->names);
     free(heaps);
 }
