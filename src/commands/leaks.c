@@ -395,8 +395,7 @@ static bool track(struct run *run, struct error *error)
     bool ok = session_run(run->session, error);
 
     run->status = status_of_command(session_host(run->session)->follower);
-    if (!heaps_stop(&run->heaps, ok ? error : &later))
-        return false;
+    heaps_stop(&run->heaps);
     if (run->skipped_reports)
         notice(notifier, "%" PRIu64 " reports were left out, as the output was not being read",
                run->skipped_reports);

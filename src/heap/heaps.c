@@ -1,6 +1,8 @@
 /* See heaps.h. */
 #include "heap/heaps.h"
 
+#include <inttypes.h>
+
 #include "base/clock.h"
 #include "heap/trackers/trackers.h"
 #include "languages/language.h"
@@ -67,16 +69,20 @@ static void on_executed(void *context, struct followed *followed, const struct e
     look_for_runtimes(context, followed);
 }
 
+static bool refuse(struct error *error)
+{
+    error_set(error, "no process has a managed heap that sonde can track");
+    return error_fix(error, "Leave out --heap managed, to track malloc and mmap.");
+}
+
 static bool check_managed(const struct heaps *heaps, bool may_yet_come, struct error *error)
 {
     if (heaps->refusal.message[0]) {
         *error = heaps->refusal;
         return false;
     }
-    if (heaps->items[0].tracker != &no_tracker || heaps->count > 1 || may_yet_come)
-        return true;
-    error_set(error, "no process has a managed heap that sonde can track");
-    return error_fix(error, "Leave out --heap managed, to track malloc and mmap.");
+    return heaps->items[0].tracker != &no_tracker || heaps->count > 1 || may_yet_come ||
+           refuse(error);
 }
 
 /* Managed heaps go first, so that what their agents allocate is older than native tracking. */
@@ -186,12 +192,11 @@ bool heaps_have_ended(const struct heaps *heaps)
     return first->tracker->has_ended && first->tracker->has_ended(first->tracking);
 }
 
-bool heaps_stop(struct heaps *heaps, struct error *error)
+void heaps_stop(struct heaps *heaps)
 {
     heaps_end(heaps);
     if (heaps->items[0].tracking)
         heaps->items[0].tracker->stop(heaps->items[0].tracking);
-    return check_managed(heaps, false, error);
 }
 
 void heaps_close(struct heaps *heaps)
@@ -208,24 +213,48 @@ void heaps_close(struct heaps *heaps)
     }
 }
 
+/* A tracker may find only after its start that it can take none of its processes. */
+static const struct snapshot_drop *find_failure(const struct snapshot *snapshot)
+{
+    if (snapshot->rows.count > 0 || snapshot->figures.committed ||
+        (snapshot->holders && snapshot->holders->all.count > 0))
+        return NULL;
+    vector_for_each(drop, &snapshot->drops)
+        if (drop->count)
+            return drop;
+    return NULL;
+}
+
 /* The first comes last, as it leaves out what the others have. */
 bool heaps_report(struct heaps *heaps, const struct report *model, struct heap_reports *out,
                   struct error *error)
 {
+    const struct report *next = NULL;
+
     *out = (struct heap_reports){0};
     for (size_t i = heaps->count; i-- > 0;) {
+        struct heap *heap = &heaps->items[i];
         struct report *report = &out->items[i];
 
-        if (!take_snapshot(heaps, &heaps->items[i], false, &out->snapshots[i], error))
+        if (!take_snapshot(heaps, heap, false, &out->snapshots[i], error))
             return false;
+
+        const struct snapshot_drop *failure = i > 0 ? find_failure(&out->snapshots[i]) : NULL;
+
+        if (failure && model->is_final)
+            notice(heaps->host->notifier, "no report of the %s: %" PRIu64 " %s",
+                   heap->tracker->title, failure->count, failure->what);
+        if (failure)
+            continue;
         *report = *model;
         report->snapshot = &out->snapshots[i];
         report->is_managed = i > 0;
-        report->is_absent = !heaps->items[i].tracking;
-        report->next = i + 1 < heaps->count ? report + 1 : NULL;
-        report_build(report, &heaps->items[i].history);
+        report->is_absent = !heap->tracking;
+        report->next = next;
+        report_build(report, &heap->history);
+        next = report;
     }
-    return true;
+    return !model->is_final || !out->items[0].is_absent || out->items[0].next || refuse(error);
 }
 
 void heap_reports_close(struct heap_reports *reports)

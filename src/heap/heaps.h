@@ -45,11 +45,11 @@ void heaps_end(struct heaps *heaps);
 bool heaps_turn(struct heaps *heaps, struct error *error);
 bool heaps_have_ended(const struct heaps *heaps);
 
-/* Fails if only managed heaps were wanted, and none came. */
-bool heaps_stop(struct heaps *heaps, struct error *error);
+void heaps_stop(struct heaps *heaps);
 void heaps_close(struct heaps *heaps);
 
-/* `model` has what report_build wants from its caller, but for the snapshot. */
+/* `model` has what report_build wants from its caller, but for the snapshot. The final one fails if
+ * only managed heaps were wanted, and none was tracked. */
 bool heaps_report(struct heaps *heaps, const struct report *model, struct heap_reports *out,
                   struct error *error);
 void heap_reports_close(struct heap_reports *reports);

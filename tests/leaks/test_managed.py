@@ -79,6 +79,13 @@ def test_a_heap_that_cannot_be_tracked_is_only_a_notice(worker):
     assert "managed" not in last_report(ended.stdout) and last_report(ended.stdout)["bytes"] >= 3 << 20
 
 
+def test_a_command_whose_heap_turns_out_to_be_replaced():
+    command = ("leaks", "-c", "env USE_ZEND_ALLOC=0 php -n -r 1;")
+    assert "no report of the PHP heap" in sonde(*command, "--heap", "managed", status=1).stderr
+    ended = sonde(*command, "--sample")
+    assert "no report of the PHP heap" in ended.stderr and ended.stdout.startswith("Outstanding")
+
+
 def test_a_commands_growth_sets_the_status_on_request(script, tmp_path):
     command, saved, rules = f"env php -n {script} drip", tmp_path / "saved.json", tmp_path / "rules"
     ended = sonde("leaks", "-c", command, "--error-exitcode", 9, "--json", "-o", saved)
