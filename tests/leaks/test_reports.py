@@ -95,7 +95,7 @@ def test_duration_ends_the_command_and_scans_it():
         ("-c true --json --folded", 2, "give one"),
         ("-c true --sample --no-agent", 2, "--sample needs the agent"),
         ("-c true --heap java", 2, "native, managed or all"),
-        ("-c true --heap managed --peak", 2, "--heap managed takes no"),
+        ("-c true --heap managed --no-agent", 2, "--heap managed takes no"),
         ("-c true --heap managed", 1, "no process has a managed heap"),
         ("-c true --fds --holders", 2, "none of the options for memory"),
         ("-c true --fds --heap all", 2, "no --heap"),
