@@ -146,7 +146,7 @@ def test_redis_under_load(tmp_path, tracker, requests):
 def test_the_php_line_behind_a_growing_heap(tracker):
     with Process("/usr/bin/php", PROGRAMS / "leaks/hoard.php") as php:
         php.wait_for("ready")
-        with attached(php.pid, *TRACKERS[tracker]) as tracking:
+        with attached(php.pid, "--heap", "native", *TRACKERS[tracker]) as tracking:
             php.send()
             php.wait_for("done")
             report = last_report(tracking.interrupt().stdout)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from support.harness import Process, sonde, wait_until
+from support.harness import Process, run, sonde, wait_until
 from support.jobs import phpcs_command
 from support.leak_reports import attached, last_report
 from support.php import DEBIAN, OPCACHE, SCRIPTS, THREAD_SAFE, VERSIONS, apache_site, fpm_site, jit, php
@@ -44,7 +44,8 @@ def finish(tracker):
 def mark_of(stack):
     """The last word of the comment on its innermost line of PHP."""
     frame = next((frame for frame in stack["frames"] if frame["file"]), None)
-    line = Path(frame["file"]).read_text().splitlines()[frame["line"] - 1] if frame else ""
+    is_file = frame and frame["file"].endswith(".php")
+    line = Path(frame["file"]).read_text().splitlines()[frame["line"] - 1] if is_file else ""
     return line.split()[-1] if " // " in line else None
 
 
@@ -60,8 +61,8 @@ def growing(heap):
 
 
 @contextmanager
-def script(name, version=DEBIAN, *settings, **options):
-    with Process(*php(version, *settings), SCRIPTS / name, **options) as target:
+def script(name, version=DEBIAN, *settings, arguments=(), **options):
+    with Process(*php(version, *settings), SCRIPTS / name, *arguments, **options) as target:
         target.wait_for("ready")
         yield target
 
@@ -124,6 +125,21 @@ def test_compiled_code_has_the_right_functions(version, settings):
     assert bytes_by_mark(heap)["generator"] == 200 * 8192
     joined = [stack["bytes"] for stack in heap["stacks"] if stack["frames"][0]["function"] == "joined"]
     assert sum(joined) == 200 * 8192
+
+
+@pytest.mark.parametrize("settings", [ENGINES[0], *(pytest.param(*one.values, id=one.id, marks=long) for one in ENGINES[1:])])
+@each_release
+def test_odd_frames_and_reused_addresses(version, settings, tmp_path):
+    with script("contortions.php", version, *settings, arguments=[tmp_path]) as target:
+        with attached(target.pid, *MANAGED, "--interval", "100ms") as tracker:
+            target.send()
+            forks = "pcntl" in run(*php(version), "-m").stdout
+            assert {target.read_line() for _ in range(1 + forks)} <= {"done", "forked"}
+            wait_until(lambda: len(next_heap(tracker)["processes"]) == 1 + forks, 20)
+            totals = bytes_by_mark(finish(tracker))
+    assert totals["first"] == pytest.approx(150 * 20480, rel=0.005)
+    assert totals["other"] == pytest.approx(150 * 32768, rel=0.005)
+    assert totals.get("child") == (257 * 4096 if forks else None)
 
 
 def test_samples_add_up_within_their_error():
@@ -217,13 +233,26 @@ def test_a_requests_end_frees_everything(serve):
         assert site.get("/hoard") in answers
 
 
-def test_a_pool_is_tracked_through_a_reload():
-    with fpm_site() as site, attached(site.master.pid, *MANAGED, "--peak", "--interval", "200ms") as tracker:
+def test_a_worker_is_tracked_again_after_its_memory_limit():
+    with fpm_site("memory_limit=8M", "display_errors=1") as site, attached(site.master.pid, *MANAGED, "--peak") as tracker:
+        for _ in range(9):
+            assert "Allowed memory" in site.get("/hoard/endless")
+        heap = heap_of(last_report(tracker.interrupt().stdout))
+        assert int(site.get("/hoard").split()[-1]) < 4 << 20
+    assert heap["drops"]["partial_requests"] == 9
+
+
+@pytest.mark.parametrize(
+    "serve, reload", [(fpm_site, signal.SIGUSR2), (apache_site, signal.SIGUSR1)], ids=["fpm", "apache"]
+)
+def test_a_pool_is_tracked_through_a_reload(serve, reload):
+    with serve() as site, attached(site.master.pid, *MANAGED, "--peak", "--interval", "200ms") as tracker:
         before = set(site.workers())
-        site.master.popen.send_signal(signal.SIGUSR2)
-        wait_until(lambda: len(set(site.workers()) - before) == 3)
+        site.master.popen.send_signal(reload)
+        wait_until(lambda: site.workers() and before.isdisjoint(site.workers()))
         wait_until(lambda: site.get("/hoard") and next_heap(tracker)["bytes"] > 2_000_000, 20)
         assert {process["pid"] for process in finish(tracker)["processes"]}.isdisjoint(before)
+        assert len({site.get("/hoard") for _ in range(10)}) <= 2  # one of them may have compiled it
 
 
 @pytest.mark.parametrize("seconds", [2, pytest.param(30, marks=long)])

@@ -87,7 +87,7 @@ def test_latency_a_script_and_leaks_on_a_running_server(server):
             assert report_of(tracer).split() == [str(calls)]
         with watching("leaks", "-p", run.pid) as tracer:
             assert answers_as_before()
-            assert report_of(tracer).startswith("Outstanding after")
+            assert re.match(r"(== \w+ heap ==\n)?Outstanding after", report_of(tracer))
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_leaks_of_a_command_names_what_it_keeps(server):
         status, _ = run.outcome()
         report = run.text("report")
         assert run.process.popen.returncode == status
-    assert re.match(r"Outstanding after .*: [1-9]\d* bytes", report), report[:1000]
+    assert re.match(r"Outstanding after .*: [1-9]\d* bytes", report.rpartition("== Native heap ==\n")[2]), report[:1000]
     assert re.search(server.keeps_memory_in, report.partition("Still reachable")[2]), report[:5000]
 
 

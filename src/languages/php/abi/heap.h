@@ -84,7 +84,7 @@ struct php_heap_channel {
     struct heap_drops drops;
 
     /* Hash tables. A function's text is its name and then its file, each with a NUL. */
-    union php_stack_node nodes[1 << PHP_HEAP_NODE_BITS];
+    _Alignas(HEAP_PAGE_BYTES) union php_stack_node nodes[1 << PHP_HEAP_NODE_BITS];
     uint64_t function_keys[1 << PHP_HEAP_FUNCTION_BITS];
     uint32_t function_texts[1 << PHP_HEAP_FUNCTION_BITS]; /* 1 + where it starts, or 0 */
     char text[PHP_HEAP_TEXT_BYTES];
@@ -109,8 +109,12 @@ struct php_heap_identity {
     uint32_t tag;
     uint32_t claim;
     uint32_t resets_since_end;
-    bool has_blocks; /* in this request */
+
+    /* A bit for each slot of the nursery that is not all clear. It spares most frees a cache miss. */
+    uint64_t used_slots[PHP_HEAP_NURSERY_SLOTS / 64];
 };
+
+_Static_assert(sizeof(struct php_heap_identity) <= HEAP_PAGE_BYTES, "sonde maps one page");
 
 /* X(exported name, type) for all that the agent calls. A heap is as good as an array of words. */
 #define PHP_HEAP_IMPORTS(X)                                                         \

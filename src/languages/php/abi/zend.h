@@ -175,6 +175,7 @@ enum {
     FUNCTION_BUILT_IN = 1, /* a type; the others have oplines */
     FUNCTION_IS_PRIVATE = 1 << 2,
     FUNCTION_IS_FINAL = 1 << 5,
+    FUNCTION_IS_TRAMPOLINE = 1 << 18,
     FUNCTION_IS_GENERATOR = 1 << 24,
     TABLE_IS_PACKED = 1 << 2,
     TREE_CLOSURE = 66,     /* a kind of node, whose one child is a zend_function */

@@ -55,11 +55,14 @@ bool php_heap_link_open(struct php_heap_link *link, const struct process *proces
                      error))
         return false;
     link->memory = link->shared.memory;
-    link->memory->tick = live_heap_tick(clock_now_ns());
+    link->opened_ns = clock_now_ns();
+    link->memory->tick = live_heap_tick(link->opened_ns);
 
     /* The pages would otherwise be the target's to make, and be charged to it. */
-    if (!options->command)
+    if (!options->command) {
+        madvise(link->memory->nodes, offsetof(struct php_heap_channel, text) - offsetof(struct php_heap_channel, nodes), MADV_POPULATE_WRITE);
         madvise(link->memory->ring, ring_bytes(link), MADV_POPULATE_WRITE);
+    }
     return true;
 }
 

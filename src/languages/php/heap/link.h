@@ -36,6 +36,7 @@ struct php_heap_link {
     struct heap_drop_counts counted_drops;
     uint64_t partial_requests;
     uint64_t untracked_requests;
+    uint64_t opened_ns;
     bool knows_settings;
     VECTOR(struct patches) patches; /* one for each process that was patched */
 

@@ -12,6 +12,7 @@
 #include "languages/php/provider/obstacles.h"
 #include "languages/php/zend/tables.h"
 
+#define STARTUP_NS (5 * NS_PER_SECOND)
 #define SETTLE_INTERVAL_NS (50 * NS_PER_MS)
 
 enum {
@@ -117,19 +118,19 @@ static void identify(struct php_workers *workers, struct php_worker *worker)
     pthread_mutex_unlock(&workers->lock);
 }
 
-/* A command has its settings only once it has started. */
+/* A new program has all its settings once it runs a request, or has had time to start. */
 static void look_for_jit(struct php_worker *worker)
 {
+    struct php_heap_link *link = worker->link;
     struct php_runtime runtime;
     struct error ignored;
-    char precision[8];
 
-    if (worker->link->knows_settings || !php_runtime_open(&runtime, worker->process, &ignored) ||
-        !php_tables_read_setting(&runtime, "precision", precision, sizeof(precision)) ||
-        !php_tables_request_is_running(&runtime) || !process_refresh(worker->process, &ignored))
+    if (link->knows_settings || !php_runtime_open(&runtime, worker->process, &ignored) ||
+        !(php_tables_request_is_running(&runtime) || clock_now_ns() > link->opened_ns + STARTUP_NS) ||
+        !process_refresh(worker->process, &ignored))
         return;
-    worker->link->knows_settings = true;
-    worker->link->memory->has_jit = php_obstacles_read_jit(&runtime) >= PHP_JIT_FUNCTIONS;
+    link->knows_settings = true;
+    link->memory->has_jit = php_obstacles_read_jit(&runtime) >= PHP_JIT_FUNCTIONS;
 }
 
 static bool take(struct php_workers *workers, struct process *process, struct error *error)

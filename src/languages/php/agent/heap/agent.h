@@ -23,23 +23,16 @@ extern struct php_heap_setup php_heap_setup;
 struct php_heap_sender *blocks_sender(void);
 
 void blocks_add(uint64_t address, uint64_t size, uint32_t stack);
-void blocks_send_release(uint64_t address);
+void blocks_remove(uint64_t address); /* only if blocks_may_have it */
 void blocks_reset(void);
 
-static inline void blocks_remove(uint64_t address)
+static inline bool blocks_may_have(uint64_t address)
 {
-    struct php_heap_sender *sender = php_heap_setup.identity->sender;
+    size_t index = php_nursery_index(address);
 
-    if (!sender)
-        return;
-
-    struct php_young_block *slot = &sender->nursery[php_nursery_index(address)];
-
-    if (slot->address == address)
-        slot->address = 0;
-    else if (__builtin_expect(slot->has_older, false))
-        blocks_send_release(address);
+    return php_heap_setup.identity->used_slots[index / 64] >> index % 64 & 1;
 }
 
-/* `opline` is what the VM's register for that holds. */
-uint32_t stacks_number(const struct zend_opline *opline);
+/* Takes what the VM's register for the running opline holds. */
+uint32_t stacks_number(const struct zend_opline *in_register);
+void stacks_forget_addresses(void); /* before each request */

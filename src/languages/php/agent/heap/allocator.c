@@ -52,7 +52,11 @@ static int64_t next_gap(void)
 static __attribute__((noinline)) void *record(void *block, uint64_t size, const void *opline)
 {
     bytes_until_sample = php_heap_setup.sample_bytes ? next_gap() : 0;
-    if (block && blocks_sender()) {
+
+    const struct php_heap_sender *sender = block ? blocks_sender() : NULL;
+
+    if (sender) {
+        __builtin_prefetch(&sender->nursery[php_nursery_index((uintptr_t)block)], 1);
         blocks_add((uintptr_t)block, size, stacks_number(opline));
     } else if (block) {
         ADD(php_heap_setup.channel->untracked_requests, 1);
@@ -81,13 +85,21 @@ static void *on_allocate(size_t size)
     return raise_flag(heap) ? count(block, heap[PHP_HEAP_USED_WORD] - used, opline) : block;
 }
 
-static void on_free(void *block)
+static __attribute__((noinline)) void remove_and_free(void *block)
 {
     if (has_gone())
         *flag_of(php_heap_found.heap) = 0;
     else
         blocks_remove((uintptr_t)block);
     php_heap_setup._zend_mm_free(php_heap_found.heap, block);
+}
+
+static void on_free(void *block)
+{
+    if (has_gone() || __builtin_expect(blocks_may_have((uintptr_t)block), false))
+        remove_and_free(block);
+    else
+        php_heap_setup._zend_mm_free(php_heap_found.heap, block);
 }
 
 static void *on_reallocate(void *old, size_t size)
@@ -104,7 +116,8 @@ static void *on_reallocate(void *old, size_t size)
 
     if (!raise_flag(heap) || !has_changed)
         return block;
-    blocks_remove((uintptr_t)old);
+    if (blocks_may_have((uintptr_t)old))
+        blocks_remove((uintptr_t)old);
     return count(block, new_size, opline);
 }
 
@@ -152,6 +165,7 @@ static enum php_heap_join_result set_handlers(void)
     }
     *flag_of(heap) = 0;
     is_watching = true;
+    stacks_forget_addresses();
     return PHP_HEAP_JOINED;
 }
 

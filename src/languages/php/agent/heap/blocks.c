@@ -50,12 +50,13 @@ static __attribute__((noinline)) void send(unsigned kind, uint64_t address, uint
 void blocks_add(uint64_t address, uint64_t size, uint32_t stack)
 {
     struct php_heap_identity *identity = php_heap_setup.identity;
-    struct php_young_block *slot = &identity->sender->nursery[php_nursery_index(address)];
+    size_t index = php_nursery_index(address);
+    struct php_young_block *slot = &identity->sender->nursery[index];
     struct php_young_block earlier = *slot;
     uint32_t tick = LOAD(php_heap_setup.channel->tick);
     uint64_t words = size / sizeof(uint64_t);
 
-    identity->has_blocks = true;
+    identity->used_slots[index / 64] |= UINT64_C(1) << index % 64;
     if (words >> PHP_HEAP_WORD_COUNT_BITS || php_heap_setup.sends_everything) {
         slot->has_older = true;
         send(EVENT_ALLOCATE, address, stack, size);
@@ -71,23 +72,30 @@ void blocks_add(uint64_t address, uint64_t size, uint32_t stack)
     }
 }
 
-void blocks_send_release(uint64_t address)
+void blocks_remove(uint64_t address)
 {
-    send(EVENT_RELEASE, address, 0, 0);
+    struct php_heap_identity *identity = php_heap_setup.identity;
+    size_t index = php_nursery_index(address);
+    struct php_young_block *slot = &identity->sender->nursery[index];
+
+    if (slot->address == address) {
+        slot->address = 0;
+        identity->used_slots[index / 64] &= ~((uint64_t)!slot->has_older << index % 64);
+    } else if (slot->has_older) {
+        send(EVENT_RELEASE, address, 0, 0);
+    }
 }
 
 void blocks_reset(void)
 {
     struct php_heap_identity *identity = php_heap_setup.identity;
-    struct php_heap_sender *sender = identity->has_blocks ? blocks_sender() : NULL;
+    struct php_heap_sender *sender = identity->sender ? blocks_sender() : NULL;
     bool has_sent = false;
 
-    if (!sender)
-        return;
-    identity->has_blocks = false;
-    for (struct php_young_block *slot = sender->nursery;
-         slot < sender->nursery + PHP_HEAP_NURSERY_SLOTS; slot++) {
-        if (slot->address || slot->has_older) {
+    for (size_t word = 0; sender && word < PHP_HEAP_NURSERY_SLOTS / 64; word++) {
+        for (uint64_t *bits = &identity->used_slots[word]; *bits; *bits &= *bits - 1) {
+            struct php_young_block *slot = &sender->nursery[word * 64 + __builtin_ctzll(*bits)];
+
             has_sent |= slot->has_older;
             *slot = (struct php_young_block){0};
         }

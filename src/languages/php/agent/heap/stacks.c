@@ -1,11 +1,13 @@
 /*
  * A stack is known by the texts of its names and its lines, since PHP reuses addresses from request
  * to request. A hash of them all finds its number in a cache, and only a miss goes to the channel.
+ * Within a request, addresses serve to find a frame's part of that hash again.
  */
 #include "languages/php/agent/heap/agent.h"
 
 enum {
     CACHE_SLOTS = 1 << 15,
+    KNOWN_FRAME_BITS = 9,
     PROBE_LIMIT = 64,
 };
 
@@ -14,14 +16,15 @@ enum {
 #define EXECUTOR(type, member) \
     ZEND_MEMBER(type, php_heap_setup.executor, php_heap_setup.layout.member)
 
-struct place {
-    const struct zend_frame *frame;
-    uint64_t function_key;
-    uint32_t line;
+struct known_frame {
+    const struct zend_function *function;
+    const struct zend_opline *opline;
+    uint64_t hash;
 };
 
 static uint64_t cache[CACHE_SLOTS]; /* the top of a hash, above a stack's number */
-static struct place places[PHP_HEAP_DEPTH];
+static struct known_frame known_frames[1 << KNOWN_FRAME_BITS];
+static const struct zend_frame *frames[PHP_HEAP_DEPTH]; /* of a stack that is being interned */
 
 static __attribute__((noinline)) uint64_t hash_text(const struct zend_string *string)
 {
@@ -64,19 +67,54 @@ static inline bool is_opline_of(const struct zend_function *function, const void
            offset % sizeof(struct zend_opline) == 0;
 }
 
+static inline bool is_shown(const struct zend_frame *frame)
+{
+    return frame->function && (frame->function->type != FUNCTION_BUILT_IN || frame->function->name);
+}
+
 /* The VM saves the opline only where it could throw, so the saved one may be stale or garbage. */
-static inline uint32_t line_of(const struct zend_frame *frame, const struct zend_opline *opline)
+static inline const struct zend_opline *running_opline(const struct zend_frame *frame,
+                                                       const struct zend_opline *in_register)
 {
     const struct zend_function *function = frame->function;
 
+    if (!function || function->type == FUNCTION_BUILT_IN)
+        return NULL;
+
+    /* Compiled code keeps the saved one more up to date than the register. */
+    return is_opline_of(function, in_register) && !LOAD(php_heap_setup.channel->has_jit)
+               ? in_register
+               : frame->opline;
+}
+
+static uint32_t line_of(const struct zend_function *function, const struct zend_opline *opline)
+{
     if (function->type == FUNCTION_BUILT_IN)
         return 0;
-    if (opline && is_opline_of(function, opline))
-        return opline->line;
-    if (__builtin_expect(is_opline_of(function, frame->opline), true))
-        return frame->opline->line;
-    opline = EXECUTOR(struct zend_opline *, opline_before_exception);
+    if (!is_opline_of(function, opline))
+        opline = EXECUTOR(struct zend_opline *, opline_before_exception);
     return is_opline_of(function, opline) ? opline->line : FUNCTION(uint32_t, function, line_start);
+}
+
+/* Closures, trampolines and the code of a file may be freed before the request ends. */
+static __attribute__((noinline)) uint64_t hash_frame(const struct zend_frame *frame,
+                                                     const struct zend_opline *opline,
+                                                     struct known_frame *known)
+{
+    const struct zend_function *function = frame->function;
+    uint64_t hash = is_shown(frame) ? key_of(frame) + ((uint64_t)line_of(function, opline) << 32) : 0;
+
+    if (function && function->name &&
+        !(function->flags & (php_heap_setup.layout.closure_flag | FUNCTION_IS_TRAMPOLINE)) &&
+        (function->type == FUNCTION_BUILT_IN || is_opline_of(function, opline)))
+        *known = (struct known_frame){function, opline, hash};
+    return hash;
+}
+
+void stacks_forget_addresses(void)
+{
+    for (size_t i = 0; i < 1 << KNOWN_FRAME_BITS; i++)
+        known_frames[i] = (struct known_frame){0};
 }
 
 /* That of an anonymous class goes on after a NUL. With `out` NULL, it only measures. */
@@ -134,52 +172,69 @@ static uint32_t intern(uint64_t *table, unsigned bits, uint64_t key, bool *is_ne
     return 0;
 }
 
-static __attribute__((noinline)) uint32_t intern_stack(size_t depth, bool is_cut_short)
+static __attribute__((noinline)) uint32_t intern_stack(const struct zend_frame *top,
+                                                       const struct zend_opline *opline)
 {
     struct php_heap_channel *channel = php_heap_setup.channel;
-    uint32_t stack = is_cut_short ? PHP_STACK_CUT_SHORT : PHP_STACK_EMPTY;
+    const struct zend_frame *frame = top;
+    size_t depth = 0;
     bool is_new = false;
 
+    for (; frame && depth < PHP_HEAP_DEPTH; frame = frame->previous)
+        frames[depth++] = frame;
+
+    uint32_t stack = frame ? PHP_STACK_CUT_SHORT : PHP_STACK_EMPTY;
+
     while (stack && depth-- > 0) {
-        const struct place *place = &places[depth];
-        uint32_t function = intern(channel->function_keys, PHP_HEAP_FUNCTION_BITS,
-                                   place->function_key ?: 1, &is_new);
-        union php_stack_node node = {.caller = stack, .function = function, .line = place->line};
+        frame = frames[depth];
+        if (!is_shown(frame))
+            continue;
+
+        uint32_t function =
+            intern(channel->function_keys, PHP_HEAP_FUNCTION_BITS, key_of(frame) ?: 1, &is_new);
+        union php_stack_node node = {
+            .caller = stack,
+            .function = function,
+            .line = line_of(frame->function, frame == top ? opline : frame->opline),
+        };
 
         if (function && is_new)
-            name_function(function, place->frame);
+            name_function(function, frame);
         stack =
             function ? intern(&channel->nodes->whole, PHP_HEAP_NODE_BITS, node.whole, &is_new) : 0;
     }
     return stack ?: PHP_STACK_UNKNOWN;
 }
 
-uint32_t stacks_number(const struct zend_opline *opline)
+uint32_t stacks_number(const struct zend_opline *in_register)
 {
-    const struct zend_frame *frame = EXECUTOR(struct zend_frame *, current_execute_data);
+    const struct zend_frame *top = EXECUTOR(struct zend_frame *, current_execute_data);
+
+    if (!top)
+        return PHP_STACK_EMPTY;
+
+    const struct zend_opline *top_opline = running_opline(top, in_register);
+    const struct zend_opline *opline = top_opline;
+    const struct zend_frame *frame = top;
     uint64_t hash = php_heap_setup.salt;
-    size_t depth = 0;
 
-    /* Compiled code keeps the saved opline more up to date than the register. */
-    if (LOAD(php_heap_setup.channel->has_jit))
-        opline = NULL;
-    for (; frame && depth < PHP_HEAP_DEPTH; frame = frame->previous, opline = NULL) {
-        const struct zend_function *function = frame->function;
+    for (size_t depth = 1;; depth++, opline = frame->opline) {
+        uint64_t addresses = (uintptr_t)frame->function + (uintptr_t)opline;
+        struct known_frame *known = &known_frames[heap_mix(addresses) >> (64 - KNOWN_FRAME_BITS)];
+        bool is_known = known->function == frame->function && known->opline == opline;
 
-        if (!function || (function->type == FUNCTION_BUILT_IN && !function->name))
-            continue;
-
-        struct place place = {frame, key_of(frame), line_of(frame, opline)};
-
-        hash = heap_hash_add(hash, place.function_key + ((uint64_t)place.line << 32));
-        places[depth++] = place;
+        hash = heap_hash_add(hash, __builtin_expect(is_known, true)
+                                       ? known->hash
+                                       : hash_frame(frame, opline, known));
+        if (!(frame = frame->previous) || depth == PHP_HEAP_DEPTH)
+            break;
     }
     hash = heap_hash_add(hash, frame != NULL);
 
     uint64_t *cached = &cache[(hash ^ hash >> 40) % CACHE_SLOTS];
 
     if (__builtin_expect((*cached ^ hash) > NODE_MASK, false))
-        *cached = (hash & ~NODE_MASK) | intern_stack(depth, frame != NULL);
+        *cached = (hash & ~NODE_MASK) | intern_stack(top, top_opline);
     if ((*cached & NODE_MASK) == PHP_STACK_UNKNOWN)
         ADD(php_heap_setup.channel->drops.counts.stacks, 1);
     return *cached & NODE_MASK;
