@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from measuring import Row, in_turn, processor_ns
+from support.harness import Process, Word
 from support.jvm import DEBIAN_RELEASE, Jvm
 from support.leak_reports import attached, last_report
+from support.php import php
+from support.servers import DOKUWIKI, wiki_load
 from support.tomcat import ask_tomcat, tomcat
+from support.workload import Run, children, started
 
 ROUNDS = 21
 WARMING_ROUNDS = 10
@@ -19,18 +25,19 @@ CHOICES = {"leaks --heap managed": ("--heap", "managed"), "leaks": ()}
 
 
 def cost_ms(pid: int, work: Callable[[], object]) -> float:
-    """The first run lets the distance between samples settle."""
+    """Its workers count too. The first run lets the distance between samples settle."""
     work()
-    before = processor_ns(pid)
+    pids = (pid, *children(pid))
+    before = processor_ns(*pids)
     work()
-    return (processor_ns(pid) - before) / 1e6
+    return (processor_ns(*pids) - before) / 1e6
 
 
-def tracked_cost_ms(pid: int, work: Callable[[], object], options: tuple[str, ...]) -> float:
+def tracked_cost_ms(pid: int, work: Callable[[], object], options: tuple[str, ...], is_exact: bool = False) -> float:
     with attached(pid, *options) as tracker:
         cost = cost_ms(pid, work)
         (heap,) = last_report(tracker.interrupt().stdout)["managed"]
-    assert heap["sample_bytes"] and not any(heap["drops"].values())
+    assert bool(heap["sample_bytes"]) != is_exact and not any(heap["drops"].values())
     return cost
 
 
@@ -55,5 +62,49 @@ def measure_java() -> Iterator[Row]:
         yield from java_rows("Java that only allocates, 2 GB", jvm.pid, partial(jvm.call, "Leaky run 19 100000 0"))
 
 
+def abandoned_cost_ms(pid: int, work: Callable[[], object]) -> float:
+    with attached(pid):
+        work()
+    cost = cost_ms(pid, work)
+    with attached(pid) as tidying:
+        tidying.interrupt()
+    return cost
+
+
+def php_rows(name: str, pid: int, work: Callable[[], object], sampled_goal: float | None) -> Iterator[Row]:
+    alone, exact, sampled, abandoned = in_turn(
+        ROUNDS,
+        partial(cost_ms, pid, work),
+        partial(tracked_cost_ms, pid, work, (), is_exact=True),
+        partial(tracked_cost_ms, pid, work, ("--sample",)),
+        partial(abandoned_cost_ms, pid, work),
+    )
+    yield Row(f"leaks, {name}", "ms of processor time", exact, "no tracing", alone)
+    yield Row(f"leaks --sample, {name}", "ms of processor time", sampled, "no tracing", alone, sampled_goal)
+    yield Row(f"leaks after kill -9, {name}", "ms of processor time", abandoned, "no tracing", alone, 0.97)
+
+
+def wiki_with_lasting_workers(run: Run) -> Sequence[Word]:
+    command = DOKUWIKI.command(run)
+    pool = run.folder / "fpm.conf"
+    pool.write_text(re.sub(r"pm.max_requests = \d+", "", pool.read_text()))
+    return command
+
+
+def ask(target: Process) -> str:
+    target.send()
+    return target.read_line()
+
+
+def measure_php() -> Iterator[Row]:
+    with started(replace(DOKUWIKI, command=wiki_with_lasting_workers)) as wiki:
+        wiki.wait_until_ready()
+        yield from php_rows("20 DokuWiki pages", wiki.pid, lambda: [wiki_load(wiki) for _ in range(20)], 0.95)
+    with Process(*php(), Path(__file__).parent / "programs/php/allocating.php") as target:
+        ask(target)
+        yield from php_rows("PHP that only allocates", target.pid, partial(ask, target), None)
+
+
 def measure() -> Iterator[Row]:
     yield from measure_java()
+    yield from measure_php()

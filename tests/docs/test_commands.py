@@ -9,7 +9,7 @@ import pytest
 from support.harness import PROGRAMS, ROOT, SONDE, Process, program, run
 from support.shops import shop
 
-GUIDES = ["latency", "leaks", "kernel-leaks", "java-heap", "scripts", "profile", "install", "stacks", "python", "go", "fleet", "providers/pid"]
+GUIDES = ["latency", "leaks", "kernel-leaks", "java-heap", "php-heap", "scripts", "profile", "install", "stacks", "python", "go", "fleet", "providers/pid"]
 PAGES = ["README.md", *(f"docs/{name}.md" for name in GUIDES)]
 # A command goes on over lines that end in a backslash, and over lines inside single quotes.
 COMMAND = re.compile(r"^(?:\$ |    [$#] |    )((?:sonde|bpftool) (?:'[^']*'|\\\n|[^'\n])*)", re.M)
@@ -40,7 +40,11 @@ def test_commands_succeed(page, folder):
     with ExitStack() as stack:
         uses_java = "java" in page or any("Shop" in command for command in commands)
         busy = [*shop("java"), "busy"] if uses_java else [program("leaks/server.c"), "busy"]
+        if "php" in page:
+            busy = ["php", "-n", PROGRAMS / "php/leaking_worker.php"]
         target = stack.enter_context(Process(*busy))
+        if "php" in page:
+            target.wait_for("ready")
         # What --pin mounts stays in this namespace.
         mounts = stack.enter_context(Process("unshare", "-m", "sh", "-c", "echo in; read line"))
         mounts.wait_for("in")

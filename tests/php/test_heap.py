@@ -15,7 +15,8 @@ import pytest
 from support.harness import Process, run, sonde, wait_until
 from support.jobs import phpcs_command
 from support.leak_reports import attached, last_report
-from support.php import DEBIAN, OPCACHE, SCRIPTS, THREAD_SAFE, VERSIONS, apache_site, fpm_site, jit, php
+from support.php import DEBIAN, OPCACHE, SCRIPTS, THREAD_SAFE, VERSIONS, Site, apache_site, fpm_site
+from support.php import free_port, is_listening, jit, php
 from support.servers import DOKUWIKI
 from support.workload import started
 
@@ -25,6 +26,10 @@ each_release = pytest.mark.parametrize("version", RELEASES)
 long = pytest.mark.long
 ENGINES = [pytest.param((), id="plain"), pytest.param(OPCACHE, id="opcache")]
 ENGINES += [pytest.param(jit(mode), id=mode) for mode in ("tracing", "function")]
+
+
+def on_request(cases):
+    return [pytest.param(*case.values, id=case.id, marks=long) for case in cases]
 
 
 def heap_of(report):
@@ -100,7 +105,7 @@ def keep_blocks(version, settings, *options):
         return finish(tracker), rise
 
 
-@pytest.mark.parametrize("settings", ENGINES[:2])
+@pytest.mark.parametrize("settings", [*on_request(ENGINES[:1]), ENGINES[1]])
 @each_release
 def test_each_block_has_its_line_and_size(version, settings):
     heap, rise = keep_blocks(version, settings)
@@ -118,7 +123,7 @@ def test_each_block_has_its_line_and_size(version, settings):
 
 
 @pytest.mark.parametrize("settings", ENGINES[2:])
-@pytest.mark.parametrize("version", [DEBIAN, "8.5"])
+@pytest.mark.parametrize("version", [DEBIAN, pytest.param("8.5", marks=long)])
 def test_compiled_code_has_the_right_functions(version, settings):
     heap, rise = keep_blocks(version, settings)
     assert heap["bytes"] == pytest.approx(rise, rel=0.02)
@@ -127,7 +132,7 @@ def test_compiled_code_has_the_right_functions(version, settings):
     assert sum(joined) == 200 * 8192
 
 
-@pytest.mark.parametrize("settings", [ENGINES[0], *(pytest.param(*one.values, id=one.id, marks=long) for one in ENGINES[1:])])
+@pytest.mark.parametrize("settings", [ENGINES[0], *on_request(ENGINES[1:])])
 @each_release
 def test_odd_frames_and_reused_addresses(version, settings, tmp_path):
     with script("contortions.php", version, *settings, arguments=[tmp_path]) as target:
@@ -136,10 +141,9 @@ def test_odd_frames_and_reused_addresses(version, settings, tmp_path):
             forks = "pcntl" in run(*php(version), "-m").stdout
             assert {target.read_line() for _ in range(1 + forks)} <= {"done", "forked"}
             wait_until(lambda: len(next_heap(tracker)["processes"]) == 1 + forks, 20)
-            totals = bytes_by_mark(finish(tracker))
-    assert totals["first"] == pytest.approx(150 * 20480, rel=0.005)
-    assert totals["other"] == pytest.approx(150 * 32768, rel=0.005)
-    assert totals.get("child") == (257 * 4096 if forks else None)
+            padded = [stack for stack in finish(tracker)["stacks"] if stack["frames"][0]["function"] == "str_pad"]
+    expected = {"first": 150 * 20480, "other": 150 * 32768, **({"child": 257 * 4096} if forks else {})}
+    assert bytes_by_mark({"stacks": padded}) == expected
 
 
 def test_samples_add_up_within_their_error():
@@ -216,6 +220,21 @@ def next_heap(tracker):
     return heap_of(json.loads(tracker.read_line()))
 
 
+def hoard_in(heap):
+    return next((stack for stack in heap["stacks"] if stack["frames"][0]["function"] == "str_pad"), None)
+
+
+def interrupt_when_stuck(site, tracker):
+    def is_stuck():
+        hoard = hoard_in(next_heap(tracker))
+        return hoard and hoard["blocks"] >= 20000 and hoard["newest_ns"] > 3e8
+
+    with socket.create_connection(("127.0.0.1", site.port)) as client:
+        client.sendall(b"GET /hoard/stuck HTTP/1.0\r\n\r\n")
+        wait_until(is_stuck, 20)
+        return tracker.interrupt()
+
+
 @pytest.mark.parametrize("serve", [lambda: fpm_site(requests_per_worker=5), apache_site], ids=["fpm", "apache"])
 def test_a_requests_end_frees_everything(serve):
     with serve() as site:
@@ -224,22 +243,23 @@ def test_a_requests_end_frees_everything(serve):
             for _ in range(40):
                 assert site.get("/hoard") in answers
                 time.sleep(0.03)
-            with socket.create_connection(("127.0.0.1", site.port)) as client:
-                client.sendall(b"GET /hoard/stuck HTTP/1.0\r\n\r\n")
-                wait_until(lambda: any(stack["blocks"] >= 20000 and stack["newest_ns"] > 5e8 for stack in next_heap(tracker)["stacks"]), 20)
-                heap = finish(tracker)
-        (hoard,) = (stack for stack in heap["stacks"] if stack["frames"][0]["function"] == "str_pad")
-        assert (hoard["blocks"], len(hoard["pids"])) == (20000, 1)
+            heap = heap_of(last_report(interrupt_when_stuck(site, tracker).stdout))
+        assert (hoard_in(heap)["blocks"], len(hoard_in(heap)["pids"])) == (20000, 1)
+        assert not any(heap["drops"].values())
         assert site.get("/hoard") in answers
 
 
-def test_a_worker_is_tracked_again_after_its_memory_limit():
-    with fpm_site("memory_limit=8M", "display_errors=1") as site, attached(site.master.pid, *MANAGED, "--peak") as tracker:
-        for _ in range(9):
+def test_a_server_is_tracked_again_after_its_memory_limit():
+    """There 7.4 leaves the allocator by longjmp, past the agent."""
+    port = free_port()
+    with Process(*php("7.4", "memory_limit=8M"), "-q", "-S", f"127.0.0.1:{port}", SCRIPTS / "site/hoard.php") as server:
+        wait_until(lambda: is_listening(port))
+        site = Site(server, port, SCRIPTS)
+        with attached(server.pid, *MANAGED, "--interval", "100ms") as tracker:
             assert "Allowed memory" in site.get("/hoard/endless")
-        heap = heap_of(last_report(tracker.interrupt().stdout))
-        assert int(site.get("/hoard").split()[-1]) < 4 << 20
-    assert heap["drops"]["partial_requests"] == 9
+            heap = heap_of(last_report(interrupt_when_stuck(site, tracker).stdout))
+    assert heap["drops"]["partial_requests"] == 1
+    assert hoard_in(heap)["blocks"] == 20000
 
 
 @pytest.mark.parametrize(

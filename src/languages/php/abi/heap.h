@@ -110,7 +110,8 @@ struct php_heap_identity {
     uint32_t claim;
     uint32_t resets_since_end;
 
-    /* A bit for each slot of the nursery that is not all clear. It spares most frees a cache miss. */
+    /* A bit for each slot of the nursery that is not all clear. It spares most frees a cache miss.
+     */
     uint64_t used_slots[PHP_HEAP_NURSERY_SLOTS / 64];
 };
 

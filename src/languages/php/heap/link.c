@@ -60,7 +60,9 @@ bool php_heap_link_open(struct php_heap_link *link, const struct process *proces
 
     /* The pages would otherwise be the target's to make, and be charged to it. */
     if (!options->command) {
-        madvise(link->memory->nodes, offsetof(struct php_heap_channel, text) - offsetof(struct php_heap_channel, nodes), MADV_POPULATE_WRITE);
+        madvise(link->memory->nodes,
+                offsetof(struct php_heap_channel, text) - offsetof(struct php_heap_channel, nodes),
+                MADV_POPULATE_WRITE);
         madvise(link->memory->ring, ring_bytes(link), MADV_POPULATE_WRITE);
     }
     return true;

@@ -126,7 +126,8 @@ static void look_for_jit(struct php_worker *worker)
     struct error ignored;
 
     if (link->knows_settings || !php_runtime_open(&runtime, worker->process, &ignored) ||
-        !(php_tables_request_is_running(&runtime) || clock_now_ns() > link->opened_ns + STARTUP_NS) ||
+        !(php_tables_request_is_running(&runtime) ||
+          clock_now_ns() > link->opened_ns + STARTUP_NS) ||
         !process_refresh(worker->process, &ignored))
         return;
     link->knows_settings = true;

@@ -1,5 +1,6 @@
 <?php
 // Keeps 2 MB until the request ends, which for /hoard/stuck is never.
+$path = $_SERVER['REQUEST_URI'];
 for ($hoard = [], $i = 0; $i < 20000 || $path === '/hoard/endless'; $i++) {
     $hoard[] = str_pad($path, 70);
 }

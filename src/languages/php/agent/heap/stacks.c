@@ -102,7 +102,8 @@ static __attribute__((noinline)) uint64_t hash_frame(const struct zend_frame *fr
                                                      struct known_frame *known)
 {
     const struct zend_function *function = frame->function;
-    uint64_t hash = is_shown(frame) ? key_of(frame) + ((uint64_t)line_of(function, opline) << 32) : 0;
+    uint64_t hash =
+        is_shown(frame) ? key_of(frame) + ((uint64_t)line_of(function, opline) << 32) : 0;
 
     if (function && function->name &&
         !(function->flags & (php_heap_setup.layout.closure_flag | FUNCTION_IS_TRAMPOLINE)) &&
