@@ -37,7 +37,7 @@ public class Held {
     static final List<Object> references = new ArrayList<>();
     static Object[][] further;
     static Link chain;
-    static Object plugin;
+    static Object plugin, forgotten;
     static volatile Object garbage;
     static volatile long rounds;
 
@@ -115,8 +115,9 @@ public class Held {
                     chain = link;
                 }
                 many(Finalizable::new);
-                plugin = new PluginLoader().load(100_000).getConstructor().newInstance();
+                forgotten = new PluginLoader().load(50_000).getConstructor().newInstance();
                 new PluginLoader().load(700_000);
+                plugin = new PluginLoader().load(100_000).getConstructor().newInstance();
                 plantReferences();
             } catch (Exception e) {
                 throw new Error(e);

@@ -256,9 +256,10 @@ static void count(struct heap_search *search, const struct holder *holder,
                   &(struct holding){holder, sample->stack, sample->amount, .is_sampled = true});
 }
 
-static void wake(struct heap_search *search, struct shape_loader *loader)
+static void wake(struct heap_search *search, struct shape_loader *loader, const struct holder *by)
 {
     if (loader && !loader->is_alive) {
+        loader->keeper = loader->is_superseded ? by : NULL;
         loader->is_alive = true;
         vector_push(&search->woken, loader);
     }
@@ -282,9 +283,9 @@ static void follow_kind(struct heap_search *search, const struct object *object,
         const struct shape *class =
             shapes_find(&search->shapes, read_number(search, address + search->mirror_class, WORD));
 
-        wake(search, class ? class->loader : NULL);
+        wake(search, class ? class->loader : NULL, holder);
     } else if (shape->kind == SHAPE_LOADER) {
-        wake(search, shapes_of_loader(&search->shapes, address));
+        wake(search, shapes_of_loader(&search->shapes, address), holder);
     } else if (shape->kind == SHAPE_FINALIZER) {
         heap_search_add_root(search, STAGE_FINALIZERS,
                              holders_root(search->holders, "(waiting for a finalizer)"),
@@ -327,6 +328,17 @@ static void visit(struct heap_search *search, struct edge edge, struct edges *ne
             next);
 }
 
+/* Of a loader that should have gone, the question is what keeps it, so its roots go on that path.
+ */
+static const struct holder *root_in(struct heap_search *search, const struct shape_loader *loader,
+                                    const char *name)
+{
+    struct holders *holders = search->holders;
+
+    return loader->keeper ? holders_step(holders, loader->keeper, holders_name(holders, name))
+                          : holders_root(holders, name);
+}
+
 static void add_class(struct heap_search *search, struct shape *shape, const struct holder *loader,
                       struct edges *level)
 {
@@ -346,7 +358,7 @@ static void add_class(struct heap_search *search, struct shape *shape, const str
             continue;
         text_truncate(&name, 0);
         text_printf(&name, "%s.%s", shape->name, search->shapes.labels.items[field->label]);
-        vector_push(level, (struct edge){value, holders_root(search->holders, name.bytes)->index});
+        vector_push(level, (struct edge){value, root_in(search, shape->loader, name.bytes)->index});
     }
     text_close(&name);
 }
@@ -360,7 +372,7 @@ static void add_woken(struct heap_search *search, struct edges *level)
         text_truncate(&name, 0);
         text_printf(&name, "class loader %s", (*loader)->name);
 
-        const struct holder *root = holders_root(search->holders, name.bytes);
+        const struct holder *root = root_in(search, *loader, name.bytes);
 
         vector_for_each(shape, &(*loader)->shapes)
             add_class(search, *shape, root, level);
@@ -482,7 +494,7 @@ void heap_search_run(struct heap_search *search, struct java_held_samples *sampl
     }
     vector_for_each(loader, &search->shapes.loaders)
         if ((*loader)->is_permanent)
-            wake(search, *loader);
+            wake(search, *loader, NULL);
     while (search_next_stage(search))
         continue;
     count_branches(search);

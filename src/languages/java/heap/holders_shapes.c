@@ -245,7 +245,8 @@ static void name_loader(struct shapes *shapes, struct shape_loader *loader)
         shapes_of_loader(shapes, object) == loader;
 }
 
-static void list_classes(struct shapes *shapes, struct shape_loader *loader)
+/* `names` has those of the later loaders' classes. */
+static void list_classes(struct shapes *shapes, struct shape_loader *loader, struct table *names)
 {
     const struct hotspot *vm = shapes->heap->vm;
 
@@ -254,7 +255,11 @@ static void list_classes(struct shapes *shapes, struct shape_loader *loader)
          address = hotspot_pointer(vm, address + vm->layout.class_next)) {
         struct shape *shape =
             arena_copy(&shapes->arena, &(struct shape){address, loader}, sizeof(*shape));
+        uint64_t name = hotspot_pointer(vm, address + vm->layout.class_name);
+        void **later = table_put(names, &name, sizeof(name));
 
+        loader->is_superseded |= *later && *later != loader;
+        *later = loader;
         *table_put(&shapes->by_address, &address, sizeof(address)) = shape;
         vector_push_in(&shapes->arena, &loader->shapes, shape);
     }
@@ -263,6 +268,7 @@ static void list_classes(struct shapes *shapes, struct shape_loader *loader)
 void shapes_open(struct shapes *shapes, struct java_heap *heap)
 {
     const struct hotspot *vm = heap->vm;
+    struct table names = {0};
 
     *shapes = (struct shapes){
         heap,
@@ -280,8 +286,9 @@ void shapes_open(struct shapes *shapes, struct java_heap *heap)
 
         *table_put(&shapes->loaders_by_address, &address, sizeof(address)) = loader;
         vector_push(&shapes->loaders, loader);
-        list_classes(shapes, loader);
+        list_classes(shapes, loader, &names);
     }
+    table_close(&names);
     vector_for_each(loader, &shapes->loaders)
         name_loader(shapes, *loader);
     if (shapes->loaders.count > 0)

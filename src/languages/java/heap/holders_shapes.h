@@ -36,7 +36,9 @@ struct shape_loader {
     uint64_t address; /* of its ClassLoaderData */
     const char *name;
     bool is_permanent;
+    bool is_superseded; /* a later one has a class of the same name, as after a redeployment */
     bool is_alive;
+    const struct holder *keeper; /* of one that is superseded */
     VECTOR(struct shape *) shapes;
 };
 
