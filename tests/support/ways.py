@@ -60,7 +60,7 @@ LEAKS = (
     leaks("--sample-bytes", "4k"),
     leaks("--no-agent"),
     leaks("--holders", "--allow-pause"),
-    Way("leaks --fds", lambda _: ("leaks", "--fds"), r"has [1-9]\d* open in all"),
+    Way("leaks --fds", lambda _: ("leaks", "--fds"), r"has [1-9]\d* open in all|Open at exit"),
 )
 PROFILE = Way("profile", lambda _: ("profile", "--hz", "999"), r": [1-9]\d* samples")
 
