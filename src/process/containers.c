@@ -35,10 +35,17 @@ static const char *const descriptions[] = {
     "/run/containerd/io.containerd.runtime.v2.task/default/%s/config.json",
     "/run/containers/storage/overlay-containers/%s/userdata/config.json",
     "/var/lib/containers/storage/overlay-containers/containers.json",
+    "/var/lib/containers/storage/overlay-containers/volatile-containers.json",
 };
 
 static const char *const name_annotations[] = {"io.kubernetes.cri.container-name",
                                                "io.kubernetes.container.name", "nerdctl/name"};
+
+/* A limit of "none" is written as a number too large for a json_int_t. */
+static json_t *load(const char *path)
+{
+    return json_load_file(path, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+}
 
 /* The innermost, as in /docker/ID or /system.slice/libpod-ID.scope. conmon is only its monitor. */
 static bool find_id_in_cgroups(pid_t pid, struct container *out)
@@ -76,10 +83,10 @@ static void search_runtime(size_t runtime, ino_t mounts, struct container *out)
         snprintf(path, sizeof(path), "%s/%s/%s", runtimes[runtime].folder, entry->d_name,
                  runtimes[runtime].file);
 
-        json_t *state = json_load_file(path, 0, NULL);
-        json_int_t first = json_integer_value(json_object_get(state, runtimes[runtime].pid_key));
+        json_t *state = load(path);
+        double first = json_number_value(json_object_get(state, runtimes[runtime].pid_key));
 
-        if (first > 0 && mount_namespace(first) == mounts)
+        if (first > 0 && first <= INT_MAX && mount_namespace((pid_t)first) == mounts)
             snprintf(out->id, sizeof(out->id), "%.127s", entry->d_name);
         json_decref(state);
     }
@@ -121,7 +128,7 @@ static void read_name(struct container *container)
     for (size_t i = 0; i < COUNT_OF(descriptions) && !container->name[0]; i++) {
         snprintf(path, sizeof(path), descriptions[i], container->id);
 
-        json_t *description = json_load_file(path, 0, NULL);
+        json_t *description = load(path);
 
         snprintf(container->name, sizeof(container->name), "%s",
                  name_in(description, container->id));
