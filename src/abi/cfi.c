@@ -198,6 +198,21 @@ uint64_t cfi_frames_address(const struct cfi_region *region, uint64_t header_add
     return read_header(region, header_address).frames_address;
 }
 
+uint64_t cfi_index_count(const struct cfi_region *region, uint64_t header_address)
+{
+    return read_header(region, header_address).count;
+}
+
+bool cfi_indexed_entry(const struct cfi_region *region, uint64_t header_address, uint64_t index,
+                       struct cfi_entry *out)
+{
+    struct reader place =
+        reader_of(region, read_header(region, header_address).table + index * 8 + 4, region->size);
+
+    return read_entry(region, header_address + reader_number(&place, POINTER_S32) - region->address,
+                      out);
+}
+
 bool cfi_find_entry(const struct cfi_region *region, uint64_t header_address, uint64_t pc,
                     struct cfi_entry *out)
 {

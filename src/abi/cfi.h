@@ -49,6 +49,11 @@ uint64_t cfi_frames_address(const struct cfi_region *region, uint64_t header_add
 bool cfi_find_entry(const struct cfi_region *region, uint64_t header_address, uint64_t pc,
                     struct cfi_entry *out);
 
+/* The same index lists the entries by address. Its count is 0 if it can't be used. */
+uint64_t cfi_index_count(const struct cfi_region *region, uint64_t header_address);
+bool cfi_indexed_entry(const struct cfi_region *region, uint64_t header_address, uint64_t index,
+                       struct cfi_entry *out);
+
 /* A rule holds from `start` up to the next row. Return false to hear no more. */
 typedef bool cfi_row_visitor(void *context, uint64_t start, struct unwind_rule rule);
 

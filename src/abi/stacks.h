@@ -10,7 +10,10 @@ enum {
     STACK_MAX_DEPTH = 256,
     STACK_PATH_BYTES = 1024,
     STACK_VDSO_KEY = 1,
-    UNWIND_CHUNK_ROWS = 256,
+    UNWIND_LEAF_ROWS = 1024,
+    UNWIND_LEAF_RULES = 118, /* so that a chunk and the kernel's header just fit a page */
+    UNWIND_LEAF_REACH = 0xfffe,
+    UNWIND_BRANCH_CHILDREN = 512,
     UNWIND_MAX_LEVELS = 3,
 };
 
@@ -102,13 +105,26 @@ struct stack_file {
     __u32 code_shift; /* how much further it is from the segment before in memory than on disk */
 };
 
+/* In both kinds of chunk, `starts` are offsets in the file. They rise; unused ones are all ones. */
+struct unwind_leaf {
+    __u32 base; /* is added to each start */
+    __u16 starts[UNWIND_LEAF_ROWS];
+    __u8 rule_numbers[UNWIND_LEAF_ROWS];
+    struct unwind_rule rules[UNWIND_LEAF_RULES];
+};
+
+struct unwind_branch {
+    __u32 first_child; /* the others have the next numbers */
+    __u32 starts[UNWIND_BRANCH_CHILDREN];
+};
+
 /*
  * The values of the map `unwind_chunks`, by number. A file's table is a tree of them, so that it
- * takes only the memory that it needs. Above the lowest level, a rule's offset is a chunk's number.
+ * takes only the memory that it needs.
  */
-struct unwind_chunk {
-    __u32 starts[UNWIND_CHUNK_ROWS]; /* offsets in the file, rising; unused ones are all ones */
-    struct unwind_rule rules[UNWIND_CHUNK_ROWS];
+union unwind_chunk {
+    struct unwind_leaf leaf;
+    struct unwind_branch branch;
 };
 
 static inline __attribute__((always_inline)) __u64 stack_mix(__u64 hash, __u64 word)

@@ -26,6 +26,13 @@ struct table {
 void *table_get(const struct table *table, const void *key, size_t key_size);
 void *table_get_string(const struct table *table, const char *key);
 
+/* The table's own copy of the key, given what table_put has returned. It lasts as the entry does.
+ */
+static inline char *table_key_of(void **value)
+{
+    return ((struct table_entry *)((char *)value - offsetof(struct table_entry, value)))->key;
+}
+
 /* Finds or adds the key, and returns where its value is kept: NULL there if the key is new. */
 void **table_put(struct table *table, const void *key, size_t key_size);
 void **table_put_string(struct table *table, const char *key);

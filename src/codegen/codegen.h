@@ -42,9 +42,10 @@ struct codegen_options {
     uint64_t dynamic_variable_size; /* the same */
     uint32_t speculation_count;
     uint32_t speculation_size;
-    uint32_t cpu_count; /* possible ones */
-    int only_cpu;       /* -1, or the one CPU on which gated probes fire */
-    bool record_all;    /* a clause without data-recording actions writes a record too, for -F */
+    uint32_t cpu_count;      /* possible ones */
+    bool is_never_preempted; /* so a CPU needs few workspaces */
+    int only_cpu;            /* -1, or the one CPU on which gated probes fire */
+    bool record_all; /* a clause without data-recording actions writes a record too, for -F */
 };
 
 /* What the generator asks of the runtime. */

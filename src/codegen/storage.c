@@ -215,7 +215,9 @@ bool storage_place_workspace(struct generator *generator, struct error *error)
         return too_large(error, "one firing's variables and temporaries", end, LARGEST_WORKSPACE);
     space->size = ALIGN_UP(end, 64);
 
-    uint32_t count = MIN(WORKSPACE_POOL_BYTES / space->size, WORKSPACE_POOL_COUNT);
+    uint32_t count = options->is_never_preempted
+                         ? 0
+                         : MIN(WORKSPACE_POOL_BYTES / space->size, WORKSPACE_POOL_COUNT);
 
     generator->workspaces_per_cpu = MAX(count / options->cpu_count, FEWEST_WORKSPACES_PER_CPU);
     define_array(generator, "workspaces", space->size, codegen_workspace_count(generator), 0);

@@ -124,6 +124,7 @@ void elf_take_download(struct elf_file *elf)
         elf->has_sought_debug_file = false;
         elf->earlier_symbols = elf->symbols;
         elf->symbols = (struct symbol_table){0};
+        elf_close_packed_symbols(elf);
     }
     if (path)
         debug_info_retry(elf);

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "abi/arch/frames.h"
 #include "base/file.h"
@@ -81,12 +83,6 @@ struct elf_file *elf_open_image(const void *bytes, size_t size, const char *name
     return read_headers(elf, error);
 }
 
-static void close_symbols(struct symbol_table *table)
-{
-    free(table->by_name);
-    vector_close(table);
-}
-
 void elf_close(struct elf_file *elf)
 {
     if (!elf)
@@ -95,11 +91,12 @@ void elf_close(struct elf_file *elf)
     elf_close(elf->debug_file);
     elf_close(elf->mini_debug_file);
     elf_close(elf->unpacked);
-    vector_close(&elf->families);
+    elf_close_packed_symbols(elf);
+    table_close(&elf->learned_families);
     table_close(&elf->signatures);
-    close_symbols(&elf->earlier_symbols);
-    close_symbols(&elf->exports);
-    close_symbols(&elf->symbols);
+    elf_close_symbols(&elf->earlier_symbols);
+    elf_close_symbols(&elf->exports);
+    elf_close_symbols(&elf->symbols);
     vector_close(&elf->functions);
     vector_close(&elf->segments);
     elf_end(elf->handle);
@@ -111,6 +108,15 @@ void elf_close(struct elf_file *elf)
 void elf_hold(struct elf_file *elf)
 {
     elf->is_held = true;
+}
+
+void elf_drop_pages(struct elf_file *elf)
+{
+    if (elf->fd >= 0 && !elf->has_copy)
+        madvise((void *)(uintptr_t)elf->bytes, elf->size - elf->size % (size_t)getpagesize(),
+                MADV_DONTNEED);
+    if (elf->debug_file)
+        elf_drop_pages(elf->debug_file);
 }
 
 const char *elf_path(const struct elf_file *elf)

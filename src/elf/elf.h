@@ -65,6 +65,19 @@ struct elf_function {
     bool is_fragment; /* its frame is already set up at `start`, so no call leads there */
 };
 
+struct elf_range {
+    uint64_t start;
+    uint64_t end;
+};
+
+/* .eh_frame's entries by address. With the file's own index of them, they take no memory. */
+struct elf_frame_entries {
+    struct elf_file *elf;
+    struct cfi_region region;
+    uint64_t header_address; /* of the index, or 0 */
+    size_t count;
+};
+
 struct elf_functions {
     const struct elf_function *items; /* sorted by start */
     size_t count;
@@ -82,6 +95,9 @@ void elf_close(struct elf_file *elf);
 
 /* Keeps a file of the registry of processes open, whether or not any process maps it. */
 void elf_hold(struct elf_file *elf);
+
+/* Gives back the pages of the file that have been read. They come again when they are needed. */
+void elf_drop_pages(struct elf_file *elf);
 
 const char *elf_path(const struct elf_file *elf);
 int elf_descriptor(const struct elf_file *elf); /* -1 for an image */
@@ -114,8 +130,11 @@ const struct symbol *elf_find_export(struct elf_file *elf, const char *name);
 /* The symbol that covers the address, or NULL: never merely the nearest one. */
 const struct symbol *elf_symbol_at(struct elf_file *elf, uint64_t address);
 
-/* For assembly that gives no size: the label before the address, if nothing else starts between. */
-const struct symbol *elf_unsized_symbol_at(struct elf_file *elf, uint64_t address);
+/*
+ * The same, or else the label of assembly that gives no size. It needs far less memory, but fills
+ * in only the name, address, size, kind and what tells namesakes apart.
+ */
+bool elf_name_address(struct elf_file *elf, uint64_t address, struct symbol *out);
 
 /* Whether the file has a C++ function with this mangled one's name, and other parameters. */
 bool elf_is_overloaded(struct elf_file *elf, const char *mangled);
@@ -141,6 +160,11 @@ bool elf_next_note(const struct elf_section *section, size_t *position, struct e
 /* These work on stripped files too. */
 struct elf_functions elf_functions(struct elf_file *elf);
 const struct elf_function *elf_function_at(struct elf_file *elf, uint64_t address);
+
+/* The same without a list of them all. An entry that is unsound, or not of code, is false. */
+bool elf_function_range_at(struct elf_file *elf, uint64_t address, struct elf_range *out);
+struct elf_frame_entries elf_frame_entries(struct elf_file *elf);
+bool elf_frame_entry(const struct elf_frame_entries *entries, size_t index, struct cfi_entry *out);
 
 /* Where the compiler has moved the rare paths of one of those functions, or NULL. */
 const struct elf_function *elf_cold_part(struct elf_file *elf, const struct elf_function *function);

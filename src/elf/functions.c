@@ -11,7 +11,7 @@ static struct cfi_region rest_of_segment(const struct elf_file *elf, uint64_t ad
     return (struct cfi_region){bytes, size, address};
 }
 
-struct cfi_region elf_frames(struct elf_file *elf)
+static struct cfi_region find_frames(struct elf_file *elf)
 {
     const GElf_Phdr *header = elf_find_segment(elf, PT_GNU_EH_FRAME);
     struct elf_section section;
@@ -27,6 +27,14 @@ struct cfi_region elf_frames(struct elf_file *elf)
     uint64_t address = cfi_frames_address(&region, header->p_vaddr);
 
     return address ? rest_of_segment(elf, address) : (struct cfi_region){0};
+}
+
+struct cfi_region elf_frames(struct elf_file *elf)
+{
+    if (!elf->has_sought_frames)
+        elf->frames = find_frames(elf);
+    elf->has_sought_frames = true;
+    return elf->frames;
 }
 
 static int compare_functions(const void *left, const void *right)
@@ -71,6 +79,58 @@ const struct elf_function *elf_function_at(struct elf_file *elf, uint64_t addres
 
     return after > 0 && address < functions.items[after - 1].end ? &functions.items[after - 1]
                                                                  : NULL;
+}
+
+struct elf_frame_entries elf_frame_entries(struct elf_file *elf)
+{
+    const GElf_Phdr *header = elf_find_segment(elf, PT_GNU_EH_FRAME);
+    struct cfi_region frames = elf_frames(elf);
+
+    if (header && frames.bytes) {
+        struct cfi_region both = rest_of_segment(elf, MIN(header->p_vaddr, frames.address));
+        bool has_both = MAX(header->p_vaddr, frames.address) - both.address < both.size;
+        uint64_t count = has_both ? cfi_index_count(&both, header->p_vaddr) : 0;
+
+        if (count > 0 && cfi_frames_address(&both, header->p_vaddr) == frames.address)
+            return (struct elf_frame_entries){elf, both, header->p_vaddr, count};
+    }
+    return (struct elf_frame_entries){elf, frames, 0, elf_functions(elf).count};
+}
+
+bool elf_frame_entry(const struct elf_frame_entries *entries, size_t index, struct cfi_entry *out)
+{
+    if (entries->header_address)
+        return cfi_indexed_entry(&entries->region, entries->header_address, index, out) &&
+               elf_is_code(entries->elf, out->start);
+    return cfi_next_entry(&entries->region, &(uint64_t){entries->elf->functions.items[index].fde},
+                          out);
+}
+
+bool elf_function_range_before(struct elf_file *elf, uint64_t address, struct elf_range *out)
+{
+    struct elf_frame_entries entries = elf_frame_entries(elf);
+    struct cfi_entry entry;
+    bool is_found = false;
+
+    for (size_t low = 0, high = entries.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        bool is_sound = elf_frame_entry(&entries, middle, &entry);
+
+        if (is_sound && entry.start > address) {
+            high = middle;
+            continue;
+        }
+        low = middle + 1;
+        if (is_sound)
+            *out = (struct elf_range){entry.start, entry.end};
+        is_found |= is_sound;
+    }
+    return is_found;
+}
+
+bool elf_function_range_at(struct elf_file *elf, uint64_t address, struct elf_range *out)
+{
+    return elf_function_range_before(elf, address, out) && address < out->end;
 }
 
 /* GCC describes that part right after the function. */

@@ -7,13 +7,15 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <wchar.h>
 
 #include "base/text.h"
 #include "elf/demangle.h"
 
-static const char several[] = ""; /* in place of a name's only signature */
+static const char several[] = ""; /* in place of the hash of a name's only signature */
 
-static uint64_t family_of(const char *mangled)
+/* Never 0. It is a wchar_t as libc is quick to search for one. */
+static wchar_t family_of(const char *mangled)
 {
     const char *start = mangled + strlen("_Z");
     bool is_nested = *start == 'N';
@@ -28,15 +30,14 @@ static uint64_t family_of(const char *mangled)
 
         end = identifier + strnlen(identifier, length);
     }
-    return table_hash(start, end - start);
+    return (wchar_t)(table_hash(start, end - start) | 1);
 }
 
-static int compare_members(const void *left, const void *right)
+static void **signature_of(struct elf_file *elf, struct text *name)
 {
-    const struct family_member *a = left;
-    const struct family_member *b = right;
+    uint64_t hash = table_hash(text_string(name), name->length);
 
-    return ORDER(a->family, b->family);
+    return table_put(&elf->signatures, &hash, sizeof(hash));
 }
 
 static void learn(struct elf_file *elf, const char *mangled)
@@ -48,44 +49,55 @@ static void learn(struct elf_file *elf, const char *mangled)
     text_append(&original, mangled, strcspn(mangled, "."));
     if (demangle(text_string(&original), DEMANGLE_NAME, &name) &&
         demangle(text_string(&original), DEMANGLE_SIGNATURE, &signature)) {
-        void **known = table_put_string(&elf->signatures, text_string(&name));
+        void **known = signature_of(elf, &name);
+        void *hash = (void *)(uintptr_t)table_hash(text_string(&signature), signature.length);
 
-        if (!*known)
-            *known = arena_string(&elf->arena, text_string(&signature));
-        else if (!string_equals(*known, text_string(&signature)))
-            *known = (void *)several;
+        *known = !*known || *known == hash ? hash : (void *)several;
     }
     text_close(&original);
     text_close(&name);
     text_close(&signature);
 }
 
+static void list_families(struct elf_file *elf)
+{
+    size_t count = elf_symbol_count(elf);
+
+    if (elf->families.count == count)
+        return;
+    elf->families.count = 0;
+    table_close(&elf->learned_families);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = elf_function_name(elf, i);
+
+        elf_pace_pages(elf, i);
+        vector_push(&elf->families, name && demangle_applies(name) ? family_of(name) : 0);
+    }
+    elf_drop_pages(elf);
+}
+
 bool elf_is_overloaded(struct elf_file *elf, const char *mangled)
 {
-    struct symbols symbols = elf_symbols(elf);
-    uint64_t family = family_of(mangled);
+    wchar_t family = family_of(mangled);
     struct text name = {0};
 
-    if (elf->families_are_of != symbols.items) {
-        elf->families_are_of = symbols.items;
-        elf->families.count = 0;
-        vector_for_each(symbol, &symbols)
-            if (symbol->kind == SYMBOL_FUNCTION && demangle_applies(symbol->name))
-                vector_push(&elf->families,
-                            (struct family_member){family_of(symbol->name), symbol->name});
-        vector_sort(&elf->families, compare_members);
-    }
-    for (size_t i = vector_count_up_to(&elf->families, family, family); i-- > 0;) {
-        struct family_member *member = &elf->families.items[i];
+    list_families(elf);
 
-        if (member->family != family || !member->unread_name)
+    void **is_learned = table_put(&elf->learned_families, &family, sizeof(family));
+    const wchar_t *all = elf->families.items;
+
+    for (size_t at = 0; !*is_learned && at < elf->families.count; at++) {
+        const wchar_t *member = wmemchr(all + at, family, elf->families.count - at);
+
+        if (!member)
             break;
-        learn(elf, member->unread_name);
-        member->unread_name = NULL;
+        at = (size_t)(member - all);
+        learn(elf, elf_function_name(elf, at));
     }
+    *is_learned = elf;
 
-    bool is_overloaded = demangle(mangled, DEMANGLE_NAME, &name) &&
-                         table_get_string(&elf->signatures, text_string(&name)) == several;
+    bool is_overloaded =
+        demangle(mangled, DEMANGLE_NAME, &name) && *signature_of(elf, &name) == several;
 
     text_close(&name);
     return is_overloaded;

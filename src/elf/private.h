@@ -8,6 +8,11 @@
 #include "base/vector.h"
 #include "elf/runtime_tables.h"
 
+enum {
+    MAX_NESTED_SYMBOLS = 32, /* how far back a symbol that covers an address is looked for */
+    SYMBOLS_BETWEEN_DROPS = 1 << 13,
+};
+
 struct symbol_table {
     VECTOR_OF(struct symbol);
     bool is_loaded;
@@ -15,19 +20,21 @@ struct symbol_table {
     size_t slot_count;
 };
 
-struct elf_range {
-    uint64_t start;
-    uint64_t end;
+struct packed_symbol {
+    const char *name;
+    uint32_t address;
+    uint32_t size : 30;
+    uint32_t kind : 2;
+};
+
+struct packed_symbols {
+    VECTOR_OF(struct packed_symbol);
+    struct table namesakes; /* a row to its source file */
 };
 
 struct elf_pointer {
     uint64_t place;
     uint64_t target;
-};
-
-struct family_member {
-    uint64_t family;
-    const char *unread_name;
 };
 
 struct elf_file {
@@ -53,9 +60,13 @@ struct elf_file {
     bool has_read_soname;
     struct symbol_table exports;
     struct symbol_table symbols;
-    VECTOR(struct family_member) families; /* these three are overloads.c's */
-    const struct symbol *families_are_of;
+    bool has_lent_symbols; /* so they must stay as they are */
+    struct packed_symbols packed;
+    VECTOR(wchar_t) families; /* these three are overloads.c's */
+    struct table learned_families;
     struct table signatures;
+    struct cfi_region frames;
+    bool has_sought_frames;
     VECTOR(struct elf_function) functions;
     bool has_read_functions;
     VECTOR(struct elf_range) rseqs; /* by address, in the arena */
@@ -75,6 +86,25 @@ struct elf_file {
 };
 
 void elf_identify(struct elf_file *elf);
+
+struct symbol_table *elf_read_symbols(struct elf_file *elf); /* without lending them */
+
+/* For each step of a pass over all symbols, so that their names are never all resident. */
+static inline void elf_pace_pages(struct elf_file *elf, size_t step)
+{
+    if ((step + 1) % SYMBOLS_BETWEEN_DROPS == 0)
+        elf_drop_pages(elf);
+}
+
+void elf_close_symbols(struct symbol_table *table);
+void elf_close_packed_symbols(struct elf_file *elf);
+
+/* Of the table that elf_name_address uses. A symbol that is no function has no name. */
+size_t elf_symbol_count(struct elf_file *elf);
+const char *elf_function_name(const struct elf_file *elf, size_t index);
+
+/* The last function to start at or before the address. */
+bool elf_function_range_before(struct elf_file *elf, uint64_t address, struct elf_range *out);
 
 const GElf_Phdr *elf_find_segment(const struct elf_file *elf, uint32_t type);
 

@@ -1,4 +1,4 @@
-/* Merges a file's symbol tables into one, which is searched by address and by name. */
+/* Merges a file's symbol tables into one, which is searched by name here. */
 #include "elf/private.h"
 
 #include <string.h>
@@ -10,7 +10,6 @@
 enum {
     VERSION_HIDDEN = 0x8000,
     MAX_VERSIONS = 1024,
-    MAX_NESTED_SYMBOLS = 32, /* how far back a symbol that covers an address is looked for */
 };
 
 struct versions {
@@ -106,6 +105,7 @@ static bool read_table(struct elf_file *elf, const struct elf_file *source, uint
             .is_exported = type == SHT_DYNSYM,
         };
 
+        elf_pace_pages(elf, (size_t)i);
         if (GELF_ST_TYPE(entry.st_info) == STT_FILE)
             source_file = symbol.name;
         if (!symbol.name || !symbol.name[0] || !classify(elf, &entry, &symbol.kind))
@@ -188,7 +188,7 @@ static void fill_from_runtime_tables(struct elf_file *elf, struct symbol_table *
 
 static void keep_namesakes(struct elf_file *elf, struct symbol_table *table);
 
-static struct symbol_table *symbols_of(struct elf_file *elf)
+struct symbol_table *elf_read_symbols(struct elf_file *elf)
 {
     struct symbol_table *table = &elf->symbols;
     size_t kept = 0;
@@ -203,13 +203,28 @@ static struct symbol_table *symbols_of(struct elf_file *elf)
         read_table(elf, elf->mini_debug_file, SHT_SYMTAB, table);
     vector_sort(table, compare_symbols);
     fill_from_runtime_tables(elf, table);
-    vector_for_each(symbol, table)
+    vector_for_each(symbol, table) {
+        elf_pace_pages(elf, (size_t)(symbol - table->items));
         if (!repeats_recent(table, kept, symbol))
             table->items[kept++] = *symbol;
+    }
     table->count = kept;
     keep_namesakes(elf, table);
     table->is_loaded = true;
     return table;
+}
+
+static struct symbol_table *symbols_of(struct elf_file *elf)
+{
+    elf->has_lent_symbols = true;
+    return elf_read_symbols(elf);
+}
+
+void elf_close_symbols(struct symbol_table *table)
+{
+    free(table->by_name);
+    vector_close(table);
+    *table = (struct symbol_table){0};
 }
 
 struct symbols elf_symbols(struct elf_file *elf)
@@ -230,7 +245,7 @@ static uint32_t *name_slot(const struct symbol_table *table, const char *name)
     }
 }
 
-static void index_names(struct symbol_table *table)
+static void index_names(struct elf_file *elf, struct symbol_table *table)
 {
     for (table->slot_count = 16; table->slot_count < table->count * 2;)
         table->slot_count *= 2;
@@ -238,6 +253,7 @@ static void index_names(struct symbol_table *table)
     for (size_t i = 0; i < table->count; i++) {
         uint32_t *slot = name_slot(table, table->items[i].name);
 
+        elf_pace_pages(elf, i);
         if (*slot == 0 || binding_rank(&table->items[i]) < binding_rank(&table->items[*slot - 1]))
             *slot = (uint32_t)i + 1;
     }
@@ -258,10 +274,11 @@ static void keep_namesakes(struct elf_file *elf, struct symbol_table *table)
     bool *is_shared = memory_alloc(table->count + 1);
     struct table counts = {0};
 
-    index_names(table);
+    index_names(elf, table);
     vector_for_each(symbol, table) {
         uint32_t first = symbol->has_namesake ? *name_slot(table, symbol->name) - 1 : 0;
 
+        elf_pace_pages(elf, (size_t)(symbol - table->items));
         if (symbol->has_namesake && table->items[first].address != symbol->address &&
             !is_hashed(symbol->name))
             is_shared[first] = is_shared[symbol - table->items] = true;
@@ -308,7 +325,7 @@ static const struct symbol *find_in(struct elf_file *elf, struct symbol_table *t
     if (strchr(name, '@'))
         return find_versioned(elf, name);
     if (!table->by_name)
-        index_names(table);
+        index_names(elf, table);
 
     uint32_t found = *name_slot(table, name);
 
@@ -320,69 +337,32 @@ const struct symbol *elf_find_symbol(struct elf_file *elf, const char *name)
     return find_in(elf, symbols_of(elf), name);
 }
 
-const struct symbol *elf_find_export(struct elf_file *elf, const char *name)
-{
-    return find_in(elf, exports_of(elf), name);
-}
-
-static bool covers(struct elf_file *elf, const struct symbol *symbol, uint64_t address)
-{
-    if (symbol->kind == SYMBOL_THREAD_LOCAL)
-        return false;
-    if (symbol->size != 0 || symbol->kind == SYMBOL_DATA)
-        return address - symbol->address < symbol->size;
-
-    const struct elf_function *function = elf_function_at(elf, symbol->address);
-
-    return address == symbol->address || (function && address < function->end);
-}
-
-const struct symbol *elf_symbol_at(struct elf_file *elf, uint64_t address)
-{
-    const struct symbol_table *table = symbols_of(elf);
-    const struct symbol *best = NULL;
-    size_t after = vector_count_up_to(table, address, address);
-
-    for (size_t i = after; i-- > 0 && (best || after - i <= MAX_NESTED_SYMBOLS);) {
-        if (best && table->items[i].address != best->address)
-            break;
-        if (covers(elf, &table->items[i], address))
-            best = &table->items[i];
-    }
-    return best;
-}
-
-static bool share_code_section(const struct elf_file *elf, uint64_t first, uint64_t second)
+/* The dynamic linker's Bloom filter spares reading the exports of most files that lack a name. */
+static bool may_export(struct elf_file *elf, const char *name)
 {
     GElf_Shdr header;
+    Elf_Scn *section = elf_next_section(elf, NULL, SHT_GNU_HASH, &header);
+    Elf_Data *data = section && elf_is_native(elf) ? elf_rawdata(section, NULL) : NULL;
+    struct {
+        uint32_t bucket_count, first_symbol, word_count, shift;
+    } filter;
+    uint32_t hash = (uint32_t)elf_gnu_hash(name);
+    uint64_t word;
 
-    for (Elf_Scn *at = NULL; (at = elf_next_section(elf, at, SHT_PROGBITS, &header));)
-        if ((header.sh_flags & SHF_EXECINSTR) && first - header.sh_addr < header.sh_size)
-            return second - header.sh_addr < header.sh_size;
-    return false;
+    if (!data || !data->d_buf || data->d_size < sizeof(filter) || strchr(name, '@'))
+        return true;
+    memcpy(&filter, data->d_buf, sizeof(filter));
+    if (filter.word_count == 0 || filter.shift >= 32 ||
+        filter.word_count > (data->d_size - sizeof(filter)) / sizeof(word))
+        return true;
+    memcpy(&word,
+           (char *)data->d_buf + sizeof(filter) + hash / 64 % filter.word_count * sizeof(word),
+           sizeof(word));
+    return word >> hash % 64 & word >> (hash >> filter.shift) % 64 & 1;
 }
 
-const struct symbol *elf_unsized_symbol_at(struct elf_file *elf, uint64_t address)
+const struct symbol *elf_find_export(struct elf_file *elf, const char *name)
 {
-    const struct symbol_table *table = symbols_of(elf);
-    struct elf_functions functions = elf_functions(elf);
-    size_t after = vector_count_up_to(table, address, address);
-    size_t started = vector_count_up_to(&functions, start, address);
-
-    if (after == 0)
-        return NULL;
-
-    const struct symbol *label = &table->items[after - 1];
-
-    while (label > table->items && label[-1].address == label->address && label->size == 0)
-        label--;
-    if (label->size != 0 || label->kind == SYMBOL_THREAD_LOCAL ||
-        !share_code_section(elf, label->address, address))
-        return NULL;
-    if (started == 0 || functions.items[started - 1].end <= label->address)
-        return label;
-    return functions.items[started - 1].start == label->address &&
-                   address < functions.items[started - 1].end
-               ? label
-               : NULL;
+    return elf->exports.is_loaded || may_export(elf, name) ? find_in(elf, exports_of(elf), name)
+                                                           : NULL;
 }

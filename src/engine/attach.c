@@ -9,6 +9,7 @@
 
 #include <bpf/bpf.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/kernel_features.h"
 #include "inject/ptracer.h"
@@ -46,6 +47,9 @@ static struct program *find_program(struct session *session, const struct firing
     if (!*slot) {
         struct program program = {.firing = firing, .clauses = clauses, .fd = -1};
 
+        /* The probe's own list is used again when it has retired. */
+        program.clauses.items =
+            arena_copy(&session->arena, clauses.items, clauses.count * sizeof(*clauses.items));
         *slot = arena_copy(&session->arena, &program, sizeof(program));
         vector_push(&session->programs, *slot);
     }
@@ -320,6 +324,31 @@ void attach_forget(struct session *session, const struct process *process, bool 
     }
     uprobe_close_in_background(&links);
     vector_close(&links);
+}
+
+static bool may_hold_records(const struct session *session)
+{
+    vector_for_each(clause, &session->script->clauses)
+        if ((*clause)->flags & CLAUSE_SPECULATES)
+            return true;
+    return session->options.buffer_policy != POLICY_SWITCH ||
+           options_given(&session->options, "fastprobes");
+}
+
+void attach_sweep(struct session *session)
+{
+    uint64_t read_ns = clock_now_ns(); /* all that fired before this has been dealt with */
+
+    if (may_hold_records(session))
+        return;
+    if (aggregator_has_news(&session->aggregator))
+        read_ns = session->aggregator.drained_ns;
+    if (ring_bytes_waiting(&session->ring) > 0)
+        read_ns = MIN(read_ns, session->consumer.last_record_ns);
+    /* A firing that was in flight has had a second to end. */
+    vector_for_each(open, &session->catalog.providers)
+        if (open->provider->sweep && read_ns > NS_PER_SECOND)
+            open->provider->sweep(open->self, read_ns - NS_PER_SECOND);
 }
 
 void attach_undo(struct session *session)

@@ -39,6 +39,7 @@ void catalog_close(struct catalog *catalog)
     }
     vector_close(&catalog->providers);
     vector_close(&catalog->probes);
+    vector_close(&catalog->free_ids);
 }
 
 void *catalog_self(const struct catalog *catalog, const struct provider *provider)
@@ -59,8 +60,22 @@ static void number(struct catalog *catalog, const struct provider *provider, str
     if (probe->id != 0)
         return;
     probe->provider = provider;
+    if (catalog->free_ids.count > 0) {
+        probe->id = catalog->free_ids.items[--catalog->free_ids.count];
+        catalog->probes.items[probe->id - 1] = probe;
+        return;
+    }
     vector_push(&catalog->probes, probe);
     probe->id = (uint32_t)catalog->probes.count;
+}
+
+void catalog_retire(struct catalog *catalog, struct probe *probe)
+{
+    if (probe->id == 0)
+        return;
+    catalog->probes.items[probe->id - 1] = NULL;
+    vector_push(&catalog->free_ids, probe->id);
+    probe->id = 0;
 }
 
 /* One provider's refusal stands only if no other has anything to offer. */

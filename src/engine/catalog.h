@@ -15,7 +15,8 @@ struct open_provider {
 struct catalog {
     VECTOR(struct open_provider) providers;
     struct probes probes; /* the probe with id n is at n - 1 */
-    bool is_complete;     /* an empty pattern has been matched */
+    VECTOR(uint32_t) free_ids;
+    bool is_complete; /* an empty pattern has been matched */
 };
 
 void catalog_open(struct catalog *catalog, struct host *host);
@@ -26,6 +27,9 @@ void *catalog_self(const struct catalog *catalog, const struct provider *provide
 
 /* NULL if there is none. */
 struct probe *catalog_probe(const struct catalog *catalog, uint32_t id);
+
+/* Its id becomes 0, and is free for another. */
+void catalog_retire(struct catalog *catalog, struct probe *probe);
 
 /* Appends what matches, which may be nothing. */
 bool catalog_match(struct catalog *catalog, const struct description *description,

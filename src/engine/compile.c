@@ -137,6 +137,7 @@ struct codegen_options compile_generator_options(const struct session *session)
         .cpu_count = cpu_count,
         .only_cpu = options->cpu == ALL_CPUS ? -1 : (int)options->cpu,
         .record_all = options->indents_flow,
+        .is_never_preempted = session->has_only_slow_timers,
     };
 }
 

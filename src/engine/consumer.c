@@ -249,6 +249,7 @@ bool consumer_consume(struct session *session, struct error *error)
         const struct probe *probe = catalog_probe(&session->catalog, record->probe_id);
 
         session->consumer.record_count++;
+        session->consumer.last_record_ns = record->timestamp;
         session->consumer.has_heard_process |= probe && probe->pid;
         if (session->options.buffer_policy != POLICY_SWITCH && record->kind != RECORD_FAULT)
             hold(session, record);

@@ -31,6 +31,7 @@ struct consumer {
     unsigned flow_depth;
     struct record_header previous;
     uint64_t record_count;
+    uint64_t last_record_ns;
     bool has_heard_process; /* a probe that belongs to one has made a record */
 };
 

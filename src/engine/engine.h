@@ -80,6 +80,7 @@ struct session {
     struct btf *kernel_btf;
     bool has_lent_btf; /* to one who may keep the pointer, as the generator does not */
     struct table constants;
+    bool has_only_slow_timers;
 
     struct script *script;
     struct table descriptions;         /* the text given to session_match, to its struct script */
@@ -128,6 +129,7 @@ struct codegen_options compile_generator_options(const struct session *session);
 bool matching_enable(struct session *session, struct error *error);
 
 /* Matches every description again, and enables what is new. */
+void matching_retire(struct session *session, const struct probes *probes);
 void matching_repeat(struct session *session);
 
 struct enabling *matching_enabling(struct session *session, uint32_t probe_id);
@@ -153,6 +155,7 @@ void attach_drop_overwritten(struct session *session, const struct process *proc
 void attach_forget(struct session *session, const struct process *process, bool waits);
 
 /* Stops the providers, and starts closing the links. Calling it again does nothing. */
+void attach_sweep(struct session *session); /* frees the probes that were forgotten a while ago */
 void attach_undo(struct session *session);
 void attach_close(struct session *session);
 

@@ -10,6 +10,10 @@
 #include "languages/language.h"
 #include "providers/uprobe/watch.h"
 
+enum {
+    SLOW_SHRINKAGE = 4,
+};
+
 static struct session *session_of(struct host *host)
 {
     return (struct session *)host;
@@ -136,6 +140,11 @@ static uint64_t drops(struct host *host, enum drop kind)
     return total;
 }
 
+static void retire_probes(struct host *host, const struct probes *probes)
+{
+    matching_retire(session_of(host), probes);
+}
+
 static bool give_up(struct host *host, pid_t pid, const struct error *cause)
 {
     struct process *process = processes_find(host->processes, pid);
@@ -185,6 +194,7 @@ void hosting_open(struct session *session)
         .start_hidden = start_hidden,
         .drops = drops,
         .give_up = give_up,
+        .retire_probes = retire_probes,
         .allows_replay = allows_replay,
         .load_replaying = load_replaying,
     };
@@ -203,7 +213,12 @@ static int generator_map(void *context, const char *name, const struct map_defin
                          struct error *error)
 {
     struct session *session = context;
-    const struct map *map = maps_get(&session->maps, name, definition, error);
+    struct map_definition sized = *definition;
+
+    if (session->has_only_slow_timers && stacks_map_grows_with_rate(name))
+        sized.max_entries /= SLOW_SHRINKAGE;
+
+    const struct map *map = maps_get(&session->maps, name, &sized, error);
 
     return map ? map->fd : -1;
 }

@@ -302,6 +302,23 @@ void matching_repeat(struct session *session)
     vector_close(&found);
 }
 
+void matching_retire(struct session *session, const struct probes *probes)
+{
+    size_t kept = 0;
+
+    vector_for_each(probe, probes) {
+        struct enabling *enabling = matching_enabling(session, (*probe)->id);
+
+        *enabling = (struct enabling){.clauses = enabling->clauses};
+        enabling->clauses.count = 0;
+        catalog_retire(&session->catalog, *probe);
+    }
+    vector_for_each(probe, &session->enabled)
+        if ((*probe)->id != 0)
+            session->enabled.items[kept++] = *probe;
+    session->enabled.count = kept;
+}
+
 static bool same_name(const char *a, const char *b)
 {
     return a && b ? string_equals(a, b) : a == b;

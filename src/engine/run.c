@@ -21,6 +21,7 @@
 enum {
     SHORTEST_NAP_MS = 1,
     LONGEST_NAP_MS = 10,
+    SLOW_NAP_MS = 50,
     BUSY_FRACTION = 16,
 };
 
@@ -150,6 +151,15 @@ void session_await_debug_files(struct session *session)
     debuginfod_await_all();
 }
 
+/* It takes megabytes, and a later program can read it again. */
+static void free_kernel_btf(struct session *session)
+{
+    if (session->has_lent_btf)
+        return;
+    btf__free(session->kernel_btf);
+    session->kernel_btf = NULL;
+}
+
 bool session_start(struct session *session, const struct session_hooks *hooks, struct error *error)
 {
     uint32_t starting = ACTIVITY_STARTING;
@@ -159,16 +169,16 @@ bool session_start(struct session *session, const struct session_hooks *hooks, s
     if (session->has_clauses && session->script->uses_user_stacks)
         prefetch_debug_files(session);
     debuginfod_forbid_waiting(&session->host);
-    if (!session->has_clauses && !session->has_lent_btf) {
-        btf__free(session->kernel_btf); /* megabytes, which a later program can read again */
-        session->kernel_btf = NULL;
-    }
-    if (!session->has_clauses)
+    if (!session->has_clauses) {
+        free_kernel_btf(session);
         return true;
+    }
     targets_start(session);
     if (!open_shared(session, error) || !overhead_open(session, error) ||
         !attach_round(session, error))
         return false;
+    if (session->settings.listen)
+        free_kernel_btf(session);
     consumer_start(session);
     session->options.is_tracing = true;
     if (!fire(session, DTRACE_BEGIN, error))
@@ -222,6 +232,8 @@ static int next_nap_ms(const struct session *session, int last_ms, bool was_busy
 
     if (is_behind && was_busy)
         return 0;
+    if (session->has_only_slow_timers)
+        return SLOW_NAP_MS;
     return was_busy ? SHORTEST_NAP_MS : MAX(MIN(last_ms + 1, (int)longest_ms), SHORTEST_NAP_MS);
 }
 
@@ -236,6 +248,7 @@ static bool serve_script(struct session *session, struct schedule *schedule, uin
         set_wall_clock(session);
         losses_report(session, false);
         overhead_check(session);
+        attach_sweep(session);
     }
     work = session->consumer.record_count + session->aggregator.entry_count - work;
     schedule->nap_ms = next_nap_ms(session, schedule->nap_ms, work > 0);

@@ -143,9 +143,9 @@ void selected_turn(struct session *session)
 static uint64_t unobserved_ns(const struct session *session, const struct stand_in *stand_in)
 {
     uint64_t tick_ns = NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    uint64_t now_ns = clock_now_ns();
     uint64_t age_ns =
         clock_read_ns(CLOCK_BOOTTIME) - (stand_in->followed->process->start_time - 1) * tick_ns;
-    uint64_t now_ns = clock_now_ns();
     uint64_t began_ns = now_ns - MIN(age_ns, now_ns - session->selected.opened_ns);
 
     return stand_in->ready_ns - MIN(began_ns, stand_in->ready_ns);
@@ -164,6 +164,12 @@ static void tell_lateness(struct session *session, struct stand_in *stand_in)
                followed->pid, string_escaped(&arena, followed->process->name),
                units_format_duration(gap_ns).string);
     arena_close(&arena);
+}
+
+void selected_note_untraced(struct session *session, struct stand_in *stand_in)
+{
+    stand_in->ready_ns = clock_now_ns();
+    session->selected.unobserved_ns += unobserved_ns(session, stand_in);
 }
 
 void selected_note_round(struct session *session)

@@ -8,6 +8,7 @@
 
 struct session;
 struct stand_in;
+struct stand_in;
 
 struct selected {
     struct selector selector;
@@ -26,6 +27,7 @@ bool selected_open(struct session *session, struct error *error);
 void selected_turn(struct session *session);
 
 void selected_note_round(struct session *session); /* of attaching, at its end */
+void selected_note_untraced(struct session *session, struct stand_in *stand_in); /* at its exit */
 void selected_note_refusal(struct session *session, pid_t pid, const char *reason);
 
 size_t selected_count(const struct session *session);

@@ -46,6 +46,11 @@ static void deliver(void *context, const char *message)
     session_send(session);
 }
 
+void session_expect_slow_timers(struct session *session)
+{
+    session->has_only_slow_timers = true;
+}
+
 bool session_set_option(struct session *session, const char *name, const char *value,
                         struct error *error)
 {

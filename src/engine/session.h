@@ -100,6 +100,12 @@ struct session_pages {
     bool (*end_profile)(void *context, void *profile, struct text *out, struct error *);
 };
 
+/*
+ * Before compiling: the script will have only timer probes, which fire at most 2000 times a second
+ * in all, and no records. So the session needs small buffers, and may sleep longer.
+ */
+void session_expect_slow_timers(struct session *session);
+
 /* All are optional. One that returns false has set the error, and ends the run. */
 struct session_hooks {
     void *context;

@@ -142,7 +142,9 @@ static void on_new_worker(struct session *session, struct followed *followed)
     if (!means_workers(session) || !is_fast(session) || !session->has_started)
         add_stand_in(session, followed);
     else if (session->host.selection)
-        selected_note_refusal(session, followed->pid, "fast probes are made only at the start");
+        selected_note_refusal(session, followed->pid,
+                              "fast probes are made only at the start; without --fast or "
+                              "fastprobes it would be traced");
     else
         session->targets.unpatched_count++;
 }
@@ -236,7 +238,11 @@ static void on_exited(void *context, struct followed *followed)
         followed->heir->watches_modules = true;
     }
     if (stand_in) {
-        session->targets.late_count += stand_in->due_ns && has_probes_of_one_process(session);
+        bool was_missed = stand_in->due_ns && has_probes_of_one_process(session);
+
+        session->targets.late_count += was_missed;
+        if (was_missed && session->host.selection)
+            selected_note_untraced(session, stand_in);
         remove_stand_in(session, stand_in);
         attach_forget(session, followed->process, false);
     }

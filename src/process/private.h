@@ -27,7 +27,7 @@ struct processes {
     uint64_t swept_at_ns;
     size_t count_for_a_sweep; /* of processes and files */
     uint64_t gone_count;
-    uint64_t idle_file_count;
+    uint64_t idle_file_counts[2]; /* of small files, and of large ones */
 };
 
 void process_close(struct process *process);

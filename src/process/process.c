@@ -377,7 +377,7 @@ static int read_through(pid_t tid, uint64_t address, void *out, size_t size)
     return (size_t)count == size ? 0 : EFAULT;
 }
 
-bool process_read(const struct process *process, uint64_t address, void *out, size_t size)
+static bool read_afresh(const struct process *process, uint64_t address, void *out, size_t size)
 {
     struct process_ids threads = {0};
     int cause = read_through(process->pid, address, out, size);
@@ -391,6 +391,36 @@ bool process_read(const struct process *process, uint64_t address, void *out, si
     if (cause != 0)
         errno = cause;
     return cause == 0;
+}
+
+void process_cache_reads(struct process *process, struct read_cache *cache)
+{
+    if ((process->read_cache = cache))
+        cache->count = 0;
+}
+
+bool process_read(const struct process *process, uint64_t address, void *out, size_t size)
+{
+    struct read_cache *cache = process->read_cache;
+    uint64_t offset = address % READ_CACHE_BLOCK_BYTES;
+    size_t slot = 0;
+
+    if (!cache || size > READ_CACHE_BLOCK_BYTES - offset)
+        return read_afresh(process, address, out, size);
+
+    size_t used = MIN(cache->count, (size_t)READ_CACHE_BLOCKS);
+
+    while (slot < used && cache->addresses[slot] != address - offset)
+        slot++;
+    if (slot == used) {
+        slot = cache->count % READ_CACHE_BLOCKS;
+        if (!read_afresh(process, address - offset, cache->blocks[slot], READ_CACHE_BLOCK_BYTES))
+            return false;
+        cache->addresses[slot] = address - offset;
+        cache->count++;
+    }
+    memcpy(out, cache->blocks[slot] + offset, size);
+    return true;
 }
 
 bool process_read_string(const struct process *process, uint64_t address, char *out, size_t size)

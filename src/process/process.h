@@ -61,6 +61,17 @@ struct idleness {
     uint64_t since_ns;
 };
 
+enum {
+    READ_CACHE_BLOCKS = 16,
+    READ_CACHE_BLOCK_BYTES = 1024,
+};
+
+struct read_cache {
+    uint64_t addresses[READ_CACHE_BLOCKS];
+    size_t count; /* of all that have been read */
+    char blocks[READ_CACHE_BLOCKS][READ_CACHE_BLOCK_BYTES];
+};
+
 /* Read-only for its users. */
 struct process {
     pid_t pid;           /* as sonde sees it */
@@ -77,6 +88,7 @@ struct process {
     unsigned generation;       /* goes up when a refresh finds that `modules` has changed */
 
     struct processes *registry;
+    struct read_cache *read_cache;
     size_t holds;
     bool is_followed; /* which the follower sets */
     struct idleness idle;
@@ -142,6 +154,9 @@ int process_copy_descriptor(const struct process *process, int number);
 
 /* All of the bytes, or false with errno set. */
 bool process_read(const struct process *process, uint64_t address, void *out, size_t size);
+
+/* Until it is called with NULL, small reads that lie together share a system call and its age. */
+void process_cache_reads(struct process *process, struct read_cache *cache);
 
 /* Reads up to a NUL, and cuts the string short to fit `size`. */
 bool process_read_string(const struct process *process, uint64_t address, char *out, size_t size);

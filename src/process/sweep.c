@@ -16,6 +16,7 @@ enum {
     LINGERING_PROCESSES = 64,
     LINGERING_MODULES = 64,
     LINGERING_FILES = 32,
+    LARGE_FILE_BYTES = 1 << 20, /* slow to read again, so small ones do not push it out */
     GROWTH_FOR_A_SWEEP = 32,
 };
 
@@ -112,10 +113,11 @@ static void sweep_files(struct sweep *sweep)
     vector_for_each(each, &processes->open_files) {
         struct elf_file *elf = each->elf;
         const struct file_version *version = &elf->identity.version;
+        uint64_t *count = &processes->idle_file_counts[elf->size >= LARGE_FILE_BYTES];
 
         if (elf->is_held || elf->used_at_ns == sweep->now_ns) {
             each->idle.number = 0;
-        } else if (has_lingered(sweep, &each->idle, &processes->idle_file_count, LINGERING_FILES)) {
+        } else if (has_lingered(sweep, &each->idle, count, LINGERING_FILES)) {
             sweep->listener->forget_file(sweep->listener->context, elf);
             if (table_get(&processes->files, version, sizeof(*version)) == elf)
                 table_remove(&processes->files, version, sizeof(*version));

@@ -20,6 +20,7 @@ struct clause;
 struct follower;
 struct kernel_symbols;
 struct probe;
+struct probes;
 struct processes;
 struct ptracer;
 struct script;
@@ -107,6 +108,9 @@ struct host {
      */
     int (*load_hidden)(struct host *, const struct firing *, struct error *);
     void (*keep_link)(struct host *, int link_fd);
+
+    /* In a provider's `sweep`. Their ids go to later probes. */
+    void (*retire_probes)(struct host *, const struct probes *);
 
     /* For one who is no provider: sets up what such programs use, before they are attached. */
     bool (*start_hidden)(struct host *, struct error *);

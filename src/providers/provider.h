@@ -28,13 +28,17 @@ struct provider;
 struct script_value;
 struct timing_function;
 
-/* Its provider owns it, keeps it until close, and gives the same one for every match. */
+/* Its provider owns it, keeps it until `sweep` or close, and gives the same one for every match. */
 struct probe {
     const char *provider_name; /* as shown: "pid1234", "syscall" */
     const char *module;
     const char *function;
     const char *name;
     pid_t pid; /* the process that it belongs to, or 0 */
+
+    /* Set by its users. */
+    bool is_adopted; /* a command has dealt with it */
+    bool is_kept;    /* a pointer to it lasts until close */
 
     /* Set by the engine. */
     const struct provider *provider;
@@ -172,6 +176,12 @@ struct provider {
      * the process has exited or is starting afresh. A later match must give new probes.
      */
     void (*forget)(void *self, const struct process *);
+
+    /*
+     * No record names a probe that was forgotten before this time. Those that are not kept may be
+     * given to host->retire_probes, and freed.
+     */
+    void (*sweep)(void *self, uint64_t before_ns);
 
     /* Runs the clauses of all firings that have happened, and that it has put off. */
     void (*catch_up)(void *self);

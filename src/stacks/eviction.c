@@ -5,18 +5,22 @@
 #include "stacks/private.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <string.h>
 
 #include <bpf/bpf.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
+#include "process/private.h"
 
 enum {
-    MOST_IDLE_TABLES = 2048,
-    MOST_IDLE_CHUNKS = 8192,
     MOST_SENT = 1 << 15, /* a quarter of what the map holds */
     BATCH_ENTRIES = 512,
+    OWN_MAPPING_BYTES = 1 << 19,
 };
+
+#define THOROUGH_INTERVAL_NS (3 * NS_PER_SECOND)
 
 void stacks_drain_map(int fd, size_t key_size, size_t value_size,
                       void (*take)(void *context, const void *key, void *value), void *context)
@@ -132,7 +136,7 @@ static void close_file(struct stacks *stacks, struct code_file *file)
     }
     table_close(&file->places);
     file->elf = NULL;
-    stack_files_idle(stacks, file);
+    stacks->has_new_idle_files |= file->is_loaded;
 }
 
 static void forget_file(void *context, struct elf_file *elf)
@@ -149,40 +153,39 @@ static void forget_file(void *context, struct elf_file *elf)
     stacks->open_files.count = kept;
 }
 
-void stack_files_idle(struct stacks *stacks, struct code_file *file)
+void stacks_be_frugal(struct stacks *stacks)
 {
-    if (file->is_idle || !file->is_loaded)
-        return;
-    file->is_idle = true;
-    stacks->idle_chunks += file->chunk_count;
-    vector_push(&stacks->idle_files, file);
+    stacks->is_frugal = true;
+    mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES); /* or it grows, and freed tables stay resident */
 }
 
-/* A table outlasts its descriptor, so that the first stack of a program's next run is whole. */
-static void unload_oldest(struct stacks *stacks)
+/* Reading a few bytes of a file maps many pages, so those that have been named in go at once. */
+static void give_back_pages(struct stacks *stacks)
 {
-    struct code_file **files = stacks->idle_files.items;
-    size_t done = 0;
+    bool is_thorough = clock_now_ns() - stacks->dropped_pages_at_ns > THOROUGH_INTERVAL_NS;
 
-    while (stacks->idle_files.count - done > MOST_IDLE_TABLES ||
-           stacks->idle_chunks > MOST_IDLE_CHUNKS) {
-        struct code_file *file = files[done++];
-
-        file->is_idle = false;
-        stacks->idle_chunks -= file->chunk_count;
-        if (!file->elf)
-            stack_files_unload(stacks, file);
+    vector_for_each(file, &stacks->open_files) {
+        if ((*file)->has_been_read)
+            elf_drop_pages((*file)->elf);
+        (*file)->has_been_read = false;
     }
-    stacks->idle_files.count -= done;
-    if (done > 0)
-        memmove((void *)files, (void *)(files + done), stacks->idle_files.count * sizeof(*files));
+    if (!is_thorough)
+        return;
+    stacks->dropped_pages_at_ns = clock_now_ns();
+    vector_for_each(file, &stacks->processes->open_files)
+        elf_drop_pages(file->elf);
+    malloc_trim(0);
 }
 
 void stacks_evict(struct stacks *stacks)
 {
     processes_sweep(stacks->processes,
                     &(struct sweep_listener){stacks, forget_process, forget_file});
-    unload_oldest(stacks);
+    if (stacks->has_new_idle_files)
+        stack_tables_unload_idle(stacks);
+    stacks->has_new_idle_files = false;
+    if (stacks->is_frugal)
+        give_back_pages(stacks);
 
     /* Those that are still in use are merely sent again. */
     if (stacks->received_count - stacks->received_at_clearing > MOST_SENT) {

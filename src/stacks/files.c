@@ -1,7 +1,6 @@
-/* Knows the files that stacks run through by their keys, and gives the kernel their tables. */
+/* Knows the files that stacks run through by their keys. */
 #include "stacks/private.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include <bpf/bpf.h>
@@ -11,7 +10,6 @@
 #include "base/root.h"
 #include "elf/private.h"
 #include "process/private.h"
-#include "stacks/unwind_table.h"
 
 #define AGENT_PREFIX "memfd:sonde-"
 
@@ -37,12 +35,12 @@ static struct code_file *file_with_key(struct stacks *stacks, uint64_t key,
     void **known = table_put(&stacks->files_by_key, &key, sizeof(key));
 
     if (!*known) {
-        struct code_file *file = ARENA_NEW(&stacks->arena, struct code_file);
+        struct code_file *file = memory_alloc(sizeof(*file) + strlen(path) + 1);
         const char *name = string_basename(path);
 
-        *file = (struct code_file){key, *inode, arena_string(&stacks->arena, path),
-                                   stack_names_keep(stacks, name),
+        *file = (struct code_file){key, *inode, stack_names_keep(stacks, name),
                                    .is_agent = string_starts_with(name, AGENT_PREFIX)};
+        memcpy(file->path, path, strlen(path) + 1);
         *known = file;
     }
     return *known;
@@ -71,84 +69,12 @@ struct code_file *stack_files_of_module(struct stacks *stacks, const struct modu
     return file_of(stacks, module->elf);
 }
 
-static void describe_code(const struct elf_file *elf, struct stack_file *out)
-{
-    uint64_t last_shift = 0;
-
-    vector_for_each(segment, &elf->segments) {
-        if (segment->p_type != PT_LOAD)
-            continue;
-        if (segment->p_flags & PF_X) {
-            out->code_offset = (uint32_t)segment->p_offset;
-            out->code_size = (uint32_t)segment->p_filesz;
-            out->code_shift = (uint32_t)(segment->p_vaddr - segment->p_offset - last_shift);
-            return;
-        }
-        last_shift = segment->p_vaddr - segment->p_offset;
-    }
-}
-
-static bool send_table(struct stacks *stacks, struct code_file *file)
-{
-    struct unwind_table table = unwind_table_build(file->elf, stacks->next_chunk);
-    uint32_t *numbers = memory_alloc((table.count + 1) * sizeof(*numbers));
-    uint32_t count = (uint32_t)table.count;
-
-    for (size_t i = 0; i < table.count; i++)
-        numbers[i] = stacks->next_chunk++;
-    if (count == 0)
-        stacks->next_chunk++; /* the walker tells tables apart by their roots */
-
-    bool was_sent = count == 0 || bpf_map_update_batch(stacks->chunks_fd, numbers, table.items,
-                                                       &count, NULL) == 0;
-    int cause = errno;
-
-    file->table = (struct stack_file){stacks->next_chunk - 1, (uint16_t)table.levels,
-                                      file->is_agent ? STACK_FILE_AGENT : STACK_FILE_LOADED};
-    file->chunk_count = (uint32_t)table.count;
-    describe_code(file->elf, &file->table);
-    if (!elf_is_native(file->elf))
-        file->table.state = STACK_FILE_WANTED; /* for good, so that walks end there */
-    free(numbers);
-    vector_close(&table);
-    errno = cause;
-    return was_sent;
-}
-
-void stack_files_load(struct stacks *stacks, struct code_file *file)
-{
-    uint64_t hint = stack_file_hint(&file->inode);
-
-    if (file->is_loaded || stacks->files_fd < 0)
-        return;
-    file->is_loaded = true;
-    if (send_table(stacks, file) &&
-        bpf_map_update_elem(stacks->files_fd, &file->key, &file->table, BPF_ANY) == 0) {
-        bpf_map_update_elem(stacks->files_fd, &hint, &file->table, BPF_ANY);
-        return;
-    }
-    file->table.state = STACK_FILE_WANTED;
-    notice(stacks->notifier, "stacks will end at %s, as its unwind table could not be loaded: %s",
-           file->name, errno == E2BIG ? "too many files are in use" : strerror(errno));
-}
-
-void stack_files_unload(struct stacks *stacks, struct code_file *file)
-{
-    uint64_t hint = stack_file_hint(&file->inode);
-
-    bpf_map_delete_elem(stacks->files_fd, &file->key);
-    bpf_map_delete_elem(stacks->files_fd, &hint);
-    for (uint32_t number = file->table.root; file->chunk_count > 0; file->chunk_count--, number--)
-        bpf_map_delete_elem(stacks->chunks_fd, &number);
-    file->is_loaded = false;
-}
-
 void stack_files_load_vdso(struct stacks *stacks)
 {
     struct elf_file *vdso = processes_vdso(stacks->processes);
 
     if (vdso)
-        stack_files_load(stacks, file_of(stacks, vdso));
+        stack_tables_load(stacks, file_of(stacks, vdso));
 }
 
 static void join_path(const struct stack_file_message *request, struct text *path)
@@ -243,6 +169,10 @@ void stack_files_note(struct stacks *stacks, const struct stack_entry *entry,
     if (!file || table_get(&file->places, entry, sizeof(*entry)) || stack_names_has(stacks, entry))
         return;
     open_file(stacks, file, process);
+    if (stacks->is_frugal && file->elf) {
+        stack_names_add(stacks, NULL, entry, STACK_SYMBOLS, NULL);
+        return;
+    }
     *table_put(&file->places, entry, sizeof(*entry)) = file;
     if (file->elf)
         elf_keep_contents(file->elf);
@@ -264,15 +194,12 @@ void stack_files_answer(struct stacks *stacks, const struct stack_file_message *
 
     struct code_file *file =
         file_with_key(stacks, request->key, &request->inode, text_string(&path));
-    struct stack_file generated = {.state = STACK_FILE_GENERATED};
 
     open_file(stacks, file, process);
     if (file->elf) {
-        stack_files_load(stacks, file);
+        stack_tables_load(stacks, file);
     } else if (is_generated_code(process, request->address)) {
-        bpf_map_update_elem(stacks->files_fd, &request->key, &generated, BPF_ANY);
-        file->is_loaded = true;
-        stack_files_idle(stacks, file);
+        stack_tables_mark_generated(stacks, file);
     } else { /* so that the next process to use it asks again */
         bpf_map_delete_elem(stacks->files_fd, &request->key);
     }

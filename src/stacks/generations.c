@@ -11,6 +11,8 @@
 struct in_use {
     struct table entries;
     struct table owners;
+    struct table files; /* by key */
+    struct table strings;
 };
 
 size_t stacks_new_count(const struct stacks *stacks)
@@ -58,8 +60,11 @@ static void forget_stacks(struct stacks *stacks, struct in_use *in_use)
         *table_put(&in_use->owners, (const void *)&stack->owner, sizeof(void *)) = stack;
         if (stack->owner && stack->owner->process)
             vector_push(&stack->owner->own_stacks, stack);
-        for (size_t i = 0; i < stack->count; i++)
+        for (size_t i = 0; i < stack->count; i++) {
             *table_put(&in_use->entries, &stack->entries[i], sizeof(*stack->entries)) = stack;
+            if (stack->entries[i].kind == STACK_NATIVE)
+                *table_put(&in_use->files, &stack->entries[i].address, sizeof(uint64_t)) = stack;
+        }
     }
     table_close(&stacks->by_id);
     stacks->by_id = kept;
@@ -80,21 +85,34 @@ static bool is_name_needed(const struct in_use *in_use, const struct named_key *
            table_get(&in_use->entries, &key->entry, sizeof(key->entry));
 }
 
-static void forget_names(struct stacks *stacks, const struct in_use *in_use)
+static void use_string(struct in_use *in_use, const char *string)
 {
-    struct table kept = {0};
+    *table_put(&in_use->strings, (const void *)&string, sizeof(string)) = in_use;
+}
+
+static void forget_names(struct stacks *stacks, struct in_use *in_use)
+{
+    VECTOR(struct table_entry *) unused = {0};
 
     table_for_each(entry, &stacks->named) {
+        const struct named *named = entry->value;
         struct named_key key;
 
         memcpy(&key, entry->key, sizeof(key));
-        if (is_name_needed(in_use, &key))
-            *table_put(&kept, &key, sizeof(key)) = entry->value;
-        else
-            free(entry->value);
+        if (!is_name_needed(in_use, &key)) {
+            vector_push(&unused, entry);
+            continue;
+        }
+        for (size_t i = 0; i < named->count; i++) {
+            use_string(in_use, named->frames[i].module);
+            use_string(in_use, named->frames[i].function);
+            use_string(in_use, named->frames[i].label);
+            use_string(in_use, named->frames[i].file);
+        }
     }
-    table_close(&stacks->named);
-    stacks->named = kept;
+    vector_for_each(entry, &unused)
+        free(table_remove(&stacks->named, (*entry)->key, (*entry)->key_size));
+    vector_close(&unused);
 }
 
 static void forget_places(struct code_file *file, const struct in_use *in_use)
@@ -108,6 +126,25 @@ static void forget_places(struct code_file *file, const struct in_use *in_use)
     file->places = kept;
 }
 
+static void forget_files(struct stacks *stacks, struct in_use *in_use)
+{
+    VECTOR(struct code_file *) unused = {0};
+
+    table_for_each(entry, &stacks->files_by_key) {
+        struct code_file *file = entry->value;
+
+        forget_places(file, in_use);
+        if (file->elf || file->is_loaded || file->is_awaited ||
+            table_get(&in_use->files, &file->key, sizeof(file->key)))
+            use_string(in_use, file->name);
+        else
+            vector_push(&unused, file);
+    }
+    vector_for_each(file, &unused)
+        free(table_remove(&stacks->files_by_key, &(*file)->key, sizeof((*file)->key)));
+    vector_close(&unused);
+}
+
 void stacks_forget_old(struct stacks *stacks)
 {
     struct in_use in_use = {0};
@@ -115,8 +152,8 @@ void stacks_forget_old(struct stacks *stacks)
 
     forget_stacks(stacks, &in_use);
     forget_names(stacks, &in_use);
-    table_for_each(entry, &stacks->files_by_key)
-        forget_places(entry->value, &in_use);
+    forget_files(stacks, &in_use);
+    stack_names_sweep(stacks, &in_use.strings);
     vector_for_each(owner, &stacks->retired) {
         if (has_owner(&in_use, *owner))
             stacks->retired.items[kept++] = *owner;
@@ -127,4 +164,6 @@ void stacks_forget_old(struct stacks *stacks)
     stacks->count_at_generation = stacks->by_id.count;
     table_close(&in_use.entries);
     table_close(&in_use.owners);
+    table_close(&in_use.files);
+    table_close(&in_use.strings);
 }

@@ -1,4 +1,4 @@
-/* Keeps the text of /proc/kallsyms, and points into it. */
+/* Reads /proc/kallsyms, and keeps its names in one block. */
 #include "stacks/kernel_symbols.h"
 
 #include <string.h>
@@ -14,7 +14,8 @@ enum {
 
 struct kernel_symbols {
     VECTOR_OF(struct kernel_symbol); /* by address */
-    struct text text;
+    char *names;
+    size_t names_size;
     bool is_loaded;
 };
 
@@ -28,8 +29,16 @@ void kernel_symbols_close(struct kernel_symbols *symbols)
     if (!symbols)
         return;
     vector_close(symbols);
-    text_close(&symbols->text);
+    free(symbols->names);
     free(symbols);
+}
+
+static const char *keep(struct kernel_symbols *symbols, const char *name)
+{
+    char *copy = symbols->names + symbols->names_size;
+
+    symbols->names_size += strlen(name) + 1;
+    return memcpy(copy, name, strlen(name) + 1);
 }
 
 /* "address type name", and then a tab and "[module]" unless it is the kernel's own. */
@@ -41,15 +50,15 @@ static void add_line(struct kernel_symbols *symbols, char *line)
     if (strnlen(rest, 4) < 4)
         return;
     symbol.type = rest[1];
-    symbol.name = rest + 3;
 
     char *tab = strchr(rest, '\t');
 
     if (tab && tab[1] == '[') {
         tab[strcspn(tab, "]")] = '\0';
         tab[0] = '\0';
-        symbol.module = tab + 2;
+        symbol.module = keep(symbols, tab + 2);
     }
+    symbol.name = keep(symbols, rest + 3);
     vector_push(symbols, symbol);
 }
 
@@ -66,16 +75,19 @@ static int compare_symbols(const void *left, const void *right)
 
 static void load(struct kernel_symbols *symbols)
 {
+    struct text text = {0};
     char *position;
 
     if (symbols->is_loaded)
         return;
     symbols->is_loaded = true;
-    if (!procfs_read(&symbols->text, "/proc/kallsyms"))
-        return;
-    for (char *line = strtok_r(symbols->text.bytes, "\n", &position); line;
-         line = strtok_r(NULL, "\n", &position))
-        add_line(symbols, line);
+    if (procfs_read(&text, "/proc/kallsyms") && text.length > 0) {
+        symbols->names = memory_alloc(text.length + 1);
+        for (char *line = strtok_r(text.bytes, "\n", &position); line;
+             line = strtok_r(NULL, "\n", &position))
+            add_line(symbols, line);
+    }
+    text_close(&text);
     vector_sort(symbols, compare_symbols);
 }
 

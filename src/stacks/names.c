@@ -13,11 +13,11 @@ enum {
     MAX_INLINED_FRAMES = 32,
 };
 
-struct named {
-    uint64_t debug_files; /* downloaded by then */
-    size_t count;
-    struct stack_frame frames[];
-};
+static bool needs_escapes(const char *name, struct text *escaped)
+{
+    text_append_escaped(escaped, name, strlen(name));
+    return !string_equals(text_string(escaped), name);
+}
 
 const char *stack_names_keep(struct stacks *stacks, const char *name)
 {
@@ -25,10 +25,29 @@ const char *stack_names_keep(struct stacks *stacks, const char *name)
         return NULL;
 
     void **kept = table_put_string(&stacks->strings, name);
+    struct text escaped = {0};
 
-    if (!*kept)
-        *kept = string_escaped(&stacks->arena, name);
-    return *kept;
+    if (*kept)
+        return *kept;
+    if (needs_escapes(name, &escaped))
+        return *kept = escaped.bytes;
+    text_close(&escaped);
+    return *kept = table_key_of(kept);
+}
+
+void stack_names_sweep(struct stacks *stacks, const struct table *in_use)
+{
+    VECTOR(struct table_entry *) unused = {0};
+
+    table_for_each(entry, &stacks->strings)
+        if (!table_get(in_use, (const void *)&entry->value, sizeof(entry->value)))
+            vector_push(&unused, entry);
+    vector_for_each(entry, &unused) {
+        if ((*entry)->value != (*entry)->key)
+            free((*entry)->value);
+        table_remove(&stacks->strings, (*entry)->key, (*entry)->key_size);
+    }
+    vector_close(&unused);
 }
 
 static const char *keep_demangled(struct stacks *stacks, const char *symbol,
@@ -141,15 +160,13 @@ static void name_native(struct stacks *stacks, const struct stack_entry *entry,
         return;
     }
 
-    const struct symbol *symbol = elf_symbol_at(file->elf, within);
-
-    if (!symbol)
-        symbol = elf_unsized_symbol_at(file->elf, within);
-
-    const struct elf_function *function = symbol ? NULL : elf_function_at(file->elf, within);
+    struct symbol found;
+    struct elf_range function;
+    const struct symbol *symbol = elf_name_address(file->elf, within, &found) ? &found : NULL;
 
     frame.address = within + step_back;
-    frame.function_address = function ? function->start : 0;
+    if (!symbol && elf_function_range_at(file->elf, within, &function))
+        frame.function_address = function.start;
     if (symbol) {
         set_function(stacks, file->elf, &frame, symbol->name);
         frame.offset = frame.address - symbol->address;
@@ -225,27 +242,24 @@ static struct named *remember(struct stacks *stacks, const struct named_key *key
     return named;
 }
 
-void stacks_omit_source(struct stacks *stacks)
-{
-    stacks->omits_source = true;
-}
-
 void stack_names_add(struct stacks *stacks, struct walked_process *owner,
                      const struct stack_entry *entry, enum stack_detail detail,
                      struct stack_frames *out)
 {
-    detail = stacks->omits_source ? STACK_SYMBOLS : detail;
+    detail = stacks->is_frugal ? STACK_SYMBOLS : detail;
 
     bool is_native = entry->kind == STACK_NATIVE;
     struct named_key key = {*entry, is_native ? NULL : owner, is_native ? detail : STACK_SYMBOLS};
     struct named *named = table_get(&stacks->named, &key, sizeof(key));
+    struct code_file *file = is_native ? file_at(stacks, entry) : NULL;
     struct stack_frames frames = {0};
 
+    if (file)
+        file->use = ++stacks->use_count;
     if (is_native && (!named || named->debug_files != debuginfod_arrivals())) {
-        const struct code_file *file = file_at(stacks, entry);
-
         if (file && file->elf) {
             name_native(stacks, entry, detail, &frames);
+            file->has_been_read = true;
             named = remember(stacks, &key, &frames);
         } else if (!named && out) { /* not remembered, as the file may yet be found */
             name_native(stacks, entry, detail, out);
@@ -283,7 +297,7 @@ bool stack_names_has(struct stacks *stacks, const struct stack_entry *entry)
     struct named_key source = {*entry, NULL, STACK_SOURCE};
 
     return table_get(&stacks->named, &symbols, sizeof(symbols)) &&
-           (stacks->omits_source || table_get(&stacks->named, &source, sizeof(source)));
+           (stacks->is_frugal || table_get(&stacks->named, &source, sizeof(source)));
 }
 
 static bool is_machine_code(const struct stack_frame *frame)

@@ -8,16 +8,20 @@
 struct code_file {
     uint64_t key;
     struct stack_inode inode;
-    const char *path;
     const char *name;     /* escaped */
     struct elf_file *elf; /* NULL if it could not be opened, or has been let go of */
     struct table places;  /* the entries in it that may not have been named yet */
     bool is_agent;
     bool is_loaded; /* the kernel has been given `table` */
-    bool is_idle;   /* it is among the idle_files */
+    bool was_crowded_out;
+    bool is_awaited;
+    bool has_been_read; /* since its pages were dropped */
     bool has_told_of_loss;
+    int failure; /* why its table could not be loaded */
     struct stack_file table;
     uint32_t chunk_count; /* the root is the last */
+    uint64_t use;         /* the use_count when a stack last ran through it */
+    char path[];
 };
 
 /* One run of a program that stacks have come from, or will. */
@@ -49,6 +53,12 @@ struct named_key {
     uint64_t detail;
 };
 
+struct named {
+    uint64_t debug_files; /* downloaded by then */
+    size_t count;
+    struct stack_frame frames[];
+};
+
 struct open_namer {
     enum stack_kind kind;
     const struct frame_namer *namer;
@@ -67,32 +77,40 @@ struct stacks {
     uint64_t received_at_clearing;
     uint64_t generation;
     size_t count_at_generation;
-    bool omits_source;
+    bool is_frugal;
+    uint64_t dropped_pages_at_ns;
     int sent_fd;
     int files_fd; /* -1 unless user stacks are walked */
     int chunks_fd;
     uint32_t next_chunk;
+    size_t chunk_count;
+    size_t most_chunks; /* 0 for no limit */
+    uint64_t use_count;
+    uint64_t next_reload_ns;
+    bool has_new_idle_files; /* with a table and no descriptor */
+    bool has_told_of_crowding;
 
     struct table by_id;        /* struct stack */
     struct table files_by_key; /* struct code_file */
     VECTOR(struct code_file *) open_files;
-    VECTOR(struct code_file *) idle_files; /* with a table and no descriptor, oldest first */
-    size_t idle_chunks;
-    struct table walked; /* struct walked_process, by its process */
+    VECTOR(struct code_file *) loaded_files;
+    VECTOR(struct code_file *) awaited_files; /* whose tables were crowded out, and are wanted */
+    struct table walked;                      /* struct walked_process, by its process */
     VECTOR(struct walked_process *) followed;
     VECTOR(struct walked_process *) retired;
     struct table published;  /* by descriptor and key: how many processes need it */
     struct table publishers; /* by process: a table of those keys */
     struct table named;      /* the frames that each entry has been found to stand for */
-    struct table strings;    /* the keys are the escaped names that frames point at */
-    struct arena arena;
+    struct table strings;    /* names as they came, to the escaped ones that frames point at */
 };
 
 struct code_file *stack_files_of_module(struct stacks *stacks, const struct module *module);
-void stack_files_load(struct stacks *stacks, struct code_file *file);
 void stack_files_load_vdso(struct stacks *stacks);
-void stack_files_unload(struct stacks *stacks, struct code_file *file);
-void stack_files_idle(struct stacks *stacks, struct code_file *file);
+
+void stack_tables_load(struct stacks *stacks, struct code_file *file);
+void stack_tables_mark_generated(struct stacks *stacks, struct code_file *file);
+void stack_tables_reload(struct stacks *stacks); /* one of the awaited, if that is due */
+void stack_tables_unload_idle(struct stacks *stacks);
 
 /* Sees to it that a native entry of a kept stack can be named later. `process` may be NULL. */
 void stack_files_note(struct stacks *stacks, const struct stack_entry *entry,
@@ -108,6 +126,9 @@ void stack_files_answer(struct stacks *stacks, const struct stack_file_message *
 
 /* An escaped copy that lasts. NULL for NULL. */
 const char *stack_names_keep(struct stacks *stacks, const char *name);
+
+/* Frees the copies that are not keys of `in_use`. */
+void stack_names_sweep(struct stacks *stacks, const struct table *in_use);
 
 /* Appends the entry's frames to `out`, which may be NULL just to have them remembered. */
 void stack_names_add(struct stacks *stacks, struct walked_process *owner,

@@ -53,8 +53,11 @@ void stacks_close(struct stacks *stacks)
     }
     vector_for_each(walked, &stacks->retired)
         free(*walked);
-    table_for_each(entry, &stacks->files_by_key)
+    table_for_each(entry, &stacks->files_by_key) {
         table_close(&((struct code_file *)entry->value)->places);
+        free(entry->value);
+    }
+    stack_names_sweep(stacks, &(struct table){0});
     stacks_close_published(stacks);
     table_for_each(entry, &stacks->by_id)
         free(entry->value);
@@ -63,14 +66,14 @@ void stacks_close(struct stacks *stacks)
     table_close(&stacks->by_id);
     table_close(&stacks->files_by_key);
     vector_close(&stacks->open_files);
-    vector_close(&stacks->idle_files);
+    vector_close(&stacks->loaded_files);
+    vector_close(&stacks->awaited_files);
     vector_close(&stacks->retired);
     table_close(&stacks->walked);
     table_close(&stacks->named);
     table_close(&stacks->strings);
     vector_close(&stacks->followed);
     vector_close(&stacks->languages);
-    arena_close(&stacks->arena);
     free(stacks);
 }
 
@@ -154,7 +157,7 @@ static void prepare(struct stacks *stacks, struct walked_process *walked)
     walked->prepared_generation = process->generation;
     vector_for_each(module, &process->modules)
         if (is_worth_loading(walked, *module))
-            stack_files_load(stacks, stack_files_of_module(stacks, *module));
+            stack_tables_load(stacks, stack_files_of_module(stacks, *module));
     vector_for_each(language, &stacks->languages)
         language->namer->prepare(language->self, process);
 }
@@ -313,6 +316,11 @@ static int receive(void *context, void *bytes, size_t size)
     return ++stacks->received_count % BATCH_MESSAGES == 0 ? -1 : 0;
 }
 
+bool stacks_map_grows_with_rate(const char *name)
+{
+    return string_equals(name, STACKS_MAP_NAME) || string_equals(name, "stacks_sent");
+}
+
 bool stacks_start(struct stacks *stacks, const struct stack_maps *maps, struct error *error)
 {
     if (!stacks->messages) {
@@ -349,6 +357,7 @@ void stacks_refresh(struct stacks *stacks)
     vector_for_each(language, &stacks->languages)
         if (language->namer->refresh)
             language->namer->refresh(language->self);
+    stack_tables_reload(stacks);
     stacks_evict(stacks);
 }
 

@@ -27,7 +27,7 @@
 
 struct stacks;
 
-/* The strings last as long as the struct stacks. They are already escaped, and safe to print. */
+/* The strings last until stacks_forget_old or the end. They are escaped, and safe to print. */
 struct stack_frame {
     enum stack_kind kind;
     const char *module;   /* "libc.so.6", "vmlinux"; NULL if unknown */
@@ -106,6 +106,9 @@ bool stacks_publish(struct stacks *stacks, struct process *process, int fd, cons
 void stacks_drain_map(int fd, size_t key_size, size_t value_size,
                       void (*take)(void *context, const void *key, void *value), void *context);
 
+/* Whether a map only buffers new stacks, so that a smaller one will do where they come slowly. */
+bool stacks_map_grows_with_rate(const char *name);
+
 /* Cheap. Naming addresses works at once, and naming ids after stacks_start. */
 struct stacks *stacks_open(struct processes *processes, struct kernel_symbols *kernel,
                            const struct notifier *notifier);
@@ -137,8 +140,14 @@ void stacks_begin_generation(struct stacks *stacks);
 void stacks_keep(struct stacks *stacks, uint64_t id);
 void stacks_forget_old(struct stacks *stacks);
 
-/* From now on STACK_SOURCE means STACK_SYMBOLS, so that no DWARF is read and kept. */
-void stacks_omit_source(struct stacks *stacks);
+/*
+ * For a run of days. From now on STACK_SOURCE means STACK_SYMBOLS, so that no DWARF is read and
+ * kept, and frames are named as they come, so that no page of a file need be.
+ */
+void stacks_be_frugal(struct stacks *stacks);
+
+/* Past this, the unwind tables that were used least lately give way, even those of files in use. */
+void stacks_limit_tables(struct stacks *stacks, size_t bytes);
 
 /* The id 0 has no frames. */
 void stacks_name(struct stacks *stacks, uint64_t id, enum stack_detail detail,

@@ -20,7 +20,7 @@ enum phase {
 };
 
 DEFINE_MAP(unwind_chunks, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u32),
-           .value_size = sizeof(struct unwind_chunk), .max_entries = 1 << 16,
+           .value_size = sizeof(union unwind_chunk), .max_entries = 1 << 15,
            .flags = BPF_F_NO_PREALLOC);
 
 /* The window stays inside one page, as the next one may not be mapped. */
@@ -71,41 +71,62 @@ static __always_inline __u64 user_word(__u64 address)
     return word;
 }
 
-/* The search has no branches, so that the verifier sees one path through it. */
-static __always_inline struct unwind_rule search_chunk(const struct unwind_chunk *chunk,
-                                                       __u64 offset)
+/* A step of a search without branches, so that the verifier sees one path through it. */
+static __always_inline __u64 step_if_reached(__u64 start, __u64 offset, __u64 half)
+{
+    __s64 is_reached = (__s64)(start - offset - 1) >> 63;
+
+    __asm__ volatile("" : "+r"(is_reached));
+
+    __u64 step = is_reached & half;
+
+    __asm__ volatile("" : "+r"(step)); /* or clang adds with an OR, which 6.1 can't bound */
+    return step;
+}
+
+static __always_inline __u32 search_branch(const struct unwind_branch *branch, __u64 offset)
+{
+    __u64 child = 0;
+
+#pragma unroll
+    for (__u64 half = UNWIND_BRANCH_CHILDREN / 2; half > 0; half /= 2)
+        child += step_if_reached(branch->starts[child + half], offset, half);
+    return branch->first_child + child;
+}
+
+static __always_inline struct unwind_rule search_leaf(const struct unwind_leaf *leaf, __u64 offset)
 {
     __u64 row = 0;
 
+    offset = at_most(offset - leaf->base, UNWIND_LEAF_REACH);
 #pragma unroll
-    for (__u64 half = UNWIND_CHUNK_ROWS / 2; half > 0; half /= 2) {
-        __s64 is_reached = (__s64)(chunk->starts[row + half] - offset - 1) >> 63;
-
-        __asm__ volatile("" : "+r"(is_reached));
-
-        __u64 step = is_reached & half;
-
-        __asm__ volatile("" : "+r"(step)); /* or clang adds with an OR, which 6.1 can't bound */
-        row += step;
-    }
-    return chunk->rules[row];
+    for (__u64 half = UNWIND_LEAF_ROWS / 2; half > 0; half /= 2)
+        row += step_if_reached(leaf->starts[row + half], offset, half);
+    return leaf->rules[at_most(leaf->rule_numbers[row], UNWIND_LEAF_RULES - 1)];
 }
 
-static __always_inline struct unwind_rule search_table(const struct region *region, __u64 offset)
+static __always_inline struct unwind_rule search_table(struct stack_walker *walker, __u64 offset)
 {
-    struct unwind_rule rule = {.offset = (__s32)region->file.root};
+    const struct stack_file *file = &walker->region.file;
+    __u32 number = file->root;
 
+    if (file->levels == 0)
+        return (struct unwind_rule){.kind = UNWIND_UNKNOWN};
 #pragma unroll
-    for (unsigned level = 0; level < UNWIND_MAX_LEVELS; level++) {
-        __u32 number = rule.offset;
-        const struct unwind_chunk *chunk =
-            level < region->file.levels ? bpf_map_lookup_elem(&unwind_chunks, &number) : NULL;
+    for (unsigned level = 1; level < UNWIND_MAX_LEVELS; level++) {
+        const struct unwind_branch *branch =
+            level < file->levels ? bpf_map_lookup_elem(&unwind_chunks, &number) : NULL;
 
-        if (!chunk)
-            break;
-        rule = search_chunk(chunk, offset);
+        if (level < file->levels)
+            number = branch ? search_branch(branch, offset) : 0;
     }
-    return rule;
+
+    const struct unwind_leaf *leaf = bpf_map_lookup_elem(&unwind_chunks, &number);
+
+    if (leaf)
+        return search_leaf(leaf, offset);
+    walker->layout = 0; /* the table has been taken back, so the next walk must ask for it */
+    return (struct unwind_rule){.kind = UNWIND_UNSUPPORTED};
 }
 
 static __always_inline struct unwind_rule find_rule(struct stack_walker *walker, __u64 address)
@@ -119,7 +140,7 @@ static __always_inline struct unwind_rule find_rule(struct stack_walker *walker,
     if (region->file.state == STACK_FILE_WANTED)
         return (struct unwind_rule){.kind = UNWIND_UNKNOWN};
     if (remembered->place != place)
-        *remembered = (struct remembered_rule){place, search_table(region, offset)};
+        *remembered = (struct remembered_rule){place, search_table(walker, offset)};
     return remembered->rule;
 }
 

@@ -2,13 +2,11 @@
 #pragma once
 
 #include "abi/stacks.h"
-#include "base/vector.h"
 #include "elf/elf.h"
 
-struct unwind_table {
-    VECTOR_OF(struct unwind_chunk); /* the last is the root */
-    unsigned levels;                /* 0 if the file has no call frame information */
-};
+/* Takes the chunks in the order of their numbers; the last is the root. False gives up. */
+typedef bool unwind_chunk_sink(void *context, const union unwind_chunk *chunk);
 
-/* The chunks are to be numbered from `first_number`. End the table with vector_close. */
-struct unwind_table unwind_table_build(struct elf_file *elf, uint32_t first_number);
+/* Returns its levels: 0 if the file has no call frame information, and -1 if the sink gave up. */
+int unwind_table_build(struct elf_file *elf, uint32_t first_number, unwind_chunk_sink *sink,
+                       void *context);

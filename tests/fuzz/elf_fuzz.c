@@ -6,10 +6,17 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+static bool take_chunk(void *context, const union unwind_chunk *chunk)
+{
+    (void)context;
+    return chunk != NULL;
+}
+
 static void read_everything(struct elf_file *elf, size_t size)
 {
+    bool has_name = elf_name_address(elf, elf_entry_point(elf), &(struct symbol){0});
     struct symbols symbols = elf_symbols(elf);
-    struct unwind_table table = unwind_table_build(elf, 1);
+    int levels = unwind_table_build(elf, 1, take_chunk, NULL);
     const char *strings[] = {elf_soname(elf), elf_interpreter(elf), elf_build_id(elf)};
 
     for (size_t i = 0; i < COUNT_OF(strings); i++)
@@ -22,8 +29,8 @@ static void read_everything(struct elf_file *elf, size_t size)
         assert(strchr(symbol->name, '@') || elf_find_symbol(elf, symbol->name));
         elf_unwind_rule_at(elf, symbol->address);
     }
-    assert(table.levels <= UNWIND_MAX_LEVELS);
-    vector_close(&table);
+    assert(levels <= UNWIND_MAX_LEVELS);
+    assert(!has_name || symbols.count > 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -7,6 +7,12 @@
 #include "languages/go/tables/tables.h"
 #include "stacks/unwind_table.h"
 
+static bool take_chunk(void *context, const union unwind_chunk *chunk)
+{
+    (void)context;
+    return chunk != NULL;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 struct walk {
@@ -49,11 +55,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (walk.elf && go_tables_of(walk.elf)) {
         struct open_tables tables = elf_runtime_tables(walk.elf);
-        struct unwind_table table = unwind_table_build(walk.elf, 1);
+        int levels = unwind_table_build(walk.elf, 1, take_chunk, NULL);
 
         tables.reader->visit_symbols(tables.self, check_symbol, &walk);
-        assert(table.levels <= UNWIND_MAX_LEVELS);
-        vector_close(&table);
+        assert(levels <= UNWIND_MAX_LEVELS);
     }
     elf_close(walk.elf);
     return 0;

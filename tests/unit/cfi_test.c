@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "abi/arch/frames.h"
+#include "base/vector.h"
 #include "elf/debug_info.h"
 #include "process/process.h"
 #include "stacks/unwind_table.h"
@@ -80,7 +81,7 @@ static void the_header_leads_to_every_function(void **state)
     struct elf_file *elf = file_named(state, "libc");
     struct elf_functions functions = elf_functions(elf);
     struct elf_section header;
-    struct cfi_region segment;
+    struct cfi_region segment = {0};
     struct cfi_entry entry;
 
     assert_true(elf_find_section(elf, ".eh_frame_hdr", &header));
@@ -94,38 +95,78 @@ static void the_header_leads_to_every_function(void **state)
     assert_false(cfi_find_entry(&segment, header.address, header.address, &entry));
 }
 
+struct unwind_table {
+    VECTOR_OF(union unwind_chunk);
+    int levels;
+};
+
+static bool keep_chunk(void *table, const union unwind_chunk *chunk)
+{
+    vector_push((struct unwind_table *)table, *chunk);
+    return true;
+}
+
 static struct unwind_rule search(const struct unwind_table *table, uint32_t first, uint64_t offset)
 {
-    struct unwind_rule rule = {.offset = (int32_t)(first + table->count - 1)};
+    const union unwind_chunk *chunk = &vector_last(table);
+    size_t at;
 
-    for (unsigned level = 0; level < table->levels; level++) {
-        const struct unwind_chunk *chunk = &table->items[(uint32_t)rule.offset - first];
-
-        for (size_t row = 0; row < UNWIND_CHUNK_ROWS && chunk->starts[row] <= offset; row++)
-            rule = chunk->rules[row];
+    for (int level = 1; level < table->levels; level++) {
+        for (at = 1; at < UNWIND_BRANCH_CHILDREN && chunk->branch.starts[at] <= offset;)
+            at++;
+        chunk = &table->items[chunk->branch.first_child + at - 1 - first];
     }
-    return rule;
+    offset = MIN(offset - chunk->leaf.base, (uint64_t)UNWIND_LEAF_REACH);
+    for (at = 1; at < UNWIND_LEAF_ROWS && chunk->leaf.starts[at] <= offset;)
+        at++;
+    return chunk->leaf.rules[chunk->leaf.rule_numbers[at - 1]];
 }
 
 static void the_table_gives_the_same_rules(void **state)
 {
     struct elf_file *elf = file_named(state, "libc");
-    struct unwind_table table = unwind_table_build(elf, 77);
+    struct unwind_table table = {0};
     struct elf_section text;
     uint64_t offset;
 
+    table.levels = unwind_table_build(elf, 77, keep_chunk, &table);
     assert_int_equal(table.levels, 2);
     assert_true(elf_find_section(elf, ".text", &text));
     for (uint64_t address = text.address; address < text.address + text.size; address += 211) {
         struct unwind_rule wanted = elf_unwind_rule_at(elf, address);
+        const struct elf_function *function = elf_function_at(elf, address);
+        struct elf_range range;
 
         assert_true(elf_address_to_offset(elf, address, &offset));
 
         struct unwind_rule found = search(&table, 77, offset);
 
         assert_memory_equal(&found, &wanted, sizeof(found));
+        assert_int_equal(elf_function_range_at(elf, address, &range) ? range.start : 0,
+                         function ? function->start : 0);
     }
     vector_close(&table);
+}
+
+static void packed_symbols_give_the_same_names(void **state)
+{
+    struct elf_file *whole = file_named(state, "libc");
+    struct error error;
+    struct elf_file *packed = elf_open_path(elf_attach_path(whole), &error);
+    struct symbols symbols = elf_symbols(whole);
+
+    vector_for_each(symbol, &symbols) {
+        uint64_t address = symbol->address + symbol->size / 2;
+        const struct symbol *wanted = elf_symbol_at(whole, address);
+        struct symbol found;
+
+        if (!wanted)
+            continue;
+        assert_true(elf_name_address(packed, address, &found));
+        assert_string_equal(found.name, wanted->name);
+        assert_int_equal(found.has_namesake, wanted->has_namesake);
+    }
+    elf_close(packed);
 }
 
 static int open_registry(void **state)
@@ -146,6 +187,7 @@ int main(void)
         cmocka_unit_test(rules_equal_libdws),
         cmocka_unit_test(the_header_leads_to_every_function),
         cmocka_unit_test(the_table_gives_the_same_rules),
+        cmocka_unit_test(packed_symbols_give_the_same_names),
     };
 
     return cmocka_run_group_tests(tests, open_registry, close_registry);

@@ -113,7 +113,7 @@ void asking_name_unknown(struct latency *latency)
                           arena_format(arena, "%s:entry", question_description(row, arena)),
                           &probes, &none);
     vector_for_each(probe, &probes)
-        if (!table_get(&latency->known_probes, probe, sizeof(*probe)))
+        if (!(*probe)->is_adopted)
             notice(latency->notifier,
                    "%s of %s are counted only if it passes them on to a class that sonde knows; "
                    "--questions can add it",

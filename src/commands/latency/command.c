@@ -357,7 +357,6 @@ static bool run(struct invocation *invocation, struct error *error)
     collect_close(&latency);
     rows_close(&latency);
     table_close(&latency.faults);
-    table_close(&latency.known_probes);
     table_close(&latency.known_timers);
     text_close(&latency.script);
     arena_close(&latency.arena);

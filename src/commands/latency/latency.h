@@ -165,7 +165,6 @@ struct latency {
     struct rows exported_rows; /* in the order of their first scrape */
     bool is_answering;         /* a request, which must start no probe */
     struct table rows_by_name;
-    struct table known_probes;
     VECTOR(struct timer) timers;
     struct table known_timers;
     struct table periods;               /* see periods.c */

@@ -315,18 +315,19 @@ bool subject_check_options(struct latency *latency, struct error *error)
     return error_fix(error, "Leave it out.");
 }
 
-static const char *label_of(struct latency *latency, const struct language *language,
+static const char *label_of(struct arena *arena, const struct language *language,
                             const struct probe *entry)
 {
-    return string_escaped(&latency->arena, arena_format(&latency->arena, "%s%s%s", entry->module,
-                                                        entry->module[0] ? language->separator : "",
-                                                        entry->function));
+    return string_escaped(arena, arena_format(arena, "%s%s%s", entry->module,
+                                              entry->module[0] ? language->separator : "",
+                                              entry->function));
 }
 
-static void introduce(struct latency *latency, const struct subject *subject,
-                      const struct probe *entry, struct row *row)
+static void introduce(struct latency *latency, const struct subject *subject, struct probe *entry,
+                      struct row *row)
 {
-    row->label = label_of(latency, subject->language, entry);
+    entry->is_kept = true;
+    row->label = label_of(&latency->arena, subject->language, entry);
     row->language = subject->language;
     row->entry = entry;
     row->is_skipped &= !row->is_unwanted;
@@ -426,16 +427,18 @@ static bool adopt(struct latency *latency, const struct subject *subject, struct
 static void keep_exact(struct latency *latency, const struct subject *subject,
                        struct probes *probes)
 {
+    struct arena arena = {0};
     size_t kept = 0;
 
     for (size_t i = 0; subject->label && i < probes->count; i++) {
         struct probe *probe = probes->items[i];
 
-        if (strcasecmp(label_of(latency, subject->language, probe), subject->label) == 0) {
+        if (strcasecmp(label_of(&arena, subject->language, probe), subject->label) == 0) {
             probes->items[i] = probes->items[kept];
             probes->items[kept++] = probe;
         }
     }
+    arena_close(&arena);
     for (; kept > 0 && probes->count > kept; probes->count--) {
         struct row *row =
             rows_find_function(latency, vector_last(probes)->module, vector_last(probes)->function);
@@ -473,11 +476,9 @@ bool subject_find_probes(struct latency *latency, struct error *error)
         vector_for_each(reading, &latency->subjects)
             reading->has_matched |= reading->name == subject.name && probes.count > 0;
         for (size_t i = 0; ok && i < probes.count; i++) {
-            void **is_known = table_put(&latency->known_probes, &probes.items[i], sizeof(void *));
-
-            if (!*is_known)
+            if (!probes.items[i]->is_adopted)
                 ok = adopt(latency, &subject, probes.items[i], error);
-            *is_known = latency;
+            probes.items[i]->is_adopted = true;
             if (latency->subjects.count > first_fallback && !names_many(&subject))
                 leave_to_script(latency, &probes);
         }

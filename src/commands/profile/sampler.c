@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <bpf/bpf.h>
 
@@ -24,8 +25,14 @@
 enum {
     MOST_NEW_STACKS = 1 << 14, /* before they are named, and the old ones forgotten */
     MOST_STACKS = 1 << 16,
-    SERVED_SHRINKAGE = 4,
+    SERVED_SHRINKAGE = 8,
     MOST_URIS = 1 << 14,
+    MOST_MACHINE_TABLE_BYTES = 24 << 20,
+    MOST_SLOW_SAMPLES = 2000, /* a second */
+    BUFFERED_SECONDS = 30,
+    BYTES_FOR_A_SAMPLE = 128,
+    LEAST_BUFFER_BYTES = 1 << 20,
+    MOST_BUFFER_BYTES = 32 << 20,
 };
 
 static const struct extra_subroutine subroutines[] = {
@@ -151,6 +158,25 @@ static void write_script(const struct sampler *sampler, struct text *script)
     write_clauses(sampler, request, script);
 }
 
+/* The engine's own sizes suit any script. This one sends no records, and its rate is known. */
+static bool size_buffers(const struct sampler *sampler, struct error *error)
+{
+    const struct sampling *sampling = sampler->sampling;
+    struct host *host = sampler->host;
+    uint64_t rate = sampling->hz * (uint64_t)sysconf(_SC_NPROCESSORS_CONF);
+    uint64_t bytes = rate * BUFFERED_SECONDS * BYTES_FOR_A_SAMPLE;
+    const char *size = arena_format(host->arena, "%" PRIu64, MAX(bytes, LEAST_BUFFER_BYTES));
+
+    if (sampling->is_off_cpu || sampling->is_of_allocations || bytes > MOST_BUFFER_BYTES)
+        return true;
+    if (rate <= MOST_SLOW_SAMPLES && !has_targets(host) && !wants_uri(sampling))
+        session_expect_slow_timers(sampler->session);
+    return (host->option(host, "bufsize") ||
+            session_set_option(sampler->session, "bufsize", "256k", error)) &&
+           (host->option(host, "aggsize") ||
+            session_set_option(sampler->session, "aggsize", size, error));
+}
+
 static bool compile(const struct sampler *sampler, struct error *error)
 {
     const struct sampling *sampling = sampler->sampling;
@@ -172,7 +198,7 @@ static bool compile(const struct sampler *sampler, struct error *error)
     host->define_constant(host, "PROFILE_LOCKS", sampling->is_of_locks);
     host->define_constant(host, THREAD_VIEWS_SHOW_LOCKS, sampling->is_of_locks);
     return session_set_option(sampler->session, "quiet", NULL, error) &&
-           session_compile(sampler->session, &script, error);
+           size_buffers(sampler, error) && session_compile(sampler->session, &script, error);
 }
 
 static void keep_uri(struct sampler *sampler, uint64_t hash, const char *uri, size_t size)
@@ -540,7 +566,9 @@ bool sampler_run(struct session *session, const struct sampling *sampling,
                                               : WEIGHT_SAMPLES;
     out->period_ns = out->unit == WEIGHT_SAMPLES ? NS_PER_SECOND / sampling->hz : 0;
     if (sampling->is_served && !out->shows_lines)
-        stacks_omit_source(sampler.host->stacks);
+        stacks_be_frugal(sampler.host->stacks);
+    if (sampling->is_served && !has_targets(sampler.host))
+        stacks_limit_tables(sampler.host->stacks, MOST_MACHINE_TABLE_BYTES);
 
     bool has_run = trace(&sampler, error);
     struct error later;

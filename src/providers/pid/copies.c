@@ -37,7 +37,7 @@ static bool leads_to_another(struct pid_provider *provider, struct tracee *trace
 {
     uint64_t start = candidate->symbol->address;
     const struct body *body =
-        function_body(provider, function_get(provider, tracee, candidate->module->elf, start));
+        function_body(provider, function_get(tracee, candidate->module->elf, start));
     bool returns = false;
 
     if (!body)
@@ -72,8 +72,8 @@ void copies_sort_out(struct pid_provider *provider, struct tracee *tracee, struc
 static bool is_news(struct pid_provider *provider, const struct pid_probe *probe, const char *topic)
 {
     void **told = table_put_string(&provider->told,
-                                   arena_format(&provider->arena, "%s:%s:%s", probe->probe.module,
-                                                probe->probe.function, topic));
+                                   arena_format(&probe->tracee->arena, "%s:%s:%s",
+                                                probe->probe.module, probe->probe.function, topic));
     bool was_told = *told != NULL;
 
     *told = provider;
@@ -144,7 +144,7 @@ static bool is_other_function(const struct symbol *a, const struct symbol *b)
 }
 
 /* Compilers and linkers fold functions that have the same code. */
-static const char *find_folded(struct pid_provider *provider, const struct pid_probe *probe)
+static const char *find_folded(const struct pid_probe *probe)
 {
     struct symbols symbols = elf_symbols(probe->elf);
     size_t after = vector_count_up_to(&symbols, address, probe->symbol->address);
@@ -153,7 +153,7 @@ static const char *find_folded(struct pid_provider *provider, const struct pid_p
         if (!is_other_function(probe->symbol, &symbols.items[after]))
             continue;
 
-        const char *name = naming_function(&provider->arena, &symbols.items[after]);
+        const char *name = naming_function(&probe->tracee->arena, &symbols.items[after]);
 
         if (!string_equals(name, probe->probe.function))
             return name;
@@ -173,19 +173,20 @@ void copies_tell(struct pid_provider *provider, struct pid_probe *probe)
 
     size_t copies = debug_info_inlined_copies(probe->elf, probe->function->range.start);
     const struct symbol *part = find_copy(provider, probe, KIN_PART);
-    const char *folded = find_folded(provider, probe);
+    const char *folded = find_folded(probe);
 
     if (probe->has_original || !is_news(provider, probe, probe->symbol->name))
         return;
     if (probe->kinship == KIN_PART)
         notice(notifier, "the start of %s:%s is inlined, so only calls that reach %s are seen",
-               module, name, string_escaped(&provider->arena, probe->symbol->name));
-    else if (copies > 0 && is_news(provider, probe, arena_format(&provider->arena, "%zu", copies)))
+               module, name, string_escaped(&probe->tracee->arena, probe->symbol->name));
+    else if (copies > 0 &&
+             is_news(provider, probe, arena_format(&probe->tracee->arena, "%zu", copies)))
         notice(notifier, "%s:%s is also inlined in %zu place%s, where its calls are not seen",
                module, name, copies, plural(copies));
     else if (copies == 0 && part && part != probe->symbol)
         notice(notifier, "calls of %s:%s that go straight to its part %s are not seen", module,
-               name, string_escaped(&provider->arena, part->name));
+               name, string_escaped(&probe->tracee->arena, part->name));
     if (folded)
         notice(notifier, "%s:%s shares its code with %s, whose calls are counted too", module, name,
                folded);
@@ -199,9 +200,9 @@ bool copies_admit(struct pid_provider *provider, const struct pid_probe *probe,
     if (probe->kinship < KIN_CLONE || !(used_arguments & changed))
         return true;
 
-    const char *copy = string_escaped(&provider->arena, probe->symbol->name);
+    const char *copy = string_escaped(&probe->tracee->arena, probe->symbol->name);
 
-    if (is_news(provider, probe, arena_format(&provider->arena, "arguments of %s", copy)))
+    if (is_news(provider, probe, arena_format(&probe->tracee->arena, "arguments of %s", copy)))
         notice(provider->host->notifier,
                probe->has_original
                    ? "calls of %s:%s that go to its clone %s are not seen, as that has other "

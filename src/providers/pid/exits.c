@@ -29,7 +29,7 @@ static void enqueue(struct pid_provider *provider, struct function *function)
 
 void exits_add_probe(struct pid_provider *provider, struct pid_probe *probe)
 {
-    vector_push_in(&provider->arena, &probe->function->returns, probe);
+    vector_push_in(&probe->tracee->arena, &probe->function->returns, probe);
     enqueue(provider, probe->function);
 }
 
@@ -54,7 +54,7 @@ static struct function *find_callee(struct pid_provider *provider, struct tracee
         !body_find_range(module->elf, address - module->bias, &range) ||
         (range.start != address - module->bias && !may_be_inside))
         return NULL;
-    function = function_get(provider, tracee, module->elf, range.start);
+    function = function_get(tracee, module->elf, range.start);
     if (function->wanted.levels == 0 && !function_check_exits(provider, function, &ignored))
         return NULL;
     body_add_entrance(function->body, body_step_at(function->body, address - module->bias));
@@ -168,7 +168,7 @@ static bool publish(struct pid_provider *provider, const struct destination *des
     if (followed->levels == PID_CHAIN_LENGTH &&
         !(all_chain_programs(provider) & ~followed->programs))
         replay_know_target(destination->tracee->replay, key.address, true);
-    vector_push_in(&provider->arena, &destination->tracee->followed, key.address);
+    vector_push_in(&destination->tracee->arena, &destination->tracee->followed, key.address);
     return true;
 }
 

@@ -32,12 +32,11 @@ static const struct convention *convention_at(struct elf_file *elf, uint64_t add
     return found;
 }
 
-struct function *function_get(struct pid_provider *provider, struct tracee *tracee,
-                              struct elf_file *elf, uint64_t start)
+struct function *function_get(struct tracee *tracee, struct elf_file *elf, uint64_t start)
 {
-    const uint64_t key[] = {(uintptr_t)tracee, (uintptr_t)elf, start};
+    const uint64_t key[] = {(uintptr_t)elf, start};
     struct function **function =
-        (struct function **)table_put(&provider->functions, key, sizeof(key));
+        (struct function **)table_put(&tracee->functions, key, sizeof(key));
     struct code_range range;
 
     if (*function)
@@ -45,9 +44,9 @@ struct function *function_get(struct pid_provider *provider, struct tracee *trac
     if (!body_find_range(elf, start, &range))
         range.end = start;
     elf_hold(elf);
-    *function = ARENA_NEW(&provider->arena, struct function);
+    *function = ARENA_NEW(&tracee->arena, struct function);
     **function = (struct function){
-        tracee, elf, {start, range.end}, provider->functions.count, convention_at(elf, start)};
+        tracee, elf, {start, range.end}, tracee->functions.count, convention_at(elf, start)};
     return *function;
 }
 
@@ -248,27 +247,10 @@ bool function_anchor_probe(struct pid_provider *provider, struct pid_probe *prob
     }
 }
 
-void pid_functions_forget(struct pid_provider *provider, const struct tracee *tracee)
+void pid_functions_forget(struct tracee *tracee)
 {
-    struct function_list own = {0};
-
-    table_for_each(entry, &provider->functions)
-        if (((const struct function *)entry->value)->tracee == tracee)
-            vector_push(&own, entry->value);
-    vector_for_each(function, &own) {
-        const uint64_t key[] = {(uintptr_t)tracee, (uintptr_t)(*function)->elf,
-                                (*function)->range.start};
-
-        function_forget_body(*function);
-        table_remove(&provider->functions, key, sizeof(key));
-    }
-    vector_close(&own);
-}
-
-void pid_functions_close(struct pid_provider *provider)
-{
-    table_for_each(entry, &provider->functions)
+    table_for_each(entry, &tracee->functions)
         function_forget_body(entry->value);
-    table_close(&provider->functions);
-    entrances_close(&provider->entrances);
+    table_close(&tracee->functions);
+    table_close(&tracee->placed);
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "elf/demangle.h"
 #include "providers/pid/pid.h"
 #include "providers/uprobe/hazards.h"
@@ -34,13 +35,11 @@ static bool tag_error(struct error *error, const char *tag)
     return false;
 }
 
-static bool find_pid(struct pid_provider *provider, const struct pattern *pattern, pid_t *pid)
+static bool find_pid(const struct pattern *pattern, pid_t *pid)
 {
-    const char *name;
+    char name[PROVIDER_NAME_BYTES];
 
-    return string_starts_with(pattern->provider, "pid") &&
-           naming_split_provider(&provider->arena, pattern->provider, &name, pid) &&
-           string_equals(name, "pid");
+    return naming_split_provider(pattern->provider, name, pid) && string_equals(name, "pid");
 }
 
 static struct tracee *find_tracee(struct pid_provider *provider, pid_t pid, struct error *error)
@@ -58,10 +57,10 @@ static struct tracee *find_tracee(struct pid_provider *provider, pid_t pid, stru
         error_set(error, "pid %d is not a 64-bit program for this machine", pid);
         return NULL;
     }
-    tracee = ARENA_NEW(&provider->arena, struct tracee);
-    *tracee =
-        (struct tracee){process, arena_format(&provider->arena, "pid%d", pid),
-                        .avoids_calls = !provider->host->is_listing && hazard_in_calls(process)};
+    tracee = memory_alloc(sizeof(*tracee));
+    *tracee = (struct tracee){process, .avoids_calls =
+                                           !provider->host->is_listing && hazard_in_calls(process)};
+    tracee->provider_name = arena_format(&tracee->arena, "pid%d", pid);
     vector_push_in(&provider->arena, &provider->tracees, tracee);
     return tracee;
 }
@@ -84,7 +83,7 @@ static bool is_function(const struct module *module, const struct symbol *symbol
 static const char *name_function(struct search *search, const struct symbol *symbol)
 {
     struct host *host = search->provider->host;
-    struct arena *arena = &search->provider->arena;
+    struct arena *arena = &search->tracee->arena;
     const char *name = naming_function(arena, symbol);
     struct text signature = {0};
 
@@ -103,7 +102,7 @@ static const char *name_function(struct search *search, const struct symbol *sym
 /* A copy goes by the name of the function that was asked for. */
 static const char *name_probe(struct search *search, const struct symbol *symbol)
 {
-    struct arena *arena = &search->provider->arena;
+    struct arena *arena = &search->tracee->arena;
     struct symbol stem = *symbol;
     size_t length;
 
@@ -122,11 +121,10 @@ static const char *name_probe(struct search *search, const struct symbol *symbol
 static struct pid_probe *add_probe(struct search *search, const struct symbol *symbol,
                                    struct function *function, enum probe_kind kind, uint64_t offset)
 {
-    struct arena *arena = &search->provider->arena;
-    const uint64_t key[] = {(uintptr_t)search->tracee, (uintptr_t)symbol, kind, offset,
-                            search->current.kinship};
+    struct arena *arena = &search->tracee->arena;
+    const uint64_t key[] = {(uintptr_t)symbol, kind, offset, search->current.kinship};
     struct pid_probe **probe =
-        (struct pid_probe **)table_put(&search->provider->probes, key, sizeof(key));
+        (struct pid_probe **)table_put(&search->tracee->probes, key, sizeof(key));
 
     if (!*probe) {
         const char *name = kind == PROBE_ENTRY    ? "entry"
@@ -248,10 +246,8 @@ static bool add_function(struct search *search, const struct symbol *symbol)
         if (address && !is_new(search, address))
             return true;
     }
-    return add_probes(
-        search, symbol,
-        address ? function_get(search->provider, search->tracee, search->module->elf, address)
-                : NULL);
+    return add_probes(search, symbol,
+                      address ? function_get(search->tracee, search->module->elf, address) : NULL);
 }
 
 /* A thunk never has just the name of its function. */
@@ -340,7 +336,7 @@ bool pid_match(void *self, const struct pattern *pattern, struct probes *out, st
     size_t count_before = out->count;
     pid_t pid;
 
-    if (!find_pid(self, pattern, &pid)) {
+    if (!find_pid(pattern, &pid)) {
         if (!string_starts_with(pattern->provider, "pid") ||
             isalpha((unsigned char)pattern->provider[3]))
             return true;
@@ -456,7 +452,7 @@ void pid_suggest(void *self, const struct pattern *pattern, struct nearest *out)
     struct suggestion suggestion = {pattern, pattern->name, .out = out};
     struct error ignored;
     pid_t pid;
-    struct tracee *tracee = find_pid(self, pattern, &pid) ? find_tracee(self, pid, &ignored) : NULL;
+    struct tracee *tracee = find_pid(pattern, &pid) ? find_tracee(self, pid, &ignored) : NULL;
 
     if (!tracee)
         return;
@@ -480,13 +476,13 @@ bool pid_may_match_later(void *self, const struct pattern *pattern)
     struct nearest nearest = {0};
     struct error ignored;
     pid_t pid;
-    struct tracee *tracee = find_pid(self, pattern, &pid) ? find_tracee(self, pid, &ignored) : NULL;
+    struct tracee *tracee = find_pid(pattern, &pid) ? find_tracee(self, pid, &ignored) : NULL;
 
     if (!tracee || provider->host->is_listing || !names_probes(pattern) ||
         process_find_module(tracee->process, pattern->module))
         return false;
     vector_for_each(module, &tracee->process->modules)
-        nearest_offer(&nearest, pattern->module, stem_of(&provider->arena, *module), NULL);
+        nearest_offer(&nearest, pattern->module, stem_of(&tracee->arena, *module), NULL);
 
     return nearest.count == 0 || nearest.best[0].distance > ONE_EDIT;
 }

@@ -32,6 +32,11 @@ enum {
 struct tracee {
     struct process *process;
     const char *provider_name;
+    struct arena arena;
+    struct table probes;
+    struct table functions;
+    struct table placed; /* an instruction to the placements that may need copies */
+    uint64_t forgotten_ns;
     size_t unmapped_count; /* of its modules, when the addresses of tail calls were last checked */
     VECTOR(uint64_t) followed; /* its keys in the map pid_followed */
     uint32_t needed_registers; /* by any of its probes */
@@ -50,6 +55,10 @@ struct tracee {
     const struct convention *convention; /* that has been prepared for it */
     unsigned prepared_generation;        /* the process's, at that time */
     bool avoids_calls;                   /* see hazard_in_calls */
+};
+
+struct tracees {
+    VECTOR_OF(struct tracee *);
 };
 
 /* A program of the engine's. */
@@ -184,12 +193,11 @@ struct pid_provider {
     struct arena arena;
     struct watch *watch;
     struct entrances entrances;
-    VECTOR(struct tracee *) tracees;
-    struct table probes;
-    struct table functions;
-    struct table pointers; /* variables that were searched for, to their struct pointer_uses */
-    struct table told;     /* see copies.c */
-    struct table copies;   /* likewise */
+    struct tracees tracees;
+    struct tracees forgotten; /* whose probes may still be named by records */
+    struct table pointers;    /* variables that were searched for, to their struct pointer_uses */
+    struct table told;        /* see copies.c */
+    struct table copies;      /* likewise */
     struct user_types *types;
 
     bool is_prepared; /* the rest is set */
@@ -208,8 +216,7 @@ struct pid_provider {
     struct links hold_points;        /* for the unbound */
     VECTOR(struct function *) queue; /* those whose exits have more to do */
 
-    struct table placed; /* an instruction to the placements that may need copies */
-    struct table plans;  /* an exit plan to its index, plus 1 */
+    struct table plans; /* an exit plan to its index, plus 1 */
     struct pid_control *control;
 };
 
@@ -233,8 +240,7 @@ bool copies_admit(struct pid_provider *provider, const struct pid_probe *probe,
 
 /* functions.c */
 struct module *tracee_module(const struct tracee *tracee, const struct elf_file *elf); /* or NULL */
-struct function *function_get(struct pid_provider *provider, struct tracee *tracee,
-                              struct elf_file *elf, uint64_t start);
+struct function *function_get(struct tracee *tracee, struct elf_file *elf, uint64_t start);
 struct body *function_body(struct pid_provider *provider, struct function *function); /* or NULL */
 bool function_is_in_file(const struct function *function, uint64_t address, struct error *error);
 bool function_is_unchanged_at(const struct function *function, uint64_t address,
@@ -244,8 +250,7 @@ bool function_check_exits(struct pid_provider *provider, struct function *functi
                           struct error *error);
 bool function_anchor_probe(struct pid_provider *provider, struct pid_probe *probe,
                            struct error *error);
-void pid_functions_forget(struct pid_provider *provider, const struct tracee *tracee);
-void pid_functions_close(struct pid_provider *provider);
+void pid_functions_forget(struct tracee *tracee);
 
 /* firings.c */
 void firings_describe(struct pid_provider *provider);
@@ -282,7 +287,6 @@ void exit_plans_place(struct pid_provider *provider, struct function *function,
 int placements_compare(const void *left, const void *right); /* the later one runs first */
 bool placements_attach(struct pid_provider *provider, struct placements *placements,
                        struct error *error);
-void placements_close(struct pid_provider *provider);
 
 /* moved_code.c. Check after each refresh of the process, before its threads are released. */
 bool moved_code_await(struct pid_provider *provider, struct tracee *tracee, struct error *error);

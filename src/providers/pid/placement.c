@@ -18,13 +18,11 @@ struct occupant {
     struct occupant *next;
 };
 
-static struct occupant **occupants_at(struct pid_provider *provider,
-                                      const struct placement *placement)
+static struct occupant **occupants_at(const struct placement *placement)
 {
-    const uint64_t key[] = {(uintptr_t)placement->function->tracee,
-                            (uintptr_t)placement->function->elf, placement->address};
+    const uint64_t key[] = {(uintptr_t)placement->function->elf, placement->address};
 
-    return (struct occupant **)table_put(&provider->placed, key, sizeof(key));
+    return (struct occupant **)table_put(&placement->function->tracee->placed, key, sizeof(key));
 }
 
 static bool store_plan(struct pid_provider *provider, struct placement *placement,
@@ -92,7 +90,7 @@ static void locate(struct pid_provider *provider, struct placements *placements)
     placements->count = kept;
 }
 
-static void add_copies(struct pid_provider *provider, struct placements *placements)
+static void add_copies(struct placements *placements)
 {
     size_t count = placements->count;
     struct table copied = {0};
@@ -100,8 +98,7 @@ static void add_copies(struct pid_provider *provider, struct placements *placeme
     for (size_t i = 0; i < count; i++) {
         unsigned rank = placements->items[i].rank;
 
-        for (struct occupant *old = *occupants_at(provider, &placements->items[i]); old;
-             old = old->next) {
+        for (struct occupant *old = *occupants_at(&placements->items[i]); old; old = old->next) {
             void **has_copy =
                 old->placement.rank < rank ? table_put(&copied, &old, sizeof(old)) : NULL;
 
@@ -114,11 +111,12 @@ static void add_copies(struct pid_provider *provider, struct placements *placeme
     }
     table_close(&copied);
     for (size_t i = 0; i < count; i++) {
-        struct occupant **first = occupants_at(provider, &placements->items[i]);
+        struct occupant **first = occupants_at(&placements->items[i]);
         struct occupant occupant = {placements->items[i], *first};
 
         if (occupant.placement.rank < RANK_CHAIN)
-            *first = arena_copy(&provider->arena, &occupant, sizeof(occupant));
+            *first = arena_copy(&occupant.placement.function->tracee->arena, &occupant,
+                                sizeof(occupant));
     }
 }
 
@@ -191,15 +189,9 @@ bool placements_attach(struct pid_provider *provider, struct placements *placeme
             return false;
     vector_for_each(tracee, &provider->tracees)
         replay_take((*tracee)->replay, placements);
-    add_copies(provider, placements);
+    add_copies(placements);
     vector_for_each(tracee, &provider->tracees)
         replay_add_flushes((*tracee)->replay, placements);
     vector_sort(placements, placements_compare);
     return attach_sorted(provider, placements, error);
-}
-
-void placements_close(struct pid_provider *provider)
-{
-    table_close(&provider->placed);
-    table_close(&provider->plans);
 }

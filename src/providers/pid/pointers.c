@@ -126,7 +126,7 @@ static bool bind_variable(struct pid_provider *provider, struct pid_probe *probe
 
     if (!module)
         return false;
-    probe->function = function_get(provider, probe->tracee, module->elf, value - module->bias);
+    probe->function = function_get(probe->tracee, module->elf, value - module->bias);
     if (!uses->traced_value)
         notice(provider->host->notifier, "%s is a pointer to %s; tracing that function",
                probe->probe.function,
@@ -147,7 +147,7 @@ bool pointer_bind(struct pid_provider *provider, struct pid_probe *probe)
         return bind_variable(provider, probe, module);
     address = module_resolve_indirect(module, probe->symbol);
     if (address)
-        probe->function = function_get(provider, probe->tracee, probe->elf, address);
+        probe->function = function_get(probe->tracee, probe->elf, address);
     return address != 0;
 }
 

@@ -140,6 +140,7 @@ static struct pid_program *find_program(struct pid_provider *provider, int fd,
     *program =
         (struct pid_program){fd, provider->chain_programs.count, site->probe,
                              ((struct pid_probe *)site->probe)->needs, .firing = site->firing};
+    site->probe->is_kept = true;
     vector_push_in(&provider->arena, &provider->programs, program);
     if (site->firing == &provider->firings[FIRING_RETURN_WITH_CHAINS])
         vector_push_in(&provider->arena, &provider->chain_programs, program);
@@ -301,13 +302,64 @@ static void pid_forget(void *self, const struct process *process)
         if (tracee->timers || tracee->replay || tracee->detours)
             continue;
         vector_remove(&provider->tracees, tracee);
-        pid_functions_forget(provider, tracee);
+        vector_push(&provider->forgotten, tracee);
+        tracee->forgotten_ns = clock_now_ns();
+        pid_functions_forget(tracee);
+        table_for_each(entry, &tracee->probes)
+            provider->return_count -= ((struct pid_probe *)entry->value)->kind == PROBE_RETURN;
         if (provider->pointers.count == 0) /* which are read again at the end */
             process_release(tracee->process);
     }
     descriptors_take(&provider->hold_points, process->pid, &hold_points);
     uprobe_close_in_background(&hold_points);
     vector_close(&hold_points);
+}
+
+static void free_tracee(struct tracee *tracee)
+{
+    detours_close(tracee);
+    native_timers_close(tracee);
+    replay_close(tracee->replay);
+    pid_functions_forget(tracee);
+    table_close(&tracee->probes);
+    arena_close(&tracee->arena);
+    free(tracee);
+}
+
+static bool is_needed(const struct pid_provider *provider, const struct tracee *tracee)
+{
+    table_for_each(entry, &tracee->probes) {
+        const struct probe *probe = entry->value;
+
+        if (probe->is_kept || (provider->control && provider->control->early_returns &&
+                               provider->control->early_probe_id == probe->id))
+            return true;
+    }
+    return false;
+}
+
+static void pid_sweep(void *self, uint64_t before_ns)
+{
+    struct pid_provider *provider = self;
+    struct probes probes = {0};
+
+    for (size_t i = provider->forgotten.count; provider->pointers.count == 0 && i-- > 0;) {
+        struct tracee *tracee = provider->forgotten.items[i];
+
+        if (tracee->forgotten_ns >= before_ns)
+            continue;
+        if (is_needed(provider, tracee)) {
+            tracee->forgotten_ns = UINT64_MAX;
+            continue;
+        }
+        probes.count = 0;
+        table_for_each(entry, &tracee->probes)
+            vector_push(&probes, entry->value);
+        provider->host->retire_probes(provider->host, &probes);
+        provider->forgotten.items[i] = provider->forgotten.items[--provider->forgotten.count];
+        free_tracee(tracee);
+    }
+    vector_close(&probes);
 }
 
 static void pid_catch_up(void *self)
@@ -320,9 +372,13 @@ static void pid_catch_up(void *self)
 
 static const char *name_of_probe(const struct pid_provider *provider, uint32_t id)
 {
-    table_for_each(entry, &provider->probes)
-        if (((const struct probe *)entry->value)->id == id)
-            return ((const struct probe *)entry->value)->function;
+    const struct tracees *lists[] = {&provider->tracees, &provider->forgotten};
+
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        vector_for_each(tracee, lists[i])
+            table_for_each(entry, &(*tracee)->probes)
+                if (((const struct probe *)entry->value)->id == id)
+                    return ((const struct probe *)entry->value)->function;
     return "?";
 }
 
@@ -361,16 +417,15 @@ static void pid_close(void *self)
 {
     struct pid_provider *provider = self;
 
-    vector_for_each(tracee, &provider->tracees) {
-        detours_close(*tracee);
-        native_timers_close(*tracee);
-        replay_close((*tracee)->replay);
-    }
-    placements_close(provider);
     pointers_close(provider);
-    pid_functions_close(provider);
+    vector_for_each(tracee, &provider->tracees)
+        free_tracee(*tracee);
+    vector_for_each(tracee, &provider->forgotten)
+        free_tracee(*tracee);
+    vector_close(&provider->forgotten);
+    entrances_close(&provider->entrances);
     user_types_close(provider->types);
-    table_close(&provider->probes);
+    table_close(&provider->plans);
     table_close(&provider->told);
     table_close(&provider->copies);
     vector_close(&provider->unplaced);
@@ -415,6 +470,7 @@ const struct provider pid_provider = {
     .start = pid_start,
     .refresh = pid_refresh,
     .forget = pid_forget,
+    .sweep = pid_sweep,
     .catch_up = pid_catch_up,
     .stop = pid_stop,
     .close = pid_close,

@@ -157,10 +157,10 @@ static bool plockstat_match(void *self, const struct pattern *pattern, struct pr
                             struct error *error)
 {
     struct plockstat_state *state = self;
-    const char *name;
+    char name[PROVIDER_NAME_BYTES];
     pid_t pid;
 
-    if (naming_split_provider(state->host->arena, pattern->provider, &name, &pid))
+    if (naming_split_provider(pattern->provider, name, &pid))
         return !string_equals(name, "plockstat") || match_in(state, pid, pattern, out, error);
     if (!string_equals(pattern->provider, "plockstat*"))
         return true;

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +12,7 @@
 #include "elf/demangle.h"
 #include "providers/uprobe/spelling.h"
 
-bool naming_split_provider(struct arena *arena, const char *provider, const char **name, pid_t *pid)
+bool naming_split_provider(const char *provider, char name[PROVIDER_NAME_BYTES], pid_t *pid)
 {
     size_t length = strlen(provider);
     unsigned long number;
@@ -21,7 +22,7 @@ bool naming_split_provider(struct arena *arena, const char *provider, const char
     number = strtoul(provider + length, NULL, 10);
     if (number == 0 || number > INT_MAX)
         return false;
-    *name = arena_substring(arena, provider, length);
+    snprintf(name, PROVIDER_NAME_BYTES, "%.*s", (int)length, provider);
     *pid = number;
     return true;
 }

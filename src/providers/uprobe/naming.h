@@ -6,12 +6,15 @@
 #include "base/arena.h"
 #include "process/process.h"
 
+enum {
+    PROVIDER_NAME_BYTES = 256,
+};
+
 /*
  * Splits "name123" into its name, which may be a glob, and the process id. False unless it ends in
- * digits. The name is allocated in the arena.
+ * digits, and then `name` is left as it was.
  */
-bool naming_split_provider(struct arena *arena, const char *provider, const char **name,
-                           pid_t *pid);
+bool naming_split_provider(const char *provider, char name[PROVIDER_NAME_BYTES], pid_t *pid);
 
 /* A function as probes show it: demangled, without its parameters. */
 const char *naming_function(struct arena *arena, const struct symbol *symbol);

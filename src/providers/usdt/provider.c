@@ -149,12 +149,13 @@ static struct process_list find_processes(struct usdt_provider *provider,
     struct host *host = provider->host;
     struct process_list found = {0};
     bool is_open = !*pattern->provider || glob_is_pattern(pattern->provider);
-    const char *name = pattern->provider;
+    char name[PROVIDER_NAME_BYTES];
     struct error ignored;
     struct process *process;
     pid_t pid = 0;
 
-    if (naming_split_provider(&provider->arena, pattern->provider, &name, &pid) &&
+    snprintf(name, sizeof(name), "%s", pattern->provider);
+    if (naming_split_provider(pattern->provider, name, &pid) &&
         provider->host->has_process_provider(provider->host, name))
         return found;
     vector_for_each(target, &host->targets) {
@@ -271,11 +272,11 @@ static bool usdt_may_match_later(void *self, const struct pattern *pattern)
     struct usdt_provider *provider = self;
     struct process_list processes = find_processes(provider, pattern);
     struct nearest nearest = {0};
-    const char *name;
+    char name[PROVIDER_NAME_BYTES];
     pid_t pid;
 
     if (provider->host->is_listing || processes.count == 0 ||
-        !naming_split_provider(&provider->arena, pattern->provider, &name, &pid) ||
+        !naming_split_provider(pattern->provider, name, &pid) ||
         !host_find_target(provider->host, processes.items[0]->pid))
         return false;
     vector_for_each(module, &processes.items[0]->modules)

@@ -252,13 +252,18 @@ static const struct java_source *find_source(struct walked_jvm *jvm, uint64_t me
     uint64_t key[] = {method, mark};
     struct java_source *known = table_get(&jvm->methods, key, sizeof(key));
     struct java_source fresh;
+    struct read_cache cache;
 
     if (known)
         return known;
     if (jvm->methods.count >= MOST_METHODS) /* which of them are unloaded is not known */
         forget_methods(jvm);
-    if (!java_source_read(&jvm->vm, method, &jvm->sources, &fresh) ||
-        (mark != JAVA_MARK_ARCHIVED && read_mark(&jvm->vm, method) != mark))
+    process_cache_reads(jvm->process, &cache);
+
+    bool is_read = java_source_read(&jvm->vm, method, &jvm->sources, &fresh);
+
+    process_cache_reads(jvm->process, NULL);
+    if (!is_read || (mark != JAVA_MARK_ARCHIVED && read_mark(&jvm->vm, method) != mark))
         return NULL;
     return *table_put(&jvm->methods, key, sizeof(key)) =
                arena_copy(&jvm->sources, &fresh, sizeof(fresh));

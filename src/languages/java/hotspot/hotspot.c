@@ -294,8 +294,13 @@ bool hotspot_open(struct hotspot *vm, struct process *process, struct error *err
                          process->pid);
     if (!elf_is_native(vm->library->elf) || !elf_find_export(vm->library->elf, "gHotSpotVMStructs"))
         return error_set(error, "the JVM of process %d is not a 64-bit HotSpot", process->pid);
+
+    struct read_cache cache;
+
+    process_cache_reads(process, &cache);
     read_table(vm, "gHotSpotVMStructs", "gHotSpotVMStructEntry", true);
     read_table(vm, "gHotSpotVMTypes", "gHotSpotVMTypeEntry", false);
+    process_cache_reads(process, NULL);
     if (vm->fields.count == 0)
         return error_set_errno(error, "cannot read the JVM of process %d", process->pid);
     vm->release = read_release(vm);

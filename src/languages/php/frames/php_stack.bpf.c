@@ -79,8 +79,7 @@ static __always_inline void identify(struct reading *reading, struct progress *p
     names->class.address = scope ? php_word(scope + offsetof(struct zend_class, name)) : 0;
     names->function.address = (__u64)reading->function.name;
     names->file.address = has_oplines ? function_word(reading, layout->filename) : 0;
-    reading->key =
-        has_oplines ? function_half_word(reading, layout->line_start) : names->function.address;
+    reading->key = has_oplines ? function_half_word(reading, layout->line_start) : 0;
     if (names->file.address != progress->file) {
         progress->file = names->file.address;
         progress->file_identity = identity_of(progress->file);
