@@ -1,73 +1,59 @@
 """
 What a profile of a whole busy machine costs at 19 Hz, with a collector that fetches it all the time.
 
-Every CPU runs short processes of 500 binaries. sonde's time is its own and that of its BPF programs,
-and its memory is what is resident and what is in its maps. The run is SONDE_MINUTES long (default
-30), and is judged by its second and its last third, beside the OpenTelemetry profiler's budget.
+The machine is a pid namespace, in which services, compilers, scripts, a browser and short processes
+of 500 binaries keep every CPU busy. sonde's cost takes in its HTTP server and its BPF programs and
+maps. The run is SONDE_MINUTES long (default 30). Its budget is the OpenTelemetry profiler's.
 """
 
 from __future__ import annotations
 
 import os
-import re
-import shutil
+import statistics
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
 
 from measuring import Row
-from support.fleet import Listening
-from support.harness import Process, program
+from support.harness import PROGRAMS
+from support.machine import Machine, MachineProfile, Usage, copies
 
 BINARIES = 500
-CHURN = 'while :; do for each in "$0"/*; do echo 1 "$((RANDOM % 40000))" | "$each"; done; done > /dev/null'
+CPUS = os.cpu_count() or 1
 
 
-def usage(tracer: Listening) -> tuple[float, float, float]:
-    """The time now, processor seconds, and MB."""
-    metrics = tracer.metrics()
-    notes = ""
-    for path in Path(f"/proc/{tracer.pid}/fdinfo").iterdir():
-        try:
-            notes += path.read_text()
-        except FileNotFoundError:
-            continue
-    in_programs = sum(map(int, re.findall(r"run_time_ns:\s*(\d+)", notes))) / 1e9
-    in_maps = sum(map(int, re.findall(r"memlock:\s*(\d+)", notes)))
-    assert in_programs > 0 or metrics["sonde_profile_samples_total"] == 0
-    return (
-        time.monotonic(),
-        metrics["process_cpu_seconds_total"] + in_programs,
-        (metrics["process_resident_memory_bytes"] + in_maps) / 1e6,
-    )
-
-
-def collect(tracer: Listening, seconds: float) -> tuple[float, float]:
-    """The percentage of the machine's time, and the most MB."""
-    seen = [usage(tracer)]
-    while seen[-1][0] - seen[0][0] < seconds:
+def collect(tracer: MachineProfile, seconds: float) -> list[Usage]:
+    seen = [tracer.usage()]
+    while seen[-1].time_s - seen[0].time_s < seconds:
         assert tracer.request("/debug/pprof/profile?seconds=10")[0] == 200
-        seen.append(usage(tracer))
-    share = (seen[-1][1] - seen[0][1]) / (seen[-1][0] - seen[0][0]) / (os.cpu_count() or 1)
-    return 100 * share, max(megabytes for _, _, megabytes in seen)
+        tracer.metrics()
+        seen.append(tracer.usage())
+    return seen
+
+
+def percent(seen: list[Usage]) -> float:
+    return 100 * (seen[-1].processor_s - seen[0].processor_s) / (seen[-1].time_s - seen[0].time_s) / CPUS
+
+
+def megabytes(seen: list[Usage]) -> float:
+    return statistics.mean(usage.megabytes for usage in seen)
 
 
 def measure() -> Iterator[Row]:
     third_s = float(os.environ.get("SONDE_MINUTES", 30)) * 20
-    with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        for number in range(BINARIES):
-            shutil.copy(program("fleet/service.c"), f"{folder}/brief_{number}")
-        for _ in range(os.cpu_count() or 1):
-            stack.enter_context(Process("bash", "-c", CHURN, folder))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "brief").mkdir()
+        copies(Path(folder, "brief"), BINARIES)
         # --max-overhead has the kernel time the programs.
-        tracer = stack.enter_context(Listening("profile", "--hz", 19, "--max-overhead", 100))
-        tracer.wait_for("profiling", "stderr")
-        _, (earlier_share, earlier_mb), (share, megabytes) = (collect(tracer, third_s) for _ in range(3))
-    name = "a whole busy machine at 19 Hz"
-    yield Row(f"{name}: time", "%", share, "OpenTelemetry's budget", 1, 1)
-    yield Row(f"{name}: memory", "MB", megabytes, "OpenTelemetry's budget", 250, 2.5)
-    yield Row("the same time in the last third", "%", share, "the second third", earlier_share, 0.8)
-    yield Row("the same memory in the last third", "MB", megabytes, "the second third", earlier_mb, 0.95)
+        with Machine(PROGRAMS / "fleet/busy_machine.sh", CPUS, cwd=folder) as machine, \
+                MachineProfile(machine, "--hz", 19, "--max-overhead", 100) as tracer:
+            first, second, last = (collect(tracer, third_s) for _ in range(3))
+            metrics = tracer.metrics()
+    whole, name = first + second + last, "a whole busy machine at 19 Hz"
+    samples = metrics["sonde_profile_samples_total"]
+    yield Row(f"{name}: time", "%", percent(whole), "OpenTelemetry's budget", 1, 1)
+    yield Row(f"{name}: peak memory", "MB", max(usage.peak_megabytes for usage in whole), "OpenTelemetry's budget", 250, 2.5)
+    yield Row("its time in the last third", "%", percent(last), "the second third", percent(second), 0.8)
+    yield Row("its mean memory in the last third", "MB", megabytes(last), "the second third", megabytes(second), 0.95)
+    yield Row("its samples", "", samples, "19 a second on each CPU", 19 * CPUS * (whole[-1].time_s - whole[0].time_s), 0.9, True)
+    yield Row("its whole stacks", "", samples - metrics['sonde_drops_total{kind="stack_cut_short"}'], "its samples", samples, None, True)

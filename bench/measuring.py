@@ -20,25 +20,26 @@ class Row:
 
     work: str
     unit: str
-    sonde: Rounds
+    sonde: Rounds | float  # a number is of one long run, and has no spread
     peer_name: str
     peer: Rounds | float  # a number is a budget
     goal: float | None = None  # times better than the peer; 0.95 allows 5% worse
     more_is_better: bool = False
 
     def markdown(self) -> str:
-        peer = self.peer if isinstance(self.peer, Sequence) else [self.peer] * len(self.sonde)
-        pairs = zip(self.sonde, peer, strict=True) if self.more_is_better else zip(peer, self.sonde, strict=True)
+        own = self.sonde if isinstance(self.sonde, Sequence) else [self.sonde] * LEAST_ROUNDS
+        peer = self.peer if isinstance(self.peer, Sequence) else [self.peer] * len(own)
+        pairs = zip(own, peer, strict=True) if self.more_is_better else zip(peer, own, strict=True)
         # A cost so small that noise makes it negative is no loss.
         ratios = [top / bottom if bottom > 0 else math.inf for top, bottom in pairs]
         low, high = spread(ratios)
         cells = (
             self.work,
-            f"{figure(statistics.median(self.sonde))} {self.unit}",
+            f"{figure(statistics.median(own))} {self.unit}",
             self.peer_name,
             f"{figure(statistics.median(peer))} {self.unit}",
             f"{figure(statistics.median(ratios))}x",
-            f"{figure(low)} to {figure(high)}",
+            f"{figure(low)} to {figure(high)}" if own is self.sonde else "",
             "" if self.goal is None else f"{figure(self.goal)}x",
             "" if self.goal is None else "yes" if low >= self.goal else "**no**" if high < self.goal else "**unclear**",
         )

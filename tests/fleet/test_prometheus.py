@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 from urllib.parse import urlencode
 
 import pytest
-from support.fleet import Listening, Service, container, service_program, unique
+from support.fleet import Listening, Service, born_ns, container, first_pid, service_program, unique
 from support.harness import Process, wait_until
 
 COUNT = "sum(sonde_call_duration_seconds_count)"
@@ -48,8 +48,8 @@ def test_counts_and_the_99th_percentile_hold_across_a_restart(tmp_path):
         services[0].finish()
         restarted = stack.enter_context(Service(*commands[0]))
         again = restarted.serve(1000, 2000)
-        gap_ns = tracers[0].metrics()["sonde_unobserved_seconds_total"] * 1e9
-        in_gap = sum(start - again[0][0] <= gap_ns for start, _ in again)
+        gap_end_ns = born_ns(first_pid(names[0])) + tracers[0].metrics()["sonde_unobserved_seconds_total"] * 1e9
+        in_gap = sum(start <= gap_end_ns for start, _ in again)
         counted = sum(value for tracer in tracers for series, value in tracer.metrics().items() if "seconds_count" in series)
         wait_until(lambda: query(port, COUNT) == counted)
         missed = len(served) + len(again) - counted

@@ -4,11 +4,12 @@ import json
 import os
 import shutil
 import signal
+import time
 import uuid
 from contextlib import ExitStack
 
 import pytest
-from support.fleet import Listening, Service, cgroup, container, first_pid, in_cgroup, service_program, unique
+from support.fleet import Listening, Service, born_ns, cgroup, container, first_pid, in_cgroup, service_program, unique
 from support.harness import PROGRAMS, SONDE, Process, run, sonde, tracing, wait_until
 from support.jvm import DEBIAN_RELEASE, MODEST, compile_java, jdk
 
@@ -45,6 +46,103 @@ def test_a_script_covers_every_match_now_and_later(tmp_path):
         result = tracer.interrupt()
     assert result.stdout.split() == ["calls", "321", "system", "321"]
     assert "2 processes ran before their probes were ready" in result.stderr
+
+
+def test_a_restart_loses_just_the_calls_in_the_gap_that_is_reported(tmp_path):
+    """Each call has a number, so the very calls that were missed are known."""
+    path = service_program(tmp_path)
+    script = "pid$target::handle:entry { @[arg0] = count(); }"
+    with Service(path), Listening("-q", "-n", 'BEGIN { printf("live\\n"); }', "-n", script, "--name", path.name) as tracer:
+        tracer.wait_for("live")
+        with Service(path) as restarted:
+            starts = []
+            while not (gap_s := tracer.metrics()["sonde_unobserved_seconds_total"]):
+                starts += [restarted.serve(1, len(starts) + more)[0][0] for more in range(20)]
+            gap_end_ns, told_ns = born_ns(restarted.pid) + gap_s * 1e9, time.monotonic_ns()
+            starts += [restarted.serve(1, len(starts) + more)[0][0] for more in range(20)]
+        seen = sorted(tuple(map(int, line.split())) for line in tracer.interrupt().stdout.splitlines() if line)
+    missed = len(starts) - len(seen)
+    assert seen == [(number, 1) for number in range(missed, len(starts))]
+    assert all(start < gap_end_ns for start in starts[:missed]) and gap_end_ns < told_ns
+
+
+def test_a_process_too_brief_for_probes_counts_as_unobserved(tmp_path):
+    path = service_program(tmp_path)
+    with Service(path), Listening("latency", "--name", path.name, "handle") as tracer:
+        tracer.wait_for("Ctrl-C", "stderr")
+        with Service(path) as brief:
+            wait_until(lambda: tracer.metrics()["sonde_targets"] == 2)
+            brief.serve(1, 10000)
+        wait_until(lambda: tracer.metrics()["sonde_targets"] == 1)
+        metrics = tracer.metrics()
+    assert metrics["sonde_late_processes_total"] == 1 and metrics["sonde_unobserved_seconds_total"] > 0.01
+
+
+def test_the_probes_of_a_dead_process_are_freed_after_its_last_record(tmp_path):
+    """That shows in their ids, which later probes get. The first process is kept."""
+    path, lines = service_program(tmp_path), []
+    script = 'pid$target::handle:entry { printf("%d %s %d\\n", id, probeprov, pid); @[probeprov] = count(); }'
+
+    def has_reused_an_id():
+        with Service(path) as service:
+            tracer.wait_for(f"tracing pid {service.pid} ", "stderr")
+            service.serve(1)
+        lines.append(tracer.read_line().split())
+        return len({number for number, _, _ in lines}) < len(lines)
+
+    with Service(path), tracing(script, "--name", path.name) as tracer:
+        wait_until(has_reused_an_id, 20)
+        totals = tracer.interrupt().stdout.split()
+    assert all(provider == f"pid{pid}" for _, provider, pid in lines)
+    assert dict(zip(totals[::2], totals[1::2])) == {provider: "1" for _, provider, _ in lines}
+
+
+def test_fast_names_a_later_process_that_it_leaves_out(tmp_path):
+    path = service_program(tmp_path)
+    with Service(path) as first, Listening("latency", "--json", "--fast", "--name", path.name, "handle") as tracer:
+        tracer.wait_for("Ctrl-C", "stderr")
+        with Service(path) as later:
+            assert "without --fast" in tracer.wait_for(f"going on without pid {later.pid}", "stderr")
+            later.serve(100)
+        first.serve(3)
+        assert tracer.metrics()["sonde_refused_processes_total"] == 1
+        result = tracer.interrupt()
+    assert calls(result) == 3 and "1 of the selected processes could not be traced" in result.stderr
+
+
+TASKS = "/run/containerd/io.containerd.runtime.v2.task"
+STORAGE = "containers/storage/overlay-containers"
+SPECIFICATION = {"ociVersion": "1.1.0", "process": {"rlimits": [{"type": "RLIMIT_CORE", "hard": 2**64 - 1, "soft": 0}]}}
+PODMAN = [{"id": "0" * 64, "names": ["other"]}, {"id": "@ID@", "names": ["web"]}]
+ENGINES = {
+    "docker": ("docker-@ID@.scope", "/var/lib/docker/containers/@ID@/config.v2.json", {"ID": "@ID@", "Name": "/web"}),
+    "containerd": ("cri-containerd-@ID@.scope", f"{TASKS}/k8s.io/@ID@/config.json",
+                   {**SPECIFICATION, "annotations": {"io.kubernetes.cri.container-name": "web"}}),
+    "nerdctl": ("@ID@", f"{TASKS}/default/@ID@/config.json", {**SPECIFICATION, "annotations": {"nerdctl/name": "web"}}),
+    "cri-o": ("crio-@ID@.scope", f"/run/{STORAGE}/@ID@/userdata/config.json",
+              {**SPECIFICATION, "annotations": {"io.kubernetes.container.name": "web"}}),
+    "podman": ("libpod-@ID@.scope", f"/var/lib/{STORAGE}/containers.json", PODMAN),
+    "podman --rm": ("libpod-@ID@.scope", f"/var/lib/{STORAGE}/volatile-containers.json", PODMAN),
+}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_name_comes_from_the_files_of_an_engine(engine, tmp_path):
+    engine_id = uuid.uuid4().hex * 2
+    scope, file, state = json.loads(json.dumps(ENGINES[engine]).replace("@ID@", engine_id))
+    with_file = 'mount -t tmpfs none /run && mount -t tmpfs none /var/lib && mkdir -p "${0%/*}" && cat > "$0" && exec "$@"'
+
+    def named(contents, *selection):
+        (tmp_path / "state").write_text(contents)
+        with open(tmp_path / "state") as stdin:
+            words = (SONDE, "ps", "--json", "--cgroup", group, *selection)
+            rows = map(json.loads, run("unshare", "--mount", "sh", "-c", with_file, file, *words, stdin=stdin).stdout.splitlines())
+        return [(row["pid"], row["container_id"], row["container_name"] or "") for row in rows]
+
+    with cgroup(scope) as group, Service(*in_cgroup(group, service_program(tmp_path))) as service:
+        assert named(json.dumps(state), "--container", "web") == [(service.pid, engine_id, "web")]
+        assert named(json.dumps(state), "--container", "we", "--container", "other") == []
+        assert named(json.dumps(state)[:-3]) == [(service.pid, engine_id, "")]
 
 
 @pytest.mark.parametrize("language", ["java", "php"])

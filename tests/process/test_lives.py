@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import time
 import uuid
 from pathlib import Path
 
@@ -166,6 +167,27 @@ def test_descriptors_are_flat_as_workers_come_and_go(tmp_path):
         at_first = descriptors_after(2)
         descriptors_after(8)
         wait_until(lambda: descriptors_after(0) <= at_first, timeout_s=10)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(600)
+def test_memory_is_flat_as_workers_come_and_go(tmp_path):
+    start = launcher(tmp_path, "while read line; do /bin/echo done; done")
+    with Process(SONDE, "latency", "--json", "libc:write", "libc:*xattr", "libc:sched_*", "libc:posix_spawn*", "-c", start) as tracer:
+
+        def kilobytes_after(rounds):
+            for _ in range(rounds):
+                for _ in range(40):
+                    tracer.send()
+                    tracer.wait_for("done")
+                time.sleep(2.5)  # for their last records
+            return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{tracer.pid}/status").read_text())[1])
+
+        settled, last = kilobytes_after(2), kilobytes_after(6)
+        rows = json.loads(tracer.interrupt().stdout.splitlines()[-1])["functions"]
+    print("KiB:", settled, last)
+    assert last - settled < 500  # the probes of 240 workers take 8 MB
+    assert [row["calls"] for row in rows if row["calls"]] == [320 + 1]  # the launcher runs dirname
 
 
 def test_workers_too_brief_for_probes_are_admitted():

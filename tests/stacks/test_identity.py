@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.harness import PROGRAMS, SONDE, Process, program, run, sonde, tracing
+from support.machine import copies
 
 REPLACEMENTS = {
     "renamed": "cp {} new.so && mv new.so plugin.so",
@@ -139,16 +140,6 @@ def test_code_that_was_moved_out_of_its_file(kind):
 def test_a_program_survives_moving_code_that_has_probes():
     result = sonde("latency", "-c", program("stacks/moved.c"), "moved:outer")
     assert "moved the code" in result.stderr and "killed" not in result.stderr
-
-
-def copies(folder, count, *flags):
-    """Programs that differ in the name of one function, brief_NNN."""
-    model = program("stacks/brief.c", "-g0", *flags).read_bytes()
-    paths = [folder / f"brief_{number:03}" for number in range(count)]
-    for path in paths:
-        path.write_bytes(model.replace(b"brief_000", path.name.encode()))
-        path.chmod(0o755)
-    return paths
 
 
 def test_a_reused_pid(tmp_path):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shutil
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -101,11 +103,18 @@ def first_pid(name: str) -> int:
     return int(json.loads(run("runc", "state", name).stdout)["pid"])
 
 
+def born_ns(pid: int) -> int:
+    """On the monotonic clock, and rounded down to a tick."""
+    ticks = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19])
+    suspended_ns = max(time.clock_gettime_ns(time.CLOCK_BOOTTIME) - time.monotonic_ns() for _ in range(5))
+    return ticks * 10**9 // os.sysconf("SC_CLK_TCK") - suspended_ns
+
+
 class Listening(Process):
     """A sonde on a free port of the loopback address."""
 
-    def __init__(self, *arguments: Word) -> None:
-        super().__init__(SONDE, *arguments, "--listen", "0")
+    def __init__(self, *arguments: Word, launcher: Sequence[Word] = ()) -> None:
+        super().__init__(*launcher, SONDE, *arguments, "--listen", "0")
         self.port = int(self.wait_for("listening on http://127.0.0.1:", "stderr").rstrip("/").rpartition(":")[2])
 
     def __enter__(self) -> Listening:
