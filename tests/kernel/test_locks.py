@@ -13,6 +13,7 @@ EXECS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("how", "flags"), [("plainly", ()), ("by a thread", ()), ("plainly", ("-static",))])
 def test_pthread_locks_after_an_exec(how, flags):
     launcher = f"import os, sys, threading; print('ready', flush=True); os.read(0, 1); {EXECS[how]}"

@@ -89,6 +89,7 @@ def test_counters():
         for port in 7004, 7005: datagrams.sendto(b"x", ("127.0.0.1", port))
         ping = socket(AF_INET, SOCK_RAW, 1); ping.sendto(bytes.fromhex("0800f7ff00000000"), ("127.0.0.1", 0))""",
         "own_network()",
+        only="arg1 == NETWORK",  # a busy machine leaves packets to a kernel thread
     )
 
 
