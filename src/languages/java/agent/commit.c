@@ -10,6 +10,7 @@
 #include "languages/java/agent/compilers.h"
 #include "languages/java/agent/joining.h"
 #include "languages/java/agent/methods.h"
+#include "languages/java/agent/pace.h"
 #include "languages/java/agent/threads.h"
 
 enum {
@@ -17,8 +18,6 @@ enum {
     OPERATION_SLOTS = 24, /* more than any VM_Operation has */
     LEVEL_C1_FINAL = 1,
     LEVEL_C1_LAST = 3,
-    RENEWAL_BYTES = 16 << 10, /* of C2's code in each period */
-    C1_SPEED = 8,             /* as a multiple of C2's */
     LAST_LIVE_STATE_IN_JDK_8 = 1,
     LAST_LIVE_STATE_IN_JDK_11 = 2,
     MARK_WITHOUT_COUNTING = 2,
@@ -38,6 +37,7 @@ static struct commit {
     bool suspects_all;
     bool adds;
     bool removes;
+    bool alters_probes; /* removes some, or has them pass more values */
     bool discards_all;
     enum callers_result callers;
     bool may_have_missed;
@@ -46,8 +46,8 @@ static struct commit {
     unsigned chosen_count;
 } commit;
 
-/* Of code that may still be discarded. After a large method it is a debt, which takes periods. */
-static long renewal_bytes;
+/* Some code that lists a traced method, or a near caller, was left. It is renewed first. */
+static bool has_near_code;
 
 /* Compilations after this one list the methods that they have inlined. */
 static int last_unrecorded_id;
@@ -99,6 +99,7 @@ static void run_at_safepoint(void *operation)
         traced->is_changing = is_wanted != traced->is_installed ||
                               (is_wanted && commit.suspects_all) ||
                               traced->roots & ~traced->installed_roots;
+        commit.alters_probes |= traced->is_changing && traced->is_installed;
         traced->installed_roots = traced->roots;
         traced->is_installed = is_wanted;
         commit.adds |= traced->is_changing && is_wanted;
@@ -180,13 +181,40 @@ static bool is_chosen(void *compiled)
     return false;
 }
 
-static bool is_due_for_renewal(void *compiled)
+static bool is_traced(const void *method)
 {
-    if (renewal_bytes <= 0 || !(commit.chosen ? is_chosen(compiled) : is_unrecorded(compiled)))
+    return methods_find(method)->wanted;
+}
+
+static bool is_near(void *compiled)
+{
+    return lists_any(compiled, is_traced) || lists_any(compiled, callers_include);
+}
+
+static bool is_affordable(void *compiled)
+{
+    if (commit.only_renews ? !pace_allows_more()
+                           : !pace_has_room_for(JVM_FIELD(int, compiled, blob_size)))
         return false;
     if (is_in_use(compiled))
-        renewal_bytes -= JVM_FIELD(int, compiled, blob_size) / (is_by_c1(compiled) ? C1_SPEED : 1);
+        pace_charge(JVM_FIELD(int, compiled, blob_size), is_by_c1(compiled));
     return true;
+}
+
+static bool is_due_for_renewal(void *compiled)
+{
+    return (commit.chosen ? is_chosen(compiled)
+                          : is_unrecorded(compiled) && (!has_near_code || is_near(compiled))) &&
+           is_affordable(compiled);
+}
+
+/* When counts may be short in any case, even the code that is known to hold a method can wait. */
+static bool can_wait(void *compiled)
+{
+    return commit.adds && !commit.alters_probes && !commit.discards_all &&
+           commit.callers != CALLERS_ALL && last_unrecorded_id >= JAVA_WARM_COMPILATIONS &&
+           is_unrecorded(compiled) && !is_by_c1(compiled) &&
+           !is_changing(JVM_FIELD(struct method *, compiled, compiled_method));
 }
 
 /* C1 never records what it inlines through a method handle. */
@@ -213,6 +241,10 @@ static bool is_outdated(void *compiled)
     /* It may call what it would have inlined, and no later tier will put that right. */
     if (commit.removes && JVM_FIELD(uint8_t, compiled, compiled_level) == LEVEL_C1_FINAL)
         return true;
+    if (can_wait(compiled)) {
+        commit.may_have_missed = has_near_code = true;
+        return is_near(compiled) && is_affordable(compiled);
+    }
     return commit.discards_all || lists_any(compiled, is_changing) ||
            (commit.adds && may_hide_method(compiled));
 }
@@ -285,25 +317,23 @@ bool commit_may_have_missed(void)
 /* Returns whether all of them have gone. */
 static bool renew(const int32_t *chosen, unsigned chosen_count)
 {
-    static int64_t last_ms;
     struct jni *jni = commit_is_possible() ? joining_enter() : NULL;
-    int64_t earlier_ms = last_ms;
 
-    last_ms = now_ms();
-    renewal_bytes += (last_ms - earlier_ms) * RENEWAL_BYTES / JAVA_RENEWAL_PERIOD_MS;
-    if (renewal_bytes > RENEWAL_BYTES)
-        renewal_bytes = RENEWAL_BYTES;
-    if (!jni || renewal_bytes <= 0)
+    pace_update();
+    if (!jni || !pace_allows_more())
         return false;
     commit = (struct commit){.only_renews = true, .chosen = chosen, .chosen_count = chosen_count};
     JVM_FUNCTION(white_box_function, deoptimize_all)(jni, NULL);
-    return renewal_bytes > 0;
+    return pace_allows_more();
 }
 
 bool commit_renew_some_code(void)
 {
-    if (renew(NULL, 0))
-        last_unrecorded_id = 0;
+    if (renew(NULL, 0)) {
+        if (!has_near_code)
+            last_unrecorded_id = 0;
+        has_near_code = false;
+    }
     return last_unrecorded_id != 0;
 }
 
@@ -323,7 +353,9 @@ bool commit_changes(unsigned ended_sessions, bool suspects_all)
     JVM_FUNCTION(white_box_function, force_safepoint)(jni, NULL);
     if (commit.adds || commit.removes) {
         compilers_wait_for_installs();
+        pace_update();
         JVM_FUNCTION(white_box_function, deoptimize_all)(jni, NULL);
+        pace_charge_attach();
     }
     return true;
 }

@@ -10,6 +10,7 @@
 
 #include "languages/java/agent/calls.h"
 #include "languages/java/agent/captures.h"
+#include "languages/java/agent/pace.h"
 
 enum {
     LARGEST_ENVIRONMENT = 2048,
@@ -46,6 +47,7 @@ void compilers_hook_flags(char *environment)
     struct thread *thread = threads_current();
 
     ORIGINAL(flags_function, COMPILATION_FLAGS)(environment);
+    pace_note_compiler();
     if (!thread)
         return;
     thread->probes_flag = (bool *)environment + flag_offset;

@@ -11,6 +11,7 @@
  *     methods.c      remembers which methods are wanted, and finds them in classes
  *     commit.c       applies changes at a safepoint, and discards compiled code that they outdate
  *     callers.c      infers which code that is, where the JIT has not recorded it
+ *     pace.c         keeps the rest of such discarding slow
  *     joining.c      makes the thread that commits one of the JVM's
  *     linking.c      lets sonde see a new class before it runs
  *     sampling.c     apart from all that, follows a sample of the heap's objects
