@@ -91,7 +91,7 @@ def test_a_leak_is_first_beside_a_cache_and_garbage():
 
 
 @long
-@pytest.mark.parametrize("options", [(), ("--sample-bytes", "64k")], ids=["exact", "sampled"])
+@pytest.mark.parametrize("options", [(), (*MANAGED, "--sample-bytes", "64k")], ids=["exact", "sampled"])
 @pytest.mark.parametrize("settings", ENGINES)
 @each_release
 def test_a_leak_is_first_in_each_php(version, settings, options):

@@ -153,6 +153,7 @@ static enum php_heap_join_result set_handlers(void)
 
     if (!heap)
         return PHP_HEAP_IS_YET_TO_COME;
+    hide();
     if (*flag_of(heap) || (php_heap_found.heap && php_heap_found.heap != heap))
         return PHP_HEAP_HAS_OTHER_HANDLERS;
     if (!find_figures(heap))
@@ -266,7 +267,6 @@ AGENT_EXPORT enum php_heap_join_result php_heap_join(void)
     *php_heap_setup.identity = (struct php_heap_identity){0};
     bytes_until_sample = next_gap();
     is_watching = false;
-    hide();
     blocks_sender();
     return set_handlers();
 }
