@@ -86,8 +86,9 @@ def hunt(version, settings, seconds, *options):
     assert not re.search(r"Native heap(?s:.*)Outstanding after [^\n]*MiB", text), text
 
 
-def test_a_leak_is_first_beside_a_cache_and_garbage():
-    hunt(DEBIAN, (), 3)
+@pytest.mark.parametrize("options", [(), (*MANAGED, "--sample-bytes", "4k")], ids=["exact", "sampled"])
+def test_a_leak_is_first_beside_a_cache_and_garbage(options):
+    hunt(DEBIAN, (), 3, *options)
 
 
 @long

@@ -16,8 +16,11 @@ struct php_holders {
     const struct leaks_options *options;
     const struct notifier *notifier;
 
-    /* Optional: the stack that allocated the block which started there when the process stopped. */
-    bool (*stack_of)(void *context, pid_t pid, uint64_t address, uint64_t *stack);
+    /*
+     * Optional: gives the stack that allocated the block which started there when the process
+     * stopped. Returns how many blocks that one stands for, or 0 if it is not tracked.
+     */
+    double (*stack_of)(void *context, pid_t pid, uint64_t address, uint64_t *stack);
     void (*while_stopped)(void *context, pid_t pid); /* optional */
     void *context;
 

@@ -34,15 +34,16 @@ static void freeze(void *context, pid_t pid)
 }
 
 /* The worker is frozen, so this needs no lock. */
-static bool stack_of(void *context, pid_t pid, uint64_t address, uint64_t *stack)
+static double stack_of(void *context, pid_t pid, uint64_t address, uint64_t *stack)
 {
     const struct php_worker *worker = php_workers_find(context, pid);
     const struct block *block =
         worker && worker->sender && !worker->sender->shared ? find_block(worker, address) : NULL;
 
-    if (block)
-        *stack = worker->link->stack_base + block->stack;
-    return block != NULL;
+    if (!block)
+        return 0;
+    *stack = worker->link->stack_base + block->stack;
+    return live_heap_weight(block, worker->link->options->sample_bytes);
 }
 
 static void *open_tracking(struct host *host, const struct leaks_options *options)

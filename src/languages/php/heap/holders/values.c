@@ -42,9 +42,18 @@ static void add(struct walk *walk, const struct holder *from, const char *step,
                                  HOLDERS_NO_STACK,
                                  {block.end - block.start, 1},
                                  .is_leaf = shape == SHAPE_LEAF};
-    uint64_t stack;
+    uint64_t stack = HOLDERS_NO_STACK;
+    double weight =
+        owner->stack_of ? owner->stack_of(owner->context, walk->pid, block.start, &stack) : 0;
 
-    if (owner->stack_of && owner->stack_of(owner->context, walk->pid, block.start, &stack))
+    /* A large block is more often sampled, and would seem to be most of what its stack made. */
+    if (weight > 0 && owner->options->sample_bytes)
+        holders_count(walk->search.holders,
+                      &(struct holding){holders_step(walk->search.holders, from, step),
+                                        stack,
+                                        {weight * object.amount.bytes, weight},
+                                        .is_sampled = true});
+    else if (weight > 0)
         object.stack = stack;
     if (!is_object(walk, block))
         walk->shapes[block.number] = shape;
