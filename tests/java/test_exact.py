@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 import pytest
+from support.fleet import cgroup
 from support.harness import SONDE, Process, run, sonde, tracing
 from support.jvm import Jvm, count_script, jdk
 
@@ -41,6 +42,16 @@ def test_self_time_goes_to_the_inlined_methods(release):
         shares, messages = self_shares(jvm, "--exact", "-p", jvm.pid)
         assert is_right(shares), shares
         assert "may" not in messages
+
+
+@pytest.mark.long
+def test_a_selected_jvm():
+    with cgroup() as group, Jvm(17, "-Xbatch") as jvm:
+        (group / "cgroup.procs").write_text(str(jvm.pid))
+        jvm.call("Split start")
+        jvm.call("Split await 1000")
+        shares, _ = self_shares(jvm, "--exact", "--cgroup", group)
+    assert is_right(shares), shares
 
 
 @pytest.mark.long

@@ -184,7 +184,11 @@ static bool run(struct invocation *invocation, struct error *error)
     if (!check_settings(invocation, error))
         return false;
     settings->sampling.is_served = invocation->session.listen != NULL;
-    invocation->session.following = FOLLOWING_FAMILY;
+    /* Only so does a description of $target reach the processes of a selection. */
+    invocation->session.following =
+        settings->sampling.is_exact && selection_is_given(&invocation->session.selection)
+            ? FOLLOWING_WORKERS
+            : FOLLOWING_FAMILY;
 
     struct session *session = session_open(&invocation->session, error);
     bool succeeded = session && sampler_run(session, &settings->sampling, &profile, error);
