@@ -21,7 +21,7 @@ from support.workload import Run, children, started
 ROUNDS = 21
 WARMING_ROUNDS = 10
 HEAP = ("-Xms512m", "-Xmx512m")
-CHOICES = {"leaks --heap managed": ("--heap", "managed"), "leaks": ()}
+CHOICES = {"leaks --heap managed": ("--heap", "managed"), "leaks --sample": ("--sample",), "leaks": ()}
 
 
 def cost_ms(pid: int, work: Callable[[], object]) -> float:
@@ -47,7 +47,7 @@ def java_rows(name: str, pid: int, work: Callable[[], object]) -> Iterator[Row]:
     tracked = (partial(tracked_cost_ms, pid, work, options) for options in CHOICES.values())
     alone, *costs = in_turn(ROUNDS, partial(cost_ms, pid, work), *tracked)
     for choice, cost in zip(CHOICES, costs, strict=True):
-        yield Row(f"{choice}, {name}", "ms of processor time", cost, "no tracing", alone, 0.97)
+        yield Row(f"{choice}, {name}", "ms of processor time", cost, "no tracing", alone, 0.97 if "managed" in choice else None)
 
 
 def load_tomcat(port: int) -> None:

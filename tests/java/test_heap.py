@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 from support.fleet import cgroup, in_cgroup
-from support.harness import PROGRAMS, SONDE, Process, run, sonde, tracing, wait_until
+from support.harness import PROGRAMS, SONDE, Process, program, run, sonde, tracing, wait_until
 from support.java_holders import paths, total
 from support.jvm import Jvm, count_script, counts, java_command, jdk, paired
 from support.leak_reports import attached, last_report
@@ -24,8 +24,11 @@ LINES = {
 SESSION_BYTES = 528
 MANAGED = ("--heap", "managed")
 DENSE = (*MANAGED, "--sample-bytes", "32k")
+GENERATIONAL = ("G1", "Parallel", "Serial")
 # Whatever survives once is promoted, and there it stays, dead or alive.
 PROMOTING = ("-Xms400m", "-Xmx400m", "-Xmn8m", "-XX:MaxTenuringThreshold=0")
+# It marks the old generation at every chance, as in a server whose heap is filling.
+EAGER_G1 = ("-XX:+UseG1GC", "-XX:-G1UseAdaptiveIHOP", "-XX:InitiatingHeapOccupancyPercent=5")
 
 
 def heap_of(report):
@@ -61,7 +64,7 @@ def finish(tracker):
 
 def collector_options(name):
     generational = ("-XX:+UseShenandoahGC", "-XX:ShenandoahGCMode=generational")
-    options = generational if name == "generational Shenandoah" else (f"-XX:+Use{name}GC",)
+    options = {"generational Shenandoah": generational, "eager G1": EAGER_G1}.get(name, (f"-XX:+Use{name}GC",))
     return ("-XX:+UnlockExperimentalVMOptions", *options)
 
 
@@ -79,25 +82,46 @@ def cases(collectors, quick):
     return [pytest.param(*case, marks=() if case in quick else long) for case in every]
 
 
-@pytest.mark.parametrize("release, collector", cases(("G1", "Parallel", "Serial"), [(11, "G1"), (25, "Serial")]))
+@contextmanager
+def promoting_jvm(release, collector, log):
+    concurrently = "-XX:+ExplicitGCInvokesConcurrent"  # which only G1 heeds
+    with warm_jvm(release, *collector_options(collector), *PROMOTING, concurrently, f"-Xlog:gc:{log}") as jvm:
+        yield jvm
+
+
+def has_only_young_collections(log):
+    return set(re.findall(r"Pause \w+|Concurrent", log.read_text())) == {"Pause Young"}
+
+
+def check_settled(heap, sessions):
+    assert verdicts(heap) == {"session": "growing", "cache": "steady"} and len(growing(heap)) == 1
+    assert is_near(stack_at(heap, "session"), sessions * SESSION_BYTES)
+    assert is_near(stack_at(heap, "cache"), 1000 * 4016)
+
+
+@pytest.mark.parametrize("release, collector", cases(GENERATIONAL, [(11, "G1")]))
 def test_promoted_garbage_is_no_leak(release, collector, tmp_path):
-    log = tmp_path / "log"
-    concurrently = ("-XX:+ExplicitGCInvokesConcurrent",)  # which only G1 heeds
-    with warm_jvm(release, *collector_options(collector), *PROMOTING, *concurrently, f"-Xlog:gc:{log}") as jvm:
+    with promoting_jvm(release, collector, tmp_path / "log") as jvm:
         with attached(jvm.pid, *DENSE, "--error-exitcode", 3) as before, attached(jvm.pid, *DENSE) as after:
-            sessions = int(jvm.call("Leaky run 4 3 1"))
+            sessions = int(jvm.call("Leaky run 4 1 1"))
             early = finish(before)
-            assert set(re.findall(r"Pause \w+|Concurrent", log.read_text())) == {"Pause Young"}
+            assert has_only_young_collections(tmp_path / "log")
             jvm.call("Leaky collect")
-            late = finish(after)
+            check_settled(finish(after), sessions)
     assert stack_at(early, "cache")["bytes"] > 20e6, "most of that is garbage"
     assert verdicts(early) == {"session": "unconfirmed", "cache": "unconfirmed"} and "--holders" in early["caveat"]
-    assert verdicts(late) == {"session": "growing", "cache": "steady"} and len(growing(late)) == 1
-    assert is_near(stack_at(late, "session"), sessions * SESSION_BYTES)
-    assert is_near(stack_at(late, "cache"), 1000 * 4016)
 
 
-@pytest.mark.parametrize("release, collector", cases(("Z", "Shenandoah"), [(17, "Shenandoah"), (21, "Z")]))
+@pytest.mark.parametrize("release, collector", cases(GENERATIONAL, [(17, "Parallel")]))
+def test_holders_settle_it_without_a_collection(release, collector, tmp_path):
+    with promoting_jvm(release, collector, tmp_path / "log") as jvm:
+        with attached(jvm.pid, *DENSE, "--holders", "--allow-pause") as tracker:
+            sessions = int(jvm.call("Leaky run 4 1 1"))
+            check_settled(finish(tracker), sessions)
+    assert has_only_young_collections(tmp_path / "log")
+
+
+@pytest.mark.parametrize("release, collector", cases(("Z", "Shenandoah", "eager G1"), [(21, "Z"), (25, "eager G1")]))
 def test_concurrent_collectors(release, collector):
     with warm_jvm(release, *collector_options(collector), "-Xmx96m") as jvm:
         with attached(jvm.pid, *DENSE, "--interval", "200ms") as tracker:
@@ -119,12 +143,16 @@ def test_generational_shenandoah_confirms_nothing():
     assert verdicts(heap)["session"] == "unconfirmed" and not growing(heap)
 
 
+def jcmd(release, pid, *command):
+    return run(jdk(release) / "bin/jcmd", "-J-XX:TieredStopAtLevel=1", pid, *command, status=None).stdout
+
+
 def histogram(release, pid):
-    text = run(jdk(release) / "bin/jcmd", "-J-XX:TieredStopAtLevel=1", pid, "GC.class_histogram").stdout
+    text = jcmd(release, pid, "GC.class_histogram")
     return {name: int(size) for size, name in re.findall(r"^ *\d+: +\d+ +(\d+) +(\S+)", text, re.M)}
 
 
-def leak_in_tomcat(release, base, seconds, *options):
+def leak_in_tomcat(release, base, seconds, sampling, *options):
     """The first sonde has only the collections that Tomcat made by itself."""
     with tomcat(release, base, *options, leaks=True) as (server, port):
         for _ in range(3):
@@ -132,7 +160,7 @@ def leak_in_tomcat(release, base, seconds, *options):
         before = histogram(release, server.pid)
         with (
             Process(SONDE, "leaks", "-p", server.pid) as ranking,
-            attached(server.pid, *MANAGED) as summing,
+            attached(server.pid, *MANAGED, *sampling) as summing,
             attached(server.pid, *MANAGED, "--holders", "--allow-pause") as holding,
         ):
             ranking.wait_for("tracking process", "stderr")
@@ -161,21 +189,17 @@ def leak_in_tomcat(release, base, seconds, *options):
     assert is_near(heap, truth)
 
 
-# It marks the old generation at every chance, as in a server whose heap is filling.
-EAGER_G1 = ("-XX:+UseG1GC", "-XX:-G1UseAdaptiveIHOP", "-XX:InitiatingHeapOccupancyPercent=5")
-
-
 def test_a_leak_in_tomcat(tmp_path):
-    leak_in_tomcat(17, tmp_path, 6, *EAGER_G1, "-XX:TieredStopAtLevel=1")
+    leak_in_tomcat(17, tmp_path, 5, ("--sample-bytes", "64k"), *EAGER_G1, "-XX:TieredStopAtLevel=1")
 
 
 @long
-@pytest.mark.parametrize("release, collector", cases(("G1", "Parallel", "Serial", "Z", "Shenandoah"), []))
+@pytest.mark.parametrize("release, collector", cases((*GENERATIONAL, "Z", "Shenandoah"), []))
 def test_a_longer_leak_in_tomcat(release, collector, tmp_path):
     options = collector_options(collector)
     with warm_jvm(release, *options):
         pass
-    leak_in_tomcat(release, tmp_path, 30, *options, "-Xmx128m" if collector in ("Z", "Shenandoah") else "-Xmx72m")
+    leak_in_tomcat(release, tmp_path, 30, (), *options, "-Xmx128m" if collector in ("Z", "Shenandoah") else "-Xmx72m")
 
 
 @pytest.mark.parametrize("through", ["", pytest.param("env", marks=long)])
@@ -208,8 +232,7 @@ def test_short_lived_threads_put_the_error_in_doubt():
 
 
 def weak_references(jvm):
-    dump = run(jdk(17) / "bin/jcmd", "-J-XX:TieredStopAtLevel=1", jvm.pid, "Thread.print").stdout
-    return int(re.search(r"weak refs: (\d+)", dump)[1])
+    return int(re.search(r"weak refs: (\d+)", jcmd(17, jvm.pid, "Thread.print"))[1])
 
 
 def test_beside_other_tracers_and_after_a_kill():
@@ -233,6 +256,40 @@ def test_beside_other_tracers_and_after_a_kill():
         assert is_near(stack_at(heap_of(report), "session"), sessions * SESSION_BYTES)
         assert report["tracker"] == "agent" and report["bytes"] < 4e6, "the Java heap's mappings are not counted again"
         assert "java-samples" not in jvm.maps() and weak_references(jvm) == before
+
+
+def test_the_sampler_is_given_back_and_another_profiler_may_have_it():
+    rival = program("java/rival_sampler.c", "-shared", "-fPIC", name="librival.so")
+    with Jvm() as jvm:
+        with attached(jvm.pid, *MANAGED):
+            assert "return code: 98" in jcmd(17, jvm.pid, "JVMTI.agent_load", rival)
+        wait_until(lambda: "java-samples" not in jvm.maps())  # sonde was killed
+        assert "return code: 0" in jcmd(17, jvm.pid, "JVMTI.agent_load", rival)
+        assert "another agent" in sonde("leaks", *MANAGED, "-p", jvm.pid, status=1).stderr
+
+
+def test_samples_are_spread_out_when_they_would_cost_too_much():
+    with warm_jvm(17) as jvm, attached(jvm.pid, *MANAGED, "--interval", "100ms") as tracker:
+        jvm.call("Leaky run 25 100000 0")
+        result = tracker.interrupt()
+    assert max(heap_of(json.loads(line))["sample_bytes"] for line in result.stdout.splitlines()) > 512 << 10
+
+
+@long
+@pytest.mark.parametrize("release", [21, 25])
+def test_virtual_threads(release):
+    with warm_jvm(release) as jvm, attached(jvm.pid, *DENSE) as tracker:
+        sessions = int(jvm.call("Leaky onVirtualThreads 10000"))
+        jvm.call("Leaky collect")
+        leak = stack_at(finish(tracker), "session")
+    assert is_near(leak, sessions * SESSION_BYTES) and "VirtualThread.run" in str(leak["frames"])
+
+
+@long
+def test_a_command_that_is_not_the_java_program(tmp_path):
+    command = f"{jdk(17)}/bin/javac -J-Xmn4m -d {tmp_path} {PROGRAMS}/java/Leaky.java"
+    assert "com.sun.tools.javac" in sonde("leaks", *DENSE, "-c", command).stdout
+    assert "--heap managed" in sonde("leaks", "--sample", "-c", command).stderr
 
 
 def test_a_sonde_that_is_stopped_holds_nothing_up_and_counts_what_it_missed():

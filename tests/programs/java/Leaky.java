@@ -1,6 +1,9 @@
 import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.TimeUnit;
 
 /** A leak, beside a full cache that turns over and a hundred times as much garbage. */
 public class Leaky {
@@ -47,6 +50,16 @@ public class Leaky {
             thread.join();
         }
         return steps;
+    }
+
+    /** Needs JDK 21. */
+    public static int onVirtualThreads(Integer steps) throws Exception {
+        ExecutorService threads =
+                (ExecutorService) Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
+        for (int i = 0; i < steps; i++) threads.execute(() -> { Thread.yield(); step(true); });
+        threads.shutdown();
+        threads.awaitTermination(1, TimeUnit.MINUTES);
+        return sessions.size();
     }
 
     public static String collect() {

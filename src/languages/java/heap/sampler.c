@@ -13,6 +13,9 @@
 #define START_LIMIT_NS (30 * NS_PER_SECOND)
 #define SETTLE_LIMIT_NS (2 * NS_PER_SECOND)
 
+#define COST_SHARE 0.015 /* of the JVM's processor time */
+#define LEAST_LOAD 0.2   /* one that uses less of a processor is taken to have time to spare */
+
 /* ZGC reserves no one range, but keeps to this part of the address space. */
 #define ZGC_START (UINT64_C(1) << 42)
 #define ZGC_END (UINT64_C(5) << 44)
@@ -20,14 +23,15 @@
 enum {
     CLOSEST_SAMPLE_BYTES = 128 << 10,
     WIDEST_SAMPLE_BYTES = 1 << 30,
+    STEP_BYTES = 64 << 10,
+    G1_MARKING_PAUSES = 2, /* which later releases count as collections */
     FEW_THREADS = 250,
     SAMPLES_FOR_A_THREAD = 10,
     SURVEY_REST_NS = 20000, /* more between surveys, for each sample */
 
-    /* What the JVM's threads pay, roughly, and the part of their time that this may take. */
-    SAMPLE_COST_NS = 5000,
+    /* What the JVM's threads pay, roughly. */
+    SAMPLE_COST_NS = 3500,
     FRAME_COST_NS = 200,
-    COST_DIVISOR = 100,
 };
 
 static bool can_sample(const struct hotspot *vm, struct error *error)
@@ -54,6 +58,7 @@ static void learn_collector(struct sampler *sampler)
     uint64_t region;
 
     sampler->counts_collections = !is_zgc && !hotspot_flag(vm, "UseShenandoahGC", false);
+    sampler->false_collections = hotspot_flag(vm, "UseG1GC", false) ? G1_MARKING_PAUSES : 0;
     sampler->times_markings = !has_generational_shenandoah(vm); /* it says so of every cycle */
     hotspot_field(vm, "CollectedHeap::_reserved", &region);
     region += hotspot_read_field(vm, 0, "Universe::_collectedHeap", sizeof(uint64_t));
@@ -107,7 +112,8 @@ static void take_survey(struct sampler *sampler)
     samples_note_survey(&sampler->samples,
                         &(struct survey){sampler->survey_ns,
                                          was_marked ? sampler->survey_ns - age_ms * NS_PER_MS : 0,
-                                         sampler->counts_collections ? shared->collections : 0});
+                                         sampler->counts_collections ? shared->collections : 0,
+                                         sampler->false_collections});
     sampler->actual_bytes = shared->sample_bytes;
 
     /* HotSpot draws a thread's first sample from its address, which later threads use again. */
@@ -122,7 +128,7 @@ static uint64_t processor_time_ns(pid_t pid)
     return clock_getcpuclockid(pid, &clock) == 0 ? clock_read_ns(clock) : 0;
 }
 
-/* Against the JVM's processor time, or one processor's if that is more. It narrows only slowly. */
+/* Time that passes is no measure, as a JVM may be busy and yet get only part of a processor. */
 static void pace(struct sampler *sampler, uint64_t now_ns)
 {
     if (sampler->fixed_bytes || now_ns - sampler->paced_ns < PACING_PERIOD_NS)
@@ -130,14 +136,13 @@ static void pace(struct sampler *sampler, uint64_t now_ns)
 
     uint64_t processor_ns =
         MAX(processor_time_ns(sampler->vm.process->pid), sampler->paced_processor_ns);
-    uint64_t budget_ns =
-        MAX(processor_ns - sampler->paced_processor_ns, now_ns - sampler->paced_ns) / COST_DIVISOR;
-    double affordable = (double)sampler->actual_bytes * sampler->cost_ns / budget_ns;
+    double budget_ns = COST_SHARE * MAX((double)(processor_ns - sampler->paced_processor_ns),
+                                        LEAST_LOAD * (double)(now_ns - sampler->paced_ns));
+    double affordable = (double)sampler->actual_bytes * (double)sampler->cost_ns / budget_ns;
+    double wanted = MAX(affordable, MAX(sampler->sample_bytes / 2, CLOSEST_SAMPLE_BYTES));
 
-    while (affordable > sampler->sample_bytes && sampler->sample_bytes < WIDEST_SAMPLE_BYTES)
-        sampler->sample_bytes *= 2;
-    if (affordable * 2.5 < sampler->sample_bytes && sampler->sample_bytes > CLOSEST_SAMPLE_BYTES)
-        sampler->sample_bytes /= 2;
+    if (sampler->cost_ns > 0) /* or each burst would begin with too many samples */
+        sampler->sample_bytes = ALIGN_UP((uint32_t)MIN(wanted, WIDEST_SAMPLE_BYTES), STEP_BYTES);
     sampler->cost_ns = 0;
     sampler->paced_ns = now_ns;
     sampler->paced_processor_ns = processor_ns;

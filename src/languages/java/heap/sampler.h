@@ -13,6 +13,7 @@ struct sampler {
     bool is_running;
     bool counts_collections;
     bool times_markings;
+    uint32_t false_collections;
     uint64_t heap_start; /* of its addresses */
     uint64_t heap_end;
     uint64_t drops;

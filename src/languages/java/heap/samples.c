@@ -107,6 +107,7 @@ static void remove_dead(struct samples *samples)
         samples->collected_ns = MAX(samples->collected_ns, sample->born_ns);
         sample->stack->sample_count--;
         sample->stack->deaths++;
+        samples->deaths++;
     }
     samples->count = kept;
     forget_empty_stacks(samples);
@@ -114,16 +115,27 @@ static void remove_dead(struct samples *samples)
 
 /*
  * A concurrent collector spares what is allocated while it works, and no count says when that
- * began. But it has examined all that is older than an object which it has freed.
+ * began. But it has examined all that is older than an object which it has freed. Where there is
+ * garbage enough for that rule, a count that is in doubt can wait.
  */
 void samples_note_survey(struct samples *samples, const struct survey *survey)
 {
+    bool is_collected = survey->collections != samples->collections;
+
     remove_dead(samples);
-    vector_for_each(sample, samples)
-        if (!sample->has_survived && (sample->ticket < samples->last_dead_ticket ||
-                                      sample->collections < survey->collections))
+
+    uint64_t doubt = samples->deaths > samples->count ? survey->false_collections : 0;
+
+    vector_for_each(sample, samples) {
+        if (sample->has_survived)
+            continue;
+        if (sample->ticket < samples->last_dead_ticket ||
+            sample->collections + doubt < survey->collections)
             note_survivor(samples, sample);
-    if (survey->collections != samples->collections)
+        else if (sample->collections < survey->collections)
+            is_collected = false;
+    }
+    if (is_collected)
         samples->collected_ns = MAX(samples->collected_ns, survey->time_ns);
     samples->collections = survey->collections;
     samples->marked_ns = MAX(samples->marked_ns, survey->marked_ns);

@@ -40,6 +40,7 @@ struct samples {
     uint64_t collected_ns; /* what was allocated before has met a collection */
     uint64_t marked_ns;    /* the same, of one that examined the whole heap */
     uint64_t last_dead_ticket;
+    uint64_t deaths;
     uint32_t collections;
     struct table stacks; /* by content */
     struct table stacks_by_number;
@@ -50,8 +51,9 @@ struct samples {
 /* What a survey says, apart from which samples have died. */
 struct survey {
     uint64_t time_ns;
-    uint64_t marked_ns;   /* 0 for never */
-    uint32_t collections; /* 0 unless each is over before the program goes on */
+    uint64_t marked_ns;         /* 0 for never */
+    uint32_t collections;       /* 0 unless each is over before the program goes on */
+    uint32_t false_collections; /* so many of them in a row may have left young objects alone */
 };
 
 /* The cell is untrusted, and is sonde's own copy. */

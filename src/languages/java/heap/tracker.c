@@ -78,10 +78,8 @@ static bool attach_if_started(struct java_heaps *heaps, struct sampled_jvm *jvm,
 {
     struct followed *followed = jvm->followed;
 
-    if (followed->is_traced && heaps->options->tracks_native) {
-        error_set(error, "it is a command that is not the java program itself");
-        return error_fix(error, "Use --heap managed, or start it yourself and use -p.");
-    }
+    if (followed->is_traced && heaps->options->tracks_native)
+        return error_set(error, "a command other than java itself needs --heap managed");
     followed->hold_until_ns = 0;
     jvm->next_look_ns = clock_now_ns() + LOOK_PERIOD_NS;
     if (followed->is_traced || !process_refresh(followed->process, error) ||
@@ -281,6 +279,10 @@ static void stop(void *self)
     vector_for_each(item, &heaps->jvms) {
         struct sampled_jvm *jvm = *item;
 
+        if (jvm->stage == STAGE_STARTING && process_is_stopped(jvm->followed->process)) {
+            error_set(&error, "it is stopped, so it cannot load the Java agent");
+            give_up(heaps, jvm, &error);
+        }
         jvm->is_settled = sampler_settle(&jvm->sampler);
         measure(jvm);
         jvm->last_seen = jvm->followed ? jvm->followed->process : NULL;
