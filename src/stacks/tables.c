@@ -51,9 +51,17 @@ static void unload(struct stacks *stacks, struct code_file *file)
     file->is_loaded = false;
 }
 
-static int compare_uses(const void *left, const void *right)
+/* A large table of a program that no longer runs is the first to go. */
+static uint64_t worth_of(const struct code_file *file)
 {
-    return ORDER((*(struct code_file *const *)right)->use, (*(struct code_file *const *)left)->use);
+    return !file->elf && file->chunk_count > SMALL_TABLE_CHUNKS ? file->use
+                                                                : file->use + UINT64_MAX / 2;
+}
+
+static int compare_worths(const void *left, const void *right)
+{
+    return ORDER(worth_of(*(struct code_file *const *)right),
+                 worth_of(*(struct code_file *const *)left));
 }
 
 /* A table outlasts its descriptor, so that the first stack of a program's next run is whole. */
@@ -61,7 +69,7 @@ void stack_tables_unload_idle(struct stacks *stacks)
 {
     size_t tables = 0, chunks = 0, kept = 0;
 
-    vector_sort(&stacks->loaded_files, compare_uses);
+    vector_sort(&stacks->loaded_files, compare_worths);
     vector_for_each(each, &stacks->loaded_files) {
         struct code_file *file = *each;
 
@@ -79,7 +87,7 @@ static bool make_room(struct stacks *stacks)
 {
     if (!stacks->most_chunks || stacks->chunk_count < stacks->most_chunks)
         return true;
-    vector_sort(&stacks->loaded_files, compare_uses);
+    vector_sort(&stacks->loaded_files, compare_worths);
     while (stacks->loaded_files.count > 0 &&
            stacks->chunk_count + CHUNKS_FREED_AT_ONCE > stacks->most_chunks)
         unload(stacks, stacks->loaded_files.items[--stacks->loaded_files.count]);

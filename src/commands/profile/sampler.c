@@ -24,8 +24,10 @@
 /* What is served runs for days, and must be small. */
 enum {
     MOST_NEW_STACKS = 1 << 14, /* before they are named, and the old ones forgotten */
+    MOST_NEW_SERVED_STACKS = 1 << 10,
     MOST_STACKS = 1 << 16,
-    SERVED_SHRINKAGE = 8,
+    MOST_SERVED_STACKS = 1 << 13,
+    MOST_WINDOW_STACKS = 1 << 14,
     MOST_URIS = 1 << 14,
     MOST_MACHINE_TABLE_BYTES = 24 << 20,
     MOST_SLOW_SAMPLES = 2000, /* a second */
@@ -398,7 +400,7 @@ static bool read_uris(struct sampler *sampler, struct arena *arena, struct error
 /* The keys are copied, as reading the URIs brings more samples. Those wait for the next time. */
 bool sampler_collect(struct sampler *sampler, struct error *error)
 {
-    size_t most_stacks = MOST_STACKS / (sampler->sampling->is_served ? SERVED_SHRINKAGE : 1);
+    size_t most_stacks = sampler->sampling->is_served ? MOST_SERVED_STACKS : MOST_STACKS;
     struct arena arena = {0};
     struct totals totals = {0};
     bool ok = session_totals(sampler->session, "profile", &arena, &totals, error);
@@ -414,7 +416,7 @@ bool sampler_collect(struct sampler *sampler, struct error *error)
     if (!sampler->ended_at_ns)
         weighted_stacks_limit(sampler->report, most_stacks);
     vector_for_each(window, &sampler->windows)
-        weighted_stacks_limit(&(*window)->stacks, most_stacks);
+        weighted_stacks_limit(&(*window)->stacks, MOST_WINDOW_STACKS);
     sampler->collected_at_ns = clock_now_ns();
     return ok;
 }
@@ -442,7 +444,7 @@ static bool on_interval(void *context, struct error *error)
     struct stacks *stacks = sampler->host->stacks;
     bool is_served = sampler->sampling->is_served;
 
-    if (stacks_new_count(stacks) < MOST_NEW_STACKS / (is_served ? SERVED_SHRINKAGE : 1))
+    if (stacks_new_count(stacks) < (is_served ? MOST_NEW_SERVED_STACKS : MOST_NEW_STACKS))
         return (!is_served && clock_now_ns() - sampler->collected_at_ns < LONGEST_UNCOLLECTED_NS) ||
                sampler_collect(sampler, error);
     stacks_begin_generation(stacks);
