@@ -90,9 +90,9 @@ def test_unwind_tables_give_way_and_come_back(tmp_path):
         cut_short = tracer.metrics()[CUT_SHORT]
         result = tracer.interrupt()
     assert "need more than 24 MB of unwind tables" in result.stderr
-    in_handle = weight_of(r"large_\d;.*;handle.*", result.stdout)
-    whole = weight_of(r"large_\d;_start;.*;main;handle.*", result.stdout)
-    assert 0 < in_handle - whole == weight_of(r"large_\d;\[cut short\].*;handle.*", result.stdout) <= cut_short
+    in_handle = weight_of(r"large_\d;.*;handle(?:;.*)?", result.stdout)
+    whole = weight_of(r"large_\d;_start;.*;main;handle(?:;.*)?", result.stdout)
+    assert 0 < in_handle - whole == weight_of(r"large_\d;\[cut short\].*;handle(?:;.*)?", result.stdout) <= cut_short
 
 
 def test_a_served_profile_of_the_machine_starts_small_and_keeps_no_pages(tmp_path):
