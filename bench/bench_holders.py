@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from measuring import LEAST_ROUNDS, Row
+from measuring import LEAST_ROUNDS, Rounds, Row
 from support.harness import SONDE, Process, run
 from support.java_holders import call, holding_jvm
 from support.leak_reports import attached, built
@@ -36,7 +37,7 @@ def search(mib: int) -> tuple[float, float]:
 
 
 def search_java(command: str, objects: int) -> list[tuple[float, float, float]]:
-    """For each round: the pause in ms a resident GiB, and sonde's processor time in ns and its bytes for each object."""
+    """For each round: the pause in ms a resident GiB, and sonde's processor seconds and peak KiB."""
     rounds = []
     with holding_jvm(17, "-Xmx4g", "-XX:+UseG1GC") as jvm:
         call(jvm, command)
@@ -46,20 +47,32 @@ def search_java(command: str, objects: int) -> list[tuple[float, float, float]]:
             result = run("/usr/bin/time", "-f", "%U %S %M", SONDE, *words, timeout_s=600)
             assert int(re.findall(r"PATH\n.*?B +(\d+)", result.stdout)[0]) >= objects, result.stdout
             user, system, peak = map(float, result.stderr.split()[-3:])
-            rounds.append((pause_ms(result.stderr) * 2**20 / kib, (user + system) * 1e9 / objects, peak * 1024 / objects))
+            rounds.append((pause_ms(result.stderr) * 2**20 / kib, user + system, peak))
     return rounds
+
+
+def for_each(objects: int, unit: float, rounds: Rounds, empty: Rounds) -> Rounds:
+    """Without what an empty heap costs, which would flatter the larger one."""
+    return [(figure - statistics.median(empty)) * unit / objects for figure in rounds]
+
+
+def measure_java() -> Iterator[Row]:
+    """A session is five objects. Shuffled ones are the worst case for reading them."""
+    _, *empty = zip(*search_java("sessions 0", 0))
+    for kind, each in (("sessions", 5), ("shuffled", 1)):
+        pause, *large = zip(*search_java(f"{kind} {OBJECTS // each}", OBJECTS))
+        _, *small = zip(*search_java(f"{kind} {OBJECTS // each // 10}", OBJECTS // 10))
+        work = f"leaks --holders, {OBJECTS:,} Java objects ({kind})"
+        if kind == "sessions":
+            yield Row(f"{work}, the pause", "ms a GiB", pause, "the budget", 100, 1)
+        for i, (what, name, unit) in enumerate((("the search", "ns", 1e9), ("sonde's memory", "bytes", 1024))):
+            tenth = for_each(OBJECTS // 10, unit, small[i], empty[i])
+            whole = for_each(OBJECTS, unit, large[i], empty[i])
+            yield Row(f"{work}, {what}", f"{name} an object", whole, "a tenth of the heap", tenth, 0.8)
 
 
 def measure() -> Iterator[Row]:
     pause, whole, _, small = zip(*(search(MIB) + search(MIB // 10) for _ in range(LEAST_ROUNDS)))
     yield Row("leaks --holders, the pause", "ms a GiB", pause, "the budget", 100, 1)
     yield Row("leaks --holders, the search", "ms a GiB", whole, "a tenth of the heap", small, 0.8)
-    # A session is five objects. Shuffled ones are the worst case for reading them.
-    for kind, each in (("sessions", 5), ("shuffled", 1)):
-        pause, spent, memory = zip(*search_java(f"{kind} {OBJECTS // each}", OBJECTS))
-        _, small_spent, small_memory = zip(*search_java(f"{kind} {OBJECTS // each // 10}", OBJECTS // 10))
-        work = f"leaks --holders, {OBJECTS:,} Java objects ({kind})"
-        if kind == "sessions":
-            yield Row(f"{work}, the pause", "ms a GiB", pause, "the budget", 100, 1)
-        yield Row(f"{work}, the search", "ns an object", spent, "a tenth of the heap", small_spent, 0.8)
-        yield Row(f"{work}, sonde's memory", "bytes an object", memory, "a tenth of the heap", small_memory, 0.8)
+    yield from measure_java()
