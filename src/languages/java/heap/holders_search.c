@@ -46,7 +46,7 @@ static uint64_t read_reference(struct heap_search *search, uint64_t address)
 static bool is_in_heap(const struct heap_search *search, uint64_t address)
 {
     return address >= search->heap.start && address < search->heap.end &&
-           address % search->alignment == 0;
+           !(address & (search->alignment - 1));
 }
 
 /* Whether any word of the range had been reached. If `marks`, all of them are from now on. */
@@ -87,10 +87,26 @@ static bool claim(struct heap_search *search, uint64_t address)
     return false;
 }
 
+static void claim_waiting(struct heap_search *search, struct edges *level)
+{
+    for (size_t i = 0; i < search->waiting_count; i++)
+        if (claim(search, search->waiting[i].object))
+            vector_push(level, search->waiting[i]);
+    search->waiting_count = 0;
+}
+
+/* The bitmap of a large heap is in no cache, so an edge waits while its bit is fetched. */
 static void follow(struct heap_search *search, struct edge edge, struct edges *level)
 {
-    if (claim(search, edge.object))
-        vector_push(level, edge);
+    uint64_t word = (edge.object - search->heap.start) / WORD;
+
+    if (!edge.object)
+        return;
+    if (is_in_heap(search, edge.object) && search->reached[word / STRETCH_WORDS])
+        __builtin_prefetch(&search->reached[word / STRETCH_WORDS][word % STRETCH_WORDS / 64]);
+    search->waiting[search->waiting_count++] = edge;
+    if (search->waiting_count == COUNT_OF(search->waiting))
+        claim_waiting(search, level);
 }
 
 static uint64_t where_now(struct heap_search *search, uint64_t address)
@@ -421,6 +437,7 @@ static void spread(struct heap_search *search, struct edges *level, size_t most_
         sort_level(search, &visited, &next);
         vector_for_each(edge, &visited)
             visit(search, *edge, &next);
+        claim_waiting(search, &next);
         *level = next;
         next = visited;
         next.count = 0;
@@ -448,6 +465,7 @@ static bool search_next_stage(struct heap_search *search)
     add_woken(search, &level);
     vector_for_each(edge, &search->roots[search->stage])
         follow(search, *edge, &level);
+    claim_waiting(search, &level);
     vector_close(&search->roots[search->stage]);
     spread(search, &level, SIZE_MAX);
     vector_close(&level);

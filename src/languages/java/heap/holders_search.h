@@ -49,6 +49,8 @@ struct heap_search {
     uint32_t mirror_class; /* offsets in a Class object */
     uint32_t mirror_words;
     uint64_t **reached;
+    struct edge waiting[32];
+    size_t waiting_count;
     VECTOR(struct shape_loader *) woken; /* whose static fields are not roots yet */
     VECTOR(struct amount) amounts;       /* by holder */
     struct table steps;
