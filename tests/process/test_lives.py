@@ -186,7 +186,7 @@ def test_memory_is_flat_as_workers_come_and_go(tmp_path):
         settled, last = kilobytes_after(2), kilobytes_after(6)
         rows = json.loads(tracer.interrupt().stdout.splitlines()[-1])["functions"]
     print("KiB:", settled, last)
-    assert last - settled < 500  # the probes of 240 workers take 8 MB
+    assert last - settled < 500  # after 240 more workers, with dozens of probes each
     assert [row["calls"] for row in rows if row["calls"]] == [320 + 1]  # the launcher runs dirname
 
 
