@@ -38,7 +38,7 @@ def assert_held(report):
     stacks = by_mark(report, "held.c")
     assert 97 <= stacks["lost"]["lost"]["blocks"] <= 100  # the rest by stale words
     assert all(stacks[name]["reachable"]["bytes"] == stacks[name]["bytes"] for name in ("session", "buffer", "cache"))
-    assert stacks["hidden"]["lost"]["blocks"] == 0
+    assert stacks["hidden"]["lost"]["blocks"] == stacks["committed"]["lost"]["blocks"] == 0
     path = stacks["buffer"]["held_by"]
     assert path[:2] == ["held`registry", "(older blocks)"] and len(path) == 4
     assert path[2] == f"serve at held.c:{stacks['session']['frames'][0]['line']}"

@@ -135,6 +135,7 @@ def php_ways(hot: Sequence[str]) -> list[Way]:
         script("php results", ["php$target:::return"], "-Z", action=reading("retval")),
         latency("php latency", hot),
         latency("php latency --callees", hot, "--callees"),
+        Way("php leaks --holders", lambda _: ("leaks", "--heap", "managed", "--holders"), r"(?s)Holders:.* -> "),
         php_leaks("php leaks"),
         php_leaks("php leaks --sample", "--sample-bytes", "4k"),
     ]

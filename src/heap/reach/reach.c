@@ -12,6 +12,7 @@
 
 enum {
     CHUNK_HEADER_BYTES = 16,
+    LARGEST_GUARD_BYTES = 64 << 10,
 };
 
 static enum layer layer_of(const struct block *block)
@@ -171,6 +172,22 @@ static void mark_reservations(struct scan *scan, const struct process *process)
     }
 }
 
+/* Nor need anything point into what it has mapped over a reservation from before tracking. */
+static void mark_commitments(struct scan *scan)
+{
+    vector_for_each(span, &scan->layers[LAYER_MAPPING]) {
+        const struct mapping *own = process_mapping_at(scan->process, span->start);
+        const struct mapping *next = own ? process_mapping_at(scan->process, own->end) : NULL;
+
+        if (span->block->reach == REACH_UNKNOWN && next && next->protection == PROT_NONE &&
+            !next->inode && next->end - next->start > LARGEST_GUARD_BYTES) {
+            span->block->reach = REACH_POSSIBLY_LOST;
+            vector_push(&scan->pending, span->block);
+        }
+    }
+    search_pending(scan);
+}
+
 /* Of blocks that lead to one another, one stays lost and the rest become indirectly lost. */
 static void classify_the_rest(struct scan *scan)
 {
@@ -202,6 +219,8 @@ bool reach_scan(const struct searched_process *searched, struct error *error)
         roots_leave_out(&roots, &walked);
         mark_from_roots(&scan, &roots, &searched->more_roots);
         mark_reservations(&scan, searched->process);
+        if (searched->is_running)
+            mark_commitments(&scan);
         classify_the_rest(&scan);
         if (searched->holders)
             scan_for_holders(&scan, searched, &roots);

@@ -15,7 +15,8 @@
 enum {
     WINDOW_BYTES = 4 * HEAP_PAGE_BYTES,
     WINDOW_COUNT = 2048,
-    SIDE_WINDOW_COUNT = 256, /* for single words, which must not evict what a visitor is reading */
+    LINE_BYTES = 512,
+    LINE_COUNT = 16384,
     STRETCH_PAGES = 512,
     STRETCH_BYTES = STRETCH_PAGES * HEAP_PAGE_BYTES,
 };
@@ -23,6 +24,12 @@ enum {
 struct memory_window {
     uint64_t end; /* 0 until it is filled */
     uint64_t words[WINDOW_BYTES / sizeof(uint64_t)];
+};
+
+/* For small reads, which must not evict what a visitor is reading. */
+struct memory_lines {
+    uint64_t ends[LINE_COUNT];
+    char bytes[LINE_COUNT * LINE_BYTES];
 };
 
 static int open_in(const struct process *process, const char *name)
@@ -37,11 +44,24 @@ bool memory_reader_open(struct memory_reader *reader, const struct process *proc
                         struct error *error)
 {
     reader->pagemap_fd = open_in(process, "pagemap");
-    reader->windows =
-        memory_alloc((WINDOW_COUNT + SIDE_WINDOW_COUNT) * sizeof(struct memory_window));
+    reader->windows = memory_alloc(WINDOW_COUNT * sizeof(struct memory_window));
+    reader->lines = memory_alloc(sizeof(*reader->lines));
     reader->memory_fd = open_in(process, "mem");
     return reader->memory_fd >= 0 ||
            error_set_errno(error, "can't open the memory of process %d", process->pid);
+}
+
+static void read_or_zero(struct memory_reader *reader, uint64_t start, char *out, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pread(reader->memory_fd, out + done, size - done, start + done);
+
+        if (count <= 0) {
+            count = MIN(size - done, HEAP_PAGE_BYTES - (start + done) % HEAP_PAGE_BYTES);
+            memset(out + done, 0, count);
+        }
+        done += count;
+    }
 }
 
 static const struct memory_window *fill(struct memory_reader *reader, struct memory_window *window,
@@ -49,19 +69,9 @@ static const struct memory_window *fill(struct memory_reader *reader, struct mem
 {
     uint64_t start = address - address % WINDOW_BYTES;
 
-    if (window->end == start + WINDOW_BYTES)
-        return window;
+    if (window->end != start + WINDOW_BYTES)
+        read_or_zero(reader, start, (char *)window->words, WINDOW_BYTES);
     window->end = start + WINDOW_BYTES;
-    for (size_t done = 0; done < WINDOW_BYTES;) {
-        char *rest = (char *)window->words + done;
-        ssize_t count = pread(reader->memory_fd, rest, WINDOW_BYTES - done, start + done);
-
-        if (count <= 0) {
-            count = HEAP_PAGE_BYTES - done % HEAP_PAGE_BYTES;
-            memset(rest, 0, count);
-        }
-        done += count;
-    }
     return window;
 }
 
@@ -101,29 +111,42 @@ void memory_reader_visit(struct memory_reader *reader, uint64_t start, uint64_t 
     }
 }
 
-static const struct memory_window *window_at(struct memory_reader *reader, uint64_t address)
+/* A heap in random order needs a line at a time; one that is read in order, the window's rest. */
+static const char *bytes_at(struct memory_reader *reader, uint64_t address)
 {
-    size_t page = address / WINDOW_BYTES;
-    struct memory_window *window = &reader->windows[page % WINDOW_COUNT];
+    const struct memory_window *window = &reader->windows[address / WINDOW_BYTES % WINDOW_COUNT];
+    struct memory_lines *lines = reader->lines;
+    uint64_t start = address - address % LINE_BYTES;
+    size_t line = address / LINE_BYTES % LINE_COUNT;
 
-    if (window->end != (page + 1) * WINDOW_BYTES)
-        window = &reader->windows[WINDOW_COUNT + page % SIDE_WINDOW_COUNT];
-    return fill(reader, window, address);
+    if (window->end == address - address % WINDOW_BYTES + WINDOW_BYTES && window->end)
+        return (const char *)window->words + address % WINDOW_BYTES;
+    if (lines->ends[line] != start + LINE_BYTES) {
+        bool is_in_order = lines->ends[(line - 1) % LINE_COUNT] == start &&
+                           lines->ends[(line - 2) % LINE_COUNT] == start - LINE_BYTES;
+        size_t size = is_in_order ? WINDOW_BYTES - start % WINDOW_BYTES : LINE_BYTES;
+
+        read_or_zero(reader, start, lines->bytes + line * LINE_BYTES, size);
+        for (size_t i = 0; i < size / LINE_BYTES; i++)
+            lines->ends[line + i] = start + (i + 1) * LINE_BYTES;
+    }
+    return lines->bytes + line * LINE_BYTES + address % LINE_BYTES;
 }
 
 uint64_t memory_reader_word(struct memory_reader *reader, uint64_t address)
 {
-    return window_at(reader, address)->words[address % WINDOW_BYTES / sizeof(uint64_t)];
+    uint64_t word;
+
+    memcpy(&word, bytes_at(reader, address - address % sizeof(word)), sizeof(word));
+    return word;
 }
 
 void memory_reader_read(struct memory_reader *reader, uint64_t address, void *out, size_t size)
 {
     for (size_t done = 0; done < size;) {
-        size_t offset = (address + done) % WINDOW_BYTES;
-        size_t piece = MIN(size - done, WINDOW_BYTES - offset);
+        size_t piece = MIN(size - done, LINE_BYTES - (address + done) % LINE_BYTES);
 
-        memcpy((char *)out + done, (const char *)window_at(reader, address + done)->words + offset,
-               piece);
+        memcpy((char *)out + done, bytes_at(reader, address + done), piece);
         done += piece;
     }
 }
@@ -133,4 +156,5 @@ void memory_reader_close(struct memory_reader *reader)
     file_close(&reader->memory_fd);
     file_close(&reader->pagemap_fd);
     free(reader->windows);
+    free(reader->lines);
 }

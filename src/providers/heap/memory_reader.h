@@ -10,6 +10,7 @@ struct memory_reader {
     int memory_fd;
     int pagemap_fd;
     struct memory_window *windows;
+    struct memory_lines *lines;
     uint64_t visited_address; /* of the first word that a visitor is being shown */
 };
 

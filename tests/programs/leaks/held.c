@@ -14,6 +14,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#define OVER (MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED)
+
 struct session {
     struct session *next;
     void *buffer;
@@ -27,6 +29,7 @@ struct registry {
 void *volatile cache[8];
 void *volatile *volatile hidden;
 void *volatile passing;
+char *volatile reserved;
 static volatile sig_atomic_t signals;
 
 static void on_child(int number)
@@ -62,6 +65,8 @@ static __attribute__((noinline)) void serve(void)
         memset(cache[i % 8], 1, 50000);
     }
     *hidden = malloc(77); /* leak hidden */
+    if (reserved)
+        passing = mmap(reserved + 8192, 4096, PROT_WRITE, OVER, -1, 0); /* leak committed */
     passing = NULL;
 }
 
@@ -73,6 +78,8 @@ int main(int count, char **arguments)
 
     signal(SIGCHLD, on_child);
     registry = calloc(1, sizeof(*registry));
+    if (count > 1)
+        reserved = mmap(NULL, 1 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     hidden =
         mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     madvise((void *)hidden, size, MADV_DONTFORK);
