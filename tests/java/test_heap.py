@@ -149,7 +149,8 @@ def jcmd(release, pid, *command):
 
 def histogram(release, pid):
     text = jcmd(release, pid, "GC.class_histogram")
-    return {name: int(size) for size, name in re.findall(r"^ *\d+: +\d+ +(\d+) +(\S+)", text, re.M)}
+    rows = re.findall(r"^ *\d+: +\d+ +(\d+) +(\S+)", text, re.M)
+    return {name: int(size) for size, name in rows if "jdk.internal.vm.Filler" not in name}  # those fill holes
 
 
 def leak_in_tomcat(release, base, seconds, sampling, *options):

@@ -13,8 +13,8 @@
 #define START_LIMIT_NS (30 * NS_PER_SECOND)
 #define SETTLE_LIMIT_NS (2 * NS_PER_SECOND)
 
-#define COST_SHARE 0.015 /* of the JVM's processor time */
-#define LEAST_LOAD 0.2   /* one that uses less of a processor is taken to have time to spare */
+#define COST_SHARE 0.01 /* of the JVM's processor time */
+#define LEAST_LOAD 0.3  /* one that uses less of a processor is taken to have time to spare */
 
 /* ZGC reserves no one range, but keeps to this part of the address space. */
 #define ZGC_START (UINT64_C(1) << 42)
@@ -30,8 +30,8 @@ enum {
     SURVEY_REST_NS = 20000, /* more between surveys, for each sample */
 
     /* What the JVM's threads pay, roughly. */
-    SAMPLE_COST_NS = 3500,
-    FRAME_COST_NS = 200,
+    SAMPLE_COST_NS = 8000,
+    FRAME_COST_NS = 350,
 };
 
 static bool can_sample(const struct hotspot *vm, struct error *error)
