@@ -241,7 +241,7 @@ def test_beside_other_tracers_and_after_a_kill():
         before = weak_references(jvm)
         with (
             attached(jvm.pid, *DENSE) as killed,
-            attached(jvm.pid) as both_heaps,
+            attached(jvm.pid, "--sample-bytes", "64k") as both_heaps,
             tracing(count_script("Leaky:run:"), "-p", jvm.pid) as probes,
             Process(SONDE, "profile", "--alloc", "-p", jvm.pid) as profile,
         ):
