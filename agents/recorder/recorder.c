@@ -14,44 +14,28 @@ AGENT_EXPORT const struct agent_needs agent_needs = {sizeof(struct recorder_ring
                                                      .reads_ticks = true};
 
 AGENT_SITE(site_recorder_deliver, const struct recorder_setup *setup,
-           const struct recorded_hit *hit, uint64_t thread_pointer);
+           const struct recorded_hit *hit, uint64_t thread_pointer, const void *logical_word);
 
 HOOK recorder_hit(const struct recorder_setup *setup, uint32_t spot, const uint64_t *stack,
                   uint64_t fourth, uint64_t fifth, uint64_t sixth);
-
-INLINE volatile struct recorder_ring *find_ring(struct recorder_rings *rings, uint64_t owner)
-{
-    for (unsigned i = 0; owner && i < RECORDER_RINGS_TRIED; i++) {
-        volatile struct recorder_ring *ring = &rings->rings[recorder_ring_index(owner, i)];
-
-        if (ring->owner == owner)
-            return ring;
-    }
-    return NULL;
-}
 
 INLINE bool is_known_target(const struct recorder_rings *rings, uint64_t target)
 {
     return rings->known_targets[recorder_scatter(target, RECORDER_TARGET_BITS)] == target;
 }
 
-INLINE bool append(const struct recorder_setup *setup, volatile struct recorder_ring *ring,
+INLINE bool append(const struct recorder_setup *setup, uint64_t owner,
                    const struct recorded_hit *hit)
 {
-    uint64_t head = ring->head;
-    struct recorded_hit *slot = (struct recorded_hit *)&ring->hits[head % RECORDER_HITS_A_RING];
-    struct timespec now = {0};
-    unsigned cpu = 0;
+    unsigned index = recorder_find_ring(setup->rings, owner);
+    struct recorder_ring *ring = setup->rings->rings + index;
+    struct recorded_hit *slot =
+        index < RECORDER_RINGS ? recorder_reserve(setup->rings, ring) : NULL;
 
-    if (ring->epoch != __atomic_load_n(&setup->rings->epoch, __ATOMIC_RELAXED) ||
-        head - __atomic_load_n(&ring->tail, __ATOMIC_ACQUIRE) >= RECORDER_HITS_A_RING)
+    if (!slot)
         return false;
     *slot = *hit;
-    setup->read_cpu(&cpu, NULL, NULL);
-    setup->read_clock(CLOCK_MONOTONIC, &now);
-    slot->cpu = cpu;
-    slot->time_ns = now.tv_sec * UINT64_C(1000000000) + now.tv_nsec - setup->clock_offset_ns;
-    __atomic_store_n(&ring->head, head + 1, __ATOMIC_RELEASE);
+    recorder_commit(ring, slot, &setup->clock);
     return true;
 }
 
@@ -72,15 +56,8 @@ HOOK recorder_hit(const struct recorder_setup *setup, uint32_t spot, const uint6
                       fifth, sixth},
     };
     uint64_t thread_pointer = hook_thread_pointer();
-    volatile struct recorder_ring *ring = find_ring(setup->rings, thread_pointer);
-    bool is_recorded = false;
 
-    if (ring && !ring->is_busy &&
-        (!(spot & RECORDER_SPOT_JUMPS) || is_known_target(setup->rings, saved->target))) {
-        ring->is_busy = true;
-        is_recorded = append(setup, ring, &hit);
-        ring->is_busy = false;
-    }
-    if (!is_recorded)
-        site_recorder_deliver(setup, &hit, thread_pointer);
+    if ((spot & RECORDER_SPOT_JUMPS && !is_known_target(setup->rings, saved->target)) ||
+        !append(setup, thread_pointer, &hit))
+        site_recorder_deliver(setup, &hit, thread_pointer, NULL);
 }

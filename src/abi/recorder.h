@@ -1,10 +1,8 @@
 /* What sonde sets up for the agent that records probe hits. */
 #pragma once
 
-#include <time.h>
-
 #include "abi/liveness.h"
-#include "abi/recorder_rings.h"
+#include "abi/recorder_writer.h"
 
 #define RECORDER_SETUP_NAME "recorder-setup"
 
@@ -19,9 +17,5 @@ struct recorder_setup {
     struct recorder_rings *rings;
     uint64_t rings_size;
     enum recorder_state *state;
-
-    /* The vDSO's. */
-    int (*read_clock)(clockid_t clock, struct timespec *now);
-    int (*read_cpu)(unsigned *cpu, unsigned *node, void *unused);
-    int64_t clock_offset_ns; /* of its time namespace */
+    struct recorder_clock clock;
 };

@@ -12,15 +12,17 @@ enum {
     RECORDER_RINGS_TRIED = 8,
     RECORDER_HITS_A_RING = 128,
     RECORDER_ARGUMENTS = 6,
+    RECORDER_STACK_ARGUMENT = 15, /* in which clauses find a hit's `stack` */
     RECORDER_TARGET_BITS = 12,
     RECORDER_SPOT_JUMPS = 1 << 30, /* in a spot's number: it is a tail call through a pointer */
 };
 
 struct recorded_hit {
-    __u32 spot; /* which instruction */
+    __u32 spot; /* which instruction, or probe */
     __u16 cpu;
     __u16 flags; /* the processor's */
     __u64 time_ns;
+    __u64 logical_thread; /* whose self-> variables it has, or 0 */
     __u64 stack;
     __u64 return_address; /* what the stack pointer points to */
     __u64 result;         /* or where such a tail call goes */
@@ -29,7 +31,7 @@ struct recorded_hit {
 
 /* One thread's ring. The thread writes `head`, `is_busy` and the hits, and BPF the rest. */
 struct recorder_ring {
-    __u64 owner; /* the thread pointer, or 0 */
+    __u64 owner; /* the thread pointer or another mark of the thread, or 0 */
     __u64 epoch;
     __u64 head;
     __u64 tail;

@@ -104,6 +104,20 @@ ROUTINE task_current_tid(struct workspace *space);
 ROUTINE task_running_pid(struct workspace *space);
 ROUTINE task_running_tid(struct workspace *space);
 
+#define THREAD_KEY_PID_BITS 22
+
+/* The task's address tells apart the idle tasks, and threads that get the same id in turn. */
+static __always_inline __u64 thread_own_key(void)
+{
+    return bpf_get_current_task() >> 6 << THREAD_KEY_PID_BITS | (__u32)bpf_get_current_pid_tgid();
+}
+
+/* A kernel address has its top bit set, and so has every thread's own key. */
+static __always_inline __u64 thread_logical_key(__u64 logical_thread, __u64 kernel_pid)
+{
+    return (logical_thread << THREAD_KEY_PID_BITS | kernel_pid) & ~(1ULL << 63);
+}
+
 /* What the running thread's self-> variables are kept under. It stays in the workspace. */
 ROUTINE thread_key(struct workspace *space);
 

@@ -5,7 +5,6 @@ enum {
     TASK_NAME_BYTES = 16,
     DEEPEST_NAMESPACE = 32,
     LONGEST_ANCESTRY = 1024,
-    PID_BITS = 22,
     LARGEST_SIGNAL = 64,
 };
 
@@ -161,15 +160,9 @@ ROUTINE task_signal(struct workspace *space, __u64 signal)
     return 0;
 }
 
-/* The task's address tells apart the idle tasks, and threads that get the same id in turn. */
-static __always_inline __u64 own_key(void)
-{
-    return bpf_get_current_task() >> 6 << PID_BITS | (__u32)bpf_get_current_pid_tgid();
-}
-
 ROUTINE thread_follow_logical(struct workspace *space, __u64 word_address)
 {
-    __u64 key = own_key();
+    __u64 key = thread_own_key();
     __u64 *known = bpf_map_lookup_elem(&logical_threads, &key);
 
     if ((!known || *known != word_address) &&
@@ -202,7 +195,7 @@ ROUTINE thread_key(struct workspace *space)
     if (!space)
         return 0;
 
-    __u64 key = own_key();
+    __u64 key = thread_own_key();
 
     if (OPTIONAL_CONSTANT(LOGICAL_THREADS)) {
         __u64 *address = bpf_map_lookup_elem(&logical_threads, &key);
@@ -210,9 +203,8 @@ ROUTINE thread_key(struct workspace *space)
 
         if (!address || user_read(&logical, sizeof(logical), *address) != 0)
             logical = ask_languages(space, 0);
-        /* A kernel address has its top bit set, and so has every thread's own key. */
         if (logical)
-            key = (logical << PID_BITS | bpf_get_current_pid_tgid() >> 32) & ~(1ULL << 63);
+            key = thread_logical_key(logical, bpf_get_current_pid_tgid() >> 32);
     }
     space->thread_key = key;
     return key;

@@ -109,6 +109,18 @@ static void gen_commit_record(struct gen *g)
     emit_bind(g->e, silent);
 }
 
+static void gen_skip_unless_picked(struct gen *g)
+{
+    const uint32_t *clauses = g->p->request->clauses.items;
+    int32_t position = 0;
+
+    while (clauses[position] != g->clause->index)
+        position++;
+    emit_load(g->e, 4, R0, WORKSPACE, IN_WORKSPACE(site_data));
+    emit_alu_imm(g->e, BPF_AND, R0, (int32_t)(1U << position));
+    emit_jump_imm(g->e, BPF_JEQ, R0, 0, g->done);
+}
+
 void gen_clause(struct program *p, const struct clause *clause, const struct surroundings *around)
 {
     struct emitter *e = &p->e;
@@ -124,6 +136,8 @@ void gen_clause(struct program *p, const struct clause *clause, const struct sur
 
         g.temporaries = i == 0 ? word : g.temporaries;
     }
+    if (p->request->firing->picks_clauses)
+        gen_skip_unless_picked(&g);
     if (!program_replays(p))
         emit_store_imm(e, 8, WORKSPACE, IN_WORKSPACE(timestamp), 0);
     if (needs->scratch || (p->generator->uses_scratch && !p->generator->keeps_scratch))

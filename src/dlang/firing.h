@@ -49,6 +49,7 @@ struct firing {
      * its own, of which only the guard and the arguments count, and they may not read the context.
      */
     const struct location *feeder;
+    bool picks_clauses; /* of a part: its Nth clause runs only if the site's data has bit N */
 
     /* arg0 and so on. Only those that a clause uses are evaluated; NULL reads as 0. */
     const struct location *arguments[PROBE_ARGUMENT_COUNT];

@@ -263,10 +263,13 @@ int attach_load_hidden(struct session *session, const struct firing *firing,
 
     if (program->fd >= 0)
         return program->fd;
-    for (const struct firing_part *part = parts; part < parts + part_count; part++)
-        vector_push_in(
-            &session->arena, &program->parts,
-            {part->firing, matching_enabling(session, part->probe->id)->clauses, .is_part = true});
+    for (const struct firing_part *part = parts; part < parts + part_count; part++) {
+        struct clause_list clauses = {part->clauses.items, part->clauses.count};
+
+        if (part->probe)
+            clauses = matching_enabling(session, part->probe->id)->clauses;
+        vector_push_in(&session->arena, &program->parts, {part->firing, clauses, .is_part = true});
+    }
     return loader_load(session, program, 0, error) ? program->fd : -1;
 }
 

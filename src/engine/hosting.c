@@ -46,6 +46,11 @@ static void define_constant(struct host *host, const char *name, uint64_t value)
         arena_copy(host->arena, &value, sizeof(value));
 }
 
+static bool has_constant(struct host *host, const char *name)
+{
+    return table_get_string(&session_of(host)->constants, name) != NULL;
+}
+
 static void watch(struct host *host, int fd)
 {
     epoll_ctl(session_of(host)->watched_fd, EPOLL_CTL_ADD, fd,
@@ -98,16 +103,13 @@ static int load_hidden(struct host *host, const struct firing *firing, struct er
                                           : -1;
 }
 
-/*
- * A replayed probe can't be switched off for its cost, or know which logical thread it was in. The
- * gate's test of the CPU comes too early for it.
- */
+/* A replayed probe can't be switched off for its cost. The gate's test of the CPU is too early. */
 static bool allows_replay(struct host *host)
 {
     const struct session *session = session_of(host);
 
     return session->settings.max_overhead_percent <= 0 && session->options.cpu == ALL_CPUS &&
-           !table_get_string(&session->constants, "LOGICAL_THREADS");
+           !session->options.forbids_batches;
 }
 
 static int load_replaying(struct host *host, const struct firing *firing,
@@ -183,6 +185,7 @@ void hosting_open(struct session *session)
         .has_process_provider = has_process_provider,
         .kernel_btf = kernel_btf,
         .define_constant = define_constant,
+        .has_constant = has_constant,
         .watch = watch,
         .unwatch = unwatch,
         .map_fd = map_fd,

@@ -53,6 +53,7 @@ static const struct option table[] = {
     {"fastprobes", KIND_FLAG, FIELD(uses_fast_probes)},
     {"flowindent", KIND_FLAG, FIELD(indents_flow), true},
     {"jstackframes", KIND_NUMBER, FIELD(ustack_frames), false, 1, UINT16_MAX},
+    {"nobatch", KIND_FLAG, FIELD(forbids_batches)},
     {"nspec", KIND_NUMBER, FIELD(speculation_count), false, 0, UINT16_MAX},
     {"oformat", KIND_CHOICE, FIELD(output_format), .choices = "text json"},
     {"overrides", KIND_FLAG, FIELD(takes_overrides)},

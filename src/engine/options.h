@@ -31,6 +31,7 @@ struct options {
     bool shows_verifier_log;
     bool is_verbose;
     bool uses_fast_probes;
+    bool forbids_batches;
     bool takes_overrides;
     bool shows_signatures;
 

@@ -45,6 +45,7 @@ struct host_targets {
 struct firing_part {
     const struct firing *firing;
     const struct probe *probe;
+    VECTOR(uint32_t) clauses; /* with no probe: their indexes, in the host's arena */
 };
 
 struct host {
@@ -83,6 +84,7 @@ struct host {
 
     /* Sets CONSTANT(name) for programs that are linked from now on. */
     void (*define_constant)(struct host *, const char *name, uint64_t value);
+    bool (*has_constant)(struct host *, const char *name);
 
     /* Makes the loop call every provider's refresh whenever the descriptor is readable. */
     void (*watch)(struct host *, int fd);

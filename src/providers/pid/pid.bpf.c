@@ -7,7 +7,7 @@
 #include "arch/conditions.h"
 #include "bpf/routine.h"
 #include "providers/pid/exit_plan.h"
-#include "providers/pid/replay/tables.h"
+#include "providers/replay/tables.h"
 #include "providers/uprobe/request.h"
 
 struct chain {

@@ -6,41 +6,25 @@
 #include <unistd.h>
 
 #include "abi/recorder.h"
-#include "base/clock.h"
 #include "inject/mapping.h"
 #include "inject/remote.h"
-#include "providers/uprobe/uprobe.h"
+#include "providers/replay/replayer.h"
 
 extern const struct blob embedded_agent_recorder;
-
-static uint64_t vdso_function(const struct process *process, const char *name)
-{
-    vector_for_each(module, &process->modules)
-        if (string_equals((*module)->name, "[vdso]"))
-            return module_find_symbol(*module, name);
-    return 0;
-}
 
 bool recorder_open(struct recorder *recorder, struct arena *arena, struct process *process,
                    struct error *error)
 {
-    uint64_t read_clock = vdso_function(process, "__vdso_clock_gettime");
-    uint64_t read_cpu = vdso_function(process, "__vdso_getcpu");
-    struct recorder_setup *setup;
-
-    if (!trampoline_can_read_thread_pointer() || !read_clock || !read_cpu)
-        return error_set(error, "it can't tell the thread and the time without the kernel");
+    if (!trampoline_can_read_thread_pointer())
+        return error_set(error, "it can't tell the thread without the kernel");
     if (!agent_open(&recorder->agent, "recorder",
                     agent_with_sites(arena, &embedded_agent_recorder, uprobe_best_nop()->bytes),
                     process, error) ||
-        !shared_open(&recorder->setup, RECORDER_SETUP_NAME, sizeof(*setup), SHARED_READ_ONLY,
-                     error))
+        !shared_open(&recorder->setup, RECORDER_SETUP_NAME, sizeof(struct recorder_setup),
+                     SHARED_READ_ONLY, error))
         return false;
-    setup = recorder->setup.memory;
-    setup->read_clock = (void *)read_clock;
-    setup->read_cpu = (void *)read_cpu;
-    setup->clock_offset_ns = clock_offset_ns(process->memory_directory);
-    return true;
+    return replayer_find_clock(process, &((struct recorder_setup *)recorder->setup.memory)->clock,
+                               error);
 }
 
 static bool check_thread_pointers(const struct stopped *stopped, struct error *error)

@@ -1,15 +1,15 @@
-/* Chooses the instructions to record, and keeps the lists of what runs at each (tables.h). */
+/* Chooses the instructions to record, and keeps the lists of what runs at each (struct
+ * replay_step). */
 #include "providers/pid/replay/replay.h"
 
-#include <bpf/bpf.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
-#include "providers/pid/replay/clauses.h"
 #include "providers/pid/replay/recorder.h"
-#include "providers/pid/replay/tables.h"
-#include "providers/uprobe/uprobe.h"
+#include "providers/replay/clauses.h"
+#include "providers/replay/replayer.h"
+
+_Static_assert((int)PID_STACK_ARGUMENT == RECORDER_STACK_ARGUMENT, "the feeder puts it there");
 
 enum {
     MOST_PARTS = 32,
@@ -31,12 +31,9 @@ struct replay {
     bool is_installed;
 
     VECTOR(struct firing_part) parts;
-    struct pid_program flusher; /* also serves the agent's site */
-    int catch_up_fd;
-    struct links links;
+    struct replayer replayer;
+    struct pid_program flusher;
 
-    struct replay_plan *plan;
-    struct recorder_rings *rings;
     struct table spots;
     VECTOR(struct placement) steps; /* what each of the plan's stands for */
 };
@@ -96,7 +93,7 @@ static bool can_replay_program(struct host *host, const struct pid_program *prog
     const struct clause *clause;
 
     for (size_t i = 0; (clause = host->clause(host, program->probe, i)); i++)
-        if (!clause_can_be_replayed(host->script, clause))
+        if (!clause_can_be_replayed(host->script, clause, "pid"))
             return false;
     return !program->needs.memory;
 }
@@ -136,103 +133,38 @@ static bool choose_spots(struct replay *replay, const struct placements *placeme
     return replay->steps.count > 1;
 }
 
-static int load_replaying(struct replay *replay, struct firing firing, struct error *error)
-{
-    struct host *host = replay->provider->host;
-
-    firing.passes_gate = true;
-    firing.feeder = location_routine(host->arena, "replay_next", NULL);
-    return host->load_replaying(host, arena_copy(host->arena, &firing, sizeof(firing)),
-                                replay->parts.items, replay->parts.count, error);
-}
-
-static bool load_flusher(struct replay *replay, struct error *error)
-{
-    struct arena *arena = replay->provider->host->arena;
-    struct firing firing = uprobe_firing();
-
-    firing.guard = location_choice(arena, location_site_data(arena),
-                                   location_routine(arena, "replay_deliver",
-                                                    register_argument_location(arena, 0),
-                                                    register_argument_location(arena, 1),
-                                                    register_argument_location(arena, 2), NULL),
-                                   location_routine(arena, "replay_flush", NULL));
-    replay->flusher =
-        (struct pid_program){load_replaying(replay, firing, error), .links = &replay->links};
-    return replay->flusher.fd >= 0;
-}
-
-static struct firing tracepoint_firing(const struct location *guard)
-{
-    return (struct firing){.program_type = BPF_PROG_TYPE_RAW_TRACEPOINT,
-                           .in_user_code = true,
-                           .passes_gate = true,
-                           .identity = IDENTITY_CONSTANT,
-                           .guard = guard};
-}
-
-static bool load_catch_up(struct replay *replay, struct error *error)
-{
-    struct arena *arena = replay->provider->host->arena;
-    const struct location *guard =
-        location_routine(arena, "replay_catch_up", location_context(arena, 0),
-                         location_context(arena, sizeof(uint64_t)), NULL);
-
-    replay->catch_up_fd = load_replaying(replay, tracepoint_firing(guard), error);
-    return replay->catch_up_fd >= 0;
-}
-
-/* task_newtask(task, clone_flags) */
-static bool watch_new_tasks(struct replay *replay, struct error *error)
-{
-    struct host *host = replay->provider->host;
-    struct firing firing = tracepoint_firing(location_routine(
-        host->arena, "replay_note_task", location_context(host->arena, sizeof(uint64_t)), NULL));
-    int program = host->load_hidden(host, arena_copy(host->arena, &firing, sizeof(firing)), error);
-    int link;
-
-    if (program < 0)
-        return false;
-    if ((link = bpf_raw_tracepoint_open("task_newtask", program)) < 0)
-        return error_set_errno(error, "can't watch for new threads");
-    vector_push(&replay->links, link);
-    return true;
-}
-
 static bool prepare(struct replay *replay, struct error *error)
 {
     struct host *host = replay->provider->host;
     struct process *process = replay->tracee->process;
+    struct replayer *replayer = &replay->replayer;
+    const struct location *clone_flags = location_context(host->arena, sizeof(uint64_t));
 
     if (!recorder_open(&replay->recorder, host->arena, process, error) ||
-        !(replay->plan = host->map_memory(host, "replay_plan", error)) ||
-        !(replay->rings = host->map_memory(host, "replay_rings", error)))
+        !replayer_open(replayer, host, replay->parts.items, replay->parts.count, error))
         return false;
-    replay->plan->pid = process->pid;
-    return load_flusher(replay, error) && load_catch_up(replay, error) &&
-           watch_new_tasks(replay, error);
+    replayer->plan->pid = process->pid;
+    replay->flusher = (struct pid_program){replayer->flusher_fd, .links = &replayer->links};
+    return replayer_watch(replayer, "task_newtask",
+                          location_routine(host->arena, "replay_note_task", clone_flags, NULL),
+                          error);
 }
 
-/* Results are the same without, so this is no news to most. */
 static void explain(const struct replay *replay, const struct error *error)
 {
-    struct host *host = replay->provider->host;
-
-    if (host->option(host, "verbose"))
-        notice(host->notifier, "hits are not batched in pid %d: %s", replay->tracee->process->pid,
-               error->message);
+    replayer_explain(replay->provider->host, replay->tracee->process->pid, error);
 }
 
-/* Processes must not see each other's rings, and there is one set. */
+/* The recorder can't tell which logical thread it is in. */
 struct replay *replay_open(struct pid_provider *provider, struct tracee *tracee,
                            const struct placements *placements)
 {
+    struct host *host = provider->host;
     struct replay *replay;
     struct error error;
 
     if (!provider->is_fast || provider->tracees.count > 1 ||
-        !provider->host->allows_replay(provider->host) ||
-        !clauses_allow_replay(provider->host->script))
+        host->has_constant(host, "LOGICAL_THREADS") || !replayer_is_possible(host))
         return NULL;
     replay = memory_alloc(sizeof(*replay));
     *replay = (struct replay){provider, tracee};
@@ -251,24 +183,20 @@ static bool attach_site(struct replay *replay, struct error *error)
 {
     const struct agent *agent = &replay->recorder.agent;
     struct uprobe_target target = {agent->path, replay->tracee->process->pid};
-    struct uprobe_place site = {agent_symbol(agent, "site_recorder_deliver"),
-                                (uint64_t)REPLAY_DATA_DELIVERS << 32};
 
-    replay->plan->setup_address = replay->recorder.setup_address;
-    return uprobe_attach(&target, &(struct uprobe_places){&site, 1}, replay->flusher.fd, NULL,
-                         &replay->links, error);
+    return replayer_attach(&replay->replayer, &target, agent_symbol(agent, "site_recorder_deliver"),
+                           replay->recorder.setup_address, error);
 }
 
 void replay_install(struct replay *replay, struct stopped *stopped)
 {
-    struct host *host = replay ? replay->provider->host : NULL;
     struct error error;
 
     if (!replay)
         return;
-    replay->is_installed = recorder_load(&replay->recorder, stopped,
-                                         host->map_fd(host, "replay_rings", &error), &error) &&
-                           attach_site(replay, &error);
+    replay->is_installed =
+        recorder_load(&replay->recorder, stopped, replay->replayer.rings_fd, &error) &&
+        attach_site(replay, &error);
     if (!replay->is_installed)
         explain(replay, &error);
 }
@@ -297,7 +225,7 @@ static bool is_same_step(const struct placement *a, const struct placement *b)
 
 static void add_step(struct replay *replay, uint32_t head, const struct placement *placement)
 {
-    struct replay_step *steps = replay->plan->steps;
+    struct replay_step *steps = replay->replayer.plan->steps;
     uint32_t before = head;
 
     steps[head].value = tracee_module(replay->tracee, placement->function->elf)->bias +
@@ -373,24 +301,14 @@ void replay_add_flushes(struct replay *replay, struct placements *placements)
 void replay_know_target(struct replay *replay, uint64_t address, bool is_known)
 {
     if (replay)
-        replay->rings->known_targets[recorder_scatter(address, RECORDER_TARGET_BITS)] =
+        replay->replayer.rings->known_targets[recorder_scatter(address, RECORDER_TARGET_BITS)] =
             is_known ? address : 0;
 }
 
 void replay_catch_up(struct replay *replay)
 {
-    if (!replay || !replay->is_installed)
-        return;
-
-    uint64_t context[] = {0, clock_now_ns()};
-    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = context, .ctx_size_in = sizeof(context));
-
-    for (; context[0] < RECORDER_RINGS; context[0]++) {
-        const volatile struct recorder_ring *ring = &replay->rings->rings[context[0]];
-
-        if (ring->is_busy || ring->head != ring->tail)
-            bpf_prog_test_run_opts(replay->catch_up_fd, &options);
-    }
+    if (replay && replay->is_installed)
+        replayer_catch_up(&replay->replayer);
 }
 
 bool replay_release(struct replay *replay, struct stopped *stopped, struct error *error)
@@ -400,11 +318,8 @@ bool replay_release(struct replay *replay, struct stopped *stopped, struct error
 
 void replay_stop(struct replay *replay)
 {
-    if (!replay)
-        return;
-    vector_for_each(link, &replay->links)
-        replay->provider->host->keep_link(replay->provider->host, *link);
-    replay->links.count = 0;
+    if (replay)
+        replayer_stop(&replay->replayer);
 }
 
 void replay_close(struct replay *replay)
@@ -413,7 +328,7 @@ void replay_close(struct replay *replay)
         return;
     recorder_close(&replay->recorder);
     vector_close(&replay->parts);
-    vector_close(&replay->links);
+    vector_close(&replay->replayer.links);
     vector_close(&replay->steps);
     table_close(&replay->spots);
     free(replay);

@@ -1,7 +1,6 @@
 /*
- * The cheapest probes of -x fastprobes. Entering the kernel costs more than most clauses do, so a
- * trampoline only records the hit (agents/recorder), and BPF runs the clauses of many hits at a
- * time (replay.bpf.c). Each function here accepts NULL, which stands for a run that replays
+ * The cheapest probes of -x fastprobes: a trampoline only records the hit (agents/recorder), for
+ * src/providers/replay. Each function here accepts NULL, which stands for a run that replays
  * nothing.
  */
 #pragma once

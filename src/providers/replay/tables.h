@@ -21,14 +21,21 @@ struct replay_step {
 
 /* The only value of replay_plan, which sonde maps. */
 struct replay_plan {
-    __u64 setup_address; /* tells our deliveries from those to another sonde */
-    __u32 pid;
+    __u64 tag;                       /* tells our deliveries from those to another sonde */
+    __u32 pid;                       /* the only process that may have rings, or 0 */
     __u32 has_shared_thread_pointer; /* so rings can't tell its threads apart */
     struct replay_step steps[REPLAY_MAX_STEPS];
 };
 
 #ifdef __bpf__
 #include "bpf/routine.h"
+
+struct thread_identity {
+    __u64 key; /* its own, never a logical thread's */
+    __u32 pid;
+    __u32 tid;
+    __u64 kernel_pid; /* in the first namespace */
+};
 
 /* One run of a replaying program. */
 struct replay_work {
@@ -38,14 +45,16 @@ struct replay_work {
     __u32 ring; /* which this run has locked, or RECORDER_RINGS */
     __u64 end;  /* of the ring's hits */
     __u64 floor_ns;
+    __u64 ceiling_ns; /* a record from the future would never be printed */
+
+    /* The thread whose hits are running. */
+    struct thread_identity thread;
 
     /* The running thread, and the hit that it has delivered, if any. */
-    __u64 thread_key;
+    struct thread_identity running;
     __u64 thread_pointer;
     __u64 delivered_address;
     __u64 delivered_ns;
-    __u32 pid;
-    __u32 tid;
     __u32 cpu;
     __u32 is_delivered; /* `hit` is */
 };

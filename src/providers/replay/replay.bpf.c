@@ -8,10 +8,9 @@
  * replay_next then steps through the ring and the delivered hit, and unlocks. A lock is never held
  * outside a program, so a sonde that is stopped or killed holds up nobody.
  */
-#include "providers/pid/replay/tables.h"
+#include "providers/replay/tables.h"
 
 #include "bpf/engine.h"
-#include "providers/pid/exit_plan.h"
 
 enum {
     NO_RING = RECORDER_RINGS,
@@ -25,12 +24,10 @@ enum {
 struct holder {
     __u64 is_locked;
     __u64 thread_pointer; /* 0 if the ring is free */
-    __u64 thread_key;
-    __u32 pid;
-    __u32 tid;
+    struct thread_identity thread;
     __u64 tail;
     __u64 latest_ns; /* no later hit may seem to be earlier */
-    __u64 padding[2];
+    __u64 padding[1];
 };
 
 extern struct map_definition records;
@@ -101,9 +98,8 @@ ROUTINE replay_take_ring(struct workspace *space, __u64 index)
         holder->tail = work->end;
         count_drop(space, DROP_FIRING);
     }
-    space->replayed_pid = holder->pid;
-    space->replayed_tid = holder->tid;
-    space->thread_key = holder->thread_key;
+    work->ceiling_ns = bpf_ktime_get_ns();
+    work->thread = holder->thread;
     return 1;
 }
 
@@ -115,9 +111,9 @@ static __always_inline __u64 await_ring(struct workspace *space, __u32 index)
     return count_drop(space, DROP_FIRING);
 }
 
-static __always_inline __u32 own_ring(struct workspace *space)
+static __always_inline __u32 own_ring(void)
 {
-    __u64 key = thread_key(space);
+    __u64 key = thread_own_key();
     __u32 *index = bpf_map_lookup_elem(&replay_threads, &key);
 
     return index ? *index : NO_RING;
@@ -128,7 +124,7 @@ ROUTINE replay_flush(struct workspace *space)
     struct recorder_rings *rings = array_at(&replay_rings, 0);
     __u32 index;
 
-    if (!space || !rings || !begin(space) || (index = own_ring(space)) == NO_RING)
+    if (!space || !rings || !begin(space) || (index = own_ring()) == NO_RING)
         return 0;
 
     volatile struct recorder_ring *ring = ring_at(rings, index);
@@ -153,26 +149,31 @@ ROUTINE replay_find_ring(struct workspace *space, __u64 thread_pointer)
     return NO_RING;
 }
 
-ROUTINE replay_deliver(struct workspace *space, __u64 setup, __u64 hit, __u64 thread_pointer)
+/* At a recorder_site (abi/recorder_writer.h). */
+ROUTINE replay_deliver(struct workspace *space, __u64 tag, __u64 hit, __u64 thread_pointer,
+                       __u64 logical_word)
 {
     struct replay_plan *plan = array_at(&replay_plan, 0);
     struct replay_work *work = begin(space);
 
-    if (!space || !plan || !work || setup != plan->setup_address)
+    if (!space || !plan || !work || tag != plan->tag)
         return 0;
+    if (OPTIONAL_CONSTANT(LOGICAL_THREADS) && logical_word)
+        thread_follow_logical(space, logical_word);
 
-    __u32 index = own_ring(space);
+    __u32 index = own_ring();
 
     work->delivered_ns = bpf_ktime_get_ns();
     work->delivered_address = hit;
     work->thread_pointer = thread_pointer;
-    work->thread_key = space->thread_key;
-    work->pid = task_running_pid(space);
-    work->tid = task_running_tid(space);
+    work->running.key = thread_own_key();
+    work->running.pid = task_running_pid(space);
+    work->running.tid = task_running_tid(space);
+    work->running.kernel_pid = bpf_get_current_pid_tgid() >> 32;
     work->cpu = space->cpu;
     /* Old kernels bring a child of vfork here too. */
     if (index == NO_RING && thread_pointer && !plan->has_shared_thread_pointer &&
-        work->pid == plan->pid)
+        (!plan->pid || work->running.pid == plan->pid))
         index = replay_find_ring(space, thread_pointer);
     if (index != NO_RING)
         await_ring(space, index);
@@ -217,26 +218,27 @@ static __always_inline bool is_consumer_behind(const struct state *shared)
            bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > CONSTANT(RING_BYTES) / 2;
 }
 
-static __always_inline void evict(struct holder *holder)
+/* The key may be that of a later thread by now, which has another ring. */
+static __always_inline void evict(struct holder *holder, __u32 index)
 {
-    __u64 key = holder->thread_key;
+    __u64 key = holder->thread.key;
+    __u32 *known = bpf_map_lookup_elem(&replay_threads, &key);
 
-    bpf_map_delete_elem(&replay_threads, &key);
-    holder->thread_key = 0;
+    if (known && *known == index)
+        bpf_map_delete_elem(&replay_threads, &key);
+    holder->thread.key = 0;
 }
 
 static __always_inline bool move_in(struct holder *holder, struct recorder_ring *ring,
                                     const struct replay_work *work)
 {
-    __u64 key = work->thread_key;
+    __u64 key = work->running.key;
     __u32 index = work->ring;
 
-    evict(holder);
+    evict(holder, index);
     if (bpf_map_update_elem(&replay_threads, &key, &index, BPF_ANY) != 0)
         return false;
-    holder->thread_key = key;
-    holder->pid = work->pid;
-    holder->tid = work->tid;
+    holder->thread = work->running;
     ring->is_busy = false;
     return true;
 }
@@ -256,9 +258,9 @@ ROUTINE replay_open_ring(struct workspace *space)
     struct recorder_ring *ring = ring_at(rings, work->ring);
 
     if (holder->thread_pointer != work->thread_pointer ||
-        (holder->thread_key != work->thread_key && !move_in(holder, ring, work))) {
+        (own_ring() != work->ring && !move_in(holder, ring, work))) {
         ring->owner = 0;
-        evict(holder);
+        evict(holder, work->ring);
         holder->thread_pointer = 0;
         return 0;
     }
@@ -280,7 +282,7 @@ static __always_inline bool take_hit(struct workspace *space, struct replay_work
         if (holder->tail != work->end) {
             work->hit = ring->hits[holder->tail++ % RECORDER_HITS_A_RING];
             if (work->hit.time_ns > holder->latest_ns)
-                holder->latest_ns = work->hit.time_ns;
+                holder->latest_ns = at_most(work->hit.time_ns, work->ceiling_ns);
             space->timestamp = holder->latest_ns;
             space->cpu = at_most(work->hit.cpu, CONSTANT(CPU_COUNT) - 1);
             return true;
@@ -305,9 +307,7 @@ static __always_inline bool take_hit(struct workspace *space, struct replay_work
         return count_drop(space, DROP_FIRING);
     work->is_delivered = true;
     space->timestamp = work->delivered_ns;
-    space->replayed_pid = work->pid;
-    space->replayed_tid = work->tid;
-    space->thread_key = work->thread_key;
+    work->thread = work->running;
     space->cpu = work->cpu;
     return true;
 }
@@ -336,6 +336,11 @@ ROUTINE replay_next(struct workspace *space)
         work->next_step = was_gate_open(shared, space->timestamp) ? step->next : 0;
         if (!work->next_step)
             return FEED_NOTHING;
+        space->replayed_pid = work->thread.pid;
+        space->replayed_tid = work->thread.tid;
+        space->thread_key = work->hit.logical_thread ? thread_logical_key(work->hit.logical_thread,
+                                                                          work->thread.kernel_pid)
+                                                     : work->thread.key;
         /* The time that the ring has taken is no part of a call that only begins now. */
         if (work->is_delivered && step_at(plan, work->next_step)->is_entry)
             space->timestamp = bpf_ktime_get_ns();
@@ -347,6 +352,6 @@ ROUTINE replay_next(struct workspace *space)
     space->fault = FAULT_NONE;
     space->fires_again = false;
     __builtin_memcpy(space->arguments, work->hit.arguments, sizeof(work->hit.arguments));
-    space->arguments[PID_STACK_ARGUMENT] = work->hit.stack;
+    space->arguments[RECORDER_STACK_ARGUMENT] = work->hit.stack;
     return step->part;
 }

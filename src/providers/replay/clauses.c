@@ -1,21 +1,22 @@
 /*
- * A replayed clause runs in order with the pid probes of its own thread, but not with other threads
- * or other providers, and by then the process's memory has moved on. So it may use only what was
- * recorded, and no variable that those others could see change.
+ * A replayed clause runs in order with its provider's probes in its own thread, but not with other
+ * threads or other providers, and by then the process's memory has moved on. So it may use only
+ * what was recorded, and no variable that those others could see change.
  */
-#include "providers/pid/replay/clauses.h"
+#include "providers/replay/clauses.h"
 
 #include <string.h>
 
 #include "base/text.h"
 #include "dlang/script.h"
 
-static bool is_on_pid_probes(const struct description *description)
+/* The provider is named with a pid, as in pid123. */
+static bool is_on_provider(const struct description *description, const char *name)
 {
     const char *provider = description->pattern.provider;
 
-    return description->id == 0 && string_starts_with(provider, "pid") &&
-           provider[strlen("pid") + strspn(provider + strlen("pid"), "0123456789")] == '\0';
+    return description->id == 0 && string_starts_with(provider, name) &&
+           provider[strlen(name) + strspn(provider + strlen(name), "0123456789")] == '\0';
 }
 
 static bool is_on_begin_or_end(const struct description *description)
@@ -24,10 +25,12 @@ static bool is_on_begin_or_end(const struct description *description)
                                     string_equals(description->pattern.name, "END"));
 }
 
-static bool runs_only(const struct clause *clause, bool (*where)(const struct description *))
+/* Apart from BEGIN and END. With no provider, only those. */
+static bool runs_only(const struct clause *clause, const char *provider)
 {
     vector_for_each(description, &clause->descriptions)
-        if (!where(description) && !is_on_begin_or_end(description))
+        if (!(provider && is_on_provider(description, provider)) &&
+            !is_on_begin_or_end(description))
             return false;
     return true;
 }
@@ -71,14 +74,19 @@ static bool is_write(const struct node *node, const void *variable)
     return is_use(node, variable);
 }
 
-static bool is_variable_safe(const struct script *script, const struct variable *variable)
+struct setting {
+    const struct script *script;
+    const char *provider;
+};
+
+static bool is_variable_safe(const struct setting *setting, const struct variable *variable)
 {
     bool is_global = variable->scope == SCOPE_GLOBAL;
 
     if (variable->scope == SCOPE_CLAUSE && variable->keys.count == 0)
         return true;
-    vector_for_each(clause, &script->clauses)
-        if (!runs_only(*clause, is_global ? is_on_begin_or_end : is_on_pid_probes) &&
+    vector_for_each(clause, &setting->script->clauses)
+        if (!runs_only(*clause, is_global ? NULL : setting->provider) &&
             clause_holds(*clause, (struct search){is_global ? is_write : is_use, variable}))
             return false;
     return true;
@@ -98,14 +106,14 @@ static const bool is_builtin_safe[BUILTIN_ID_COUNT] = {
     [BUILTIN_PRINTF] = true,    [BUILTIN_TRACE] = true,
 };
 
-static bool is_unsafe(const struct node *node, const void *script)
+static bool is_unsafe(const struct node *node, const void *setting)
 {
     switch (node->kind) {
     case NODE_BUILTIN:
     case NODE_CALL:
         return !is_builtin_safe[node->builtin];
     case NODE_VARIABLE:
-        return !is_variable_safe(script, node->variable);
+        return !is_variable_safe(setting, node->variable);
     case NODE_CAST:
         return node->conversion == CONVERT_POINTER_TO_STRING;
     default:
@@ -113,9 +121,10 @@ static bool is_unsafe(const struct node *node, const void *script)
     }
 }
 
-bool clause_can_be_replayed(const struct script *script, const struct clause *clause)
+bool clause_can_be_replayed(const struct script *script, const struct clause *clause,
+                            const char *provider)
 {
-    return !clause_holds(clause, (struct search){is_unsafe, script});
+    return !clause_holds(clause, (struct search){is_unsafe, &(struct setting){script, provider}});
 }
 
 /* ERROR's clauses run within the firing that faults, and may look at anything. */
