@@ -177,17 +177,17 @@ def test_memory_is_flat_as_workers_come_and_go(tmp_path):
 
         def kilobytes_after(rounds):
             for _ in range(rounds):
-                for _ in range(40):
+                for _ in range(8):
                     tracer.send()
                     tracer.wait_for("done")
-                time.sleep(2.5)  # for their last records
+                time.sleep(2.5)  # so that no more than these await their last records, at any speed
             return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{tracer.pid}/status").read_text())[1])
 
-        settled, last = kilobytes_after(2), kilobytes_after(6)
+        settled, last = kilobytes_after(12), kilobytes_after(15)  # 64 dead processes linger
         rows = json.loads(tracer.interrupt().stdout.splitlines()[-1])["functions"]
     print("KiB:", settled, last)
-    assert last - settled < 500  # after 240 more workers, with dozens of probes each
-    assert [row["calls"] for row in rows if row["calls"]] == [320 + 1]  # the launcher runs dirname
+    assert last - settled < 500  # after 120 more workers, with dozens of probes each
+    assert [row["calls"] for row in rows if row["calls"]] == [27 * 8 + 1]  # the launcher runs dirname
 
 
 def test_workers_too_brief_for_probes_are_admitted():
