@@ -1,6 +1,7 @@
 /* The part of a workspace in which string routines work. Compiled for the host and for BPF. */
 #pragma once
 
+#include "abi/folding.h"
 #include <linux/types.h>
 
 /*
@@ -14,7 +15,10 @@ struct string_work {
     __u64 end;
     __s64 result;
     __u64 detail;
-    __u8 bytes[80]; /* for a number or an address, whatever strsize is */
+    union {
+        __u8 bytes[80]; /* for a number or an address, whatever strsize is */
+        struct folding folding;
+    };
 };
 
 /* After the header come three buffers: two operands, and what strtok() has yet to split. */

@@ -12,8 +12,8 @@ enum {
 };
 
 const struct question_kind question_kinds[QUESTIONS] = {
-    [QUESTION_REQUESTS] = {"requests", "request", "requests", "foldpath"},
-    [QUESTION_QUERIES] = {"queries", "query", "queries", "foldsql"},
+    [QUESTION_REQUESTS] = {"requests", "request", "requests", "foldpath", FOLD_PATH},
+    [QUESTION_QUERIES] = {"queries", "query", "queries", "foldsql", FOLD_SQL},
     [QUESTION_OUTGOING] = {"outgoing", "destination", "outgoing calls", "foldurl"},
 };
 

@@ -1,13 +1,15 @@
 /* The rows of the ready questions that apply in one run, and the D that follows requests. */
 #pragma once
 
+#include "abi/folding.h"
 #include "languages/language.h"
 
 extern const struct question_kind {
     const char *name; /* of its option, and in a file of rows */
     const char *noun;
     const char *plural;
-    const char *fold; /* the D subroutine that makes a key of its text */
+    const char *fold;     /* the D subroutine that makes a key of its text */
+    enum fold agent_fold; /* the same in an agent, if there is one */
 } question_kinds[QUESTIONS];
 
 struct questions {

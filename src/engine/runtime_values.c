@@ -13,8 +13,13 @@ static bool names_runtime(const struct description *description)
     for_each_language(language) {
         const struct provider *provider = language->provider;
 
-        if (provider && provider->value_root && string_starts_with(name, provider->name) &&
-            isdigit((unsigned char)name[strlen(provider->name)]))
+        if (!provider || !provider->value_root || !string_starts_with(name, provider->name))
+            continue;
+
+        const char *process = name + strlen(provider->name);
+
+        /* With a selection, $target stays as it is written. */
+        if (isdigit((unsigned char)*process) || string_equals(process, "$target"))
             return true;
     }
     return false;

@@ -83,6 +83,17 @@ struct links {
 };
 
 /* Where an agent times those calls of a function that have one key. */
+/* How an agent makes the key of a call, at its entry. All of it must last until close. */
+struct key_rule {
+    const char *constant; /* its text; or else NULL, and that is `value` */
+    const struct script_value *value;
+    const struct script_value *length; /* where that is cut, as by substr(); or NULL */
+    unsigned most_bytes;
+
+    /* With one, functions share their keys, and a call inside another is not counted. */
+    enum fold fold;
+};
+
 struct timed_key {
     struct timing_function *whole; /* what `time` gave for the function */
     struct timing_function *function;
@@ -148,11 +159,11 @@ struct provider {
     struct timing_function *(*time)(void *self, struct probe *entry, struct error *);
 
     /*
-     * After `time`: gives each value of `key` at the entry its own timing_function. That of `time`
-     * is left with the calls whose keys came past the limit. The key must last until close.
+     * After `time`: gives each key its own timing_function. That of `time` is left with the calls
+     * whose keys came past the limit.
      */
-    bool (*time_by)(void *self, struct probe *entry, const struct script_value *key,
-                    unsigned most_keys, struct error *);
+    bool (*time_by)(void *self, struct probe *entry, const struct key_rule *, unsigned most_keys,
+                    struct error *);
     bool (*next_key)(void *self, struct timed_key *out); /* gives each once */
 
     /* Only on demand, as it may read all of a file's debug information. NULL if always whole. */

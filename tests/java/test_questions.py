@@ -1,15 +1,18 @@
 """--requests, --queries, --uri and --by-uri on real servers and drivers."""
 
 import json
+import random
 import shutil
 import socket
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import quote
 from urllib.request import urlopen
 
 import pytest
+from support.fleet import cgroup
 from support.harness import PROGRAMS, SONDE, Process, program, run, sonde, wait_until
 from support.jvm import MODEST, compile_java, jdk
 from support.servers import postgres_command
@@ -27,7 +30,7 @@ def unused_port():
 
 
 @contextmanager
-def shop(kind, base, *options, release=17):
+def shop(kind, base, *options, release=17, launcher=()):
     port = unused_port()
     classes = compile_java(PROGRAMS / "servers/Shop.java", options=("--release", "11", "-cp", LIBRARIES))
     arguments = ("-cp", f"{classes}:{LIBRARIES}", "Shop$Javax" if kind == "jetty" else "Shop", port)
@@ -37,7 +40,7 @@ def shop(kind, base, *options, release=17):
         shutil.copytree(classes, base / "site/WEB-INF/classes")
         (base / "site/WEB-INF/lib").mkdir()
         shutil.copy("/usr/share/java/h2.jar", base / "site/WEB-INF/lib")
-    with Process(jdk(release) / "bin/java", *MODEST, *options, *arguments) as server:
+    with Process(*launcher, jdk(release) / "bin/java", *MODEST, *options, *arguments) as server:
         server.wait_for("Server startup in", "stderr")
         site = SimpleNamespace(pid=server.pid, url=f"http://127.0.0.1:{port}")
         get(site, "/users/0")
@@ -58,11 +61,12 @@ def running_tomcat(tmp_path_factory):
 
 
 @contextmanager
-def asking(site, *arguments):
+def asking(site, *arguments, target=None):
     """Gives what is known after the block: the calls that were listed, the rows and the messages."""
     found = SimpleNamespace()
-    with Process(SONDE, "latency", "--json", "-p", site.pid, *arguments) as tracer:
+    with Process(SONDE, "latency", "--json", *(target or ("-p", site.pid)), *arguments) as tracer:
         tracer.wait_for("Ctrl-C", "stderr")
+        found.link_count = sum("link" in str(fd.resolve()) for fd in Path(f"/proc/{tracer.pid}/fd").iterdir())
         yield found
         get(site, "/last")
         result = tracer.interrupt()
@@ -83,6 +87,22 @@ def test_counts_under_load_are_what_was_served(tomcat):
     assert queries.counts == {"select ? + ?": served, "select ?": served}
 
 
+def test_the_agent_has_the_rows_of_the_script(tomcat, tmp_path):
+    """Any --if takes a script. Shop.serve is inside a request, and as a query it holds the real ones."""
+    choose = random.Random(19)
+    words = ("7", "2024", "users", "v2", "deadbeef", "0badf00d", "a1", "1-2", "é", "a b", "'x''y'", "(1, 2,3)", "9" * 300, "x" * 500)
+    paths = ["/a/" + "/".join(choose.choices(words, k=choose.randint(0, 6))) for _ in range(60)]
+    (tmp_path / "rows").write_text("requests java:Shop:serve args[0]\nqueries java:Shop:serve args[0]\n")
+    for question in ("--requests", "--queries"):
+        options = (question, "--questions", tmp_path / "rows", "--rows", "40")
+        with asking(tomcat, *options) as agent, asking(tomcat, *options, "--if", "1") as script:
+            assert agent.link_count < script.link_count
+            for path in ("/last", "/users/1", *paths):
+                get(tomcat, quote(path, safe="/'(),"))
+        assert agent.counts == script.counts and len(agent.counts) == 40
+        assert sum(agent.counts.values()) == 1 + len(paths) and agent.counts["(other)"] > 0
+
+
 def test_a_slow_query_names_its_request(tomcat):
     with asking(tomcat, "--queries", "--slower-than", "550ms", "--breakdown", "--callees", "--show", "receiver") as found:
         get(tomcat, "/users/1")
@@ -101,12 +121,27 @@ def test_any_function_by_request(tomcat):
 
 
 @pytest.mark.long
-def test_a_profile_by_request(tomcat):
-    with Process(SONDE, "profile", "--off-cpu", "--by", "uri", "--folded", "-p", tomcat.pid) as tracer:
-        tracer.wait_for("Ctrl-C", "stderr")
-        get(tomcat, "/report/1")
-        sleeping = [line for line in tracer.interrupt().stdout.splitlines() if "Shop.sleep" in line]
+@pytest.mark.parametrize("way", ["pid", "selection", "launcher"])
+def test_a_profile_by_request(way, tmp_path):
+    launcher = ("sh", "-c", 'setpriv --pdeathsig KILL "$@"; exit', "sh") if way == "launcher" else ()
+    with cgroup() as group, shop("jdk", tmp_path, launcher=launcher) as site:
+        (group / "cgroup.procs").write_text(str(site.pid))
+        target = ("--cgroup", group) if way == "selection" else ("-p", site.pid)
+        with Process(SONDE, "profile", "--off-cpu", "--by", "uri", "--folded", *target) as tracer:
+            tracer.wait_for("Ctrl-C", "stderr")
+            get(site, "/report/1")
+            sleeping = [line for line in tracer.interrupt().stdout.splitlines() if "Shop.sleep" in line]
     assert sleeping and all(line.startswith("/report/{n};") for line in sleeping)
+
+
+@pytest.mark.long
+def test_the_requests_of_a_selection(tmp_path):
+    with cgroup() as group, shop("jdk", tmp_path) as site:
+        (group / "cgroup.procs").write_text(str(site.pid))
+        for options in ((), ("--if", "1")):
+            with asking(site, "--requests", *options, target=("--cgroup", group)) as found:
+                get(site, "/users/7")
+            assert found.counts == {"/users/{n}": 1}
 
 
 @pytest.mark.long

@@ -50,10 +50,10 @@ def mariadb(port: int = 0) -> Iterator[Database]:
 
 
 @contextmanager
-def wordpress(database: Database, backend_port: int) -> Iterator[Site]:
+def wordpress(database: Database, backend_port: int, requests_per_worker: int = 20) -> Iterator[Site]:
     """Its one plugin is slow on request. WordPress itself is kept from calling any server."""
     require_long_packages()
-    with fpm_site(*EXTENSIONS, requests_per_worker=20) as site:
+    with fpm_site(*EXTENSIONS, requests_per_worker=requests_per_worker) as site:
         shutil.copytree(WORDPRESS, site.root, dirs_exist_ok=True)
         (site.root / "wp-content/mu-plugins").mkdir()
         shutil.copy(SCRIPTS / "wordpress/planted.php", site.root / "wp-content/mu-plugins")

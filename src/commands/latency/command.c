@@ -333,7 +333,7 @@ static bool run_with(struct latency *latency, struct invocation *invocation, str
         return false;
     if (!subject_check_options(latency, error))
         return false;
-    timers_take_key(latency);
+    keys_give_to_agents(latency);
     if (latency->settings->fast && !latency->settings->print_script &&
         !(session_set_option(latency->session, "fastprobes", NULL, error) &&
           subject_find_probes(latency, error)))
@@ -358,6 +358,7 @@ static bool run(struct invocation *invocation, struct error *error)
     rows_close(&latency);
     table_close(&latency.faults);
     table_close(&latency.known_timers);
+    table_close(&latency.agent_keys);
     text_close(&latency.script);
     arena_close(&latency.arena);
     return ok;

@@ -52,9 +52,10 @@ struct subject {
     bool is_alternative; /* another reading of the name before it */
     bool is_timed_by_agent;
     bool has_matched;
-    bool is_fallback;      /* one function of another subject, which no agent could take */
-    const char *asked;     /* the text of the question's row that it stands for, or NULL */
-    const char *condition; /* of that row */
+    bool is_fallback;           /* one function of another subject, which no agent could take */
+    const char *asked;          /* the text of the question's row that it stands for, or NULL */
+    const char *condition;      /* of that row */
+    const struct key_rule *key; /* if an agent times its calls by one */
 };
 
 struct subjects {
@@ -150,8 +151,9 @@ struct latency {
     struct process *process; /* in which names are looked up first; NULL without a target */
     struct subjects subjects;
     VECTOR(struct term) terms;
-    struct script_value agent_key; /* of --by, if agents can do all; else it has no path */
-    enum question question;        /* QUESTIONS if none is asked */
+    bool has_agent_keys;
+    struct table agent_keys; /* the texts of those that have rows */
+    enum question question;  /* QUESTIONS if none is asked */
     struct questions questions;
     struct table faults;  /* how often the script has had each, by its text */
     const char *parks_in; /* of the target's language, or NULL */
@@ -273,10 +275,13 @@ void distribution_widen(struct distribution *times, uint64_t min, uint64_t max);
 uint64_t distribution_percentile(const struct distribution *times, unsigned percent);
 uint64_t distribution_bucket_middle(const struct distribution *times, unsigned bucket);
 
+/* keys.c. Has agents do --by or the question, if that is all there is and they can. */
+void keys_give_to_agents(struct latency *latency);
+
 /* timers.c */
 bool timers_are_usable(void);
-void timers_take_key(struct latency *latency); /* has agents do --by, if that is all there is */
-bool timers_add(struct latency *latency, struct probe *entry, struct row *row, struct error *error);
+bool timers_add(struct latency *latency, const struct subject *subject, struct probe *entry,
+                struct row *row, struct error *error);
 void timers_drop(struct latency *latency, const struct row *row);
 void timers_collect(struct latency *latency);
 

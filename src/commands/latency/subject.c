@@ -407,7 +407,7 @@ static bool adopt(struct latency *latency, const struct subject *subject, struct
     if (!row->entry)
         introduce(latency, subject, entry, row);
     if (!subject->is_timed_by_agent || row->has_fallen_back ||
-        timers_add(latency, entry, row, error))
+        timers_add(latency, subject, entry, row, error))
         return true;
     if (subject->language == &native_language && !latency->has_script) {
         if (!is_glob)
@@ -464,7 +464,11 @@ bool subject_find_probes(struct latency *latency, struct error *error)
     bool ok = true;
 
     for (size_t at = 0; at < latency->subjects.count; at++) {
-        const struct subject subject = latency->subjects.items[at]; /* the vector may grow */
+        /* The first to match a function adopts it, and of a question's rows the last counts. */
+        size_t index = latency->has_agent_keys && latency->question != QUESTIONS
+                           ? latency->subjects.count - 1 - at
+                           : at;
+        const struct subject subject = latency->subjects.items[index]; /* the vector may grow */
         size_t first_fallback = latency->subjects.count;
         struct probes probes = {0};
         struct error gone; /* the process may have exited since it changed */

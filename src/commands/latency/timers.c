@@ -25,26 +25,17 @@ bool timers_are_usable(void)
     return procfs_has(TICKS_CLOCK_SOURCE " ", CLOCK_SOURCES) || access(CLOCK_SOURCES, R_OK) != 0;
 }
 
-void timers_take_key(struct latency *latency)
-{
-    const struct latency_settings *settings = latency->settings;
-    struct value_path *path = ARENA_NEW(&latency->arena, struct value_path);
-
-    if (latency->terms.count != 1 || settings->by.count != 1 || latency->question != QUESTIONS ||
-        latency_needs_each_call(settings) || !timers_are_usable() ||
-        !terms_parse_path(latency->terms.items[0].text, path))
-        return;
-    vector_for_each(subject, &latency->subjects)
-        if (!subject->language->provider->time_by)
-            return;
-    vector_for_each(subject, &latency->subjects)
-        subject->is_timed_by_agent = true;
-    latency->agent_key = (struct script_value){latency->terms.items[0].text, path};
-}
-
 static struct row *row_of_key(struct latency *latency, const struct probe *entry, const char *key)
 {
     return rows_find(latency, entry->module, entry->function, "", key);
+}
+
+/* Each process keeps to the limit, but several may have different keys. */
+static const char *admit_key(struct latency *latency, const char *key)
+{
+    if (latency->agent_keys.count < latency->settings->most_rows)
+        *table_put_string(&latency->agent_keys, key) = latency;
+    return table_get_string(&latency->agent_keys, key) ? key : LATENCY_OTHER_ROW;
 }
 
 static void add_new_keys(struct latency *latency)
@@ -60,28 +51,31 @@ static void add_new_keys(struct latency *latency)
             if (other)
                 vector_push_in(
                     &latency->arena, &latency->timers,
-                    (struct timer){key.function, row_of_key(latency, other->entry, key.text)});
+                    (struct timer){key.function, row_of_key(latency, other->entry,
+                                                            admit_key(latency, key.text))});
         }
     }
 }
 
-bool timers_add(struct latency *latency, struct probe *entry, struct row *row, struct error *error)
+bool timers_add(struct latency *latency, const struct subject *subject, struct probe *entry,
+                struct row *row, struct error *error)
 {
     const struct provider *provider = entry->provider;
-    const struct script_value *key = &latency->agent_key;
+    const struct key_rule *key = subject->key;
     void *self = session_provider_self(latency->session, provider);
 
     /* Of a method's overloads, only some may have the argument. */
-    if (key->path && provider->value_root(self, entry, key->path->root, error) == ROOT_ABSENT &&
+    if (key && !subject->asked &&
+        provider->value_root(self, entry, key->value->path->root, error) == ROOT_ABSENT &&
         !strchr(entry->function, '('))
         return false;
 
     struct timing_function *function = session_time_probe(latency->session, entry, error);
 
     if (!function ||
-        (key->path && !provider->time_by(self, entry, key, latency->settings->most_rows, error)))
+        (key && !provider->time_by(self, entry, key, latency->settings->most_rows, error)))
         return false;
-    if (key->path)
+    if (key)
         row = row_of_key(latency, entry, LATENCY_OTHER_ROW);
 
     void **is_known = table_put(&latency->known_timers, &function, sizeof(function));
@@ -157,7 +151,7 @@ void timers_collect(struct latency *latency)
     double ns_per_tick = (double)(clock_now_ns() - latency->start_ns) / (double)ticks;
     uint64_t floor_ns = (uint64_t)(floor_ticks() * ns_per_tick) + 1;
 
-    if (latency->agent_key.path)
+    if (latency->has_agent_keys)
         add_new_keys(latency);
     vector_for_each(timer, &latency->timers) {
         struct row *row = timer->row;

@@ -176,6 +176,19 @@ static bool report(struct invocation *invocation, struct session *session,
     return true;
 }
 
+/* Only with workers does a description of $target reach a selection, or what a launcher started. */
+static enum session_following following_for(const struct sampling *sampling,
+                                            const struct session_settings *session)
+{
+    bool wants_uri = sampling->uri || sampling->is_grouped_by_uri;
+
+    if (selection_is_given(&session->selection)
+            ? wants_uri || sampling->is_exact || sampling->is_of_allocations
+            : wants_uri && session->pids.count > 0)
+        return FOLLOWING_WORKERS;
+    return FOLLOWING_FAMILY;
+}
+
 static bool run(struct invocation *invocation, struct error *error)
 {
     struct settings *settings = invocation->settings;
@@ -184,11 +197,7 @@ static bool run(struct invocation *invocation, struct error *error)
     if (!check_settings(invocation, error))
         return false;
     settings->sampling.is_served = invocation->session.listen != NULL;
-    /* Only so does a description of $target reach the processes of a selection. */
-    invocation->session.following =
-        settings->sampling.is_exact && selection_is_given(&invocation->session.selection)
-            ? FOLLOWING_WORKERS
-            : FOLLOWING_FAMILY;
+    invocation->session.following = following_for(&settings->sampling, &invocation->session);
 
     struct session *session = session_open(&invocation->session, error);
     bool succeeded = session && sampler_run(session, &settings->sampling, &profile, error);

@@ -143,7 +143,8 @@ static void write_script(const struct sampler *sampler, struct text *script)
         host->follower->targets.items[0]->process)
         language = questions_language(host->follower->targets.items[0]->process);
     vector_for_each(followed, &host->follower->all)
-        if (wants_uri(sampling) && host->selection && !language && (*followed)->process)
+        if (wants_uri(sampling) && (host->selection || (*followed)->is_worker) && !language &&
+            (*followed)->process)
             language = questions_language((*followed)->process);
     questions_load(&questions, language, NULL, host->arena, &impossible);
     if (questions_follow_requests(&questions))

@@ -157,11 +157,12 @@ enum java_use {
     JAVA_USE_CARRIER = 1 << JAVA_SITE_CARRIER, /* it mounts or unmounts a virtual thread */
     JAVA_USE_TIME = 1 << JAVA_SITE_KINDS,
     JAVA_USE_VALUES = JAVA_USE_TIME << 1, /* see used_paths */
-    JAVA_USE_KEY = JAVA_USE_TIME << 2,    /* it is timed by JAVA_KEY_PATH */
+    JAVA_USE_KEY = JAVA_USE_TIME << 2,    /* it is timed by its key_rule */
 };
 
 struct java_interest {
-    uint32_t number;
+    uint16_t number;
+    uint16_t key_rule;
     uint16_t timing; /* index among the shared struct timing_functions */
     uint16_t uses;
 };

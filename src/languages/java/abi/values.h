@@ -7,6 +7,7 @@
 enum {
     JAVA_MAX_METHODS = 1 << 16, /* for one sonde */
     JAVA_MAX_TIMED = 1 << 14,   /* methods, from the first up, and keys, from the last down */
+    JAVA_NESTED_TIMING = JAVA_MAX_TIMED - 1, /* but this one takes the calls that don't count */
     JAVA_PROBE_KINDS = 3,
 
     /* The roots of paths: those of the entry probe, and then these. */
@@ -14,8 +15,9 @@ enum {
     JAVA_ROOT_EXCEPTION,
     JAVA_ROOTS,
 
-    JAVA_KEY_PATH = VALUE_MAX_PATHS, /* the number of the one that calls are timed by */
-    JAVA_PATHS,
+    /* After the script's paths come two for each rule: its value's and its length's. */
+    JAVA_MAX_KEY_RULES = TIMING_MAX_KEY_RULES,
+    JAVA_PATHS = VALUE_MAX_PATHS + 2 * JAVA_MAX_KEY_RULES,
     JAVA_COMPLAINT_BYTES = 900,
 };
 
@@ -33,6 +35,21 @@ struct java_complaint {
     char text[JAVA_COMPLAINT_BYTES];
 };
 
+/* See struct key_rule. */
+struct java_key_rule {
+    uint16_t most_bytes;
+    uint8_t fold;
+    uint8_t shared_steps; /* of its two paths, which are taken once */
+    bool has_length;
+    bool is_constant;
+    char constant[VALUE_NAME_BYTES];
+};
+
+static inline unsigned java_key_path(unsigned rule)
+{
+    return VALUE_MAX_PATHS + 2 * rule;
+}
+
 /* Shared by one sonde and the agent. */
 struct java_values {
     uint32_t longest_text;
@@ -40,7 +57,8 @@ struct java_values {
     uint64_t used_paths[JAVA_MAX_METHODS][JAVA_PROBE_KINDS]; /* by a method's number */
 
     struct java_complaint complaints[JAVA_PATHS];
-    uint64_t unknown_keys[RUNTIME_THROUGH_NULL + 1]; /* calls, by the kind of their key */
+    uint64_t unknown_keys[JAVA_PATHS][RUNTIME_THROUGH_NULL + 1]; /* calls, by what the path gave */
+    struct java_key_rule key_rules[JAVA_MAX_KEY_RULES];
     struct timing_keys keys;
 };
 

@@ -43,7 +43,7 @@ HOT void fire_probe(const struct traced *traced, unsigned session, enum java_sit
 
 HOT unsigned shard_for(struct java_interest interest, unsigned timing, unsigned shard_index)
 {
-    bool is_late_key = timing != interest.timing && timing < JAVA_MAX_TIMED - KEYS_WITH_SHARDS;
+    bool is_late_key = timing != interest.timing && timing < JAVA_NESTED_TIMING - KEYS_WITH_SHARDS;
 
     return RARELY(is_late_key) ? shard_shared(0) : shard_index;
 }
@@ -59,7 +59,7 @@ HOT void report_entry(struct open_call *call, struct thread *thread, unsigned sh
         fire_probe(traced, number, JAVA_SITE_ENTRY, false, caller, values);
 
         unsigned timing = interest.uses & JAVA_USE_KEY
-                              ? values_find_timing(thread, traced, number, values)
+                              ? values_find_timing(thread, traced, number, call, values)
                               : interest.timing;
 
         call->timings[number] = timing;
@@ -112,6 +112,7 @@ void calls_report_exit(const struct open_call *call, bool is_unwinding,
                        const struct java_caller *caller, const struct call_values *values)
 {
     report_exit(call, current_shard(), is_unwinding, caller, values);
+    threads_end_native(call);
 }
 
 /* The JVM's accessors apply the collector's barrier, which the quick test needs no part of. */

@@ -167,6 +167,32 @@ void threads_release_virtual(struct thread *carrier, struct call_stack *stack)
         carrier->spare = stack;
 }
 
+/* Native code can't tell which virtual thread it runs in, so it sees only the carrier's calls. */
+bool threads_begin_outermost(struct thread *thread, const struct open_call *call, unsigned session,
+                             bool is_native)
+{
+    const struct call_stack *stack =
+        thread->virtual_id && !is_native ? threads_find_virtual(thread, false) : &thread->stack;
+    unsigned bit = 1U << session;
+
+    if (thread->in_natives & bit)
+        return false;
+    for (uint32_t i = stack->depth; i-- > 0;)
+        if (stack->calls[i].sessions & bit && &stack->calls[i] != call)
+            return false;
+    thread->in_natives |= is_native ? bit : 0;
+    return true;
+}
+
+void threads_end_native(const struct open_call *call)
+{
+    struct thread *thread = threads_current();
+
+    for_each_session(number, thread ? call->sessions & thread->in_natives : 0)
+        if (call->timings[number] != JAVA_NESTED_TIMING)
+            thread->in_natives &= ~(1U << number);
+}
+
 static void forget_in_stack(struct call_stack *stack, unsigned sessions)
 {
     uint32_t kept = 0;
@@ -202,6 +228,7 @@ void threads_forget_sessions(unsigned sessions)
     for (struct thread *thread = threads; thread; thread = thread->next) {
         forget_in_stack(&thread->stack, sessions);
         thread->announced &= ~sessions;
+        thread->in_natives &= ~sessions;
         free(thread->reader);
         thread->reader = NULL;
     }

@@ -47,6 +47,7 @@ struct thread {
     /* For values. */
     struct value_reader *reader; /* one block; NULL until it is needed */
     struct native_report *native_report;
+    unsigned in_natives; /* the sessions whose outermost call is native, and so on no stack */
     uint32_t captured_roots;
     uint64_t captured[JAVA_ROOTS];
 
@@ -80,6 +81,11 @@ void threads_release_virtual(struct thread *carrier, struct call_stack *stack); 
 
 /* Gives the thread a shard of its own (shards.h), if it has none and one is free. */
 void threads_claim_shard(struct thread *thread);
+
+/* Whether the session sees no other call open around this one, which is beginning. */
+bool threads_begin_outermost(struct thread *thread, const struct open_call *call, unsigned session,
+                             bool is_native);
+void threads_end_native(const struct open_call *call);
 
 bool threads_grow_stack(struct call_stack *stack);
 

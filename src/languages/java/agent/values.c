@@ -313,18 +313,27 @@ HOT struct datum find_root(const struct java_signature *signature, unsigned root
     return out;
 }
 
-HOT void follow(struct value_reader *reader, struct java_values *shared, unsigned number,
-                struct datum datum, struct sink *text, struct runtime_value *out)
+/* Takes the steps from `first` up to `last`. False, with the kind of fault, if it can't. */
+HOT bool walk(struct value_reader *reader, struct java_values *shared, unsigned number,
+              unsigned first, unsigned last, struct datum *datum, struct sink *text,
+              struct runtime_value *out)
 {
-    const struct value_path *path = &shared->paths[number];
-
-    for (unsigned i = 0; i < path->step_count; i++) {
-        if (datum.type != 'L' || !datum.word) {
-            out->kind = datum.type == 'L' ? RUNTIME_THROUGH_NULL : RUNTIME_ABSENT;
-            return;
+    for (unsigned i = first; i < last; i++) {
+        if (datum->type != 'L' || !datum->word) {
+            out->kind = datum->type == 'L' ? RUNTIME_THROUGH_NULL : RUNTIME_ABSENT;
+            return false;
         }
-        take_step(reader, &path->steps[i], &shared->complaints[number], &datum, text);
+        take_step(reader, &shared->paths[number].steps[i], &shared->complaints[number], datum,
+                  text);
     }
+    return true;
+}
+
+HOT void follow(struct value_reader *reader, struct java_values *shared, unsigned number,
+                unsigned first, struct datum datum, struct sink *text, struct runtime_value *out)
+{
+    if (!walk(reader, shared, number, first, shared->paths[number].step_count, &datum, text, out))
+        return;
     if (datum.type == 0 || datum.type == 'T')
         out->kind = datum.type == 0 ? RUNTIME_ABSENT : RUNTIME_TEXT;
     else
@@ -368,7 +377,8 @@ const struct runtime_value *values_prepare(const struct traced *traced, unsigned
         else if (root == JAVA_ROOT_RESULT && (is_unwinding || traced->signature.result == 'V'))
             out->kind = RUNTIME_NONE;
         else
-            follow(reader, shared, number, find_root(&traced->signature, root, from), &text, out);
+            follow(reader, shared, number, 0, find_root(&traced->signature, root, from), &text,
+                   out);
         out->text = (uintptr_t)next;
         out->length = text.next - next;
         *text.next = '\0';
@@ -377,35 +387,92 @@ const struct runtime_value *values_prepare(const struct traced *traced, unsigned
     return reader->values;
 }
 
+/* As much of a path's text as the next path says. Returns the number of the one that `out` is of.
+ */
+static unsigned follow_and_cut(struct value_reader *reader, struct java_values *shared,
+                               unsigned number, unsigned shared_steps, struct datum datum,
+                               struct sink *text, struct runtime_value *out)
+{
+    struct sink unused = *text;
+    char *start = text->next;
+
+    if (!walk(reader, shared, number, 0, shared_steps, &datum, &unused, out))
+        return number;
+    follow(reader, shared, number + 1, shared_steps, datum, &unused, out);
+
+    enum runtime_kind length_kind = out->kind;
+    int64_t length = length_kind == RUNTIME_INTEGER ? out->number : 0;
+
+    if (length >= 0 && length < text->end - start)
+        text->end = start + length;
+    follow(reader, shared, number, shared_steps, datum, text, out);
+    if (length < 0)
+        text->next = length > start - text->next ? text->next + length : start;
+    if (length_kind == RUNTIME_INTEGER || out->kind <= RUNTIME_THROUGH_NULL)
+        return number;
+    out->kind = length_kind == RUNTIME_THROUGH_NULL ? RUNTIME_THROUGH_NULL : RUNTIME_ABSENT;
+    return number + 1;
+}
+
+HOT void put_key(struct thread *thread, const struct traced *traced, struct java_values *shared,
+                 unsigned rule_number, const struct call_values *from, struct sink *text)
+{
+    const struct java_key_rule *rule = &shared->key_rules[rule_number];
+    struct value_reader *reader = from ? get_reader(thread, 0) : NULL;
+    unsigned number = java_key_path(rule_number);
+    unsigned root = java_root(&traced->signature, JAVA_SITE_ENTRY, shared->paths[number].root);
+    struct runtime_value value = {RUNTIME_ABSENT};
+    const struct sink whole = *text;
+
+    if (reader && root != JAVA_ROOTS) {
+        struct datum datum = find_root(&traced->signature, root, from);
+
+        if (rule->has_length)
+            number =
+                follow_and_cut(reader, shared, number, rule->shared_steps, datum, text, &value);
+        else
+            follow(reader, shared, number, 0, datum, text, &value);
+    }
+    if (value.kind <= RUNTIME_THROUGH_NULL) {
+        __atomic_fetch_add(&shared->unknown_keys[number][value.kind], 1, __ATOMIC_RELAXED);
+        *text = whole;
+        texts_put_string(text, "?");
+    } else if (value.kind == RUNTIME_NULL) {
+        texts_put_string(text, "null");
+    } else if (value.kind == RUNTIME_INTEGER) {
+        texts_put_integer(text, value.number);
+    }
+}
+
 unsigned values_find_timing(struct thread *thread, const struct traced *traced, unsigned session,
-                            const struct call_values *from)
+                            const struct open_call *call, const struct call_values *from)
 {
     struct java_values *shared = agent.sessions[session].values;
-    struct value_reader *reader = from ? get_reader(thread, 0) : NULL;
-    unsigned root =
-        java_root(&traced->signature, JAVA_SITE_ENTRY, shared->paths[JAVA_KEY_PATH].root);
-    struct runtime_value value = {RUNTIME_ABSENT};
+    struct java_interest interest = traced->interests[session];
+    const struct java_key_rule *rule = &shared->key_rules[interest.key_rule];
+    bool folds = rule->fold != FOLD_NONE;
     struct timing_key key;
-    char *start = (char *)key.words;
-    struct sink text = {start, start + TIMING_KEY_BYTES};
+    char unfolded[sizeof(key.words)];
+    char *start = folds ? unfolded : (char *)key.words;
+    struct sink text = {start, start + rule->most_bytes};
 
-    if (reader && root != JAVA_ROOTS)
-        follow(reader, shared, JAVA_KEY_PATH, find_root(&traced->signature, root, from), &text,
-               &value);
-    if (value.kind <= RUNTIME_THROUGH_NULL) {
-        __atomic_fetch_add(&shared->unknown_keys[value.kind], 1, __ATOMIC_RELAXED);
-        text.next = start;
-        texts_put_string(&text, "?");
-    } else if (value.kind == RUNTIME_NULL) {
-        texts_put_string(&text, "null");
-    } else if (value.kind == RUNTIME_INTEGER) {
-        texts_put_integer(&text, value.number);
+    if (folds && thread &&
+        !threads_begin_outermost(thread, call, session, !from || from->place == PLACE_JNI))
+        return JAVA_NESTED_TIMING;
+    if (rule->is_constant)
+        texts_put_string(&text, rule->constant);
+    else
+        put_key(thread, traced, shared, interest.key_rule, from, &text);
+    key.function = interest.timing;
+    key.scope = folds ? 0 : interest.timing;
+    if (folds) {
+        *text.next = '\0';
+        timing_key_fold(&key, rule->fold, unfolded);
+    } else {
+        timing_key_end(&key, text.next - start);
     }
-    key.function = traced->interests[session].timing;
-    key.length = text.next - start;
-    key.words[key.length / 8] &= (UINT64_C(1) << key.length % 8 * 8) - 1;
 
     int row = timing_keys_row(&shared->keys, &key, sched_yield);
 
-    return row < 0 ? key.function : JAVA_MAX_TIMED - 1U - row;
+    return row < 0 ? interest.timing : JAVA_NESTED_TIMING - 1U - row;
 }

@@ -31,7 +31,7 @@ const struct runtime_value *values_prepare(const struct traced *traced, unsigned
 
 /* The index of the timing_function for a call's key, or its method's if it gets none. */
 unsigned values_find_timing(struct thread *thread, const struct traced *traced, unsigned session,
-                            const struct call_values *from);
+                            const struct open_call *call, const struct call_values *from);
 
 /* For a class that is new, as it may have the address of another; and for new paths. */
 void values_forget_classes(void);

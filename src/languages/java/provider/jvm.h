@@ -52,6 +52,7 @@ struct jvm {
     /* See values.c. */
     const char *path_names[JAVA_PATHS];
     bool has_complained[JAVA_PATHS];
+    const struct key_rule *key_rules[JAVA_MAX_KEY_RULES];
     uint32_t most_keys;
     uint32_t known_keys;
 

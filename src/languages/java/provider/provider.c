@@ -248,7 +248,7 @@ static struct timing_function *java_time(void *self, struct probe *entry, struct
     return &jvm->agent.timing[traced->interest.timing];
 }
 
-static bool java_time_by(void *self, struct probe *entry, const struct script_value *key,
+static bool java_time_by(void *self, struct probe *entry, const struct key_rule *key,
                          unsigned most_keys, struct error *error)
 {
     (void)self;

@@ -2,6 +2,7 @@
 #include "languages/java/provider/values.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "abi/timing.h"
@@ -98,16 +99,43 @@ bool jvm_values_use(const struct java_probe *probe, struct error *error)
     return jvm_use(traced, JAVA_USE_VALUES, error);
 }
 
-bool jvm_values_time_by(const struct java_probe *entry, const struct script_value *key,
+static unsigned count_shared_steps(const struct value_path *a, const struct value_path *b)
+{
+    unsigned count = 0;
+
+    while (count < MIN(a->step_count, b->step_count) &&
+           memcmp(&a->steps[count], &b->steps[count], sizeof(*a->steps)) == 0)
+        count++;
+    return count;
+}
+
+bool jvm_values_time_by(const struct java_probe *entry, const struct key_rule *key,
                         unsigned most_keys, struct error *error)
 {
     struct jvm *jvm = entry->traced->jvm;
     struct java_values *shared = share(jvm, error);
+    unsigned number = 0;
 
     if (!shared)
         return false;
+    while (jvm->key_rules[number] && jvm->key_rules[number] != key)
+        number++;
+    if (!jvm->key_rules[number]) {
+        struct java_key_rule *rule = &shared->key_rules[number];
+
+        *rule = (struct java_key_rule){
+            key->most_bytes, key->fold,
+            key->length ? count_shared_steps(key->value->path, key->length->path) : 0,
+            key->length != NULL, key->constant != NULL};
+        snprintf(rule->constant, sizeof(rule->constant), "%s", key->constant ? key->constant : "");
+    }
+    jvm->key_rules[number] = key;
+    entry->traced->interest.key_rule = number;
     shared->keys.limit = jvm->most_keys = MIN(most_keys, (unsigned)TIMING_MAX_KEYS);
-    add_path(entry, JAVA_KEY_PATH, key);
+    if (key->value)
+        add_path(entry, java_key_path(number), key->value);
+    if (key->length)
+        add_path(entry, java_key_path(number) + 1, key->length);
     return jvm_use(entry->traced, JAVA_USE_KEY, error);
 }
 
@@ -122,18 +150,20 @@ bool jvm_values_next_key(struct jvm *jvm, struct timed_key *out)
     struct timing_key key = shared->keys.rows[jvm->known_keys];
 
     *out = (struct timed_key){&jvm->agent.timing[key.function % JAVA_MAX_TIMED],
-                              &jvm->agent.timing[JAVA_MAX_TIMED - ++jvm->known_keys]};
+                              &jvm->agent.timing[JAVA_NESTED_TIMING - ++jvm->known_keys]};
     memcpy(out->text, key.words, MIN(key.length, (uint32_t)TIMING_KEY_BYTES));
     return true;
 }
 
 static void report_unknown_keys(const struct jvm *jvm, enum runtime_kind kind, const char *cause)
 {
-    uint64_t count = jvm->agent.values->unknown_keys[kind];
+    for (unsigned i = java_key_path(0); i < JAVA_PATHS; i++) {
+        uint64_t count = jvm->path_names[i] ? jvm->agent.values->unknown_keys[i][kind] : 0;
 
-    if (count > 0 && jvm->most_keys > 0)
-        notice(jvm->host->notifier, "%" PRIu64 " value%s could not be read: %s (%s)", count,
-               plural(count), cause, jvm->path_names[JAVA_KEY_PATH]);
+        if (count > 0)
+            notice(jvm->host->notifier, "%" PRIu64 " value%s could not be read: %s (%s)", count,
+                   plural(count), cause, jvm->path_names[i]);
+    }
 }
 
 void jvm_values_report(struct jvm *jvm, bool is_last)

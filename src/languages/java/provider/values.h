@@ -9,7 +9,7 @@ enum value_root jvm_values_root(const struct java_probe *probe, unsigned root, s
 bool jvm_values_use(const struct java_probe *probe, struct error *error);
 
 /* For the provider's time_by and next_key. The method must be timed. */
-bool jvm_values_time_by(const struct java_probe *entry, const struct script_value *key,
+bool jvm_values_time_by(const struct java_probe *entry, const struct key_rule *key,
                         unsigned most_keys, struct error *error);
 bool jvm_values_next_key(struct jvm *jvm, struct timed_key *out);
 
