@@ -2,9 +2,8 @@
  * Call times that an agent gathers in a mapping shared with sonde, for work too hot for a uprobe.
  * The agent keeps the start of each open call, and calls timing_enter and timing_leave. Updates
  * are atomic, so threads and forked workers can share a function. An agent may give a thread a
- * shard of its own and do without, so sonde never resets `entered`, `total_ticks` or `buckets`.
- * Zeroed memory is ready, and
- * pages that no call touches cost nothing.
+ * shard of its own and do without, so sonde never resets its counts of calls or `total_ticks`.
+ * Zeroed memory is ready, and pages that no call touches cost nothing.
  */
 #pragma once
 
@@ -24,14 +23,26 @@ enum {
 
 struct timing_shard {
     _Alignas(64) uint64_t entered;
-    uint64_t unwound; /* left by an exception; these are in the buckets too */
+    uint64_t faster, slow; /* deferred calls that have ended, which are in no bucket */
+    uint64_t unwound;      /* left by an exception; these are in the buckets too */
     uint64_t total_ticks;
     uint64_t inverted_min_ticks; /* ~min, so that 0 means none */
     uint64_t max_ticks;
     uint64_t buckets[TIMING_BUCKETS];
 };
 
+enum timing_mode {
+    TIMING_TOTALS,
+
+    /* For abi/timing_deferral.h. sonde goes from the first to one of the others, once. */
+    TIMING_PROBES,
+    TIMING_DEFERS,
+    TIMING_DEFERS_IN_VIEW,
+};
+
 struct timing_function {
+    uint64_t mode;        /* sonde's enum timing_mode */
+    uint64_t fast_ticks;  /* sonde's too: the most that a deferred call takes without firing */
     uint64_t used_shards; /* a bit for each, so that the reader leaves the others' pages alone */
     uint64_t untimed;     /* calls that the agent saw but could not time, and so did not enter */
     uint64_t abandoned;   /* calls that were entered, and are known to have gone without leaving */
@@ -54,6 +65,11 @@ static inline uint64_t timing_bucket_start(unsigned bucket)
     unsigned shift = bucket >> TIMING_STEP_BITS ? (bucket >> TIMING_STEP_BITS) - 1 : 0;
 
     return (uint64_t)(bucket - (shift << TIMING_STEP_BITS)) << shift;
+}
+
+static inline enum timing_mode timing_mode_of(const struct timing_function *function)
+{
+    return __atomic_load_n(&function->mode, __ATOMIC_ACQUIRE);
 }
 
 static inline void timing_add(uint64_t *counter, uint64_t amount)

@@ -240,6 +240,7 @@ static bool trace(struct latency *latency, struct error *error)
         return false;
     if (!session_start(session, &hooks, error))
         return false;
+    deferral_begin(latency);
     latency->start_ticks = timing_ticks();
     latency->start_ns = latency->last_report_ns = clock_now_ns();
     if (!host_has_command(session_host(session)))
@@ -334,6 +335,7 @@ static bool run_with(struct latency *latency, struct invocation *invocation, str
     if (!subject_check_options(latency, error))
         return false;
     keys_give_to_agents(latency);
+    deferral_plan(latency);
     if (latency->settings->fast && !latency->settings->print_script &&
         !(session_set_option(latency->session, "fastprobes", NULL, error) &&
           subject_find_probes(latency, error)))

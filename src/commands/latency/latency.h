@@ -2,11 +2,12 @@
  * sonde latency. Each name becomes a probe description (subject.c). Its calls are timed by an agent
  * in the process where totals are all that is wanted (timers.c), and otherwise by a D script
  * (script.c), whose aggregations and records come back through collect.c. Both fill the same rows
- * (rows.c), from which the reports are written.
+ * (rows.c), from which the reports are written. With --slower-than the two share the work: an agent
+ * counts the fast calls, and leaves the slow ones to the script (abi/timing_deferral.h).
  */
 #pragma once
 
-#include "abi/timing.h"
+#include "abi/timing_deferral.h"
 #include "base/table.h"
 #include "commands/command.h"
 #include "commands/questions.h"
@@ -51,6 +52,7 @@ struct subject {
     bool is_guess;
     bool is_alternative; /* another reading of the name before it */
     bool is_timed_by_agent;
+    bool is_deferred; /* an agent keeps its fast calls from the script, where it can */
     bool has_matched;
     bool is_fallback;           /* one function of another subject, which no agent could take */
     const char *asked;          /* the text of the question's row that it stands for, or NULL */
@@ -169,6 +171,8 @@ struct latency {
     struct table rows_by_name;
     VECTOR(struct timer) timers;
     struct table known_timers;
+    enum timing_mode timing_mode;       /* of every timer */
+    double ns_per_tick;                 /* for deferred calls; 0 if there are none */
     struct table periods;               /* see periods.c */
     struct table open_calls;            /* see collect.c */
     struct thread_views views;          /* opened on first use */
@@ -236,6 +240,9 @@ bool terms_parse(struct latency *latency, struct error *error);
 /* Whether the text is just an argument or the receiver, and fields. `out` must be zeroed. */
 bool terms_parse_path(const char *text, struct value_path *out);
 
+/* Whether each term is only shown, and would be the same if its call's entry fired late. */
+bool terms_can_be_deferred(const struct latency *latency, const struct subject *subject);
+
 /* Moves *start on to the next of a call's values, such as args[0]->name, and finds its end. */
 enum moment terms_next_value(const char **start, const char **end);
 
@@ -277,6 +284,11 @@ uint64_t distribution_bucket_middle(const struct distribution *times, unsigned b
 
 /* keys.c. Has agents do --by or the question, if that is all there is and they can. */
 void keys_give_to_agents(struct latency *latency);
+
+/* deferral.c. The plan needs all subjects, and deferring begins once the script's probes fire. */
+void deferral_plan(struct latency *latency);
+void deferral_begin(struct latency *latency);
+void deferral_set_mode(const struct latency *latency, struct timing_function *function);
 
 /* timers.c */
 bool timers_are_usable(void);

@@ -6,6 +6,16 @@
 
 #define NATIVE_START "self->native_start[probemod, probefunc, arg15]"
 
+/* A return probe's struct deferral. */
+#define DEFERRING_THREAD "arg11"
+#define DEFERRED_TICKS "arg12"
+#define DEFERRED_EVENTS "arg13"
+_Static_assert(DEFERRAL_ARGUMENT == 11, "as above");
+
+enum {
+    RATE_BITS = 24, /* of the fraction in the nanoseconds for each tick */
+};
+
 static bool is_in(const struct subject *subject, enum group group)
 {
     return !subject->is_timed_by_agent &&
@@ -58,6 +68,21 @@ void script_end(struct writer *w)
     text_append_string(w->out, "}\n");
 }
 
+/* A deferred call's entry has only just fired. The product is in two parts, so as not to overflow.
+ */
+static void write_deferred_time(struct writer *w)
+{
+    uint64_t rate = (uint64_t)(w->latency->ns_per_tick * (1 << RATE_BITS)) + 1;
+
+    if (!w->latency->ns_per_tick)
+        return;
+    script_line(w, "if ((this->ticks = (uint64_t)" DEFERRED_TICKS "))");
+    script_line(w,
+                "    this->ns = (this->ticks >> %d) * %" PRIu64 " + ((this->ticks & %#x) * %" PRIu64
+                " >> %d);",
+                RATE_BITS, rate, (1 << RATE_BITS) - 1, rate, RATE_BITS);
+}
+
 /* No C++ exception passes through a stack that may move, whose calls may end in another thread. */
 static void write_open_call(struct writer *w, const char *change)
 {
@@ -85,6 +110,7 @@ static void write_native(struct writer *w)
 
     script_begin_on(w, NATIVE, "return", "(this->start = " NATIVE_START ")", ROLE_SILENT);
     script_line(w, "this->ns = timestamp - this->start;");
+    write_deferred_time(w);
     script_line(w, NATIVE_START " = 0;");
     if (watches_catches)
         write_open_call(w, "-this->start");
@@ -115,6 +141,7 @@ static void write_managed(struct writer *w)
     script_line(w, "this->now = timestamp;");
     script_line(w, "this->start = self->start[this->depth];");
     script_line(w, "this->ns = this->now - this->start;");
+    write_deferred_time(w);
     script_line(w, "self->start[this->depth] = 0;");
     script_line(w, "self->depth--;");
     script_line(w, "if ((this->is_unwound = self->is_unwinding))");
@@ -179,12 +206,15 @@ static void write_period_owners(struct writer *w)
     struct arena *arena = &w->latency->arena;
 
     script_begin_on(w, BOTH, "return",
-                    arena_format(arena, "%s && self->last_period > this->start", w->is_slow),
+                    arena_format(arena, "%s && (%sself->last_period > this->start)", w->is_slow,
+                                 w->view ? "this->ticks || " : ""),
                     ROLE_CLAIM_PERIODS);
     script_line(
         w,
         "printf(\"%%d: a call since %%d returned %%s %%s\\n\", self->outer, this->start, %s, %s);",
         w->row_uri, latency_has_keys(w->latency) ? "this->key" : "\"\"");
+    if (w->view)
+        script_line(w, "printf(\"%%d %%x\\n\", tid, " DEFERRED_EVENTS ");");
     script_end(w);
 
     script_begin_on(w, BOTH, "return", "this->start && --self->open == 0", ROLE_FORGET_PERIODS);
@@ -194,9 +224,46 @@ static void write_period_owners(struct writer *w)
     script_end(w);
 }
 
-/* The innermost frames are enough to tell its cause. */
-static void write_stack_of_wait(struct writer *w)
+/* A thread's deferred calls have one list of periods, which its tid names. */
+static void write_views(struct writer *w)
 {
+    script_begin_on(w, BOTH, "return", DEFERRING_THREAD, ROLE_SILENT);
+    script_line(w, "%s = " DEFERRING_THREAD ";", w->view);
+    script_end(w);
+    script_begin(w, "proc:::lwp-exit", w->view, ROLE_FORGET_PERIODS);
+    script_line(w, "printf(\"%%d: the thread ended\\n\", tid);");
+    script_line(w, "self->last_period = self->view = 0;");
+    script_end(w);
+    script_begin(w, "proc:::exec-success", "self->view", ROLE_SILENT);
+    script_line(w, "self->view = 0;");
+    script_end(w);
+
+    /* A child of fork has a copy of its parent's, which the agent takes to be known. */
+    script_begin(w, "proc:::create", "self->view", ROLE_SILENT);
+    script_line(w, "inherited[args[0]->pr_pid] = self->view;");
+    script_end(w);
+    script_begin(w, "proc:::start", "inherited[pid]", ROLE_SILENT);
+    script_line(w, "self->view = inherited[pid];");
+    script_line(w, "inherited[pid] = 0;");
+    script_end(w);
+}
+
+static const char *view_state(const struct writer *w)
+{
+    return arena_format(&w->latency->arena,
+                        "((this->view = %s) ? *(uint64_t *)copyin(this->view, 8) : 0)", w->view);
+}
+
+static void write_place_among_calls(struct writer *w)
+{
+    if (w->view)
+        script_line(w, "printf(\"%%d %%x\\n\", tid, %s);", view_state(w));
+}
+
+/* The innermost frames of its stack are enough to tell its cause. */
+static void write_place_of_wait(struct writer *w)
+{
+    write_place_among_calls(w);
     if (w->latency->settings->callees)
         script_line(w, "ustack(256);");
     else if (w->latency->wait_rules)
@@ -209,13 +276,13 @@ static void write_parking(struct writer *w)
     struct arena *arena = &w->latency->arena;
     const char *probes = w->latency->parks_in;
 
-    script_begin(w, arena_format(arena, "%s:entry", probes), "self->outer", ROLE_SILENT);
+    script_begin(w, arena_format(arena, "%s:entry", probes), w->is_in_call, ROLE_SILENT);
     script_line(w, "self->parked = timestamp;");
     script_end(w);
     script_begin(w, arena_format(arena, "%s:return", probes), "self->parked", ROLE_OFF_CPU);
     script_line(w, "printf(\"%%d: parked %%d ns in '%%s', then waited %%d ns\\n\", self->outer,");
     script_line(w, "    timestamp - self->parked, probefunc, 0);");
-    write_stack_of_wait(w);
+    write_place_of_wait(w);
     script_line(w, "self->last_period = timestamp;");
     script_line(w, "self->parked = 0;");
     script_end(w);
@@ -224,11 +291,16 @@ static void write_parking(struct writer *w)
 static void write_periods(struct writer *w)
 {
     bool callees = w->latency->settings->callees;
-    const char *is_running = w->latency->parks_in ? "self->outer && !self->parked" : "self->outer";
+    const char *is_running =
+        w->latency->parks_in
+            ? arena_format(&w->latency->arena, "%s && !self->parked", w->is_in_call)
+            : w->is_in_call;
 
+    if (w->view)
+        write_views(w);
     if (w->latency->parks_in)
         write_parking(w);
-    script_begin(w, "syscall:::entry", "self->outer", ROLE_SILENT);
+    script_begin(w, "syscall:::entry", w->is_in_call, ROLE_SILENT);
     script_line(w, "self->syscall = probefunc;");
     script_end(w);
     script_begin(w, "syscall:::return", "self->syscall != NULL", ROLE_SILENT);
@@ -248,7 +320,7 @@ static void write_periods(struct writer *w)
         "printf(\"%%d: blocked %%d ns in '%%s', then waited %%d ns for a CPU\\n\", self->outer,");
     script_line(w, "    this->woken - left[tid], self->syscall != NULL ? self->syscall : \"\",");
     script_line(w, "    timestamp - this->woken);");
-    write_stack_of_wait(w);
+    write_place_of_wait(w);
     script_line(w, "self->last_period = timestamp;");
     script_line(w, "left[tid] = woken[tid] = 0;");
     script_end(w);
@@ -257,6 +329,7 @@ static void write_periods(struct writer *w)
     script_begin(w, arena_format(&w->latency->arena, "profile-%d", LATENCY_SAMPLES_PER_SECOND),
                  is_running, ROLE_SAMPLE);
     script_line(w, "printf(\"%%d: on a CPU\\n\", self->outer);");
+    write_place_among_calls(w);
     script_line(w, "ustack(256);");
     script_line(w, "self->last_period = timestamp;");
     script_end(w);
@@ -321,6 +394,11 @@ static struct writer start_writer(struct latency *latency, struct text *out)
     if (settings->slower_than_ns)
         w.is_slow =
             arena_format(arena, "%s && this->ns >= %" PRIu64, w.is_slow, settings->slower_than_ns);
+    w.is_in_call = "self->outer";
+    if (latency->ns_per_tick && latency_wants_periods(settings)) {
+        w.view = "self->view";
+        w.is_in_call = arena_format(arena, "(self->outer || %s >> 32)", view_state(&w));
+    }
     return w;
 }
 
@@ -371,6 +449,8 @@ void latency_script(struct latency *latency, struct text *out)
         text_append_string(out, "self int depth;\n");
     if (latency_wants_periods(settings))
         text_append_string(out, "self int open;\n");
+    if (w.view)
+        text_append_string(out, "self uint64_t view;\n");
     if (latency_wants_periods(settings)) {
         script_begin_on(&w, BOTH, "entry", "self->open++ == 0", ROLE_SILENT);
         script_line(&w, "self->outer = timestamp;");

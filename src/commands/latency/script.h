@@ -12,12 +12,14 @@ enum group {
 struct writer {
     struct latency *latency;
     struct text *out;
-    const char *key;       /* of a call's row */
-    const char *first_key; /* of the row that it is in while it runs */
-    const char *whole_key; /* the same for a native call, which may never return */
-    const char *is_slow;   /* a condition */
-    const char *uri;       /* an expression */
-    const char *row_uri;   /* the same, as rows have it */
+    const char *key;        /* of a call's row */
+    const char *first_key;  /* of the row that it is in while it runs */
+    const char *whole_key;  /* the same for a native call, which may never return */
+    const char *is_slow;    /* a condition */
+    const char *uri;        /* an expression */
+    const char *row_uri;    /* the same, as rows have it */
+    const char *view;       /* where the address of a struct deferring_thread is kept, or NULL */
+    const char *is_in_call; /* a condition, in any probe */
 };
 
 /* script.c */

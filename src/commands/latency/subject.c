@@ -397,6 +397,24 @@ static void report_fallbacks(struct latency *latency, const struct subject *glob
     text_close(&names);
 }
 
+/* The script has probes on all of the subject, so it times what no agent can. */
+static void defer(struct latency *latency, const struct subject *subject, struct probe *entry,
+                  struct row *row)
+{
+    const char *description = arena_format(&latency->arena, "%s$target:%s:%s",
+                                           entry->provider->name, entry->module, entry->function);
+    struct error error;
+
+    /* However short a call that parks is, it may be part of a slow one. */
+    if (latency_wants_periods(latency->settings) && latency->parks_in &&
+        glob_matches(latency->parks_in, description))
+        return;
+    if (!timers_add(latency, subject, entry, row, &error) && !latency->has_script &&
+        !names_many(subject))
+        notice(latency->notifier, "%s can't be timed inside the process, so it gets probes: %s",
+               row->label, error.message);
+}
+
 static bool adopt(struct latency *latency, const struct subject *subject, struct probe *entry,
                   struct error *error)
 {
@@ -406,6 +424,8 @@ static bool adopt(struct latency *latency, const struct subject *subject, struct
 
     if (!row->entry)
         introduce(latency, subject, entry, row);
+    if (subject->is_deferred)
+        defer(latency, subject, entry, row);
     if (!subject->is_timed_by_agent || row->has_fallen_back ||
         timers_add(latency, subject, entry, row, error))
         return true;

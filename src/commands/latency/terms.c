@@ -114,6 +114,47 @@ static bool needs_return(const char *text)
     return false;
 }
 
+/* A name that means the same at both ends of a call. */
+static bool is_steady_word(const char *at)
+{
+    static const char *const words[] = {
+        "char",      "short",   "int",     "long",     "unsigned", "int8_t",
+        "int16_t",   "int32_t", "int64_t", "uint8_t",  "uint16_t", "uint32_t",
+        "uint64_t",  "size_t",  "ssize_t", "NULL",     "pid",      "probemod",
+        "probefunc", "textof",  "lltostr", "strjoin",  "strlen",   "strstr",
+        "strchr",    "strrchr", "substr",  "index",    "rindex",   "basename",
+        "dirname",   "tolower", "toupper", "foldpath", "foldsql",  "foldurl",
+    };
+
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (is_word(at, words[i]))
+            return true;
+    return false;
+}
+
+/* A runtime's agent keeps what args[] and receiver lead to, but no plain pointer's target. */
+static bool can_be_deferred(const struct term *term, bool is_native)
+{
+    for (const char *at = term->text; *at; at = skip_token(at)) {
+        enum moment moment = moment_of(at);
+
+        if (moment == MOMENT_ENTRY && !is_native && isdigit((unsigned char)at[strlen("arg")]))
+            return false;
+        if (moment == MOMENT_NONE && !term->is_late && is_word_character(*at) &&
+            !isdigit((unsigned char)*at) && !is_steady_word(at))
+            return false;
+    }
+    return term->use == TERM_SHOW;
+}
+
+bool terms_can_be_deferred(const struct latency *latency, const struct subject *subject)
+{
+    vector_for_each(term, &latency->terms)
+        if (!can_be_deferred(term, subject->language == &native_language))
+            return false;
+    return true;
+}
+
 static bool add_terms(struct latency *latency, enum term_use use, const char *option,
                       const struct strings *lists, struct error *error)
 {

@@ -14,7 +14,7 @@ enum {
 
 /* A shard's sums when they were last read. */
 struct seen_shard {
-    uint64_t entered;
+    uint64_t entered, faster, slow;
     uint64_t total_ticks;
     uint64_t buckets[TIMING_BUCKETS];
 };
@@ -75,6 +75,7 @@ bool timers_add(struct latency *latency, const struct subject *subject, struct p
     if (!function ||
         (key && !provider->time_by(self, entry, key, latency->settings->most_rows, error)))
         return false;
+    deferral_set_mode(latency, function);
     if (key)
         row = row_of_key(latency, entry, LATENCY_OTHER_ROW);
 
@@ -116,6 +117,11 @@ static void take_shard(struct row *row, struct timing_shard *shard, struct seen_
 
     /* Entries first: calls that go by meanwhile then can't pass for calls that are running. */
     row->running += (int64_t)take_growth(&shard->entered, &seen->entered);
+
+    uint64_t faster = take_growth(&shard->faster, &seen->faster);
+
+    row->recent.faster += faster;
+    row->running -= (int64_t)(faster + take_growth(&shard->slow, &seen->slow));
     for (unsigned bucket = 0; bucket < TIMING_BUCKETS; bucket++) {
         uint64_t calls = take_growth(&shard->buckets[bucket], &seen->buckets[bucket]);
 
@@ -158,7 +164,8 @@ void timers_collect(struct latency *latency)
         uint64_t used_shards = __atomic_load_n(&timer->function->used_shards, __ATOMIC_RELAXED);
         uint64_t abandoned = take(&timer->function->abandoned);
 
-        row->ns_per_unit = ns_per_tick;
+        if (latency->timing_mode == TIMING_TOTALS) /* else its times are the script's */
+            row->ns_per_unit = ns_per_tick;
         row->floor_ns = floor_ns;
         row->running -= (int64_t)abandoned;
         row->recent.abandoned += abandoned;

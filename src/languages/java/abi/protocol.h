@@ -140,8 +140,8 @@ struct java_sampling_plan {
     uint64_t old_g1_flag; /* 0 from JDK 17. Before, G1's marking_age is that of any collection */
 };
 
-/* Each session has one site of each kind. The first three get a method's number, its caller and its
- * values. */
+/* Each session has one site of each kind. The first three get a method's number, its caller, its
+ * values and a struct deferral. */
 enum java_site {
     JAVA_SITE_ENTRY,
     JAVA_SITE_RETURN,

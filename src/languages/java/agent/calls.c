@@ -21,16 +21,18 @@ typedef void *thread_object_function(struct java_thread *);
 static const struct call_values no_values = {PLACE_NONE};
 
 HOT void fire(unsigned session, enum java_site kind, uint64_t value,
-              const struct java_caller *caller, const struct runtime_value *values)
+              const struct java_caller *caller, const struct runtime_value *values,
+              const struct deferral *deferral)
 {
     char *site = sonde_java_sites + (session * JAVA_SITE_KINDS + kind) * JAVA_SITE_BYTES;
 
-    ((void (*)(uint64_t, const void *, const void *))site)(value, caller, values);
+    ((void (*)(uint64_t, const void *, const void *, const void *))site)(value, caller, values,
+                                                                         deferral);
 }
 
 HOT void fire_probe(const struct traced *traced, unsigned session, enum java_site kind,
                     bool is_unwinding, const struct java_caller *caller,
-                    const struct call_values *values)
+                    const struct call_values *values, const struct deferral *deferral)
 {
     struct java_interest interest = traced->interests[session];
 
@@ -38,7 +40,8 @@ HOT void fire_probe(const struct traced *traced, unsigned session, enum java_sit
         fire(session, kind, interest.number, caller,
              interest.uses & JAVA_USE_VALUES
                  ? values_prepare(traced, session, kind, is_unwinding, values)
-                 : NULL);
+                 : NULL,
+             deferral);
 }
 
 HOT unsigned shard_for(struct java_interest interest, unsigned timing, unsigned shard_index)
@@ -48,50 +51,135 @@ HOT unsigned shard_for(struct java_interest interest, unsigned timing, unsigned 
     return RARELY(is_late_key) ? shard_shared(0) : shard_index;
 }
 
+HOT struct timing_function *timing_of(const struct traced *traced, unsigned session)
+{
+    struct java_interest interest = traced->interests[session];
+
+    return interest.uses & JAVA_USE_TIME ? &agent.sessions[session].timing[interest.timing] : NULL;
+}
+
+/* A virtual thread has none, as its calls leave their carrier. */
+HOT struct deferring_thread *deferring_thread(struct thread *thread, unsigned session)
+{
+    return thread && !thread->virtual_id ? &thread->deferring[session] : NULL;
+}
+
+HOT bool has_entry_values(const struct traced *traced, unsigned session)
+{
+    return traced->interests[session].uses & JAVA_USE_VALUES &&
+           values_used(traced, session, JAVA_SITE_ENTRY);
+}
+
+/* `can_keep` says that the call has a place in a call_stack, which owns what is kept. */
+HOT bool defer_entry(struct open_call *call, struct thread *thread, unsigned session,
+                     enum timing_mode mode, const struct call_values *values, bool can_keep)
+{
+    const struct traced *traced = &methods.traced[call->index];
+    bool has_values = has_entry_values(traced, session);
+
+    if (!deferral_is_allowed(mode, deferring_thread(thread, session)))
+        return false;
+    if (has_values || mode == TIMING_DEFERS_IN_VIEW) {
+        if (call->keeper || (has_values && !(can_keep && values_keep(thread, traced, session,
+                                                                     values, &call->kept))))
+            return false;
+        call->keeper = 1 << session;
+    }
+    if (mode == TIMING_DEFERS_IN_VIEW)
+        call->entry_event = deferral_enter(&thread->deferring[session]);
+    call->deferred |= 1 << session;
+    return true;
+}
+
 HOT void report_entry(struct open_call *call, struct thread *thread, unsigned shard_index,
-                      const struct java_caller *caller, const struct call_values *values)
+                      const struct java_caller *caller, const struct call_values *values,
+                      bool can_keep)
 {
     const struct traced *traced = &methods.traced[call->index];
 
+    call->totalled = call->deferred = call->keeper = 0;
     for_each_session(number, call->sessions) {
         struct java_interest interest = traced->interests[number];
+        struct timing_function *function = timing_of(traced, number);
+        enum timing_mode mode = function ? timing_mode_of(function) : TIMING_PROBES;
 
-        fire_probe(traced, number, JAVA_SITE_ENTRY, false, caller, values);
+        if (mode > TIMING_PROBES && defer_entry(call, thread, number, mode, values, can_keep)) {
+            shard_enter(function, shard_index);
+            continue;
+        }
+        fire_probe(traced, number, JAVA_SITE_ENTRY, false, caller, values, NULL);
+        if (mode != TIMING_TOTALS)
+            continue;
 
         unsigned timing = interest.uses & JAVA_USE_KEY
                               ? values_find_timing(thread, traced, number, call, values)
                               : interest.timing;
 
         call->timings[number] = timing;
-        if (interest.uses & JAVA_USE_TIME)
-            shard_enter(&agent.sessions[number].timing[timing],
-                        shard_for(interest, timing, shard_index));
+        call->totalled |= 1 << number;
+        shard_enter(&agent.sessions[number].timing[timing],
+                    shard_for(interest, timing, shard_index));
     }
     call->start_ticks = timing_ticks();
 }
 
 HOT void fire_exit(const struct traced *traced, unsigned session, bool is_unwinding,
-                   const struct java_caller *caller, const struct call_values *values)
+                   const struct java_caller *caller, const struct call_values *values,
+                   const struct deferral *deferral)
 {
     if (is_unwinding)
-        fire_probe(traced, session, JAVA_SITE_UNWIND, true, caller, values);
-    fire_probe(traced, session, JAVA_SITE_RETURN, is_unwinding, caller, values);
+        fire_probe(traced, session, JAVA_SITE_UNWIND, true, caller, values, NULL);
+    fire_probe(traced, session, JAVA_SITE_RETURN, is_unwinding, caller, values, deferral);
 }
 
-HOT void report_exit(const struct open_call *call, unsigned shard_index, bool is_unwinding,
-                     const struct java_caller *caller, const struct call_values *values)
+/* For a call that is in no totals. Returns whether its exit fires, and fires a deferred entry. */
+HOT bool end_deferral(const struct open_call *call, struct thread *thread, unsigned session,
+                      unsigned shard_index, uint64_t ticks, const struct java_caller *caller,
+                      struct deferral *out)
+{
+    const struct traced *traced = &methods.traced[call->index];
+    struct timing_function *function = timing_of(traced, session);
+    enum timing_mode mode = function ? timing_mode_of(function) : TIMING_PROBES;
+
+    if (!function || !(call->deferred & 1 << session)) {
+        out->thread = deferral_introduce(mode, deferring_thread(thread, session));
+        return true;
+    }
+
+    bool is_slow = deferral_is_slow(function, ticks);
+
+    if (mode == TIMING_DEFERS_IN_VIEW)
+        out->events = deferral_leave(&thread->deferring[session], call->entry_event);
+    shard_count_deferred(function, shard_index, is_slow);
+    if (!is_slow)
+        return false;
+    out->ticks = ticks;
+    fire(session, JAVA_SITE_ENTRY, traced->interests[session].number, caller,
+         call->keeper & 1 << session && has_entry_values(traced, session)
+             ? values_of_kept(session, call->kept)
+             : NULL,
+         NULL);
+    return true;
+}
+
+HOT void report_exit(const struct open_call *call, struct thread *thread, unsigned shard_index,
+                     bool is_unwinding, const struct java_caller *caller,
+                     const struct call_values *values)
 {
     uint64_t ticks = timing_ticks() - call->start_ticks;
     const struct traced *traced = &methods.traced[call->index];
 
     for_each_session(number, call->sessions & traced->active) {
         struct java_interest interest = traced->interests[number];
+        struct deferral deferral = {0};
 
-        if (interest.uses & JAVA_USE_TIME)
+        if (call->totalled & 1 << number)
             shard_leave(&agent.sessions[number].timing[call->timings[number]],
                         shard_for(interest, call->timings[number], shard_index), ticks,
                         is_unwinding);
-        fire_exit(traced, number, is_unwinding, caller, values);
+        else if (!end_deferral(call, thread, number, shard_index, ticks, caller, &deferral))
+            continue;
+        fire_exit(traced, number, is_unwinding, caller, values, &deferral);
     }
 }
 
@@ -105,13 +193,13 @@ static unsigned current_shard(void)
 void calls_report_entry(struct open_call *call, const struct java_caller *caller,
                         const struct call_values *values)
 {
-    report_entry(call, threads_current(), current_shard(), caller, values);
+    report_entry(call, threads_current(), current_shard(), caller, values, false);
 }
 
 void calls_report_exit(const struct open_call *call, bool is_unwinding,
                        const struct java_caller *caller, const struct call_values *values)
 {
-    report_exit(call, current_shard(), is_unwinding, caller, values);
+    report_exit(call, threads_current(), current_shard(), is_unwinding, caller, values);
     threads_end_native(call);
 }
 
@@ -139,7 +227,7 @@ HOT bool may_be_virtual(const struct java_thread *java_thread)
 static void announce_carrier(struct thread *thread, unsigned sessions)
 {
     for_each_session(number, sessions & ~thread->announced)
-        fire(number, JAVA_SITE_CARRIER, (uintptr_t)&thread->virtual_id, NULL, NULL);
+        fire(number, JAVA_SITE_CARRIER, (uintptr_t)&thread->virtual_id, NULL, NULL, NULL);
     thread->announced |= sessions;
 }
 
@@ -184,7 +272,7 @@ HOT void enter(struct java_thread *java_thread, const struct method *method,
     call->index = traced - methods.traced;
     call->sessions = sessions;
     call->compiled_pc = caller->method ? 0 : caller->pc;
-    report_entry(call, thread, thread->shard_index, caller, values);
+    report_entry(call, thread, thread->shard_index, caller, values, true);
 }
 
 /* Its probes fire late, so that scripts stay balanced, but it has no time. */
@@ -194,11 +282,14 @@ static void abandon(const struct open_call *call, const struct java_caller *call
 
     count_loss(call->sessions, JAVA_LOSS_ABANDONED);
     for_each_session(number, call->sessions & traced->active) {
-        struct java_interest interest = traced->interests[number];
+        struct deferral deferral = {0};
 
-        if (interest.uses & JAVA_USE_TIME)
+        if (call->totalled & 1 << number)
             timing_add(&agent.sessions[number].timing[call->timings[number]].abandoned, 1);
-        fire_exit(traced, number, true, caller, &no_values);
+        else if (!end_deferral(call, threads_current(), number, current_shard(),
+                               timing_ticks() - call->start_ticks, caller, &deferral))
+            continue;
+        fire_exit(traced, number, true, caller, &no_values, &deferral);
     }
 }
 
@@ -231,7 +322,8 @@ HOT void leave(struct java_thread *java_thread, const struct method *method, boo
     if (RARELY(stack->calls[stack->depth - 1].index != index) && !unwind_to(stack, index, caller))
         return;
     caller->entry_pc = stack->calls[stack->depth - 1].compiled_pc;
-    report_exit(&stack->calls[--stack->depth], thread->shard_index, is_unwinding, caller, values);
+    report_exit(&stack->calls[--stack->depth], thread, thread->shard_index, is_unwinding, caller,
+                values);
     if (RARELY(stack != &thread->stack) && stack->depth == 0)
         threads_release_virtual(thread, stack);
 }

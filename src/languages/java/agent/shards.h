@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "abi/timing.h"
+#include "abi/timing_deferral.h"
 
 enum {
     SHARDS_SHARED = 4,
@@ -24,6 +24,15 @@ static inline void shard_enter(struct timing_function *function, unsigned shard_
         timing_shard(function, shard_index)->entered++;
     else
         timing_enter(function, shard_index);
+}
+
+static inline void shard_count_deferred(struct timing_function *function, unsigned shard_index,
+                                        bool is_slow)
+{
+    if (shard_index < SHARDS_OWNED && !is_slow)
+        timing_shard(function, shard_index)->faster++;
+    else
+        deferral_count(function, shard_index, is_slow);
 }
 
 static inline __attribute__((always_inline)) void

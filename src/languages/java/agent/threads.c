@@ -6,6 +6,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "languages/java/agent/shards.h"
 
@@ -28,6 +29,8 @@ static uintptr_t buckets[BUCKETS];
 
 static void empty_stack(struct call_stack *stack)
 {
+    for (uint32_t i = 0; i < stack->capacity; i++)
+        free(stack->calls[i].kept);
     free(stack->calls);
     stack->calls = NULL;
     stack->depth = stack->capacity = 0;
@@ -36,7 +39,7 @@ static void empty_stack(struct call_stack *stack)
 static void free_stack(struct call_stack *stack)
 {
     if (stack)
-        free(stack->calls);
+        empty_stack(stack);
     free(stack);
 }
 
@@ -103,6 +106,7 @@ bool threads_grow_stack(struct call_stack *stack)
 
     if (!calls)
         return false;
+    memset(calls + stack->capacity, 0, (capacity - stack->capacity) * sizeof(*calls));
     stack->calls = calls;
     stack->capacity = capacity;
     return true;
@@ -198,9 +202,12 @@ static void forget_in_stack(struct call_stack *stack, unsigned sessions)
     uint32_t kept = 0;
 
     for (uint32_t i = 0; i < stack->depth; i++) {
-        stack->calls[i].sessions &= ~sessions;
-        if (stack->calls[i].sessions)
-            stack->calls[kept++] = stack->calls[i];
+        struct open_call call = stack->calls[i];
+
+        call.sessions &= ~sessions;
+        stack->calls[i] = stack->calls[kept]; /* each place has a block of values of its own */
+        stack->calls[kept] = call;
+        kept += call.sessions != 0;
     }
     stack->depth = kept;
     if (kept == 0)
@@ -229,6 +236,8 @@ void threads_forget_sessions(unsigned sessions)
         forget_in_stack(&thread->stack, sessions);
         thread->announced &= ~sessions;
         thread->in_natives &= ~sessions;
+        for_each_session(number, sessions)
+            thread->deferring[number] = (struct deferring_thread){0};
         free(thread->reader);
         thread->reader = NULL;
     }

@@ -1,14 +1,20 @@
 /* What the agent keeps for each thread of the system, and for each virtual thread. */
 #pragma once
 
+#include "abi/timing_deferral.h"
 #include "languages/java/agent/jvm.h"
 
 struct open_call {
     uint64_t start_ticks;
     uint64_t compiled_pc;                /* of its entry probe, or 0 */
     uint32_t index;                      /* in methods.traced */
-    uint32_t sessions;                   /* those that saw it begin */
+    uint32_t entry_event;                /* see struct deferring_thread */
+    uint8_t sessions;                    /* those that saw it begin */
+    uint8_t totalled;                    /* those of them that have its time in their totals */
+    uint8_t deferred;                    /* those whose entry probe has not fired */
+    uint8_t keeper;                      /* the one of these that `kept` and the event are for */
     uint16_t timings[JAVA_MAX_SESSIONS]; /* where each that times it does so */
+    struct kept_values *kept; /* one block, which stays for the next call in this place */
 };
 
 /* A virtual thread has one only while it is inside a traced call. */
@@ -38,6 +44,8 @@ struct thread {
     unsigned shard_index;
     unsigned call_count;
     unsigned number;
+
+    struct deferring_thread deferring[JAVA_MAX_SESSIONS];
 
     /* For a carrier. BPF reads the id, which is 0 while no virtual thread is mounted. */
     uint64_t virtual_id;

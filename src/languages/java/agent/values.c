@@ -45,6 +45,13 @@ struct value_reader {
     char text[];
 };
 
+/* Of a call's entry. Their texts follow them. */
+struct kept_values {
+    size_t size;
+    uint64_t paths;
+    struct runtime_value values[];
+};
+
 /* A value on the way. */
 struct datum {
     uint64_t word;
@@ -146,7 +153,7 @@ static void put_throwable(struct value_reader *reader, struct sink *out,
     put_string(out, message, look_up(reader, message, NULL));
 }
 
-static void show_primitive(struct datum datum, struct sink *text, struct runtime_value *out)
+static void show_primitive(struct datum datum, struct runtime_value *out)
 {
     union {
         uint64_t word;
@@ -163,7 +170,7 @@ static void show_primitive(struct datum datum, struct sink *text, struct runtime
                       : real > -0x1p63 ? (int64_t)real
                       : real < 0       ? INT64_MIN
                                        : 0;
-        texts_put_real(text, real, datum.type == 'F');
+        out->length = datum.type == 'F' ? sizeof(float) : sizeof(double); /* for spell_real */
         return;
     }
     out->kind = RUNTIME_INTEGER;
@@ -199,7 +206,7 @@ HOT void show(struct value_reader *reader, struct datum datum, struct sink *text
     if (datum.type == 'L')
         out->kind = RUNTIME_NULL;
     else
-        show_primitive(datum, text, out);
+        show_primitive(datum, out);
 }
 
 static void complain(struct java_complaint *complaint, const struct object *object,
@@ -351,26 +358,33 @@ HOT struct value_reader *get_reader(struct thread *thread, size_t text_bytes)
     return thread ? thread->reader : NULL;
 }
 
-const struct runtime_value *values_prepare(const struct traced *traced, unsigned session,
-                                           enum java_site site, bool is_unwinding,
-                                           const struct call_values *from)
+/* Writing a real number costs many times what a call does, so it is put off until now. */
+static void spell_real(const struct runtime_value *value, struct sink *text)
 {
-    struct java_values *shared = agent.sessions[session].values;
-    uint64_t paths = shared->used_paths[traced->interests[session].number][site];
+    if (value->kind == RUNTIME_REAL)
+        texts_put_real(text, value->real, value->length == sizeof(float));
+}
+
+static size_t text_bytes_of(const struct java_values *shared, uint64_t paths)
+{
     size_t text_bytes = 0;
 
-    for (uint64_t rest = paths; rest; rest &= rest - 1)
+    for (; paths; paths &= paths - 1)
         text_bytes += shared->longest_text + sizeof(uint64_t);
+    return text_bytes;
+}
 
-    struct value_reader *reader = from && paths ? get_reader(threads_current(), text_bytes) : NULL;
+HOT void follow_all(struct value_reader *reader, const struct traced *traced, unsigned session,
+                    enum java_site site, bool is_unwinding, const struct call_values *from,
+                    struct runtime_value *values, char *room)
+{
+    struct java_values *shared = agent.sessions[session].values;
 
-    if (!reader)
-        return NULL;
-    for (char *next = reader->text; paths; paths &= paths - 1) {
+    for (uint64_t paths = values_used(traced, session, site); paths; paths &= paths - 1) {
         unsigned number = __builtin_ctzll(paths);
         unsigned root = java_root(&traced->signature, site, shared->paths[number].root);
-        struct runtime_value *out = &reader->values[number];
-        struct sink text = {next, next + shared->longest_text};
+        struct runtime_value *out = &values[number];
+        struct sink text = {room, room + shared->longest_text};
 
         if (root == JAVA_ROOTS)
             out->kind = RUNTIME_ABSENT;
@@ -379,12 +393,69 @@ const struct runtime_value *values_prepare(const struct traced *traced, unsigned
         else
             follow(reader, shared, number, 0, find_root(&traced->signature, root, from), &text,
                    out);
-        out->text = (uintptr_t)next;
-        out->length = text.next - next;
-        *text.next = '\0';
-        next = text.next + 1;
+        out->text = (uintptr_t)room;
+        if (out->kind != RUNTIME_REAL)
+            out->length = text.next - room;
+        room += shared->longest_text + sizeof(uint64_t);
     }
-    return reader->values;
+}
+
+static const struct runtime_value *finish_texts(const struct java_values *shared, uint64_t paths,
+                                                struct runtime_value *values)
+{
+    for (; paths; paths &= paths - 1) {
+        struct runtime_value *value = &values[__builtin_ctzll(paths)];
+        char *start = (char *)value->text;
+        struct sink text = {start + (value->kind == RUNTIME_REAL ? 0 : value->length),
+                            start + shared->longest_text};
+
+        spell_real(value, &text);
+        value->length = text.next - start;
+        *text.next = '\0';
+    }
+    return values;
+}
+
+const struct runtime_value *values_prepare(const struct traced *traced, unsigned session,
+                                           enum java_site site, bool is_unwinding,
+                                           const struct call_values *from)
+{
+    struct java_values *shared = agent.sessions[session].values;
+    uint64_t paths = values_used(traced, session, site);
+    struct value_reader *reader =
+        from && paths ? get_reader(threads_current(), text_bytes_of(shared, paths)) : NULL;
+
+    if (!reader)
+        return NULL;
+    follow_all(reader, traced, session, site, is_unwinding, from, reader->values, reader->text);
+    return finish_texts(shared, paths, reader->values);
+}
+
+bool values_keep(struct thread *thread, const struct traced *traced, unsigned session,
+                 const struct call_values *from, struct kept_values **kept)
+{
+    uint64_t paths = values_used(traced, session, JAVA_SITE_ENTRY);
+    size_t count = VALUE_MAX_PATHS - __builtin_clzll(paths);
+    size_t size = sizeof(**kept) + count * sizeof(struct runtime_value) +
+                  text_bytes_of(agent.sessions[session].values, paths);
+    struct value_reader *reader = get_reader(thread, 0);
+
+    if (!*kept || (*kept)->size < size) {
+        free(*kept);
+        if ((*kept = malloc(size)))
+            (*kept)->size = size;
+    }
+    if (!*kept || !reader)
+        return false;
+    (*kept)->paths = paths;
+    follow_all(reader, traced, session, JAVA_SITE_ENTRY, false, from, (*kept)->values,
+               (char *)&(*kept)->values[count]);
+    return true;
+}
+
+const struct runtime_value *values_of_kept(unsigned session, struct kept_values *kept)
+{
+    return finish_texts(agent.sessions[session].values, kept->paths, kept->values);
 }
 
 /* As much of a path's text as the next path says. Returns the number of the one that `out` is of.
@@ -441,6 +512,8 @@ HOT void put_key(struct thread *thread, const struct traced *traced, struct java
         texts_put_string(text, "null");
     } else if (value.kind == RUNTIME_INTEGER) {
         texts_put_integer(text, value.number);
+    } else if (value.kind == RUNTIME_REAL) {
+        spell_real(&value, text);
     }
 }
 

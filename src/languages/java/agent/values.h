@@ -29,6 +29,17 @@ const struct runtime_value *values_prepare(const struct traced *traced, unsigned
                                            enum java_site site, bool is_unwinding,
                                            const struct call_values *from);
 
+/* The same in two steps, for an entry probe that is deferred. False if there is no memory. */
+bool values_keep(struct thread *thread, const struct traced *traced, unsigned session,
+                 const struct call_values *from, struct kept_values **kept);
+const struct runtime_value *values_of_kept(unsigned session, struct kept_values *kept);
+
+static inline uint64_t values_used(const struct traced *traced, unsigned session,
+                                   enum java_site site)
+{
+    return agent.sessions[session].values->used_paths[traced->interests[session].number][site];
+}
+
 /* The index of the timing_function for a call's key, or its method's if it gets none. */
 unsigned values_find_timing(struct thread *thread, const struct traced *traced, unsigned session,
                             const struct open_call *call, const struct call_values *from);

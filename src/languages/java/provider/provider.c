@@ -10,6 +10,7 @@
 #include "languages/java/provider/jvm.h"
 #include "languages/java/provider/untraceable.h"
 #include "languages/java/provider/values.h"
+#include "providers/deferral.h"
 #include "providers/uprobe/uprobe.h"
 
 #define PREFIX "java"
@@ -67,6 +68,7 @@ static void describe_firings(struct jvm *jvm, struct arena *arena)
         jvm->firings[site].selector_limit = JAVA_MAX_METHODS;
         jvm->firings[site].arguments[VALUES_ARGUMENT] = register_argument_location(arena, 2);
     }
+    deferral_describe(arena, register_argument_location(arena, 3), &jvm->firings[JAVA_SITE_RETURN]);
     *carrier = uprobe_firing();
     carrier->passes_gate = true;
     carrier->guard = location_routine(arena, "thread_follow_logical", first_argument, NULL);
@@ -211,6 +213,8 @@ static bool java_sites(void *self, struct probe *probe, uint32_t used_arguments,
     const struct java_probe *own = (struct java_probe *)probe;
 
     (void)self;
+    if (own->site == JAVA_SITE_RETURN)
+        used_arguments &= ~DEFERRAL_ARGUMENTS;
     if (used_arguments & ~(1U << VALUES_ARGUMENT)) {
         error_set(
             error,

@@ -14,7 +14,7 @@
 #include <stddef.h>
 
 #include "abi/liveness.h"
-#include "abi/timing.h"
+#include "abi/timing_deferral.h"
 #include "abi/values.h"
 #include "languages/php/abi/zend.h"
 
@@ -82,8 +82,8 @@ static inline bool php_event_has_root(enum php_event event, unsigned root)
 #define PHP_OPLINE_EVENTS (PHP_EVERY_CALL_EVENTS | PHP_EVENT_BIT(PHP_EXCEPTION_CAUGHT))
 
 /*
- * Every event of every sonde fires site_php_event(selector, arguments, &running_fiber, values).
- * `function` is sonde's number for it, and 0 for the events of no one function.
+ * Every event of every sonde fires site_php_event(selector, arguments, &running_fiber, values,
+ * deferral). `function` is sonde's number for it, and 0 for the events of no one function.
  */
 static inline uint64_t php_selector(uint32_t tag, uint32_t function, enum php_event event)
 {
@@ -152,6 +152,7 @@ struct php_channel {
     uint32_t answer_rounds;        /* shows that sonde is not stuck */
     uint32_t clock_ms;             /* stands still while sonde is suspended */
     uint32_t wants_only_built_ins; /* so what a request includes need not be scanned */
+    uint32_t longest_text;         /* that a clause reads of a value */
     struct php_name patterns[PHP_PATTERN_LIMIT];
     struct value_path paths[VALUE_MAX_PATHS];
 

@@ -195,12 +195,42 @@ static void fire_exit(struct session *session, const struct call *call,
 
     prepare_values(session, call, PHP_RETURN, result, "");
     fire(session, call, PHP_RETURN, line, value);
+    session->deferral = (struct deferral){0};
     prepare_values(session, call, PHP_SUSPEND, result, "");
     fire(session, call, PHP_SUSPEND, line, value);
     if ((call->events & PHP_EVERY_CALL_EVENTS) && !call->has_lost_frame) {
         fire_any_function(session, call, PHP_FUNCTION_RETURN);
         fire(session, call, PHP_EXECUTE_RETURN, file_of(call), call->line);
     }
+}
+
+/* A fiber's calls are set aside with it, and a thread's row may pass to another thread unseen. */
+static struct deferring_thread *deferring_thread(struct session *session, const struct call *call)
+{
+    return call->fiber || php.thread_block ? NULL : &session->deferring;
+}
+
+static uint64_t entry_paths(const struct session *session, const struct call *call)
+{
+    return answer_for(session, call)->used_values[PHP_ENTRY];
+}
+
+static bool defer_entry(struct session *session, struct call *call, enum timing_mode mode)
+{
+    size_t index = call - session->memory->calls;
+    uint64_t paths = entry_paths(session, call);
+
+    if (!deferral_is_allowed(mode, deferring_thread(session, call)) ||
+        call->events & PHP_EVERY_CALL_EVENTS || (paths && index >= KEEPING_CALLS))
+        return false;
+    if (paths) {
+        prepare_values(session, call, PHP_ENTRY, NULL, "");
+        if (!values_keep(session, paths, session->memory->kept[index]))
+            return false;
+    }
+    if (mode == TIMING_DEFERS_IN_VIEW)
+        call->entry_event = deferral_enter(&session->deferring);
+    return true;
 }
 
 struct call *calls_enter(struct session *session, const struct zend_frame *frame)
@@ -228,21 +258,57 @@ struct call *calls_enter(struct session *session, const struct zend_frame *frame
     call->events = events;
     call->is_built_in = function->type == FUNCTION_BUILT_IN;
     call->announcement = answer ? answer - session->channel->announcements : 0;
-    if (events != 0)
+    call->timing = is_timed ? timing + 1 : 0;
+
+    enum timing_mode mode =
+        is_timed ? timing_mode_of(&session->channel->timings[timing]) : TIMING_PROBES;
+
+    call->is_deferred = mode > TIMING_PROBES && defer_entry(session, call, mode);
+    if (events != 0 && !call->is_deferred)
         fire_entry(session, call);
-    if (is_timed) {
-        call->timing = timing + 1;
+    if (mode == TIMING_TOTALS || call->is_deferred) {
         timing_enter(&session->channel->timings[timing], session->shard_index);
         call->start_ticks = timing_ticks();
     }
     return call;
 }
 
-static void stop_timing(const struct session *session, const struct call *call, bool is_unwound)
+/* A fast call is left with no events, and a slow one fires its entry. */
+static void end_deferral(struct session *session, struct call *call,
+                         struct timing_function *function, uint64_t ticks)
 {
-    if (call->timing)
-        timing_leave(&session->channel->timings[call->timing - 1], session->shard_index,
-                     timing_ticks() - call->start_ticks, is_unwound);
+    uint64_t events = timing_mode_of(function) == TIMING_DEFERS_IN_VIEW
+                          ? deferral_leave(&session->deferring, call->entry_event)
+                          : 0;
+    bool is_slow = deferral_is_slow(function, ticks);
+
+    deferral_count(function, session->shard_index, is_slow);
+    if (!is_slow) {
+        call->events = 0;
+        return;
+    }
+    if (call - session->memory->calls < KEEPING_CALLS)
+        values_restore(session, entry_paths(session, call),
+                       session->memory->kept[call - session->memory->calls]);
+    fire(session, call, PHP_ENTRY, 0, 0);
+    session->deferral = (struct deferral){0, ticks, events};
+}
+
+static void stop_timing(struct session *session, struct call *call, bool is_unwound)
+{
+    if (!call->timing)
+        return;
+
+    uint64_t ticks = timing_ticks() - call->start_ticks;
+    struct timing_function *function = &session->channel->timings[call->timing - 1];
+
+    if (call->is_deferred)
+        end_deferral(session, call, function, ticks);
+    else if (call->start_ticks)
+        timing_leave(function, session->shard_index, ticks, is_unwound);
+    else
+        session->deferral.thread =
+            deferral_introduce(timing_mode_of(function), deferring_thread(session, call));
 }
 
 void calls_leave(struct session *session, struct call *call, const struct zend_value *result)

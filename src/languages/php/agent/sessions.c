@@ -22,7 +22,7 @@ static volatile bool has_hooks_to_review; /* an active session has ended */
 static bool must_arm_after_startup;
 
 AGENT_SITE(site_php_event, uint64_t selector, const uint64_t *arguments, void *const *fiber,
-           const struct runtime_value *values);
+           const struct runtime_value *values, const struct deferral *deferral);
 
 void **running_fiber(void)
 {
@@ -35,7 +35,8 @@ void session_fire(const struct session *session, uint32_t function, enum php_eve
                   const uint64_t arguments[PHP_ARGUMENT_COUNT])
 {
     site_php_event(php_selector(session->channel->tag, function, event), arguments, running_fiber(),
-                   event < PHP_FUNCTION_EVENTS ? session->memory->values : NULL);
+                   event < PHP_FUNCTION_EVENTS ? session->memory->values : NULL,
+                   &session->deferral);
 }
 
 void session_ring(struct session *session)

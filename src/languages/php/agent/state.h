@@ -27,6 +27,8 @@ enum {
     CALL_BUCKETS = 1 << 12,
     CALL_LIMIT = 3 << 18,
     VALUE_TEXT_BYTES = 32,
+    KEEPING_CALLS = 64,
+    KEPT_WORDS = 256,
 };
 
 struct known_function {
@@ -43,15 +45,20 @@ struct call {
     uint64_t start_ticks;
     uint32_t events;
     uint32_t announcement; /* its index */
-    uint32_t line;
-    uint16_t timing;  /* index + 1, or 0 */
-    bool is_built_in; /* its zend_function may be freed before it returns */
-    bool has_lost_frame;
+    union {
+        uint32_t line;        /* for PHP_EVERY_CALL_EVENTS */
+        uint32_t entry_event; /* of a deferred call, which has none of those */
+    };
+    uint16_t timing;      /* index + 1, or 0 */
+    bool is_built_in : 1; /* its zend_function may be freed before it returns */
+    bool has_lost_frame : 1;
+    bool is_deferred : 1;
 };
 
 struct session_memory {
     struct runtime_value values[VALUE_MAX_PATHS];
     char value_texts[VALUE_MAX_PATHS][VALUE_TEXT_BYTES];
+    uint64_t kept[KEEPING_CALLS][KEPT_WORDS]; /* the values of the first of `calls`, if deferred */
     struct call *buckets[CALL_BUCKETS];
     struct known_function functions[KNOWN_FUNCTION_SLOTS];
     struct call calls[CALL_LIMIT];
@@ -92,6 +99,8 @@ struct session {
     size_t call_limit; /* a thread has only the start of a struct session_memory */
     struct call *newest_call;
     struct call *free_calls;
+    struct deferring_thread deferring;
+    struct deferral deferral; /* zeroes, except while a call's exit fires */
 };
 
 extern struct php_engine php;
@@ -279,6 +288,10 @@ const struct zend_value *values_dereference(const struct zend_value *value); /* 
 /* These fill the session's result for the path of that number. `root` is NULL if it is absent. */
 void values_prepare(struct session *session, unsigned number, const struct zend_value *root);
 void values_prepare_without_root(struct session *session, unsigned number, const char *text);
+
+/* Copy the results for these paths to KEPT_WORDS words, if they fit, and back. */
+bool values_keep(const struct session *session, uint64_t paths, uint64_t *kept);
+void values_restore(struct session *session, uint64_t paths, const uint64_t *kept);
 
 struct call *calls_find(const struct session *session, const struct zend_frame *frame);
 struct call *calls_enter(struct session *session, const struct zend_frame *frame); /* or NULL */

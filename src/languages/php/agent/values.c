@@ -292,3 +292,42 @@ void values_prepare_without_root(struct session *session, unsigned number, const
                                           ? as_text(text, strlen(text))
                                           : (struct runtime_value){RUNTIME_NONE};
 }
+
+/* Each is followed by its text. */
+static size_t kept_words(const struct runtime_value *value)
+{
+    return (sizeof(*value) + value->length) / sizeof(uint64_t) + 1;
+}
+
+bool values_keep(const struct session *session, uint64_t paths, uint64_t *kept)
+{
+    const uint64_t *end = kept + KEPT_WORDS;
+    uint32_t longest = session->channel->longest_text;
+
+    for (; paths; paths &= paths - 1) {
+        struct runtime_value value = session->memory->values[__builtin_ctzll(paths)];
+        const char *from = (const char *)value.text;
+        char *to = (char *)kept + sizeof(value);
+
+        if (value.length > longest)
+            value.length = longest;
+        if (kept_words(&value) > (size_t)(end - kept))
+            return false;
+        memcpy(to, from, value.length);
+        to[value.length] = '\0';
+        value.text = (uintptr_t)to;
+        __builtin_memcpy(kept, &value, sizeof(value));
+        kept += kept_words(&value);
+    }
+    return true;
+}
+
+void values_restore(struct session *session, uint64_t paths, const uint64_t *kept)
+{
+    for (; paths; paths &= paths - 1) {
+        struct runtime_value *value = &session->memory->values[__builtin_ctzll(paths)];
+
+        __builtin_memcpy(value, kept, sizeof(*value));
+        kept += kept_words(value);
+    }
+}

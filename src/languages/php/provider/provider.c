@@ -14,6 +14,7 @@
 #include "languages/php/frames/frames.h"
 #include "languages/php/provider/values.h"
 #include "process/follower.h"
+#include "providers/deferral.h"
 #include "providers/uprobe/uprobe.h"
 
 #define FUNCTION_EVENTS (PHP_EVENT_BIT(PHP_FUNCTION_EVENTS) - 1)
@@ -36,7 +37,7 @@ struct php_provider {
     bool has_surveyed;
 };
 
-/* The site is site_php_event(selector, arguments, &running_fiber, values). */
+/* The site is site_php_event(selector, arguments, &running_fiber, values, deferral). */
 static struct firing site_firing(struct arena *arena)
 {
     struct firing firing = uprobe_firing();
@@ -49,6 +50,7 @@ static struct firing site_firing(struct arena *arena)
         firing.arguments[i] = location_user(arena, register_argument_location(arena, 1),
                                             i * sizeof(uint64_t), sizeof(uint64_t), true);
     firing.arguments[VALUES_ARGUMENT] = register_argument_location(arena, 3);
+    deferral_describe(arena, register_argument_location(arena, 4), &firing);
     return firing;
 }
 

@@ -37,6 +37,7 @@ void php_values_use(const struct php_probe *probe)
     for (size_t i = 0; (clause = host->clause(host, &probe->probe, i)); i++)
         paths |= clause->used_values;
     probe->function->used_values[probe->event] |= paths;
+    tracee->link.memory->longest_text = type_size(type_string(host->types)) - 1;
     for (; paths; paths &= paths - 1) {
         unsigned number = __builtin_ctzll(paths);
 
