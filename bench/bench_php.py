@@ -15,7 +15,7 @@ ROUNDS = 21
 JIT_MODES = ("tracing", "function")
 ROWS = (
     ("PHP: `sonde latency`, added to a call", "Xdebug's trace", 10.0),
-    ("PHP: entry and return clauses, added", "Xdebug's trace", None),
+    ("PHP: entry and return clauses, added", "Xdebug's trace", 8.0),
     ("PHP: a call of another function meanwhile", "untraced", 0.95),
     ("PHP: the traced call after sonde has gone", "untraced", 0.95),
     ("PHP: a call of another function, beside `--by`", "untraced", 0.95),
@@ -101,7 +101,7 @@ def measure_round(folder: str) -> list[tuple[float, float]]:
         plain, plain_other, plain_built_in, _ = time_calls(target, 100_000)
         timed, timed_other, *_ = under(latency(target), target, 100_000)
         after, *_ = time_calls(target, 100_000)
-        probed, *_ = under(tracing(PROBES, "-p", target.pid), target, 5_000)
+        probed, *_ = under(tracing(PROBES, "-p", target.pid), target, 50_000)
         _, by_other, *_ = under(asking(target, "--by", "args[0] % 2", "App\\Repo::find"), target, 5_000)
         _, asked_other, asked_built_in, _ = under(asking(target, "--queries"), target, 100_000)
     traced = under_xdebug(folder)[0] - plain

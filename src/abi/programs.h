@@ -91,9 +91,10 @@ struct workspace {
     __u64 fires_again; /* see struct firing */
     __u64 fault;       /* enum fault, set by a routine that fails */
     __u64 fault_value;
-    __u64 timestamp;    /* 0 until this clause has read the clock */
-    __u64 thread_key;   /* 0 until this firing has used self-> */
-    __u32 replayed_pid; /* whose firing this is, in a program that replays */
+    __u64 timestamp;         /* 0 until this clause has read the clock */
+    __u64 thread_key;        /* 0 until this firing has used self-> */
+    __u64 cached_thread_key; /* whose variables a program that replays has here, or 0 */
+    __u32 replayed_pid;      /* whose firing this is, in a program that replays */
     __u32 replayed_tid;
     __u64 scratch_used;
     __u64 scratch_limit;

@@ -13,6 +13,7 @@ enum {
     RECORDER_HITS_A_RING = 128,
     RECORDER_ARGUMENTS = 6,
     RECORDER_STACK_ARGUMENT = 15, /* in which clauses find a hit's `stack` */
+    RECORDER_PROBES = 1 << 18,
     RECORDER_TARGET_BITS = 12,
     RECORDER_SPOT_JUMPS = 1 << 30, /* in a spot's number: it is a tail call through a pointer */
 };
@@ -50,6 +51,12 @@ struct recorder_rings {
 
     /* Where a tail call can go without waiting for sonde to probe the exits there. */
     __u64 known_targets[1 << RECORDER_TARGET_BITS];
+
+    /* For batch_writer.h. */
+    __u64 last_owner;
+    __u64 more_padding[7];
+    __u16 spots[RECORDER_PROBES]; /* by the agent's number for a probe; 0 if it is not batched */
+
     struct recorder_ring rings[RECORDER_RINGS];
 };
 

@@ -15,6 +15,7 @@ struct variable_home {
     uint32_t offset;   /* in the globals, or in the workspace's locals */
     const char *table; /* of a self-> variable or an associative array, else NULL */
     uint32_t key_size;
+    bool is_cached; /* by programs that replay: two words at `offset` (replay.c) */
     struct fields keys;
 };
 

@@ -21,7 +21,7 @@ static struct object variable_object(struct gen *g, const struct node *node)
                             .home = home,
                             .is_whole_variable = true};
 
-    if (!home->table) {
+    if (!home->table || (home->is_cached && program_replays(g->p))) {
         object.base = variable->scope == SCOPE_GLOBAL ? IN_GLOBALS : IN_WORKSPACE_MEMORY;
         object.start = home->offset;
         if (object.base == IN_WORKSPACE_MEMORY)

@@ -17,6 +17,7 @@ enum {
     /* An empty table costs 16 bytes for each entry that it may hold. */
     DEFAULT_VARIABLE_ENTRIES = 1 << 18,
     DEFAULT_AGGREGATION_ENTRIES = 1 << 19,
+    MOST_CACHED_VARIABLES = 8,
     FEWEST_ENTRIES = 16,
     MOST_ENTRIES = 1 << 26,
 };
@@ -156,9 +157,16 @@ static bool place_aggregation(struct generator *generator, const struct aggregat
     return true;
 }
 
+static bool is_threads_scalar(const struct variable *variable)
+{
+    return variable->scope == SCOPE_THREAD && variable->keys.count == 0 &&
+           !type_is_by_reference(variable->type) && type_size(variable->type) > 0;
+}
+
 bool storage_place_variables(struct generator *generator, struct error *error)
 {
     uint32_t zeros = 8;
+    unsigned cached_count = 0;
 
     vector_for_each(each, &generator->script->variables) {
         const struct variable *variable = *each;
@@ -173,6 +181,11 @@ bool storage_place_variables(struct generator *generator, struct error *error)
         } else {
             generator->homes[variable->index].offset = *used;
             *used += size;
+        }
+        if (is_threads_scalar(variable) && cached_count++ < MOST_CACHED_VARIABLES) {
+            generator->homes[variable->index].is_cached = true;
+            generator->homes[variable->index].offset = *used;
+            *used += 2 * sizeof(uint64_t);
         }
     }
     if (generator->globals_size > LARGEST_GLOBALS)

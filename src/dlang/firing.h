@@ -47,6 +47,7 @@ struct firing {
      * evaluated until it gives FEED_END. Each time it makes the workspace that of one firing, with
      * its time and thread, and says which of the program's parts is to run. A part has a firing of
      * its own, of which only the guard and the arguments count, and they may not read the context.
+     * Only a round with another thread_key, which may be 0, stores the last thread's variables.
      */
     const struct location *feeder;
     bool picks_clauses; /* of a part: its Nth clause runs only if the site's data has bit N */

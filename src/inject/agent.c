@@ -212,7 +212,7 @@ static const Elf64_Sym *find_symbol(const struct blob *image, const char *name)
 
 /* Threads inherit the setting, so one answers for all. It counts as allowed if it can't be asked.
  */
-static bool may_read_ticks(struct stopped *stopped)
+bool agent_may_read_ticks(struct stopped *stopped)
 {
     struct error ignored;
     uint64_t scratch = remote_scratch(stopped, &ignored);
@@ -232,7 +232,7 @@ static bool check_needs(const struct agent *agent, struct stopped *stopped, stru
     memcpy(&needs, agent->image->data + symbol->st_value, sizeof(needs));
     if (!room_check(stopped->process, needs.bytes, error))
         return false;
-    return !needs.reads_ticks || may_read_ticks(stopped) ||
+    return !needs.reads_ticks || agent_may_read_ticks(stopped) ||
            error_set(error, "process %d has switched off its time stamp counter",
                      stopped->process->pid);
 }

@@ -50,3 +50,6 @@ uint64_t agent_symbol(const struct agent *agent, const char *name);
 /* A copy for agent_open whose AGENT_SITEs hold `nop`. Older kernels can't probe the usual one. */
 const struct blob *agent_with_sites(struct arena *arena, const struct blob *image,
                                     const uint8_t nop[AGENT_SITE_NOP_BYTES]);
+
+/* False if it has switched its time stamp counter off, which makes the vDSO's clock fault too. */
+bool agent_may_read_ticks(struct stopped *stopped);

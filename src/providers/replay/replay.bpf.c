@@ -98,6 +98,7 @@ ROUTINE replay_take_ring(struct workspace *space, __u64 index)
         holder->tail = work->end;
         count_drop(space, DROP_FIRING);
     }
+    work->next = holder->tail;
     work->ceiling_ns = bpf_ktime_get_ns();
     work->thread = holder->thread;
     return 1;
@@ -210,6 +211,28 @@ ROUTINE replay_note_task(struct workspace *space, __u64 clone_flags)
     return 0;
 }
 
+/*
+ * The guard of a tracepoint at which a thread makes a task, or ends. Its hits stay for sonde, or
+ * for the ring's next owner, to replay.
+ */
+ROUTINE replay_close_ring(struct workspace *space, __u64 is_exit)
+{
+    struct recorder_rings *rings = array_at(&replay_rings, 0);
+    __u64 key = thread_own_key();
+    __u32 index = own_ring();
+    struct holder *holder = array_at(&replay_holders, index);
+
+    if (!space || !rings || !holder)
+        return 0;
+    ring_at(rings, index)->owner = 0;
+    if (!is_exit)
+        return 0;
+    ring_at(rings, index)->is_busy = false;
+    bpf_map_delete_elem(&replay_threads, &key);
+    *(volatile __u64 *)&holder->thread_pointer = 0;
+    return 0;
+}
+
 /* Then threads go at the pace of plain probes, so that speed costs no drops. */
 static __always_inline bool is_consumer_behind(const struct state *shared)
 {
@@ -279,8 +302,8 @@ static __always_inline bool take_hit(struct workspace *space, struct replay_work
     if (rings && holder) {
         struct recorder_ring *ring = ring_at(rings, work->ring);
 
-        if (holder->tail != work->end) {
-            work->hit = ring->hits[holder->tail++ % RECORDER_HITS_A_RING];
+        if (work->next != work->end) {
+            work->hit = ring->hits[work->next++ % RECORDER_HITS_A_RING];
             if (work->hit.time_ns > holder->latest_ns)
                 holder->latest_ns = at_most(work->hit.time_ns, work->ceiling_ns);
             space->timestamp = holder->latest_ns;
@@ -293,6 +316,7 @@ static __always_inline bool take_hit(struct workspace *space, struct replay_work
         }
         if (work->floor_ns > holder->latest_ns)
             holder->latest_ns = work->floor_ns;
+        holder->tail = work->end;
         *(volatile __u64 *)&ring->tail = work->end;
         *(volatile __u64 *)&holder->is_locked = 0;
         work->ring = NO_RING;
@@ -312,6 +336,11 @@ static __always_inline bool take_hit(struct workspace *space, struct replay_work
     return true;
 }
 
+static __always_inline bool has_recorded_hit(const struct replay_work *work)
+{
+    return work->ring != NO_RING && work->next != work->end;
+}
+
 static __always_inline bool was_gate_open(const struct state *shared, __u64 time_ns)
 {
     return shared->opened_ns && time_ns >= shared->opened_ns &&
@@ -329,6 +358,11 @@ ROUTINE replay_next(struct workspace *space)
     if (!work || !plan || !shared)
         return FEED_END;
     if (!work->next_step) {
+        /* Its variables are put away before the ring's lock is, or the run ends. */
+        if (space->thread_key && !has_recorded_hit(work)) {
+            space->thread_key = 0;
+            return FEED_NOTHING;
+        }
         if (!take_hit(space, work))
             return FEED_END;
         step = step_at(plan, work->hit.spot & ~RECORDER_SPOT_JUMPS);
@@ -338,9 +372,10 @@ ROUTINE replay_next(struct workspace *space)
             return FEED_NOTHING;
         space->replayed_pid = work->thread.pid;
         space->replayed_tid = work->thread.tid;
-        space->thread_key = work->hit.logical_thread ? thread_logical_key(work->hit.logical_thread,
-                                                                          work->thread.kernel_pid)
-                                                     : work->thread.key;
+        space->thread_key =
+            OPTIONAL_CONSTANT(LOGICAL_THREADS) && work->hit.logical_thread
+                ? thread_logical_key(work->hit.logical_thread, work->thread.kernel_pid)
+                : work->thread.key;
         /* The time that the ring has taken is no part of a call that only begins now. */
         if (work->is_delivered && step_at(plan, work->next_step)->is_entry)
             space->timestamp = bpf_ktime_get_ns();

@@ -43,7 +43,8 @@ struct replay_work {
     __u64 pc;
     __u32 next_step;
     __u32 ring; /* which this run has locked, or RECORDER_RINGS */
-    __u64 end;  /* of the ring's hits */
+    __u64 next; /* of the ring's hits */
+    __u64 end;
     __u64 floor_ns;
     __u64 ceiling_ns; /* a record from the future would never be printed */
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #define JAVA_MAX_SESSIONS 8
-#define JAVA_SITE_KINDS 4
+#define JAVA_SITE_KINDS 5
 #define JAVA_SITE_BYTES 16
 
 #define JAVA_ENTRY_STUBS 8

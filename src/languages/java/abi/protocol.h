@@ -3,7 +3,7 @@
  *
  *     sonde                       agent
  *     PLAN                        READY or REFUSED
- *     WATCH ..., TIMING, VALUES
+ *     WATCH ..., TIMING, VALUES, RINGS
  *     METHODS ..., COMMIT         DONE
  *                                 LINKED: a watched class has appeared, and its thread waits
  *     METHODS ..., RELEASE
@@ -19,6 +19,7 @@
 
 #include <stdint.h>
 
+#include "abi/recorder_writer.h"
 #include "languages/java/abi/layout.h"
 #include "languages/java/abi/limits.h"
 #include "languages/java/abi/names.h"
@@ -147,7 +148,14 @@ enum java_site {
     JAVA_SITE_RETURN,
     JAVA_SITE_UNWIND,
     JAVA_SITE_CARRIER, /* once for each carrier, with the address of its virtual thread's id */
+    JAVA_SITE_BATCH,   /* a recorder_site, whose tag is 0 */
 };
+
+/* For abi/batch_writer.h. */
+static inline uint32_t java_probe_number(uint32_t method_number, enum java_site kind)
+{
+    return method_number * JAVA_PROBE_KINDS + kind;
+}
 
 /* What is wanted of a method. */
 enum java_use {
@@ -188,6 +196,7 @@ enum java_request_kind {
     JAVA_REQUEST_WATCH,
     JAVA_REQUEST_TIMING, /* carries the descriptor of JAVA_MAX_TIMED struct timing_functions */
     JAVA_REQUEST_VALUES, /* the same, of a struct java_values */
+    JAVA_REQUEST_RINGS,  /* the same, of a struct recorder_rings. It comes with the clock */
     JAVA_REQUEST_METHODS,
     JAVA_REQUEST_COMMIT,  /* trace the methods, though they may be running or compiled */
     JAVA_REQUEST_RELEASE, /* trace the methods, all of waiting classes, and let those go */
@@ -204,6 +213,7 @@ struct java_request {
     union {
         struct java_plan plan;
         struct java_watch watch;
+        struct recorder_clock clock;
         int32_t compilations[JAVA_COMPILATIONS_IN_A_REQUEST];
         struct java_sampling_plan sampling;
         uint32_t sample_bytes; /* SURVEY: the mean distance between samples from now on */

@@ -5,6 +5,7 @@
  */
 #include "languages/java/agent/calls.h"
 
+#include "languages/java/agent/batches.h"
 #include "languages/java/agent/machine.h"
 #include "languages/java/agent/shards.h"
 
@@ -36,7 +37,7 @@ HOT void fire_probe(const struct traced *traced, unsigned session, enum java_sit
 {
     struct java_interest interest = traced->interests[session];
 
-    if (interest.uses & 1 << kind)
+    if (interest.uses & 1 << kind && !batches_fire(session, kind, interest.number))
         fire(session, kind, interest.number, caller,
              interest.uses & JAVA_USE_VALUES
                  ? values_prepare(traced, session, kind, is_unwinding, values)
@@ -317,6 +318,8 @@ HOT void leave(struct java_thread *java_thread, const struct method *method, boo
     struct thread *thread = sessions ? threads_current() : NULL;
     struct call_stack *stack = thread ? current_stack(thread, java_thread, sessions, false) : NULL;
 
+    if (thread && RARELY(traced->interests[__builtin_ctz(sessions)].uses & JAVA_USE_CARRIER))
+        batches_flush(thread, sessions);
     if (!stack || stack->depth == 0)
         return;
     if (RARELY(stack->calls[stack->depth - 1].index != index) && !unwind_to(stack, index, caller))

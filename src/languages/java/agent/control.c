@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "abi/timing.h"
+#include "languages/java/agent/batches.h"
 #include "languages/java/agent/commit.h"
 #include "languages/java/agent/compilers.h"
 #include "languages/java/agent/hooks.h"
@@ -221,6 +222,10 @@ static bool serve_request(struct session *session, const struct java_request *re
     case JAVA_REQUEST_VALUES:
         values_forget_classes();
         return (session->values = map_shared(fd, sizeof(*session->values))) != NULL;
+    case JAVA_REQUEST_RINGS:
+        batches_begin(number_of(session), map_shared(fd, sizeof(struct recorder_rings)),
+                      &request->clock);
+        return true;
     case JAVA_REQUEST_METHODS:
         for (unsigned i = 0; i < request->count; i++)
             methods_want(number_of(session), &request->methods[i]);
@@ -306,6 +311,8 @@ static void close_session(struct session *session)
         munmap(session->timing, JAVA_TIMING_BYTES);
     if (session->values)
         munmap(session->values, sizeof(*session->values));
+    if (session->batches.rings)
+        munmap(session->batches.rings, sizeof(struct recorder_rings));
     free(session->watches);
     reply(session, JAVA_EVENT_DONE);
     close(session->socket);

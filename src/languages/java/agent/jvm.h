@@ -6,6 +6,7 @@
  *     interpreter.c  diverts their interpreter entries, and the bytecodes that return
  *     natives.c      wraps the functions of native methods
  *     calls.c        pairs entries with exits, and passes them to sites and histograms
+ *     batches.c      records hits instead, where their clauses can run later
  *     values.c       reads arguments, results and their fields (objects.c, texts.c)
  *     captures.c     has compiled code pass those to its probes
  *     methods.c      remembers which methods are wanted, and finds them in classes
@@ -30,6 +31,7 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "abi/batch_writer.h"
 #include "languages/java/abi/protocol.h"
 
 #define FIELD(type, object, offset) (*(type *)((char *)(object) + (offset)))
@@ -64,6 +66,8 @@ struct session {
     size_t watch_count;
     struct timing_function *timing;
     struct java_values *values;
+    struct batch_channel batches;
+    struct recorder_clock clock;
     uint64_t losses[JAVA_LOSSES];
 };
 

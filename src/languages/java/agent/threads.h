@@ -44,6 +44,7 @@ struct thread {
     unsigned shard_index;
     unsigned call_count;
     unsigned number;
+    struct batch_writer writers[JAVA_MAX_SESSIONS];
 
     struct deferring_thread deferring[JAVA_MAX_SESSIONS];
 

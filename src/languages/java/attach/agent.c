@@ -270,6 +270,15 @@ bool jvm_agent_survey(struct jvm_agent *agent, uint32_t sample_bytes, struct err
     return send_request(agent, &request, -1, error);
 }
 
+bool jvm_agent_give_rings(struct jvm_agent *agent, int rings_fd, const struct recorder_clock *clock,
+                          struct error *error)
+{
+    struct java_request request = {JAVA_REQUEST_RINGS};
+
+    request.clock = *clock;
+    return send_request(agent, &request, rings_fd, error);
+}
+
 bool jvm_agent_watch(struct jvm_agent *agent, const struct java_watch *watch, struct error *error)
 {
     struct java_request request = {JAVA_REQUEST_WATCH};

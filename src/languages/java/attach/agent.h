@@ -59,6 +59,8 @@ struct timing_function *jvm_agent_timing(struct jvm_agent *agent, struct error *
 struct java_values *jvm_agent_values(struct jvm_agent *agent, struct error *error);
 
 /* These succeed, and do nothing, once the JVM has exited. */
+bool jvm_agent_give_rings(struct jvm_agent *agent, int rings_fd, const struct recorder_clock *clock,
+                          struct error *error);
 bool jvm_agent_watch(struct jvm_agent *agent, const struct java_watch *watch, struct error *error);
 bool jvm_agent_want(struct jvm_agent *agent, const struct java_method_request *methods,
                     size_t count, struct error *error);

@@ -143,11 +143,15 @@ bool jvm_connect(struct jvm *jvm, struct error *error)
     return !jvm->has_failed;
 }
 
+static uint64_t site_offset(const struct jvm *jvm, enum java_site site)
+{
+    return jvm_agent_site_offset(&jvm->agent, site, uprobe_best_nop() == &breakpoint_fast_nop);
+}
+
 static bool attach_at_site(struct jvm *jvm, enum java_site site, int program_fd, struct links *out,
                            struct error *error)
 {
-    bool uses_fast_nop = uprobe_best_nop() == &breakpoint_fast_nop;
-    struct uprobe_place place = {jvm_agent_site_offset(&jvm->agent, site, uses_fast_nop)};
+    struct uprobe_place place = {site_offset(jvm, site)};
     struct uprobe_target target = {jvm->agent.library.attach_path, jvm->process->pid};
 
     return uprobe_attach(&target, &(struct uprobe_places){&place, 1}, program_fd,
@@ -182,6 +186,19 @@ static bool follow_carriers(struct jvm *jvm, struct error *error)
     return jvm->follows_carriers;
 }
 
+static bool offer_batches(struct jvm *jvm, struct error *error)
+{
+    const struct batch_site site = {{jvm->agent.library.attach_path, jvm->process->pid},
+                                    site_offset(jvm, JAVA_SITE_BATCH)};
+    struct recorder_clock clock;
+    struct error ignored;
+
+    if (replayer_find_clock(jvm->process, &clock, &ignored))
+        jvm->batches = batches_open(jvm->host, "java", jvm->process, &site);
+    return !jvm->batches ||
+           jvm_agent_give_rings(&jvm->agent, batches_rings_fd(jvm->batches), &clock, error);
+}
+
 bool jvm_attach(struct jvm *jvm, enum java_site site, int program_fd, struct links *out,
                 struct error *error)
 {
@@ -193,7 +210,8 @@ bool jvm_attach(struct jvm *jvm, enum java_site site, int program_fd, struct lin
     if (jvm->vm.release >= FIRST_VIRTUAL_THREAD_RELEASE && !jvm->follows_carriers &&
         !follow_carriers(jvm, error))
         return false;
-    if (!attach_at_site(jvm, site, program_fd, out, error))
+    if ((jvm->attached_programs.count == 0 && !jvm->batches && !offer_batches(jvm, error)) ||
+        !attach_at_site(jvm, site, program_fd, out, error))
         return false;
     vector_push(&jvm->attached_programs, program_fd);
     return true;
@@ -417,6 +435,7 @@ void jvm_stop(struct jvm *jvm)
 {
     struct error error;
 
+    batches_stop(jvm->batches);
     if (!jvm->is_connected)
         return;
     if (jvm->state == JVM_OPEN) {

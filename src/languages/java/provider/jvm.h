@@ -7,6 +7,7 @@
 #include "languages/java/provider/sampled_code.h"
 #include "providers/host.h"
 #include "providers/provider.h"
+#include "providers/replay/batches.h"
 
 enum jvm_state {
     JVM_HELD,      /* a -c child that is the java program, and has not started */
@@ -46,6 +47,7 @@ struct jvm {
     struct table traced_by_hash;
     struct firing firings[JAVA_SITE_KINDS];
     VECTOR(int) attached_programs;
+    struct batches *batches;
     uint32_t numbered_count;
     uint32_t timed_count;
 

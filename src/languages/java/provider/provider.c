@@ -235,9 +235,15 @@ static bool java_attach(void *self, const struct sites *sites, int program_fd, s
                         struct error *error)
 {
     const struct java_probe *first = (struct java_probe *)sites->items[0].probe;
+    struct jvm *jvm = first->traced->jvm;
 
     (void)self;
-    return jvm_attach(first->traced->jvm, first->site, program_fd, out, error);
+    if (!jvm_attach(jvm, first->site, program_fd, out, error))
+        return false;
+    vector_for_each(site, sites)
+        batches_add(jvm->batches, site->probe, java_probe_number(site->selector, first->site),
+                    first->site == JAVA_SITE_ENTRY);
+    return true;
 }
 
 static struct timing_function *java_time(void *self, struct probe *entry, struct error *error)
@@ -323,6 +329,14 @@ static bool java_refresh(void *self, bool *changed, struct error *error)
     return true;
 }
 
+static void java_catch_up(void *self)
+{
+    struct java *java = self;
+
+    vector_for_each(jvm, &java->jvms)
+        batches_catch_up((*jvm)->batches);
+}
+
 static void java_stop(void *self)
 {
     struct java *java = self;
@@ -365,6 +379,7 @@ const struct provider java_provider = {
     .list_overrides = java_list_overrides,
     .start = java_start,
     .refresh = java_refresh,
+    .catch_up = java_catch_up,
     .stop = java_stop,
     .close = java_close,
 };

@@ -14,6 +14,7 @@
 #include <stddef.h>
 
 #include "abi/liveness.h"
+#include "abi/recorder_writer.h"
 #include "abi/timing_deferral.h"
 #include "abi/values.h"
 #include "languages/php/abi/zend.h"
@@ -84,6 +85,7 @@ static inline bool php_event_has_root(enum php_event event, unsigned root)
 /*
  * Every event of every sonde fires site_php_event(selector, arguments, &running_fiber, values,
  * deferral). `function` is sonde's number for it, and 0 for the events of no one function.
+ * A batched one (abi/batch_writer.h) goes by the selector's lower half instead.
  */
 static inline uint64_t php_selector(uint32_t tag, uint32_t function, enum php_event event)
 {
@@ -213,6 +215,7 @@ struct php_engine {
     uint64_t module_start, module_end;
     struct php_globals globals; /* as in a struct php_places */
     struct php_layout layout;
+    struct recorder_clock clock;
 };
 
 /* What sonde has mapped for a session. php_agent_release(out) hands it back. */
@@ -221,9 +224,10 @@ struct php_session_mappings {
     uint64_t channel_bytes;
     uint64_t memory; /* or 0 */
     uint64_t memory_bytes;
+    uint64_t rings; /* a struct recorder_rings, or 0 */
 };
 
-/* What php_agent_join(channel, is_muted, channel_bytes, memory) returns. */
+/* What php_agent_join(channel, is_muted, channel_bytes, memory, rings) returns. */
 enum php_join_result {
     PHP_JOINED,
     PHP_JOINED_BEFORE_STARTUP,

@@ -125,7 +125,7 @@ static void prepare_values(struct session *session, const struct call *call, enu
     }
 }
 
-static void fire(const struct session *session, const struct call *call, enum php_event event,
+static void fire(struct session *session, const struct call *call, enum php_event event,
                  uint64_t first, uint64_t second)
 {
     if (wants(call, event))
@@ -139,7 +139,7 @@ static uint64_t file_of(const struct call *call)
 }
 
 /* function-entry and function-return. */
-static void fire_any_function(const struct session *session, const struct call *call,
+static void fire_any_function(struct session *session, const struct call *call,
                               enum php_event event)
 {
     const struct zend_function *function = call->frame->function;

@@ -23,6 +23,8 @@ static bool must_arm_after_startup;
 
 AGENT_SITE(site_php_event, uint64_t selector, const uint64_t *arguments, void *const *fiber,
            const struct runtime_value *values, const struct deferral *deferral);
+AGENT_SITE(site_php_batch, uint64_t tag, const struct recorded_hit *hit, uint64_t owner,
+           const void *fiber);
 
 void **running_fiber(void)
 {
@@ -31,12 +33,17 @@ void **running_fiber(void)
     return php.layout.active_fiber ? &EXECUTOR(void *, active_fiber) : &none;
 }
 
-void session_fire(const struct session *session, uint32_t function, enum php_event event,
+void session_fire(struct session *session, uint32_t function, enum php_event event,
                   const uint64_t arguments[PHP_ARGUMENT_COUNT])
 {
-    site_php_event(php_selector(session->channel->tag, function, event), arguments, running_fiber(),
-                   event < PHP_FUNCTION_EVENTS ? session->memory->values : NULL,
-                   &session->deferral);
+    uint64_t selector = php_selector(session->channel->tag, function, event);
+    void **fiber = running_fiber();
+
+    if (!session->batches.rings || !batch_fire(&session->batches, &session->writer,
+                                               (uint32_t)selector, (uint64_t *)fiber, arguments))
+        site_php_event(selector, arguments, fiber,
+                       event < PHP_FUNCTION_EVENTS ? session->memory->values : NULL,
+                       &session->deferral);
 }
 
 void session_ring(struct session *session)
@@ -239,9 +246,9 @@ AGENT_EXPORT bool php_agent_release(struct php_session_mappings *out)
 
         if (!end_everywhere(slot))
             continue;
-        *out = (struct php_session_mappings){(uintptr_t)first->channel, first->channel_bytes,
-                                             (uintptr_t)first->mapped_memory,
-                                             php_session_bytes(php.thread_block)};
+        *out = (struct php_session_mappings){
+            (uintptr_t)first->channel, first->channel_bytes, (uintptr_t)first->mapped_memory,
+            php_session_bytes(php.thread_block), (uintptr_t)first->batches.rings};
         for (unsigned row = 0; row < row_count(); row++)
             sessions[row][slot].state = SESSION_FREE;
         return true;
@@ -277,12 +284,14 @@ static void start_afresh(void)
 }
 
 enum php_join_result php_agent_join(struct php_channel *channel, bool is_muted,
-                                    size_t channel_bytes, struct session_memory *memory);
+                                    size_t channel_bytes, struct session_memory *memory,
+                                    struct recorder_rings *rings);
 
 /* sonde calls this with the thread stopped anywhere, so it leaves PHP's tables for later. */
 AGENT_EXPORT enum php_join_result php_agent_join(struct php_channel *channel, bool is_muted,
                                                  size_t channel_bytes,
-                                                 struct session_memory *memory)
+                                                 struct session_memory *memory,
+                                                 struct recorder_rings *rings)
 {
     if (hooks_are_lost())
         start_afresh();
@@ -300,8 +309,14 @@ AGENT_EXPORT enum php_join_result php_agent_join(struct php_channel *channel, bo
         return PHP_HAS_TOO_MANY_TRACERS;
     if (has_started && channel->may_patch && !oplines_arm())
         return PHP_HANDLER_TABLE_IS_WRONG;
-    share_out(slot, (struct session){SESSION_JOINED, channel, is_muted, !has_started, channel_bytes,
-                                     memory, channel->joins});
+    share_out(slot, (struct session){SESSION_JOINED,
+                                     channel,
+                                     is_muted,
+                                     !has_started,
+                                     channel_bytes,
+                                     memory,
+                                     channel->joins,
+                                     {rings, site_php_batch, channel->tag, &php.clock}});
     must_arm_after_startup |= !has_started && channel->may_patch;
     if (has_started)
         hooks_install_triggers();

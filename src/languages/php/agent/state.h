@@ -19,6 +19,7 @@
  */
 #pragma once
 
+#include "abi/batch_writer.h"
 #include "agents/common/agent.h"
 #include "languages/php/abi/protocol.h"
 
@@ -82,6 +83,8 @@ struct session {
     size_t channel_bytes;
     struct session_memory *mapped_memory;
     uint16_t join; /* the channel's count of them, when this one was made */
+    struct batch_channel batches;
+    struct batch_writer writer;
 
     struct session_memory *memory; /* NULL unless this process fires events */
     uint32_t generation;
@@ -198,7 +201,7 @@ bool session_await(struct session *session, uint32_t *word);
 /* The word that names the logical thread. It is NULL outside a fiber. */
 void **running_fiber(void);
 
-void session_fire(const struct session *session, uint32_t function, enum php_event event,
+void session_fire(struct session *session, uint32_t function, enum php_event event,
                   const uint64_t arguments[PHP_ARGUMENT_COUNT]);
 
 /* Points one of PHP's function pointers at ours, and keeps what it held. */

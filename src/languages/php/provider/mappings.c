@@ -23,6 +23,20 @@ uint64_t php_mappings_add(struct stopped *stopped, size_t size)
     return address;
 }
 
+uint64_t php_mappings_add_rings(struct stopped *stopped, int rings_fd)
+{
+    struct mapping_part rings = {.size = sizeof(struct recorder_rings),
+                                 .protection = PROT_READ | PROT_WRITE,
+                                 .is_shared = true};
+    struct error ignored;
+
+    return rings_fd >= 0 && room_check(stopped->process, rings.size, &ignored) &&
+                   agent_may_read_ticks(stopped) &&
+                   mapping_add(stopped, rings_fd, &rings, 1, &ignored)
+               ? rings.address
+               : 0;
+}
+
 void php_mappings_remove(struct stopped *stopped, uint64_t memory, size_t size)
 {
     struct error ignored;
@@ -45,6 +59,7 @@ void php_mappings_release(struct stopped *stopped, const struct agent *agent, ui
             !(uint8_t)has_one || !stopped_read(stopped, scratch, &left, sizeof(left), &ignored))
             return;
         php_mappings_remove(stopped, left.memory, left.memory_bytes);
+        php_mappings_remove(stopped, left.rings, sizeof(struct recorder_rings));
         if (left.channel != kept_channel)
             mapping_remove(stopped, left.channel, left.channel_bytes, &ignored);
     }

@@ -7,6 +7,9 @@
 /* Gives the address; or 0, and the agent counts what it misses. */
 uint64_t php_mappings_add(struct stopped *stopped, size_t size);
 
+/* The same for the rings of batches, unless the descriptor is -1. The agent can do without. */
+uint64_t php_mappings_add_rings(struct stopped *stopped, int rings_fd);
+
 void php_mappings_remove(struct stopped *stopped, uint64_t memory, size_t size); /* accepts 0 */
 
 /* Unmaps what the sessions that are over have left, but for the channel at `kept_channel`. */

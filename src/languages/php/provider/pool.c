@@ -13,6 +13,7 @@
 #include "languages/php/provider/mappings.h"
 #include "languages/php/provider/obstacles.h"
 #include "process/children.h"
+#include "providers/replay/replayer.h"
 
 #define CHANNEL_PREFIX "php-channel-"
 
@@ -153,12 +154,14 @@ static bool describe_engine(const struct php_runtime *runtime, struct php_engine
                             struct error *error)
 {
     const char *missing = NULL;
+    struct error ignored;
 
     *engine = (struct php_engine){.user_handlers = (void *)runtime->user_handlers,
                                   .module_start = runtime->module->start,
                                   .module_end = runtime->module->end,
                                   .globals = runtime->places.globals,
                                   .layout = *runtime->layout};
+    replayer_find_clock(runtime->process, &engine->clock, &ignored);
 #define FIND_IMPORT(member, name, ...) \
     engine->member = (__typeof__(__VA_ARGS__))php_runtime_export(runtime, #name);
 #define CHECK_IMPORT(member, name, ...) missing = engine->member ? missing : #name;
@@ -189,6 +192,7 @@ static bool check_join_result(uint32_t result, pid_t pid, struct error *error)
 struct joining {
     const struct agent *agent;
     const struct shared *channel;
+    int rings_fd;
     struct process_image image;
     uint64_t near;      /* where the agent is to go, or 0 */
     uint64_t same_base; /* where it has gone, if `near` is set */
@@ -246,13 +250,17 @@ static bool join_stopped(struct joining *joining, struct stopped *stopped, bool 
 
     size_t memory_bytes = php_session_bytes(engine.thread_block != NULL);
     uint64_t memory = is_traced ? php_mappings_add(stopped, memory_bytes) : 0;
+    bool has_clock = engine.clock.read_clock && engine.clock.read_cpu;
+    uint64_t rings = memory && has_clock ? php_mappings_add_rings(stopped, joining->rings_fd) : 0;
 
     if (!remote_call(stopped, base + agent_symbol(agent, "php_agent_join"),
-                     REMOTE_ARGUMENTS(address, !is_traced, joining->channel->size, memory), &result,
-                     error))
+                     REMOTE_ARGUMENTS(address, !is_traced, joining->channel->size, memory, rings),
+                     &result, error))
         return false;
-    if ((uint32_t)result != PHP_JOINED && (uint32_t)result != PHP_JOINED_BEFORE_STARTUP)
+    if ((uint32_t)result != PHP_JOINED && (uint32_t)result != PHP_JOINED_BEFORE_STARTUP) {
         php_mappings_remove(stopped, memory, memory_bytes);
+        php_mappings_remove(stopped, rings, sizeof(struct recorder_rings));
+    }
     if ((uint32_t)result == PHP_HAD_JOINED)
         return true;
     joining->has_changed_member = true;
@@ -278,9 +286,10 @@ static bool join_member(struct joining *joining, const struct php_member *member
 
 /* A child that is born after its parent has joined has joined too, so the passes soon end. */
 bool php_pool_join(const struct php_runtime *target, const struct agent *agent,
-                   const struct shared *channel, bool *has_started, struct error *error)
+                   const struct shared *channel, int rings_fd, bool *has_started,
+                   struct error *error)
 {
-    struct joining joining = {agent, channel, .has_started = true};
+    struct joining joining = {agent, channel, rings_fd, .has_started = true};
     bool with_relatives = php_obstacles_shares_oplines(target);
     struct table joined = {0};
     pid_t parent;

@@ -30,7 +30,8 @@ void php_pool_name_channel(const struct agent *agent, char *name, size_t size);
 
 /*
  * Loads the agent into every member that lacks the channel, and has it join. No agent patches
- * anything until the channel is open.
+ * anything until the channel is open. `rings_fd` may be -1.
  */
 bool php_pool_join(const struct php_runtime *target, const struct agent *agent,
-                   const struct shared *channel, bool *has_started, struct error *error);
+                   const struct shared *channel, int rings_fd, bool *has_started,
+                   struct error *error);

@@ -317,6 +317,12 @@ static bool php_attach(void *context, const struct sites *sites, int program_fd,
             return false;
         vector_push(&self->attachments, (struct attachment){agent, program_fd});
     }
+    vector_for_each(site, sites) {
+        const struct php_probe *probe = (struct php_probe *)site->probe;
+
+        batches_add(probe->tracee->batches, site->probe, (uint32_t)site->selector,
+                    probe->event == PHP_ENTRY);
+    }
     return true;
 }
 
@@ -398,6 +404,14 @@ static bool php_refresh(void *context, bool *changed, struct error *error)
     return true;
 }
 
+static void php_catch_up(void *context)
+{
+    struct php_provider *self = context;
+
+    vector_for_each(tracee, &self->tracees)
+        batches_catch_up((*tracee)->batches);
+}
+
 static void php_stop(void *context)
 {
     struct php_provider *self = context;
@@ -436,6 +450,7 @@ const struct provider php_provider = {
     .time = php_time,
     .start = php_start,
     .refresh = php_refresh,
+    .catch_up = php_catch_up,
     .stop = php_stop,
     .close = php_close,
 };

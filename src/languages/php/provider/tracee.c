@@ -98,6 +98,11 @@ bool php_tracee_connect(struct php_tracee *tracee, struct error *error)
     if (!php_link_open(&tracee->link, name, room_left(tracee->runtime.process), error))
         return false;
     host_watch(tracee->host, tracee->link.bell_fd);
+    tracee->batches =
+        batches_open(tracee->host, "php", tracee->runtime.process,
+                     &(struct batch_site){{tracee->agent->path},
+                                          agent_symbol(tracee->agent, "site_php_batch"),
+                                          tracee->link.tag});
     return true;
 }
 
@@ -178,7 +183,8 @@ static bool join(struct php_tracee *tracee, struct error *error)
 
     tracee->link.memory->is_open = false;
     tracee->link.memory->joins++;
-    if (!php_pool_join(&tracee->runtime, tracee->agent, &tracee->link.shared, &has_started, error))
+    if (!php_pool_join(&tracee->runtime, tracee->agent, &tracee->link.shared,
+                       batches_rings_fd(tracee->batches), &has_started, error))
         return false;
     tracee->state = TRACEE_STARTING;
     if (process_refresh(process, error))
@@ -337,6 +343,7 @@ void php_tracee_stop(struct php_tracee *tracee)
 {
     struct php_channel *channel = tracee->link.memory;
 
+    batches_stop(tracee->batches);
     if (!is_under_way(tracee))
         return;
     __atomic_store_n(&channel->is_over, true, __ATOMIC_RELEASE);

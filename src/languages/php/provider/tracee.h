@@ -5,6 +5,7 @@
 #include "languages/php/provider/obstacles.h"
 #include "languages/php/provider/pool.h"
 #include "providers/host.h"
+#include "providers/replay/batches.h"
 
 enum php_tracee_state {
     TRACEE_UNTOUCHED,
@@ -34,6 +35,7 @@ struct php_tracee {
     enum php_tracee_state state;
     struct agent *agent; /* relatives share one, which the provider owns */
     struct php_link link;
+    struct batches *batches;
     uint64_t trigger; /* what the agent made of sapi_module.activate */
     uint64_t next_check_ns;
     bool has_reloaded; /* and has been joined again; the provider clears it */
