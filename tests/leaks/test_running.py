@@ -2,10 +2,11 @@
 
 import json
 import signal
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from support.harness import SONDE, Process, sonde, wait_until
+from support.harness import SONDE, Process, sonde, tracing, wait_until
 from support.leak_reports import (
     TRACKERS,
     attached,
@@ -153,6 +154,23 @@ def test_a_library_that_came_and_went_while_sonde_was_stopped():
             report = last_report(tracking.interrupt().stdout)
     found = planted(report, "plugin.c")
     assert (found["constructor"], found["plugin"]) == ((123, 1), (456, 1))
+
+
+@pytest.mark.parametrize("probes_first", [True, False])
+def test_new_libraries_are_seen_beside_a_sonde_that_waits_for_them_too(probes_first):
+    plugin = built("plugin.c", "-shared", "-fPIC")
+    script = f'pid$target:{plugin.name}::entry {{ seen = 1; }} END {{ printf("%d", seen); }}'
+    with Process(built("opener.c"), "wait", plugin) as target, ExitStack() as stack:
+        target.wait_for("ready")
+        starts = {"probes": tracing(script, "-Z", "-p", target.pid), "leaks": attached(target.pid)}
+        sondes = {name: stack.enter_context(starts[name]) for name in sorted(starts, reverse=probes_first)}
+        target.send()
+        target.wait_for("done")
+        assert sondes["probes"].interrupt().stdout.strip() == "1"
+        result = sondes["leaks"].interrupt()
+    report = last_report(result.stdout)
+    assert report["tracker"] == "agent" and "can't patch" not in result.stderr
+    assert planted(report, "plugin.c")["constructor"] == (123, 1)
 
 
 def test_a_full_ring_blocks_nothing_and_shows_no_false_leak(tracker):

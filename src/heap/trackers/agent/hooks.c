@@ -11,15 +11,22 @@
 #include "inject/remote.h"
 #include "providers/pid/entrances.h"
 #include "providers/pid/fast/windows.h"
+#include "providers/uprobe/hazards.h"
 
 enum {
     MREMAP_FLAGS_ARGUMENT = 3, /* the last that the agent reads of any function but a pool's */
 };
 
+/* An instruction in front of which the agent is called. */
+struct hook {
+    uint64_t address;
+    struct heap_function function;
+};
+
 /* The hooks of one file, whose stubs share a mapping near it. */
 struct hooking {
     struct patcher patcher;
-    VECTOR(const struct allocator_function *) functions;
+    VECTOR(struct hook) hooks;
     struct heap_stub_agent agent;
     bool skips_unsampled;
     uint64_t near;
@@ -128,7 +135,31 @@ static bool plan(struct hooking *hooking, struct entrances *entrances,
     if (!is_found)
         return error_set(error, "it has no safe place for a jump");
     window_add(&hooking->patcher, &window);
-    vector_push(&hooking->functions, found);
+    vector_push(&hooking->hooks, {found->address, found->function});
+    return true;
+}
+
+/*
+ * Debuggers, and sondes that wait for new libraries, put a breakpoint on the loader's hook at any
+ * time. So it is its calls that are diverted, where they can be.
+ */
+static bool plan_loader_calls(struct hooking *hooking, const struct allocator_file *file,
+                              struct heap_function function)
+{
+    struct patcher *patcher = &hooking->patcher;
+
+    if (file->loader_calls.count == 0 || hazard_in_calls(patcher->module->process))
+        return false;
+    if (patcher_leads_to(patcher->module, file->loader_calls.items[0], 1, CODE_MAPPING_NAME))
+        return true;
+    vector_for_each(call, &file->loader_calls)
+        if (!patcher_claim_jump(patcher, *call, *call + TRAMPOLINE_JUMP_BYTES))
+            return false;
+    vector_for_each(call, &file->loader_calls) {
+        vector_push(&patcher->jumps, (struct patch_jump){*call});
+        vector_push(&patcher->copies, (struct patch_copy){*call, .starts_function = true});
+        vector_push(&hooking->hooks, {*call, function});
+    }
     return true;
 }
 
@@ -143,7 +174,10 @@ static bool plan_module(const struct installation *installation, const struct mo
     hooking->near = module->start + (module->end - module->start) / 2;
     hooking->skips_unsampled = family->options->sample_bytes && file->keeps_frames;
     vector_for_each(found, &file->functions) {
-        if (is_hooked(module, found) || plan(hooking, entrances, found, error))
+        if (is_hooked(module, found) ||
+            (found->function.role == ROLE_LOADER &&
+             plan_loader_calls(hooking, file, found->function)) ||
+            plan(hooking, entrances, found, error))
             continue;
         error_prefix(error, "can't patch %s", found->name);
         if (found->function.role < ROLE_EXIT)
@@ -159,10 +193,9 @@ static uint64_t append_stub(void *context, const struct patch_copy *copy,
     const struct hooking *hooking = context;
 
     (void)in, (void)bytes;
-    vector_for_each(found, &hooking->functions)
-        if ((*found)->address == copy->address)
-            return heap_stub_emit(code, (*found)->function, &hooking->agent,
-                                  hooking->skips_unsampled);
+    vector_for_each(hook, &hooking->hooks)
+        if (hook->address == copy->address)
+            return heap_stub_emit(code, hook->function, &hooking->agent, hooking->skips_unsampled);
     return code_here(code);
 }
 
@@ -176,7 +209,7 @@ static bool apply(struct stopped *stopped, struct patches *patches, struct hooki
 {
     struct patcher *patcher = &hooking->patcher;
 
-    return hooking->functions.count == 0 ||
+    return hooking->hooks.count == 0 ||
            (code_install(stopped, hooking->near, patcher_measure(patcher, append_stub, hooking),
                          write_stubs, hooking, error) &&
             patcher_apply(patcher, stopped, patches, error));
@@ -221,7 +254,7 @@ bool install_hooks(const struct installation *installation, struct patches *patc
     vector_for_each(hooking, &hookings) {
         ok = ok && apply(installation->stopped, patches, hooking, error);
         patcher_close(&hooking->patcher);
-        vector_close(&hooking->functions);
+        vector_close(&hooking->hooks);
     }
     vector_close(&hookings);
     return ok;

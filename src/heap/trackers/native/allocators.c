@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "arch/instruction.h"
 #include "base/text.h"
 #include "inject/patcher.h"
 #include "languages/language.h"
@@ -189,6 +190,40 @@ static const char *find_clone(struct elf_file *elf, const char *name)
     return NULL;
 }
 
+/* False if one of them is too short for a patch, or is conditional. */
+static bool find_calls_in(struct allocators *allocators, struct allocator_file *file,
+                          struct elf_file *elf, const struct elf_function *caller, uint64_t callee)
+{
+    struct instruction in;
+    size_t size;
+
+    for (uint64_t at = caller->start; at < caller->end; at += in.length) {
+        const void *bytes = elf_bytes_at(elf, at, &size);
+
+        if (!bytes || !instruction_skim(bytes, size, at, &in))
+            return false;
+        if ((in.flow != FLOW_CALL && in.flow != FLOW_JUMP && in.flow != FLOW_BRANCH) ||
+            in.target != callee)
+            continue;
+        if (in.flow == FLOW_BRANCH || in.length < TRAMPOLINE_JUMP_BYTES)
+            return false;
+        vector_push_in(&allocators->arena, &file->loader_calls, at);
+    }
+    return true;
+}
+
+static void find_loader_calls(struct allocators *allocators, struct allocator_file *file,
+                              struct elf_file *elf, uint64_t hook)
+{
+    struct elf_functions functions = elf_functions(elf);
+    bool is_sure = elf_function_at(elf, hook) != NULL;
+
+    for (size_t i = 0; is_sure && i < functions.count; i++)
+        is_sure = find_calls_in(allocators, file, elf, &functions.items[i], hook);
+    if (!is_sure)
+        file->loader_calls.count = 0;
+}
+
 static void examine(struct allocators *allocators, struct allocator_file *file,
                     const struct module *module)
 {
@@ -208,6 +243,9 @@ static void examine(struct allocators *allocators, struct allocator_file *file,
         add_known(allocators, file, module, "", c_functions, COUNT_OF(c_functions));
         add_known(allocators, file, module, "", system_functions, COUNT_OF(system_functions));
     }
+    vector_for_each(found, &file->functions)
+        if (found->function.role == ROLE_LOADER && !module->is_executable)
+            find_loader_calls(allocators, file, module->elf, found->address);
     if (is_replacement || (file->has_malloc && !is_static))
         add_known(allocators, file, module, "", operators, COUNT_OF(operators));
     else if (allocators_find_symbol(module, "_Znwm"))

@@ -39,6 +39,7 @@ struct allocator_function {
 
 struct allocator_file {
     VECTOR(struct allocator_function) functions; /* one for each address */
+    VECTOR(uint64_t) loader_calls; /* all that lead to its ROLE_LOADER, or none if that is unsure */
     bool has_malloc;
     bool is_only_an_allocator; /* a library such as jemalloc's, all of whose code and data are so */
     bool keeps_frames;         /* whatever its malloc calls, a frame known to be its stays below */
