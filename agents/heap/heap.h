@@ -35,6 +35,7 @@ union heap_answer query_kernel(uint64_t address);
 
 /* False if no answer came. The id is 0 for a stack that has only the frames that the agent sees. */
 bool query_walker(const struct unwind_cursor *caller, bool is_small_block, uint64_t *id);
+bool query_is_affordable(uint16_t site);
 
 bool send_start(void);
 bool send_has_room(uint64_t events);
@@ -43,7 +44,7 @@ bool send_event(enum heap_event_kind kind, uint64_t address, uint64_t size, uint
 void send_loader_event(void);
 
 /* The number of the stack that starts at this return address. */
-uint32_t walk_stack(const struct unwind_cursor *start, bool is_small_block);
+uint32_t walk_stack(const struct unwind_cursor *start, uint64_t size);
 void walk_forget_rules(void);
 void walk_forget_rules_in(uint64_t start, uint64_t end);
 void walk_reset(void);

@@ -135,7 +135,7 @@ static inline uint32_t stack_of(const struct heap_call *call)
 {
     struct unwind_cursor caller = heap_call_caller(call);
 
-    return walk_stack(&caller, requested_size(call) < HEAP_LARGE_BLOCK_BYTES);
+    return walk_stack(&caller, requested_size(call));
 }
 
 static inline void allocate(const struct heap_call *call, uint64_t address)

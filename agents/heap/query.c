@@ -53,7 +53,23 @@ bool query_walker(const struct unwind_cursor *caller, bool is_small_block, uint6
 {
     struct heap_answer_slot found = ask(
         heap_walk_site, &(struct heap_query){.caller = *caller, .is_small_block = is_small_block});
+    struct heap_walk_budget *budget = &heap_setup.channel->walk_budget;
+    uint32_t depth = found.answer.pid % (1 << HEAP_DEPTH_BITS);
 
+    if (found.stack) {
+        ADD(budget->walks, 1);
+        ADD(budget->spent_ns, HEAP_WALK_COST_NS + depth * HEAP_FRAME_COST_NS);
+    }
     *id = found.stack;
-    return found.answer.is_given && found.answer.pid == heap_seal_of(found.stack);
+    return found.answer.is_given && found.answer.pid - depth == heap_seal_of(found.stack);
+}
+
+/* The count of events is a random number that costs nothing. */
+bool query_is_affordable(uint16_t site)
+{
+    const struct heap_walk_budget *budget = &heap_setup.channel->walk_budget;
+    uint64_t random = heap_mix(LOAD(heap_setup.channel->ends.head));
+
+    return heap_mix(random ^ random >> 32) <= UINT64_MAX >> LOAD(budget->thinning[site]) % 64 &&
+           LOAD(budget->spent_ns) < LOAD(budget->allowed_ns);
 }

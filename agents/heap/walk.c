@@ -6,7 +6,8 @@
  * has met, found plain and seen lead to known code. At any other, the full walk starts over.
  *
  * The agent knows no language. In a program that has one, it shows each new stack to the BPF
- * walker. If that finds more than native frames there, it takes this stack every time.
+ * walker. If that finds more than native frames there, it takes this stack again whenever the
+ * budget allows (abi/heap/walk_budget.h).
  */
 #include "agents/heap/pages.h"
 
@@ -238,8 +239,11 @@ static struct walked walk(struct unwind_cursor cursor, uint32_t number, uint32_t
         if (number && !send_stack_word(number + walked.depth, frame & ~FRAME_IS_AMBIGUOUS))
             return (struct walked){0};
         if (rule.kind == UNWIND_UNKNOWN) {
-            if (!(frame >> HEAP_ADDRESS_BITS) && has_walker())
-                break; /* generated code, which the walker does better than a guess */
+            if (!(frame >> HEAP_ADDRESS_BITS) && has_walker()) {
+                /* Generated code, which the walker does better than a guess. */
+                quick_learn(&quick_rules, pc, (struct unwind_rule){.kind = UNWIND_END}, false);
+                break;
+            }
             rule =
                 guess_rule(cursor.sp, cursor.fp, walked.depth == 1 && frame >> HEAP_ADDRESS_BITS);
             has_guessed = true;
@@ -306,65 +310,99 @@ static uint64_t *find_sent(uint64_t hash, uint32_t *number)
     return find_in(heap_setup.channel->sent_stacks, HEAP_SENT_STACK_BITS, hash, number);
 }
 
-static uint32_t publish_frames(const struct unwind_cursor *start, const struct walked *first)
+static uint32_t publish_frames(const struct unwind_cursor *start, const struct walked *first,
+                               uint64_t flags)
 {
+    uint64_t key = heap_hash_add(first->frames_hash, flags);
     uint32_t number;
-    uint64_t *sent = find_sent(first->frames_hash, &number);
+    uint64_t *sent = find_sent(key, &number);
 
     if (number || !(number = reserve(first->depth)))
         return number;
 
     struct walked walked = walk(*start, number, first->depth);
-    uint64_t header = walked.depth | (walked.is_cut_short ? HEAP_STACK_CUT_SHORT : 0);
+    uint64_t header = walked.depth | flags | (walked.is_cut_short ? HEAP_STACK_CUT_SHORT : 0);
 
     if (!walked.depth || !send_stack_word(number, header))
         return 0;
-    return sent && walked.frames_hash == first->frames_hash
-               ? make_known(sent, walked.frames_hash, number)
-               : number;
+    return sent && walked.frames_hash == first->frames_hash ? make_known(sent, key, number)
+                                                            : number;
 }
 
-static uint32_t publish_id(uint64_t id)
+static uint32_t publish_id(uint64_t key, uint64_t id, uint64_t unwalked)
 {
     uint32_t number;
-    uint64_t *sent = find_sent(id, &number);
+    uint64_t *sent = find_sent(key, &number);
 
     if (number || !(number = reserve(1)))
         return number;
-    if (!send_stack_word(number + 1, id) || !send_stack_word(number, 1 | HEAP_STACK_WALKED))
+    if (!send_stack_word(number + 1, id) ||
+        !send_stack_word(number, 1 | HEAP_STACK_WALKED | unwalked << HEAP_STACK_NATIVE_SHIFT))
         return 0;
-    return sent ? make_known(sent, id, number) : number;
+    return sent ? make_known(sent, key, number) : number;
 }
 
-static uint32_t number_of_id(uint64_t id)
+static uint32_t number_of_id(uint64_t id, uint32_t unwalked)
 {
+    uint64_t key = heap_hash_add(id, unwalked);
     uint32_t number;
-    uint64_t *known = find_known(id, &number);
+    uint64_t *known = find_known(key, &number);
 
-    return number || !known ? number : make_known(known, id, publish_id(id));
+    return number || !known ? number : make_known(known, key, publish_id(key, id, unwalked));
 }
 
 /* A language may treat small blocks apart, so they have stacks of their own. */
-static inline uint64_t key_of(uint64_t hash, bool is_small_block)
+static inline uint64_t key_of(uint64_t hash, uint64_t size)
 {
-    return is_small_block ? hash : ~hash;
+    return size < HEAP_LARGE_BLOCK_BYTES ? hash : ~hash;
+}
+
+/* A stack that has a language's frames is known by another key, so that no other pays for it. */
+static inline uint64_t unwalked_key_of(uint64_t hash, uint64_t size)
+{
+    return heap_hash_add(key_of(hash, size), HEAP_STACK_UNWALKED);
+}
+
+/* The number of such a stack, if this block is to go without those frames. Otherwise 0. */
+static __attribute__((noinline)) uint32_t spare_walker(uint64_t hash, uint64_t size)
+{
+    uint32_t number;
+
+    find_known(unwalked_key_of(hash, size), &number);
+    return number && !query_is_affordable(heap_site_of(number, size)) ? number : 0;
+}
+
+static uint32_t number_with_language(const struct unwind_cursor *start, uint64_t size,
+                                     const struct walked *walked, uint64_t id)
+{
+    uint64_t key = unwalked_key_of(walked->hash, size);
+    uint32_t unwalked;
+    uint64_t *known = find_known(key, &unwalked);
+
+    if (!unwalked && known)
+        unwalked = make_known(known, key, publish_frames(start, walked, HEAP_STACK_UNWALKED));
+    return number_of_id(id, unwalked);
 }
 
 static __attribute__((noinline)) uint32_t walk_fully(const struct unwind_cursor *start,
-                                                     bool is_small_block)
+                                                     uint64_t size, bool has_asked_budget)
 {
     struct walked walked = walk(*start, 0, HEAP_STACK_DEPTH);
 
     if (walked.is_nested)
         return HEAP_STACK_NESTED;
 
-    uint64_t key = key_of(walked.hash, is_small_block);
+    uint64_t key = key_of(walked.hash, size);
     uint32_t number;
     uint64_t *known = find_known(key, &number);
     uint64_t id = 0;
 
-    if (!number && known && (!has_walker() || query_walker(start, is_small_block, &id)))
-        number = id ? number_of_id(id) : make_known(known, key, publish_frames(start, &walked));
+    if (!number && !has_asked_budget)
+        number = spare_walker(walked.hash, size);
+    if (!number && known &&
+        (!has_walker() || query_walker(start, size < HEAP_LARGE_BLOCK_BYTES, &id)))
+        number = id ? number_with_language(start, size, &walked, id)
+                    : make_known(known, key, publish_frames(start, &walked, 0));
     if (number)
         return number;
     ADD(heap_setup.channel->drops.counts.stacks, 1);
@@ -384,7 +422,7 @@ static inline bool quick_reach(void *readable_end, __u64 cfa, __u64 words)
     return pages_is_readable(last) && (first == last || pages_is_readable(first));
 }
 
-uint32_t walk_stack(const struct unwind_cursor *start, bool is_small_block)
+uint32_t walk_stack(const struct unwind_cursor *start, uint64_t size)
 {
     struct quick_walk quick = {start->pc, start->sp, start->fp};
     uint64_t readable_end = ((start->sp - 1) | (HEAP_PAGE_BYTES - 1)) + 1;
@@ -395,7 +433,8 @@ uint32_t walk_stack(const struct unwind_cursor *start, bool is_small_block)
         kind = quick_step(&quick, &quick_rules, quick.pc, &readable_end);
     if (kind == QUICK_NESTED)
         return HEAP_STACK_NESTED;
-    if (kind == QUICK_END || kind == QUICK_CALLED)
-        find_known(key_of(quick.hash, is_small_block), &number);
-    return number ? number : walk_fully(start, is_small_block);
+    if (kind != QUICK_END && kind != QUICK_CALLED)
+        return walk_fully(start, size, false);
+    find_known(key_of(quick.hash, size), &number);
+    return number ?: spare_walker(quick.hash, size) ?: walk_fully(start, size, true);
 }

@@ -34,3 +34,10 @@ uint64_t clock_now_ns(void)
     pthread_once(&once, find_own_offset);
     return clock_read_ns(CLOCK_MONOTONIC) - own_offset_ns;
 }
+
+uint64_t clock_processor_ns(pid_t pid)
+{
+    clockid_t clock;
+
+    return clock_getcpuclockid(pid, &clock) == 0 ? clock_read_ns(clock) : 0;
+}

@@ -52,6 +52,22 @@ def test_lines_that_share_their_native_frames_are_told_apart(language, tracker):
             assert_planted(last_report(tracking.interrupt().stdout), language)
 
 
+def test_a_busy_site_is_spared_most_walks_and_its_leaks_are_still_named_and_counted():
+    with Process("/usr/bin/python3", PROGRAMS / "leaks/busy.py") as target:
+        target.wait_for("ready")
+        with attached(target.pid) as tracking:
+            target.send()
+            target.wait_for("done")
+            report = last_report(tracking.interrupt().stdout)
+    named = by_marked_line(report, "busy.py")
+    unnamed = [stack for stack in report["stacks"] if stack["frames"][-1]["function"] == "[language frames not taken]"]
+    (alike,) = (stack for stack in unnamed if stack["bytes"] == 100 * stack["blocks"] > 10000)
+    assert figures(named["larger"]) == (2000 * 3000, 2000)
+    assert alike["blocks"] + named["alike"]["blocks"] == 2000 and alike["blocks"] > 1000
+    assert report["without_language_frames"]["blocks"] == sum(stack["blocks"] for stack in unnamed)
+    assert not any(report["drops"].values())
+
+
 @pytest.mark.parametrize("language", SOURCES)
 def test_a_language_that_a_command_starts_later(language):
     command = " ".join(map(str, ["env", *command_of(language)]))

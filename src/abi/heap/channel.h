@@ -11,6 +11,7 @@
 #include "abi/heap/drops.h"
 #include "abi/heap/query.h"
 #include "abi/heap/ring.h"
+#include "abi/heap/walk_budget.h"
 
 #define HEAP_CHANNEL_NAME "heap-channel"
 
@@ -31,6 +32,8 @@ enum {
     HEAP_STACK_FIRST = 2,
     HEAP_STACK_CUT_SHORT = 1 << 16, /* beside the depth, in a stack's first word */
     HEAP_STACK_WALKED = 1 << 17,    /* the same: its one other word is an id of the BPF walker's */
+    HEAP_STACK_UNWALKED = 1 << 18,  /* the same: the walker would have found more frames */
+    HEAP_STACK_NATIVE_SHIFT = 24,   /* in a walked stack's first word, of its unwalked number */
 };
 
 /* A library that the agent found by itself, so that sonde can name frames in it after dlclose. */
@@ -55,6 +58,7 @@ struct heap_channel {
     _Alignas(64) uint32_t owners[HEAP_TAGS];
     uint32_t loads_seen[HEAP_TAGS];
 
+    struct heap_walk_budget walk_budget;
     struct heap_file files[HEAP_FILES];
     uint64_t sent_stacks[1 << HEAP_SENT_STACK_BITS]; /* a hash of the frames, above the number */
 

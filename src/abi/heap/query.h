@@ -13,13 +13,14 @@
 
 enum {
     HEAP_ANSWER_SLOTS = 1023,
+    HEAP_DEPTH_BITS = 9,
 };
 
 union heap_answer {
     __u64 word;
     struct {
         __u32 ticket;
-        __u32 pid : 29; /* as the process sees itself. For a walk, the seal of its stack */
+        __u32 pid : 29; /* as the process sees itself. For a walk, see heap_seal_of */
         __u32 is_readable : 1;
         __u32 has_seccomp : 1;
         __u32 is_given : 1; /* as the top bit, it also keeps a search for pointers away */
@@ -48,8 +49,8 @@ struct heap_query {
     __u64 is_small_block;
 };
 
-/* Tells that a slot's two words are of one answer. */
+/* Tells that a slot's two words are of one answer. The stack's depth goes in the bits below it. */
 HEAP_INLINE __u32 heap_seal_of(__u64 stack)
 {
-    return stack >> 35;
+    return stack >> (35 + HEAP_DEPTH_BITS) << HEAP_DEPTH_BITS;
 }

@@ -9,6 +9,7 @@
 #include "heap/report/baseline.h"
 #include "heap/report/frames.h"
 #include "heap/report/suppressions.h"
+#include "heap/trackers/trackers.h"
 
 #define FIRST_SPACING_NS (100 * NS_PER_MS)
 
@@ -255,7 +256,9 @@ static void add_row(struct building *building, const struct snapshot_row *row)
     if (row->trend.verdict > finding->trend.verdict)
         finding->trend = row->trend;
     else if (row->trend.verdict == finding->trend.verdict)
-        finding->trend.bytes_per_second += row->trend.bytes_per_second;
+        finding->trend = (struct trend){
+            row->trend.verdict, finding->trend.bytes_per_second + row->trend.bytes_per_second,
+            MAX(finding->trend.doubt, row->trend.doubt)};
     finding->variance += row->variance;
     finding->oldest_age_ns = MAX(finding->oldest_age_ns, now_ns - MAX(row->oldest_ns, start_ns));
     finding->newest_age_ns = MIN(finding->newest_age_ns, now_ns - MAX(row->newest_ns, start_ns));
@@ -337,6 +340,14 @@ static void apply_suppressions(struct building *building)
                                                    REACH_BIT(REACH_INDIRECTLY_LOST)});
 }
 
+static bool is_unwalked(const struct origin *origin)
+{
+    const struct stack_frame *last =
+        origin->frame_count ? origin->frames[origin->frame_count - 1] : NULL;
+
+    return last && last->kind == STACK_GROUP && string_equals(last->function, UNWALKED_FRAME_NAME);
+}
+
 static void admit(struct report *report, struct finding *finding)
 {
     if (is_set_apart(report, finding)) {
@@ -346,6 +357,8 @@ static void admit(struct report *report, struct finding *finding)
         for (size_t reach = 0; reach < REACH_KINDS; reach++)
             amount_add(&report->amounts[reach], finding->amounts[reach]);
         report->variance += finding->variance;
+        if (is_unwalked(finding->origin))
+            amount_add(&report->unwalked, finding->total);
         vector_push_in(&report->arena, &report->findings, finding);
     }
 }
@@ -547,6 +560,12 @@ void report_build(struct report *report, struct history *history)
     forget_empty_records(history);
     table_close(&building.findings);
     table_close(&building.processes);
+}
+
+int finding_compare_suspicion(const struct finding *a, const struct finding *b)
+{
+    return ORDER(MAX(b->trend.verdict, VERDICT_STEADY), MAX(a->trend.verdict, VERDICT_STEADY))
+               ?: ORDER(a->trend.doubt, b->trend.doubt);
 }
 
 bool finding_leaks(const struct finding *finding)

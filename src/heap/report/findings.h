@@ -120,6 +120,7 @@ struct report {
     struct amount total;
     double variance;
     struct amount amounts[REACH_KINDS];
+    struct amount unwalked;   /* whose stacks lack their language's frames */
     struct amount runtimes;   /* set apart, and in no other figure */
     bool has_languages_own;   /* among those */
     struct amount suppressed; /* set apart too */
@@ -159,6 +160,9 @@ static inline enum weight_unit report_unit(const struct report *report)
 {
     return report->options->tracks_descriptors ? WEIGHT_DESCRIPTORS : WEIGHT_BYTES;
 }
+
+/* Negative if `a` is more like a leak. */
+int finding_compare_suspicion(const struct finding *a, const struct finding *b);
 
 /* What is growing is shown before what is only large. */
 static inline bool finding_is_growing(const struct finding *finding)

@@ -103,26 +103,28 @@ static void write_finding(struct json *json, const struct report *report,
     text_close(&label);
 }
 
+static int compare_claims(const void *left, const void *right)
+{
+    const struct finding *a = *(struct finding *const *)left;
+    const struct finding *b = *(struct finding *const *)right;
+
+    return finding_compare_suspicion(a, b) ?: ORDER(b->total.bytes, a->total.bytes) ?: ORDER(a->origin->serial, b->origin->serial);
+}
+
 /* Largest first, but those that grow have the first claim on the places that --top allows. */
 static void write_findings(struct json *json, const struct report *report)
 {
-    uint64_t top = report->options->top ?: UINT64_MAX;
-    uint64_t growing = 0;
+    size_t places = MIN(report->options->top ?: UINT64_MAX, report->findings.count);
+    VECTOR(struct finding *) claims = {0};
 
     vector_for_each(finding, &report->findings)
-        growing += finding_is_growing(*finding) && growing < top;
-
-    uint64_t others = top - growing;
-
+        vector_push(&claims, *finding);
+    vector_sort(&claims, compare_claims);
     json_begin_array(json, "stacks");
-    vector_for_each(finding, &report->findings) {
-        uint64_t *places = finding_is_growing(*finding) ? &growing : &others;
-
-        if (*places > 0) {
-            --*places;
+    vector_for_each(finding, &report->findings)
+        if (compare_claims(finding, &claims.items[places - 1]) <= 0)
             write_finding(json, report, *finding);
-        }
-    }
+    vector_close(&claims);
     json_end_array(json);
 }
 
@@ -213,6 +215,8 @@ static void write_heap(struct json *json, const struct report *report)
         write_fullest(json, &report->snapshot->fullest);
     if (!report->is_managed && !report->options->tracks_descriptors)
         write_amount(json, report, "runtime", report->runtimes);
+    if (report->unwalked.blocks > 0)
+        write_amount(json, report, "without_language_frames", report->unwalked);
     if (report->options->suppression_paths.count)
         write_suppressed(json, report);
     json_begin_object(json, "drops");

@@ -162,6 +162,12 @@ static void write_summary(const struct report *report, struct text *out)
         write_amount(report, report->runtimes, out);
         text_append_string(out, " (--show-runtime).\n");
     }
+    if (report->unwalked.blocks > 0) {
+        text_append_string(out, "  To keep the cost down, only native frames were taken for ");
+        write_amount(report, report->unwalked, out);
+        text_append_string(
+            out, ".\n    Stacks with the same native frames are a sample of their lines.\n");
+    }
     if (report->resident.total)
         write_resident(report, out);
     write_runtimes_word(report->snapshot, out);
@@ -281,7 +287,7 @@ static int compare_entries(const void *left, const void *right)
 
     if (a->finding->is_known != b->finding->is_known)
         return ORDER(a->finding->is_known, b->finding->is_known);
-    return ORDER(MAX(b->finding->trend.verdict, VERDICT_STEADY), MAX(a->finding->trend.verdict, VERDICT_STEADY)) ?: ORDER(b->amount.bytes, a->amount.bytes)
+    return finding_compare_suspicion(a->finding, b->finding) ?: ORDER(b->amount.bytes, a->amount.bytes)
                ?: ORDER(a->finding->origin->serial, b->finding->origin->serial);
 }
 

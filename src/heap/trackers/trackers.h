@@ -3,6 +3,9 @@
 
 #include "providers/heap/tracker.h"
 
+/* The outermost frame of blocks for which a walk would have cost too much. */
+#define UNWALKED_FRAME_NAME "[language frames not taken]"
+
 extern const struct tracker native_tracker; /* malloc and mmap, by the agent or by uprobes */
 extern const struct tracker kernel_tracker;
 extern const struct tracker descriptor_tracker;

@@ -39,6 +39,7 @@ enum trend_verdict {
 struct trend {
     enum trend_verdict verdict;
     double bytes_per_second;
+    double doubt; /* of unconfirmed growth: 0 if nothing speaks against a leak */
 };
 
 struct snapshot_block {

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "heap/trackers/agent/walk_budget.h"
 
 /* A fork that the follower has not found by then has gone, or has left the family. */
 #define STRAY_PATIENCE_NS (3 * NS_PER_SECOND)
@@ -40,6 +41,7 @@ bool channel_open(struct channel *channel, uint64_t ring_bytes, struct error *er
     }
     channel->stack_words = words;
     channel->memory = channel->shared.memory;
+    channel->memory->walk_budget.allowed_ns = UINT64_MAX;
     channel->memory->stack_words_used = HEAP_STACK_FIRST;
     channel->by_tag = memory_alloc(HEAP_TAGS * sizeof(struct sender *));
     vector_push(&channel->files, (struct channel_file){0});
@@ -104,6 +106,7 @@ void channel_remove_sender(struct channel *channel, struct sender *sender)
         }
     }
     vector_remove(&channel->senders, sender);
+    sender->live_heap->observer.note = NULL;
     if (!sender->member)
         free_live_heap(sender->live_heap);
     free(sender);
@@ -128,6 +131,8 @@ static void apply(struct channel *channel, struct family *family, const union he
         if (sender->member)
             family_note_load(family, sender->member);
     } else if (sender) {
+        if (channel->walk_budget)
+            walk_budget_note(channel->walk_budget, sender->live_heap, &event);
         live_heap_apply(sender->live_heap, &event, tick);
     }
 }
@@ -225,6 +230,7 @@ void channel_retire(struct channel *channel)
     vector_for_each(patches, &channel->patches)
         patches_close(patches);
     vector_close(&channel->patches);
+    walk_budget_close(channel->walk_budget);
     vector_close(&channel->senders);
     free((void *)channel->by_tag);
 }

@@ -30,6 +30,7 @@ struct channel {
     uint64_t tail;
     uint64_t backed_slots; /* how much of the ring has its pages */
     struct heap_drop_counts counted_drops;
+    struct walk_budget *walk_budget; /* NULL unless walks are rationed */
 
     VECTOR(struct sender *) senders;
     struct sender **by_tag;

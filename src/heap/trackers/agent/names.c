@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/root.h"
+#include "heap/trackers/trackers.h"
 
 static int open_library(const struct process *process, const char *path)
 {
@@ -80,7 +81,10 @@ void agent_names_of_stack(struct stacks *stacks, const struct channel *channel, 
         stacks_name(stacks, frames[0], STACK_SOURCE, out);
         return;
     }
-    out->is_cut_short = flags & HEAP_STACK_CUT_SHORT;
+
+    bool is_unwalked = flags & HEAP_STACK_UNWALKED;
+
+    out->is_cut_short = flags & HEAP_STACK_CUT_SHORT && !is_unwalked;
     for (size_t i = 0; i < depth; i++) {
         uint64_t number = frames[i] >> HEAP_ADDRESS_BITS;
         uint64_t address = frames[i] & HEAP_ADDRESS_MASK;
@@ -89,7 +93,9 @@ void agent_names_of_stack(struct stacks *stacks, const struct channel *channel, 
 
         if (file->elf)
             stacks_name_in_file(stacks, file->elf, address - file->bias, STACK_SOURCE, out);
-        else
+        else if (!is_unwalked)
             vector_push(out, (struct stack_frame){STACK_JIT, .address = address});
     }
+    if (is_unwalked)
+        vector_push(out, (struct stack_frame){STACK_GROUP, .function = UNWALKED_FRAME_NAME});
 }

@@ -61,7 +61,10 @@ ROUTINE heap_answer_walk(struct workspace *space, __u64 address)
                   !(id = stack_intern(space))))
         return 0;
 
-    union heap_answer answer = {.ticket = query.ticket, .pid = heap_seal_of(id), .is_given = 1};
+    const struct stack_walk *walk = space ? stack_walk_of(space) : NULL;
+    union heap_answer answer = {.ticket = query.ticket,
+                                .pid = heap_seal_of(id) | (walk ? walk->stack.count : 0),
+                                .is_given = 1};
 
     *(volatile __u64 *)&slot->stack = id;
     *(volatile __u64 *)&slot->answer.word = answer.word;

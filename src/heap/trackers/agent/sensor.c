@@ -11,6 +11,7 @@
 #include "heap/trackers/agent/install.h"
 #include "heap/trackers/agent/names.h"
 #include "heap/trackers/agent/queries.h"
+#include "heap/trackers/agent/walk_budget.h"
 #include "inject/reclaimer.h"
 #include "inject/room.h"
 
@@ -217,11 +218,17 @@ static struct heap_borrowed_frame find_frame_to_borrow(struct agent_sensing *sen
     return frame;
 }
 
+/* A command is under test, where the same run must give the same stacks. */
 static void offer_walker(struct agent_sensing *sensing, struct channel *channel,
                          const struct family_member *member)
 {
-    if (channel->memory && agent_queries_serve_walks(&sensing->queries, member->process))
-        __atomic_store_n(&channel->memory->has_walker, true, __ATOMIC_RELEASE);
+    if (!channel->memory || !agent_queries_serve_walks(&sensing->queries, member->process))
+        return;
+    pthread_mutex_lock(&sensing->family->lock);
+    if (!channel->walk_budget && !sensing->family->options->command)
+        walk_budget_open(channel);
+    pthread_mutex_unlock(&sensing->family->lock);
+    __atomic_store_n(&channel->memory->has_walker, true, __ATOMIC_RELEASE);
 }
 
 /* The channel is read before the process goes on, so that the ring does not fill at the start. */
@@ -408,8 +415,11 @@ static size_t agent_drain(void *self)
     struct agent_sensing *sensing = self;
     size_t count = 0;
 
-    vector_for_each(channel, &sensing->live_channels)
+    vector_for_each(channel, &sensing->live_channels) {
         count += channel_drain(*channel, sensing->family);
+        if ((*channel)->walk_budget)
+            walk_budget_share_out((*channel)->walk_budget);
+    }
     return count;
 }
 

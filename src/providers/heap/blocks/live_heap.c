@@ -83,8 +83,10 @@ double live_heap_weight(const struct block *block, uint64_t sample_bytes)
     return -1 / expm1(-(double)block->size / sample_bytes);
 }
 
-static void change_peak(struct live_heap *live_heap, const struct block *block, int sign)
+static void note_change(struct live_heap *live_heap, const struct block *block, int sign)
 {
+    if (live_heap->observer.note)
+        live_heap->observer.note(live_heap->observer.context, block, sign);
     if (!live_heap->keeps_peak || block->kind != BLOCK_HEAP || block->is_inherited || !block->stack)
         return;
 
@@ -98,7 +100,7 @@ static bool take(struct live_heap *live_heap, uint64_t address, enum block_kind 
 {
     if (!blocks_take(&live_heap->blocks, address, kind, out))
         return false;
-    change_peak(live_heap, out, -1);
+    note_change(live_heap, out, -1);
     return true;
 }
 
@@ -107,7 +109,7 @@ static void put(struct live_heap *live_heap, const struct block *block)
     if (live_heap->keeps_peak)
         take(live_heap, block->address, block->kind, &(struct block){0});
     blocks_put(&live_heap->blocks, block);
-    change_peak(live_heap, block, 1);
+    note_change(live_heap, block, 1);
 }
 
 /* A block from a wrapper that was named with --alloc may go to free(), and the other way round. */
@@ -213,7 +215,7 @@ void live_heap_apply(struct live_heap *live_heap, const struct live_heap_event *
 void live_heap_release_all(struct live_heap *live_heap)
 {
     for (size_t i = 0; live_heap->keeps_peak && i < BLOCKS_SHARDS; i++)
-        block_shard_for_each(block, &live_heap->blocks.shards[i]) change_peak(live_heap, block, -1);
+        block_shard_for_each(block, &live_heap->blocks.shards[i]) note_change(live_heap, block, -1);
     blocks_close(&live_heap->blocks);
 }
 

@@ -22,11 +22,18 @@ struct live_heap_event {
     uint64_t size;
 };
 
+/* Hears of blocks that come (1) and go (-1), though maybe not of one that does both at once. */
+struct live_heap_observer {
+    void (*note)(void *context, const struct block *, int blocks);
+    void *context;
+};
+
 /* A zeroed one is empty. */
 struct live_heap {
     struct blocks blocks;
     VECTOR(struct block) mappings; /* apart, and highest first, as the kernel hands them out */
     bool has_pool_blocks;
+    struct live_heap_observer observer; /* optional; not for mappings */
 
     /* Of the BLOCK_HEAP blocks alone, since pools lie in them and mappings may be untouched. */
     bool keeps_peak;
