@@ -112,6 +112,19 @@ def test_promoted_garbage_is_no_leak(release, collector, tmp_path):
     assert verdicts(early) == {"session": "unconfirmed", "cache": "unconfirmed"} and "--holders" in early["caveat"]
 
 
+@pytest.mark.parametrize("release, collector", cases(GENERATIONAL, [(17, "Serial")]))
+def test_an_unconfirmed_leak_comes_before_a_larger_cache(release, collector, tmp_path):
+    """Collections come less often than the cache turns over, and each promotes all of it."""
+    options = (*collector_options(collector), *PROMOTING, "-Xmn160m", f"-Xlog:gc:{tmp_path}/log")
+    with warm_jvm(release, *options) as jvm, Process(SONDE, "leaks", *DENSE, "-p", jvm.pid) as tracker:
+        tracker.wait_for("tracking process", "stderr")
+        jvm.call("Leaky run 10 5 1")
+        text = tracker.interrupt().stdout
+    assert has_only_young_collections(tmp_path / "log")
+    leak, cache = re.findall(r"^  (\d+) bytes .* of (\S+), oldest .*, unconfirmed$", text, re.M)[:2]
+    assert (leak[1], cache[1]) == ("Leaky$Session", "byte[]") and int(leak[0]) < int(cache[0])
+
+
 @pytest.mark.parametrize("release, collector", cases(GENERATIONAL, [(17, "Parallel")]))
 def test_holders_settle_it_without_a_collection(release, collector, tmp_path):
     with promoting_jvm(release, collector, tmp_path / "log") as jvm:
@@ -274,6 +287,17 @@ def test_samples_are_spread_out_when_they_would_cost_too_much():
         jvm.call("Leaky run 25 100000 0")
         result = tracker.interrupt()
     assert max(heap_of(json.loads(line))["sample_bytes"] for line in result.stdout.splitlines()) > 512 << 10
+
+
+@pytest.mark.parametrize("release", [21, pytest.param(25, marks=long)])
+def test_the_lasting_cost_to_virtual_threads_is_told_when_it_applies(release):
+    def is_told(jvm):
+        return "virtual threads" in sonde("leaks", *MANAGED, "--duration", "1ms", "-p", jvm.pid).stderr
+
+    with Jvm(release) as without, Jvm(release) as using:
+        without.call("Leaky onNewThreads 1")
+        using.call("Leaky onVirtualThreads 1")
+        assert [is_told(without), is_told(using), is_told(using)] == [False, True, False]
 
 
 @long

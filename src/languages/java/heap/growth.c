@@ -12,6 +12,7 @@
 #include "base/macros.h"
 
 #define SHORTEST_SPAN_NS (600 * NS_PER_MS)
+#define WEAK_EVIDENCE 0.1
 
 enum {
     FEWEST_IN_A_THIRD = 2,
@@ -68,15 +69,35 @@ static struct trend judge(const struct cohorts *cohorts, uint64_t deaths)
     return (struct trend){VERDICT_UNKNOWN};
 }
 
-/* A death is certain whichever collection finds it, so only growth needs the whole heap's. */
-struct trend growth_judge(const struct cohorts *marked, const struct cohorts *all, uint64_t deaths)
+/*
+ * A leak's objects never die. Those of a cache do, and some are seen to before they are promoted.
+ * An early death says less, since a line may leak only some of what it allocates. Nor does growth
+ * that is slowing, as when a cache fills.
+ */
+static double doubt(const struct cohorts *all, struct deaths deaths)
 {
-    struct trend trend = judge(marked, deaths);
+    const struct cohort *first = &all->thirds[0];
+    const struct cohort *last = &all->thirds[2];
+    double living = (double)(first->samples + all->thirds[1].samples + last->samples);
+    double late = (double)deaths.late;
+    double early = (double)deaths.count - late;
+    double slowing =
+        first->bytes - last->bytes - CLEAR_DEVIATIONS * sqrt(first->variance + last->variance);
+
+    return late / (late + living) +
+           WEAK_EVIDENCE * (early / (early + late + living) + MAX(slowing, 0) / first->bytes);
+}
+
+/* A death is certain whichever collection finds it, so only growth needs the whole heap's. */
+struct trend growth_judge(const struct cohorts *marked, const struct cohorts *all,
+                          struct deaths deaths)
+{
+    struct trend trend = judge(marked, deaths.count);
 
     if (trend.verdict != VERDICT_UNKNOWN && 2 * span_ns(marked) >= span_ns(all))
         return trend;
-    trend = judge(all, deaths);
+    trend = judge(all, deaths.count);
     if (trend.verdict == VERDICT_GROWING)
-        trend.verdict = VERDICT_UNCONFIRMED;
+        return (struct trend){VERDICT_UNCONFIRMED, trend.bytes_per_second, doubt(all, deaths)};
     return trend;
 }

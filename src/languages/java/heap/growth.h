@@ -19,10 +19,14 @@ struct cohorts {
     struct cohort thirds[3];
 };
 
+/* A stack's samples that have been collected. */
+struct deaths {
+    uint64_t count;
+    uint64_t late; /* of those, after they had survived a collection */
+};
+
 void cohorts_add(struct cohorts *cohorts, uint64_t born_ns, double size, double weight);
 
-/*
- * `marked` have survived a collection of the whole heap, and `all` any collection. `deaths` counts
- * the stack's samples that have not.
- */
-struct trend growth_judge(const struct cohorts *marked, const struct cohorts *all, uint64_t deaths);
+/* `marked` have survived a collection of the whole heap, and `all` any collection. */
+struct trend growth_judge(const struct cohorts *marked, const struct cohorts *all,
+                          struct deaths deaths);

@@ -2,7 +2,6 @@
 #include "languages/java/heap/sampler.h"
 
 #include <string.h>
-#include <time.h>
 
 #include "base/clock.h"
 #include "languages/java/attach/attach.h"
@@ -121,13 +120,6 @@ static void take_survey(struct sampler *sampler)
         shared->new_threads > FEW_THREADS + shared->last_ticket / SAMPLES_FOR_A_THREAD;
 }
 
-static uint64_t processor_time_ns(pid_t pid)
-{
-    clockid_t clock;
-
-    return clock_getcpuclockid(pid, &clock) == 0 ? clock_read_ns(clock) : 0;
-}
-
 /* Time that passes is no measure, as a JVM may be busy and yet get only part of a processor. */
 static void pace(struct sampler *sampler, uint64_t now_ns)
 {
@@ -135,7 +127,7 @@ static void pace(struct sampler *sampler, uint64_t now_ns)
         return;
 
     uint64_t processor_ns =
-        MAX(processor_time_ns(sampler->vm.process->pid), sampler->paced_processor_ns);
+        MAX(clock_processor_ns(sampler->vm.process->pid), sampler->paced_processor_ns);
     double budget_ns = COST_SHARE * MAX((double)(processor_ns - sampler->paced_processor_ns),
                                         LEAST_LOAD * (double)(now_ns - sampler->paced_ns));
     double affordable = (double)sampler->actual_bytes * (double)sampler->cost_ns / budget_ns;
@@ -173,7 +165,7 @@ static bool check_state(struct sampler *sampler, struct error *error)
     learn_collector(sampler);
     sampler->is_running = true;
     sampler->paced_ns = clock_now_ns();
-    sampler->paced_processor_ns = processor_time_ns(pid);
+    sampler->paced_processor_ns = clock_processor_ns(pid);
     return true;
 }
 
@@ -236,14 +228,35 @@ bool sampler_turn(struct sampler *sampler, struct error *error)
     return ask_for_survey(sampler, error);
 }
 
-bool sampler_attach(struct sampler *sampler, struct process *process, struct error *error)
+/*
+ * Any JVMTI environment has HotSpot report each switch of a virtual thread from then on. It has no
+ * sampler without one, and its own undo is for tests, and unsafe while such threads run.
+ */
+static void warn_of_virtual_threads(const struct hotspot *vm, const struct notifier *notifier)
+{
+    uint64_t entry = hotspot_symbol(vm, "_ZN17ContinuationEntry14_enter_specialE");
+    uint64_t reports =
+        hotspot_symbol(vm, "_ZN27JvmtiVTMSTransitionDisabler25_VTMS_notify_jvmti_eventsE");
+
+    /* The entry is generated when the first one runs. */
+    if (hotspot_pointer(vm, entry) && !hotspot_number(vm, reports, sizeof(bool)))
+        notice(notifier,
+               "process %d uses virtual threads, and sampling its Java heap makes each of their "
+               "switches about 0.1 us slower until the JVM exits; --heap native does not",
+               vm->process->pid);
+}
+
+bool sampler_attach(struct sampler *sampler, struct process *process,
+                    const struct notifier *notifier, struct error *error)
 {
     struct java_sampling_plan plan;
 
     if (!hotspot_open(&sampler->vm, process, error) || !can_sample(&sampler->vm, error) ||
         !jvm_plan_sampling(&sampler->vm, &plan, error) ||
-        !jvm_attach_is_allowed(&sampler->vm, error) ||
-        !jvm_agent_load(&sampler->agent, &sampler->vm, error) || !begin(sampler, &plan, error))
+        !jvm_attach_is_allowed(&sampler->vm, error))
+        return false;
+    warn_of_virtual_threads(&sampler->vm, notifier);
+    if (!jvm_agent_load(&sampler->agent, &sampler->vm, error) || !begin(sampler, &plan, error))
         return false;
     for (uint64_t deadline_ns = clock_now_ns() + START_LIMIT_NS; !sampler->is_running;
          clock_sleep_ns(NS_PER_MS)) {

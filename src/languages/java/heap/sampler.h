@@ -31,7 +31,8 @@ struct sampler {
 };
 
 /* For a JVM that is running. It returns once allocations are being sampled. */
-bool sampler_attach(struct sampler *sampler, struct process *process, struct error *error);
+bool sampler_attach(struct sampler *sampler, struct process *process,
+                    const struct notifier *notifier, struct error *error);
 
 /* For a held `java` child. Sampling begins in a later turn. */
 bool sampler_launch(struct sampler *sampler, struct launch *launch, struct process *process,

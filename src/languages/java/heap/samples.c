@@ -106,7 +106,8 @@ static void remove_dead(struct samples *samples)
         samples->last_dead_ticket = MAX(samples->last_dead_ticket, sample->ticket);
         samples->collected_ns = MAX(samples->collected_ns, sample->born_ns);
         sample->stack->sample_count--;
-        sample->stack->deaths++;
+        sample->stack->deaths.count++;
+        sample->stack->deaths.late += sample->has_survived;
         samples->deaths++;
     }
     samples->count = kept;

@@ -10,7 +10,7 @@
 struct sampled_stack {
     uint64_t number; /* in snapshots */
     uint64_t first_ns;
-    uint64_t deaths;
+    struct deaths deaths;
     size_t sample_count;
     bool has_sources; /* its methods have been read */
     size_t size;

@@ -86,7 +86,7 @@ static bool attach_if_started(struct java_heaps *heaps, struct sampled_jvm *jvm,
         !java_has_started(followed->process))
         return true;
     jvm->stage = STAGE_SAMPLED;
-    return sampler_attach(&jvm->sampler, followed->process, error);
+    return sampler_attach(&jvm->sampler, followed->process, heaps->host->notifier, error);
 }
 
 /* A fork of a JVM has none of its threads, and is about to run another program. */
