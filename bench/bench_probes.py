@@ -114,15 +114,20 @@ def timer_rows() -> Iterator[Row]:
         yield Row(f"`sonde latency --fast` on {what}", "ns a call", ours, bpftrace().name, peers, goal)
 
 
-def usdt_row() -> Row:
+def usdt_rows() -> Iterator[Row]:
     path = program("pid/timed_calls.c")
     load = ((path, "marked", 300_000), 300_000)
-    ours, theirs = in_turn(
+    fast_load = ((path, "marked", 3_000_000), 3_000_000)
+    script = "bench$target:::mark { @ = count(); }"
+    plain, fast, theirs = in_turn(
         15,
-        cost(*load, sonde("bench$target:::mark { @ = count(); }")),
+        cost(*load, sonde(script)),
+        cost(*fast_load, sonde(script, "-x", "fastprobes")),
         cost(*load, peer(f"usdt:{path}:bench:mark {{ @ = count(); }}")),
     )
-    return Row("USDT probe with count()", "ns a call", ours, bpftrace().name, theirs, 0.95)
+    work = "USDT probe with count()"
+    yield Row(work, "ns a call", plain, bpftrace().name, theirs, 0.95)
+    yield Row(f"{work}, `-x fastprobes`", "ns a call", fast, bpftrace().name, theirs, 8)
 
 
 def milliseconds(*command: Word) -> float:
@@ -171,6 +176,6 @@ def growth_rows() -> Iterator[Row]:
 def measure() -> Iterator[Row]:
     yield from php_rows()
     yield from timer_rows()
-    yield usdt_row()
+    yield from usdt_rows()
     yield from attach_rows()
     yield from growth_rows()

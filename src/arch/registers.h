@@ -24,6 +24,7 @@ int register_return_value(void);
 int register_of_argument(unsigned index);
 
 const struct location *register_location(struct arena *arena, int number);
+int register_at_context_offset(unsigned offset); /* the reverse, or REGISTER_NONE */
 
 /* An integer or pointer argument, at a function's first instruction. */
 const struct location *register_argument_location(struct arena *arena, unsigned index);

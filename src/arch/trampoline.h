@@ -10,6 +10,8 @@
 enum {
     TRAMPOLINE_JUMP_BYTES = 5,
     TRAMPOLINE_SHORT_JUMP_BYTES = 2,
+    TRAMPOLINE_RED_ZONE_BYTES = 128,
+    TRAMPOLINE_MAX_CAPTURES = 6,
 };
 
 /* Code that is being written for an address in a process. */
@@ -23,12 +25,26 @@ static inline uint64_t code_here(const struct code *code)
     return code->address + code->bytes.length;
 }
 
+/* A register other than the stack pointer, or the word at an offset from any. */
+struct capture {
+    int base;
+    bool is_loaded;
+    int32_t offset;
+};
+
+struct captures {
+    struct capture items[TRAMPOLINE_MAX_CAPTURES];
+    size_t count;
+};
+
 /* A call of hook(first, second, the stack pointer), which must itself save every register. */
 struct trampoline_call {
     uint64_t hook;
     uint64_t first;
     uint32_t second;
     bool saves_hook_frame; /* for the hook to read (agents/arch), with its later parameters */
+    /* Unless NULL, the hook finds these in place of the arguments, and another stack pointer. */
+    const struct captures *captures;
 };
 
 /* Each is false if the jump can't reach. */

@@ -169,6 +169,11 @@ static bool has_process_provider(struct host *host, const char *name)
     return false;
 }
 
+static void *provider_self(struct host *host, const struct provider *provider)
+{
+    return catalog_self(&session_of(host)->catalog, provider);
+}
+
 void hosting_open(struct session *session)
 {
     const struct selection *selection = &session->settings.selection;
@@ -183,6 +188,7 @@ void hosting_open(struct session *session)
         .selection = selection_is_given(selection) ? selection : NULL,
         .option = option,
         .has_process_provider = has_process_provider,
+        .provider_self = provider_self,
         .kernel_btf = kernel_btf,
         .define_constant = define_constant,
         .has_constant = has_constant,

@@ -22,6 +22,7 @@ struct kernel_symbols;
 struct probe;
 struct probes;
 struct processes;
+struct provider;
 struct ptracer;
 struct script;
 struct selection;
@@ -75,6 +76,9 @@ struct host {
 
     /* Whether a provider of this name is_followed_by_pid. */
     bool (*has_process_provider)(struct host *, const char *name);
+
+    /* What another provider's `open` has returned. */
+    void *(*provider_self)(struct host *, const struct provider *);
 
     /* Whether the run goes on without a process that can't be traced. If so, it has said why. */
     bool (*give_up)(struct host *, pid_t pid, const struct error *cause);

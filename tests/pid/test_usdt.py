@@ -6,20 +6,20 @@ from support.user_probes import ask, trace
 
 
 @pytest.mark.parametrize("name", ["order-placed", "order__placed", "order*"])
-def test_every_site_fires_and_the_semaphore_is_raised(name):
+def test_every_site_fires_and_the_semaphore_is_raised(name, mode):
     script = f'shop2$target:::{name} {{ printf("%s %s %s %d\\n", probefunc, probename, copyinstr(arg0), arg1); }}'
-    traced = trace(script, program("pid/markers.c"))
+    traced = trace(script, program("pid/markers.c"), *mode)
     assert traced.lines == [f"order order-placed {what}" for what in ("tea 3", "pot -1", "refund 1")]
     assert traced.output == "semaphore 1\n"
 
 
 @pytest.mark.parametrize("flags", [(), ("-O0", "-no-pie", "-fno-pie")])
-def test_every_form_of_argument(flags):
+def test_every_form_of_argument(flags, mode):
     def show(name, count):
         arguments = ", ".join(f"arg{i}" for i in range(count))
         return f'shop2$target:::{name} {{ printf("{" ".join(["%d"] * count)}\\n", {arguments}); }}'
 
-    lines = trace(show("forms", 10) + show("twelve", 12), program("pid/markers.c", *flags)).lines
+    lines = trace(show("forms", 10) + show("twelve", 12), program("pid/markers.c", *flags), *mode).lines
     assert lines == ["-7 -2 18 4862 -20 30 10 40 -20 2", " ".join(map(str, range(100, 112)))]
 
 

@@ -20,6 +20,7 @@ NATIVE = f"{PROBES} {COUNT}"
 # A clause that takes a stack keeps its probe from being patched, and execname from being batched.
 PATCHED = PROBES + " { @[probefunc, execname] = count(); }"
 BATCHED = PROBES + ", pid$target:libc::entry, pid$target:libc::return { @[probefunc] = count(); }"
+MARKED = "busy$target:::, libstdcxx$target::: { @[probename] = sum(arg0 & 1); }"
 FLOOD = 'pid$target:a.out:work_mix:entry { printf("%d %d %s\\n", arg0, arg1, execname); }'
 
 
@@ -34,6 +35,7 @@ TRACERS = {
     "uprobes": Tracer("native", ("-Zqn", NATIVE)),
     "fastprobes": Tracer("native", ("-x", "fastprobes", "-Zqn", PATCHED), patches_code=True),
     "batches": Tracer("native", ("-x", "fastprobes", "-Zqn", BATCHED), patches_code=True),
+    "fast-usdt": Tracer("native", ("-x", "fastprobes", "-qn", MARKED), patches_code=True),
     "latency-fast": Tracer("native", ("latency", "--fast", "a.out:work_*"), patches_code=True),
     "leaks": Tracer("native", ("leaks",), patches_code=True),
     "leaks-no-agent": Tracer("native", ("leaks", "--no-agent")),

@@ -37,6 +37,7 @@ def cpython_suite(first: int, step: int) -> Workload:
                 hot=["libc:write", "libc:sigaction"],
             ),
             script("USDT", ["python$target:::gc-*", "python$target:::audit", "python$target:::import-*"]),
+            script("fast USDT", [f"python$target:::{name}*" for name in ("gc", "au", "im")], "-x", "fastprobes"),
         ],
         is_ready=has_printed,
         timeout_s=300,

@@ -166,6 +166,7 @@ POSTGRES = Workload(
             hot=["postgres:palloc", "libc:fork", "libc:epoll_wait"],
         ),
         script("USDT", ["postgresql$target:::"], "-Z", action="@values[arg0 & 1] = count();"),
+        script("fast USDT", ["postgresql$target:::"], "-Z", "-x", "fastprobes", action="@odd = sum(arg0 & 1);"),
     ],
     load=postgres_load,
     stop_signal=signal.SIGINT,

@@ -46,6 +46,14 @@ const struct location *register_location(struct arena *arena, int number)
     return location_context(arena, context_offsets[number]);
 }
 
+int register_at_context_offset(unsigned offset)
+{
+    for (size_t number = 0; number < COUNT_OF(context_offsets); number++)
+        if (context_offsets[number] == offset)
+            return number;
+    return REGISTER_NONE;
+}
+
 const struct location *register_argument_location(struct arena *arena, unsigned index)
 {
     if (index < COUNT_OF(argument_registers))

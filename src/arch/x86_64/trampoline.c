@@ -11,6 +11,8 @@
     text_append(code, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
 
 enum {
+    OPCODE_PUSH = 0x50,
+    OPCODE_POP = 0x58,
     OPCODE_MOVE = 0x8b,
     OPCODE_LOAD_ADDRESS = 0x8d,
     OPCODE_JUMP = 0xe9,
@@ -99,6 +101,52 @@ void trampoline_append_rewind(struct code *code, const struct prologue *prologue
                           prologue->stack_depth);
 }
 
+static void skip_red_zone(struct text *code)
+{
+    APPEND(code, 0x48, 0x8d, 0x64, 0x24, 0x80); /* lea -128(%rsp), %rsp */
+}
+
+static void return_to_red_zone(struct text *code)
+{
+    APPEND(code, 0x48, 0x8d, 0xa4, 0x24, 0x80, 0, 0, 0); /* lea 128(%rsp), %rsp */
+}
+
+static void append_push_or_pop(struct text *code, uint8_t opcode, int number)
+{
+    APPEND(code, 0x40 | encoding_of(number) / 8, opcode | encoding_of(number) % 8);
+}
+
+/* They go by way of the stack, as one may be in the register that another is bound for. */
+static void open_captures(struct text *code, const struct captures *captures)
+{
+    int32_t depth = TRAMPOLINE_RED_ZONE_BYTES + captures->count * sizeof(uint64_t);
+
+    skip_red_zone(code);
+    for (size_t i = 0; i < captures->count; i++)
+        append_push_or_pop(code, OPCODE_PUSH, register_of_argument(i));
+    for (size_t i = 0; i < captures->count; i++, depth += sizeof(uint64_t)) {
+        const struct capture *capture = &captures->items[i];
+        int32_t offset = capture->offset + (capture->base == register_stack_pointer() ? depth : 0);
+        uint8_t base = encoding_of(capture->base);
+
+        if (capture->is_loaded) {
+            APPEND(code, 0x40 | base / 8, 0xff, 0xb4, 0x20 | base % 8); /* push offset(base) */
+            text_append(code, &offset, sizeof(offset));
+        } else {
+            append_push_or_pop(code, OPCODE_PUSH, capture->base);
+        }
+    }
+    for (size_t i = captures->count; i-- > 0;)
+        append_push_or_pop(code, OPCODE_POP, register_of_argument(i));
+}
+
+static void close_captures(struct text *code, const struct captures *captures)
+{
+    for (size_t i = captures->count; i-- > 0;)
+        append_push_or_pop(code, OPCODE_POP, register_of_argument(i));
+    return_to_red_zone(code);
+}
+
 static void open_hook_frame(struct text *code, uint64_t from, const struct instruction *instruction,
                             const void *bytes)
 {
@@ -106,9 +154,11 @@ static void open_hook_frame(struct text *code, uint64_t from, const struct instr
     size_t start = code->length;
     size_t size;
 
-    APPEND(code, 0x48, 0x8d, 0x64, 0x24, 0x80); /* lea -128(%rsp), %rsp */
-    APPEND(code, 0x9c);                         /* pushf */
-    size = instruction_push_target(instruction, bytes, from + code->length - start, push);
+    skip_red_zone(code);
+    APPEND(code, 0x9c); /* pushf */
+    size = instruction
+               ? instruction_push_target(instruction, bytes, from + code->length - start, push)
+               : 0;
     if (size > 0)
         text_append(code, push, size);
     else
@@ -117,9 +167,9 @@ static void open_hook_frame(struct text *code, uint64_t from, const struct instr
 
 static void close_hook_frame(struct text *code)
 {
-    APPEND(code, 0x48, 0x8d, 0x64, 0x24, 0x08);          /* lea 8(%rsp), %rsp */
-    APPEND(code, 0x9d);                                  /* popf */
-    APPEND(code, 0x48, 0x8d, 0xa4, 0x24, 0x80, 0, 0, 0); /* lea 128(%rsp), %rsp */
+    APPEND(code, 0x48, 0x8d, 0x64, 0x24, 0x08); /* lea 8(%rsp), %rsp */
+    APPEND(code, 0x9d);                         /* popf */
+    return_to_red_zone(code);
 }
 
 /* It saves even what a call may clobber, as compilers know which registers a callee really uses. */
@@ -129,8 +179,10 @@ void trampoline_append_call(struct text *code, uint64_t from, const struct tramp
     uint32_t saved_bytes =
         call->saves_hook_frame ? sizeof(struct hook_frame) : 4 * sizeof(uint64_t);
 
+    if (call->captures)
+        open_captures(code, call->captures);
     if (call->saves_hook_frame)
-        open_hook_frame(code, from, instruction, bytes);
+        open_hook_frame(code, from, call->captures ? NULL : instruction, bytes);
     APPEND(code, 0x57, 0x56, 0x52, 0x50); /* push %rdi, %rsi, %rdx, %rax */
     APPEND(code, 0x48, 0x8d, 0x94, 0x24); /* lea saved_bytes(%rsp), %rdx */
     text_append(code, &saved_bytes, sizeof(saved_bytes));
@@ -144,6 +196,8 @@ void trampoline_append_call(struct text *code, uint64_t from, const struct tramp
     APPEND(code, 0x58, 0x5a, 0x5e, 0x5f); /* pop %rax, %rdx, %rsi, %rdi */
     if (call->saves_hook_frame)
         close_hook_frame(code);
+    if (call->captures)
+        close_captures(code, call->captures);
 }
 
 bool trampoline_can_read_thread_pointer(void)

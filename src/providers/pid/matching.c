@@ -42,7 +42,7 @@ static bool find_pid(const struct pattern *pattern, pid_t *pid)
     return naming_split_provider(pattern->provider, name, pid) && string_equals(name, "pid");
 }
 
-static struct tracee *find_tracee(struct pid_provider *provider, pid_t pid, struct error *error)
+struct tracee *pid_find_tracee(struct pid_provider *provider, pid_t pid, struct error *error)
 {
     struct process *process;
     struct tracee *tracee;
@@ -344,7 +344,7 @@ bool pid_match(void *self, const struct pattern *pattern, struct probes *out, st
         error_fix(error, "write pid$target and use -c or -p, or give the number: pid1234");
         return tag_error(error, "D_PROC_BADPID");
     }
-    search.tracee = find_tracee(self, pid, error);
+    search.tracee = pid_find_tracee(self, pid, error);
     if (!search.tracee)
         return tag_error(error, "D_PROC_GRAB");
 
@@ -452,7 +452,7 @@ void pid_suggest(void *self, const struct pattern *pattern, struct nearest *out)
     struct suggestion suggestion = {pattern, pattern->name, .out = out};
     struct error ignored;
     pid_t pid;
-    struct tracee *tracee = find_pid(pattern, &pid) ? find_tracee(self, pid, &ignored) : NULL;
+    struct tracee *tracee = find_pid(pattern, &pid) ? pid_find_tracee(self, pid, &ignored) : NULL;
 
     if (!tracee)
         return;
@@ -476,7 +476,7 @@ bool pid_may_match_later(void *self, const struct pattern *pattern)
     struct nearest nearest = {0};
     struct error ignored;
     pid_t pid;
-    struct tracee *tracee = find_pid(pattern, &pid) ? find_tracee(self, pid, &ignored) : NULL;
+    struct tracee *tracee = find_pid(pattern, &pid) ? pid_find_tracee(self, pid, &ignored) : NULL;
 
     if (!tracee || provider->host->is_listing || !names_probes(pattern) ||
         process_find_module(tracee->process, pattern->module))

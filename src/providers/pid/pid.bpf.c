@@ -154,6 +154,14 @@ ROUTINE pid_enter(struct workspace *space)
     return is_first(space);
 }
 
+/* A word that a marker's trampoline has gathered. The arguments overwrite the workspace's copy. */
+ROUTINE pid_captured(struct workspace *space, __u64 index)
+{
+    struct replay_work *work = space ? replay_work_of(space) : NULL;
+
+    return work ? work->hit.arguments[at_most(index, RECORDER_ARGUMENTS - 1)] : 0;
+}
+
 static __always_inline struct pid_exit_plan *plan_of(const struct workspace *space)
 {
     __u32 index = space->site_data & ~PID_DATA_COPY;

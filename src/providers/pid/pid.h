@@ -7,6 +7,7 @@
  *     exits.c      follows their tail calls
  *     exit_plans.c plans what each exit does (exit_plan.h, pid.bpf.c)
  *     placement.c  attaches, so that probes that share an instruction fire in their order
+ *     markers.c    takes in the sites of USDT probes, for what follows
  *     fast/        with -x fastprobes, first diverts those instructions to cheaper ones
  *     replay/      and where it can, has their hits recorded and run in batches
  *
@@ -15,11 +16,13 @@
  */
 #pragma once
 
+#include "arch/trampoline.h"
 #include "base/table.h"
 #include "providers/host.h"
 #include "providers/pid/anchors.h"
 #include "providers/pid/convention.h"
 #include "providers/pid/entrances.h"
+#include "providers/pid/markers.h"
 #include "providers/provider.h"
 #include "providers/uprobe/spelling.h"
 #include "providers/uprobe/watch.h"
@@ -69,6 +72,8 @@ struct pid_program {
     struct needs needs;
     struct links *links; /* the engine's, for this program */
     const struct firing *firing;
+    const struct firing *replayed_firing; /* NULL if it can have none */
+    const char *marker_provider;          /* NULL for pid probes */
     uint32_t replayed_part; /* its clauses' number in the programs that replay, or 0 */
 };
 
@@ -142,10 +147,19 @@ struct pid_probes {
 enum rank {
     RANK_FLUSH, /* of what the thread has recorded */
     RANK_ENTRY,
+    RANK_MARKER,
     RANK_OFFSET,
     RANK_NEXT_OFFSET, /* that of the next instruction, which has a hazard */
     RANK_EXIT,
     RANK_CHAIN,
+};
+
+struct marker {
+    const struct marker_site *site;
+    struct needs needs;
+    struct captures captures;
+    bool can_move;
+    bool is_recordable;
 };
 
 /* One program at one instruction. */
@@ -158,6 +172,7 @@ struct placement {
     uint32_t data;
     bool has_plan; /* which is yet to be stored, and to give the data */
     struct pid_exit_plan plan;
+    const struct marker *marker; /* with RANK_MARKER */
 
     /* Where the uprobe goes, and how far that is from the instruction in the process. */
     const char *path;
@@ -212,6 +227,7 @@ struct pid_provider {
     VECTOR(struct pid_program *) chain_programs;
     size_t return_count; /* of probes that have been matched */
     struct pid_probes unplaced;
+    struct placements unplaced_markers;
     struct pid_probes unbound;
     struct links hold_points;        /* for the unbound */
     VECTOR(struct function *) queue; /* those whose exits have more to do */
@@ -226,7 +242,13 @@ static inline bool has_many_returns(const struct pid_provider *provider)
     return provider->return_count > MANY_RETURNS;
 }
 
+/* provider.c */
+void pid_prepare(struct pid_provider *provider);
+struct pid_program *pid_find_program(struct pid_provider *provider, int fd, const struct site *site,
+                                     const struct needs *needs);
+
 /* matching.c */
+struct tracee *pid_find_tracee(struct pid_provider *provider, pid_t pid, struct error *error);
 bool pid_match(void *self, const struct pattern *pattern, struct probes *out, struct error *error);
 void pid_suggest(void *self, const struct pattern *pattern, struct nearest *out);
 bool pid_may_match_later(void *self, const struct pattern *pattern);

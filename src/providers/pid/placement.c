@@ -78,7 +78,9 @@ static void locate(struct pid_provider *provider, struct placements *placements)
         struct error error;
 
         if (!placement->path) {
-            if (!function_is_unchanged_at(placement->function, placement->address, &error)) {
+            if (placement->marker) {
+                placement->address = placement->marker->site->address;
+            } else if (!function_is_unchanged_at(placement->function, placement->address, &error)) {
                 skip(provider, placement, error.message);
                 continue;
             }
@@ -139,6 +141,14 @@ static bool share_link(const struct placement *a, const struct placement *b)
            a->program == b->program;
 }
 
+/* That of a marker which has moved is raised elsewhere. */
+static uint64_t semaphore_of(const struct placement *placement)
+{
+    return placement->marker && !placement->is_diverted
+               ? placement->marker->site->uprobe.semaphore_offset
+               : 0;
+}
+
 static bool attach_run(struct pid_provider *provider, const struct placement *run, size_t count,
                        struct error *error)
 {
@@ -150,7 +160,7 @@ static bool attach_run(struct pid_provider *provider, const struct placement *ru
     if (run->path == elf_attach_path(function->elf))
         target.module = tracee_module(function->tracee, function->elf);
     for (size_t i = 0; i < count; i++)
-        vector_push(&places, {run[i].file_offset, placement_cookie(&run[i]),
+        vector_push(&places, {run[i].file_offset, placement_cookie(&run[i]), semaphore_of(&run[i]),
                               .probe = run[i].rank == RANK_FLUSH ? NULL : run[i].probe});
     /* Each one that is skipped has been named. */
     ok = uprobe_attach(&target, &places, run->program->fd, provider->host->notifier,

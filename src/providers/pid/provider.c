@@ -23,7 +23,7 @@ static void *pid_open(struct host *host)
     return provider;
 }
 
-static void prepare(struct pid_provider *provider)
+void pid_prepare(struct pid_provider *provider)
 {
     struct host *host = provider->host;
 
@@ -78,7 +78,7 @@ static bool find_site(void *self, struct probe *shown, uint32_t used_arguments, 
     struct pid_provider *provider = self;
     struct pid_probe *probe = (struct pid_probe *)shown;
 
-    prepare(provider);
+    pid_prepare(provider);
     detours_undo_abandoned(provider, probe->tracee);
     if (!pointer_bind(provider, probe) && !can_be_bound_later(provider, probe))
         return error_set(error,
@@ -128,8 +128,8 @@ static struct timing_function *pid_time(void *self, struct probe *entry, struct 
     return function;
 }
 
-static struct pid_program *find_program(struct pid_provider *provider, int fd,
-                                        const struct site *site)
+struct pid_program *pid_find_program(struct pid_provider *provider, int fd, const struct site *site,
+                                     const struct needs *needs)
 {
     struct pid_program *program;
 
@@ -137,9 +137,8 @@ static struct pid_program *find_program(struct pid_provider *provider, int fd,
         if ((*known)->fd == fd)
             return *known;
     program = ARENA_NEW(&provider->arena, struct pid_program);
-    *program =
-        (struct pid_program){fd, provider->chain_programs.count, site->probe,
-                             ((struct pid_probe *)site->probe)->needs, .firing = site->firing};
+    *program = (struct pid_program){fd, provider->chain_programs.count, site->probe, *needs,
+                                    .firing = site->firing};
     site->probe->is_kept = true;
     vector_push_in(&provider->arena, &provider->programs, program);
     if (site->firing == &provider->firings[FIRING_RETURN_WITH_CHAINS])
@@ -155,7 +154,8 @@ static bool pid_attach(void *self, const struct sites *sites, int program_fd, st
     vector_for_each(site, sites) {
         struct pid_probe *probe = (struct pid_probe *)site->probe;
 
-        probe->program = find_program(provider, program_fd, site);
+        probe->program = pid_find_program(provider, program_fd, site, &probe->needs);
+        probe->program->replayed_firing = firings_for_replay(provider, site->firing);
         probe->program->links = out;
         vector_push(probe->function ? &provider->unplaced : &provider->unbound, probe);
     }
@@ -197,9 +197,10 @@ static void plan_probe(struct pid_provider *provider, struct pid_probe *probe,
 
 static bool place_new_probes(struct pid_provider *provider, struct error *error)
 {
-    struct placements placements = {0};
+    struct placements placements = provider->unplaced_markers;
     bool ok;
 
+    provider->unplaced_markers = (struct placements){0};
     vector_for_each(probe, &provider->unplaced)
         plan_probe(provider, *probe, &placements);
     provider->unplaced.count = 0;
@@ -429,6 +430,7 @@ static void pid_close(void *self)
     table_close(&provider->told);
     table_close(&provider->copies);
     vector_close(&provider->unplaced);
+    vector_close(&provider->unplaced_markers);
     vector_close(&provider->unbound);
     vector_close(&provider->hold_points);
     vector_close(&provider->queue);

@@ -13,6 +13,7 @@
 #include "dlang/type.h"
 #include "elf/identity.h"
 #include "process/follower.h"
+#include "providers/pid/markers.h"
 #include "providers/uprobe/naming.h"
 #include "providers/uprobe/uprobe.h"
 #include "providers/uprobe/watch.h"
@@ -324,6 +325,7 @@ static const struct firing *find_firing(struct usdt_provider *provider, struct e
     bool is_local = false;
     void **shared;
 
+    firing.guard = markers_guard(provider->host);
     for (unsigned i = 0; i < MIN(note->arguments.count, (size_t)PROBE_ARGUMENT_COUNT); i++) {
         const struct usdt_argument *argument = &note->arguments.items[i];
 
@@ -351,17 +353,21 @@ static bool add_site(struct usdt_provider *provider, struct usdt_probe *probe,
                      const struct usdt_note *note, const struct firing *firing, struct sites *out,
                      struct error *error)
 {
-    struct uprobe_site site = {
-        {elf_attach_path(probe->elf), probe->probe.pid, .module = probe->module}};
+    struct marker_site site = {
+        {{elf_attach_path(probe->elf), probe->probe.pid, .module = probe->module}},
+        note->address,
+        note->provider,
+        firing == &provider->silent};
 
-    if (!elf_address_to_offset(probe->elf, note->address, &site.offset) ||
+    if (!elf_address_to_offset(probe->elf, note->address, &site.uprobe.offset) ||
         (note->semaphore &&
-         !elf_address_to_offset(probe->elf, note->semaphore, &site.semaphore_offset)))
+         !elf_address_to_offset(probe->elf, note->semaphore, &site.uprobe.semaphore_offset)))
         return error_set(error, "its semaphore at 0x%" PRIx64 " is not in the file",
                          note->semaphore);
     if (note->semaphore && semaphore_has_double(probe->elf, note->semaphore))
         vector_push_in(&provider->arena, &provider->doubled, {probe, note});
     vector_push(out, {&probe->probe, firing, .cost_ns = uprobe_cost_ns(true),
+                      .has_fast_path = probe->probe.pid != 0,
                       .detail = arena_copy(&provider->arena, &site, sizeof(site))});
     return true;
 }
@@ -420,8 +426,15 @@ static bool usdt_attach(void *self, const struct sites *sites, int program_fd, s
                         struct error *error)
 {
     const struct usdt_provider *provider = self;
+    struct sites plain = {0};
+    bool ok;
 
-    return uprobe_attach_sites(sites, program_fd, provider->host->notifier, out, error);
+    vector_for_each(site, sites)
+        if (!markers_take(provider->host, site, program_fd, out))
+            vector_push(&plain, *site);
+    ok = uprobe_attach_sites(&plain, program_fd, provider->host->notifier, out, error);
+    vector_close(&plain);
+    return ok;
 }
 
 /* After every round, as a library that is loaded again has its probes already. */

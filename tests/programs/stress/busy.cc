@@ -11,6 +11,7 @@
 #include <pthread.h>
 #include <stdexcept>
 #include <string>
+#include <sys/sdt.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <vector>
@@ -33,6 +34,7 @@ KEPT unsigned long work_tail(unsigned long a)
 
 KEPT unsigned long work_recurse(int depth)
 {
+    DTRACE_PROBE1(busy, recurse, depth);
     return depth ? work_mix(work_recurse(depth - 1), depth, 2.5) : 1;
 }
 

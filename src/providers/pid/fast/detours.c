@@ -2,6 +2,7 @@
 #include "providers/pid/fast/detours.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 #include "abi/journal.h"
 #include "base/memory.h"
@@ -19,7 +20,8 @@ struct patched_module {
 struct detours {
     struct patches patches;
     VECTOR(struct patched_module *) modules;
-    bool was_stopped; /* to be patched */
+    struct table semaphores; /* those of markers that have been raised */
+    bool was_stopped;        /* to be patched */
 };
 
 static struct patched_module *find_module(const struct tracee *tracee, const struct elf_file *elf)
@@ -37,9 +39,8 @@ bool detours_cover(const struct function *function, uint64_t address)
     return module && area_find(&module->area, address);
 }
 
-/* Returns the area that the step could move to, or NULL. */
-static struct area *find_window(const struct function *function, uint32_t step,
-                                struct window *window)
+/* NULL if none of the function can move. */
+static struct area *find_area(const struct function *function)
 {
     struct tracee *tracee = function->tracee;
     struct patched_module *patched = find_module(tracee, function->elf);
@@ -54,9 +55,18 @@ static struct area *find_window(const struct function *function, uint32_t step,
         patched->area = (struct area){module, {module}, .fd = -1};
         vector_push(&tracee->detours->modules, patched);
     }
-    return window_find(&patched->area.patcher, function->body, step, tracee->needed_registers,
-                       window)
-               ? &patched->area
+    return &patched->area;
+}
+
+/* Returns the area that the step could move to, or NULL. */
+static struct area *find_window(const struct function *function, uint32_t step,
+                                struct window *window)
+{
+    struct area *area = find_area(function);
+
+    return area && window_find(&area->patcher, function->body, step,
+                               function->tracee->needed_registers, window)
+               ? area
                : NULL;
 }
 
@@ -87,6 +97,92 @@ static struct area *plan_window(struct pid_provider *provider, struct function *
     return area;
 }
 
+/* With a uprobe that is never hit, so that the kernel still lowers it when sonde is killed. */
+static bool raise_semaphore(struct area *area, const struct placement *placement)
+{
+    const struct function *function = placement->function;
+    const struct uprobe_site *site = &placement->marker->site->uprobe;
+    const uint64_t key[] = {(uintptr_t)function->elf, site->semaphore_offset,
+                            (uintptr_t)placement->program};
+    void **is_raised = table_put(&function->tracee->detours->semaphores, key, sizeof(key));
+    struct uprobe_place place = {0, placement_cookie(placement), site->semaphore_offset};
+    uint64_t address;
+    struct error ignored;
+
+    if (!*is_raised && (address = window_claim_dead_place(&area->patcher, function->body)) &&
+        elf_address_to_offset(function->elf, address, &place.offset) &&
+        uprobe_attach(&site->target, &(struct uprobe_places){&place, 1}, placement->program->fd,
+                      NULL, placement->program->links, &ignored))
+        *is_raised = area;
+    return *is_raised != NULL;
+}
+
+static bool plan_marker(struct placement *placement)
+{
+    const struct function *function = placement->function;
+    const struct marker *marker = placement->marker;
+    bool can_move = marker->can_move && !function->must_stay && !function->has_offset_probes;
+    struct area *area = can_move && !detours_are_in(function) ? find_area(function) : NULL;
+    struct window window;
+    uint32_t step;
+
+    if (!area)
+        return false;
+    step = window_find_for_marker(&area->patcher, function->body,
+                                  body_step_at(function->body, placement->address), &marker->needs,
+                                  function->tracee->needed_registers, &window);
+    if (step == STEP_NONE ||
+        (marker->site->uprobe.semaphore_offset && !raise_semaphore(area, placement)))
+        return false;
+    window_add(&area->patcher, &window);
+    placement->address = function->body->steps.items[step].address;
+    return true;
+}
+
+/* Such a site needs no uprobe of its own. */
+static void drop_silent_markers(const struct tracee *tracee, struct placements *placements)
+{
+    size_t kept = 0;
+
+    vector_for_each(placement, placements) {
+        const struct marker *marker = placement->marker;
+        struct area *area = marker && marker->site->is_silent && marker->can_move &&
+                                    placement->function->tracee == tracee
+                                ? find_area(placement->function)
+                                : NULL;
+
+        if (!area || !raise_semaphore(area, placement))
+            placements->items[kept++] = *placement;
+    }
+    placements->count = kept;
+}
+
+static void plan_markers(struct host *host, const struct tracee *tracee,
+                         struct placements *placements)
+{
+    size_t wanted = 0;
+    size_t plain = 0;
+
+    vector_for_each(placement, placements) {
+        const struct probe *probe = placement->probe;
+
+        if (!placement->marker || placement->function->tracee != tracee)
+            continue;
+        wanted++;
+        if (plan_marker(placement))
+            continue;
+        plain++;
+        if (host->option(host, "verbose"))
+            notice(host->notifier, "%s:%s:%s:%s at 0x%" PRIx64 " is not patched",
+                   probe->provider_name, probe->module, probe->function, probe->name,
+                   placement->address);
+    }
+    if (plain > 0 && !host->option(host, "quiet"))
+        notice(host->notifier,
+               "%zu of %zu USDT sites in pid %d can't be patched safely, and get plain probes",
+               plain, wanted, tracee->process->pid);
+}
+
 /* A jump with a hop takes two. */
 static size_t count_planned_patches(const struct tracee *tracee)
 {
@@ -99,14 +195,14 @@ static size_t count_planned_patches(const struct tracee *tracee)
 }
 
 static void plan(struct pid_provider *provider, struct tracee *tracee,
-                 const struct placements *placements)
+                 struct placements *placements)
 {
     size_t wanted = 0;
     size_t plain = 0;
 
     vector_for_each(placement, placements) {
         if (!provider->is_fast || placement->function->tracee != tracee ||
-            placement->function->must_stay)
+            placement->function->must_stay || placement->marker)
             continue;
         wanted++;
         plain += !plan_window(provider, placement->function, placement->address);
@@ -115,6 +211,8 @@ static void plan(struct pid_provider *provider, struct tracee *tracee,
         notice(provider->host->notifier,
                "%zu of %zu places in pid %d can't be patched safely, and get plain probes", plain,
                wanted, tracee->process->pid);
+    drop_silent_markers(tracee, placements);
+    plan_markers(provider->host, tracee, placements);
     vector_for_each(timed, native_timers_hooks(tracee)) {
         struct area *area = plan_window(provider, timed->function, timed->hook.address);
 
@@ -158,7 +256,7 @@ static bool install(const struct notifier *notifier, struct tracee *tracee, stru
 }
 
 static void patch_process(struct pid_provider *provider, struct tracee *tracee,
-                          const struct placements *placements)
+                          struct placements *placements)
 {
     struct error error;
 
@@ -216,10 +314,22 @@ void detours_take_lost(struct tracee *tracee, struct placements *out)
     }
 }
 
-static bool has_journal(const struct process *process)
+bool detours_may_be_in(const struct process *process)
 {
     vector_for_each(mapping, &process->mappings)
         if (string_starts_with(mapping->path, "/memfd:sonde-" JOURNAL_NAME))
+            return true;
+    return false;
+}
+
+bool detours_are_in(const struct function *function)
+{
+    const struct module *module = tracee_module(function->tracee, function->elf);
+
+    if (!module || !function->body || !detours_may_be_in(module->process))
+        return false;
+    vector_for_each(part, &function->body->parts)
+        if (patcher_leads_to(module, part->start, part->end - part->start, "sonde-fastprobes"))
             return true;
     return false;
 }
@@ -233,7 +343,7 @@ bool detours_is_intact(const struct function *function, const struct module *mod
     struct code_range whole = function->range;
 
     return patcher_is_intact(module, range.start, range.end - range.start, own) &&
-           (!has_journal(module->process) ||
+           (!detours_may_be_in(module->process) ||
             patcher_is_intact(module, whole.start, whole.end - whole.start, own));
 }
 
@@ -245,7 +355,7 @@ void detours_undo_abandoned(struct pid_provider *provider, struct tracee *tracee
     if (tracee->is_clean)
         return;
     tracee->is_clean = true;
-    if (provider->has_started || !has_journal(tracee->process))
+    if (provider->has_started || !detours_may_be_in(tracee->process))
         return;
     if (!stopped_open(&stopped, tracee->process, &error) ||
         !patches_undo_abandoned(&stopped, &error) ||
@@ -283,6 +393,7 @@ void detours_close(struct tracee *tracee)
         free(*module);
     }
     vector_close(&tracee->detours->modules);
+    table_close(&tracee->detours->semaphores);
     patches_close(&tracee->detours->patches);
     free(tracee->detours);
 }

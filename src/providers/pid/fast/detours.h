@@ -17,6 +17,10 @@ bool detours_can_cover(const struct function *function, uint32_t step); /* its b
 bool detours_is_intact(const struct function *function, const struct module *module,
                        struct code_range range);
 
+/* Whether any sonde has patched the process, and whether one of its jumps is in the function. */
+bool detours_may_be_in(const struct process *process);
+bool detours_are_in(const struct function *function);
+
 /* Patches the process if this is the first round, and gives a path to each moved placement. */
 void detours_divert(struct pid_provider *provider, struct tracee *tracee,
                     struct placements *placements);

@@ -18,6 +18,7 @@ enum {
     MAX_PROLOGUE_STEPS = WINDOW_MAX_STEPS - MAX_DEPTH,
     MAX_PADDING_BYTES = 64,
     FUNCTION_ALIGNMENT = 16,
+    MAX_FUNCTIONS_SEARCHED = 1024,
 };
 
 struct search {
@@ -27,6 +28,7 @@ struct search {
     struct window *window;
     unsigned visits;
     unsigned prologue_steps;
+    bool starts_at_marker;
 };
 
 static bool ends_flow(enum flow flow)
@@ -129,10 +131,12 @@ static bool add_copy(struct search *search, uint32_t at, struct instruction *in)
     struct window *window = search->window;
     uint8_t moved[INSTRUCTION_MAX_RELOCATED_BYTES];
     size_t available;
+    bool is_own_marker = search->starts_at_marker && window->copy_count == 0 && at != body->entry;
 
     if (++search->visits > MAX_VISITS || window->copy_count == WINDOW_MAX_STEPS ||
         !step->is_reachable || step->flow == FLOW_SYSTEM_CALL || step->flow == FLOW_TRAP ||
-        step->is_in_rseq || step_may_be_usdt(step) || !body_decode(body->elf, step->address, in) ||
+        step->is_in_rseq || (step_may_be_usdt(step) && !is_own_marker) ||
+        !body_decode(body->elf, step->address, in) ||
         instruction_relocate(in, elf_bytes_at(body->elf, step->address, &available), step->address,
                              moved) == 0 ||
         !patcher_matches_file(search->patcher->module, step->address, step->length))
@@ -227,8 +231,7 @@ static bool run_on(struct search *search, uint32_t at, struct prologue prologue,
                                        run_on(search, at + 1, prologue, depth + 1, may_hop));
 }
 
-/* Only a call leaves the flags and the stack below it unused. */
-static bool is_called(const struct body *body)
+bool window_is_called(const struct body *body)
 {
     uint64_t start = body->steps.items[body->entry].address;
     const struct symbol *symbol = elf_symbol_at(body->elf, start);
@@ -247,7 +250,7 @@ static bool try_to_cover(struct search *search, uint32_t at, unsigned depth, boo
     uint32_t before = body_step_before(body, at);
     struct instruction in;
 
-    if (at == body->entry && is_called(body))
+    if (at == body->entry && window_is_called(body))
         return run_on(search, at, (struct prologue){search->needed_registers}, 0, may_hop);
     if (depth == MAX_DEPTH || !add_copy(search, at, &in))
         return false;
@@ -302,6 +305,90 @@ bool window_find(struct patcher *patcher, const struct body *body, uint32_t step
 
     out->copy_count = out->jump_count = 0;
     return step != STEP_NONE && cover(&search, step, 0, true);
+}
+
+/* A probe must have fired before a fault. What writes two registers may be a division. */
+static bool may_fault(const struct instruction *in)
+{
+    int stack = register_stack_pointer();
+
+    return __builtin_popcount(in->writes & ~REGISTER_BIT(stack)) > 1 ||
+           (in->has_memory && (in->memory.is_read || in->memory.is_written) &&
+            !in->memory.is_code_relative && in->memory.base != stack);
+}
+
+/* An exit may be anchored on an emulated step, and has to come after the marker. */
+static bool may_pass(const struct body *body, uint32_t at, const struct needs *needs)
+{
+    const struct step *step = &body->steps.items[at];
+    struct instruction in;
+
+    return step->flow == FLOW_NEXT && !step->is_emulated && !step->is_in_rseq &&
+           body_decode(body->elf, step->address, &in) && !in.may_take_long && !may_fault(&in) &&
+           !(in.writes & needs->registers) && !(in.writes_memory && needs->memory);
+}
+
+static uint32_t cover_after(struct search *search, uint32_t nop, const struct needs *needs,
+                            bool may_hop)
+{
+    const struct body *body = search->body;
+    struct instruction in;
+
+    for (uint32_t at = nop + 1; at - nop < MAX_DEPTH && is_only_reached_from(body, at, at - 1);
+         at++) {
+        search->window->copy_count = search->window->jump_count = 0;
+        if (add_copy(search, at, &in) && add_jump(search, &in, (struct patch_jump){0}, may_hop))
+            return at;
+        if (!may_pass(body, at, needs))
+            break;
+    }
+    return STEP_NONE;
+}
+
+/* A later step is best, as the nop then still runs, for any other tracer. */
+uint32_t window_find_for_marker(struct patcher *patcher, const struct body *body, uint32_t nop,
+                                const struct needs *needs, uint32_t needed_registers,
+                                struct window *out)
+{
+    if (nop == STEP_NONE || !body->steps.items[nop].is_reachable ||
+        !step_may_be_usdt(&body->steps.items[nop]))
+        return STEP_NONE;
+    for (int hops = false; hops <= true; hops++) {
+        struct search forward = {patcher, body, needed_registers, out};
+        struct search backward = {patcher, body, needed_registers, out, .starts_at_marker = true};
+        uint32_t later = cover_after(&forward, nop, needs, hops);
+
+        if (later != STEP_NONE)
+            return later;
+        out->copy_count = out->jump_count = 0;
+        if (cover(&backward, nop, 0, hops))
+            return nop;
+    }
+    return STEP_NONE;
+}
+
+/*
+ * The kernel takes a breakpoint out of every process that has one there. So it is where a hop would
+ * start, and no sonde's jump can have a byte of its distance.
+ */
+uint64_t window_claim_dead_place(struct patcher *patcher, const struct body *body)
+{
+    struct elf_functions functions = elf_functions(body->elf);
+    size_t first = vector_count_up_to(&functions, start, body->parts.items[0].start);
+
+    for (size_t i = 0; i < MIN(functions.count, (size_t)MAX_FUNCTIONS_SEARCHED); i++) {
+        const struct elf_function *function = &functions.items[(first + i) % functions.count];
+        uint64_t end = padding_end(body, function->end);
+        uint64_t place = end - TRAMPOLINE_JUMP_BYTES;
+        struct instruction in;
+
+        if (place >= function->end + TRAMPOLINE_JUMP_BYTES &&
+            body_decode_around(body->elf, function->start, function->end - 1, &in) &&
+            ends_flow(in.flow) && body_decode(body->elf, place, &in) && in.can_be_probed &&
+            patcher_claim_jump(patcher, place, end))
+            return place;
+    }
+    return 0;
 }
 
 void window_add(struct patcher *patcher, const struct window *window)

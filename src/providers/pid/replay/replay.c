@@ -19,8 +19,10 @@ enum {
 struct spot {
     struct elf_file *elf;
     uint64_t address;
-    uint32_t head;  /* of its steps; 0 if it is not recorded */
-    bool jumps;     /* a tail call through a pointer is followed from here */
+    uint32_t head; /* of its steps; 0 if it is not recorded */
+    bool jumps;    /* a tail call through a pointer is followed from here */
+    /* What its hits hold in place of the registers, which then serves only this marker. */
+    const struct marker *gatherer;
     bool has_plain; /* placements, which all later ones must then follow */
 };
 
@@ -68,6 +70,8 @@ static bool is_recordable(const struct placement *placement)
     if (!placement->program->replayed_part || placement->function->must_stay ||
         placement->rank == RANK_OFFSET || placement->rank == RANK_NEXT_OFFSET)
         return false;
+    if (placement->marker)
+        return placement->marker->is_recordable;
     if (placement->rank == RANK_ENTRY)
         return true;
     if (plan->stack_base != register_stack_pointer() || plan->stack_offset != 0)
@@ -88,12 +92,17 @@ static struct spot *spot_of(struct replay *replay, const struct placement *place
     return *spot;
 }
 
+static bool suits(const struct spot *spot, const struct placement *placement)
+{
+    return !spot->gatherer || spot->gatherer == placement->marker;
+}
+
 static bool can_replay_program(struct host *host, const struct pid_program *program)
 {
     const struct clause *clause;
 
     for (size_t i = 0; (clause = host->clause(host, program->probe, i)); i++)
-        if (!clause_can_be_replayed(host->script, clause, "pid"))
+        if (!clause_can_be_replayed(host->script, clause, program->marker_provider ?: "pid"))
             return false;
     return !program->needs.memory;
 }
@@ -104,7 +113,7 @@ static void choose_parts(struct replay *replay)
 
     vector_for_each(each, &provider->programs) {
         struct pid_program *program = *each;
-        const struct firing *firing = firings_for_replay(provider, program->firing);
+        const struct firing *firing = program->replayed_firing;
 
         if (!firing || replay->parts.count == MOST_PARTS ||
             !can_replay_program(provider->host, program))
@@ -121,7 +130,11 @@ static bool choose_spots(struct replay *replay, const struct placements *placeme
     vector_for_each(placement, placements) {
         spot_of(replay, placement)->has_plain |= !is_recordable(placement);
         spot_of(replay, placement)->jumps |= is_at_jump(placement);
+        if (placement->marker && placement->marker->captures.count > 0)
+            spot_of(replay, placement)->gatherer = placement->marker;
     }
+    vector_for_each(placement, placements)
+        spot_of(replay, placement)->has_plain |= !suits(spot_of(replay, placement), placement);
     vector_for_each(placement, placements) {
         struct spot *spot = spot_of(replay, placement);
 
@@ -212,6 +225,7 @@ void replay_add_hooks(const struct replay *replay, struct area *area)
         const struct spot *spot = entry->value;
 
         call.second = spot->head | (spot->jumps ? RECORDER_SPOT_JUMPS : 0);
+        call.captures = spot->gatherer ? &spot->gatherer->captures : NULL;
         if (spot->head && spot->elf == area->module->elf)
             vector_push(&area->hooks, {spot->address, RANK_FLUSH, call});
     }
@@ -254,7 +268,7 @@ static bool take(struct replay *replay, const struct placement *placement)
         !tracee_module(replay->tracee, placement->function->elf))
         return false;
     spot = spot_of(replay, placement);
-    spot->has_plain |= !spot->head || !is_recordable(placement) ||
+    spot->has_plain |= !spot->head || !is_recordable(placement) || !suits(spot, placement) ||
                        (is_at_jump(placement) && !spot->jumps) ||
                        replay->steps.count == REPLAY_MAX_STEPS;
     if (!spot->has_plain)
