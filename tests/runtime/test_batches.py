@@ -1,6 +1,7 @@
 """Java and PHP probes give the same results in batches as with -x nobatch."""
 
 import os
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 from support.harness import Process, tracing, wait_until
 from support.jvm import Jvm
-from support.php import DEBIAN, SCRIPTS, php
+from support.php import DEBIAN, SCRIPTS, fpm_site, php
 
 COUNT = "OWN:step:entry { @ = count(); }"
 # Batched probes, one that reads a value and shares their variables, and one of the kernel's.
@@ -86,12 +87,40 @@ def test_lines_and_variables_in_threads_forks_and_logical_threads(target, seed):
 
 
 def test_more_threads_than_rings(target):
+    threads = 300 if target.language == "java" else 10  # PHP's run one at a time
     script = """
         OWN:outer:entry { self->steps = 1; }
         OWN:step:entry { self->steps++; }
         OWN:outer:return { @[tid] = sum(self->steps - 1); self->steps = 0; }"""
-    plain, batched, steps = both_ways(target, script, ("apart", 1, 300), ("logical", 1, 100))
+    plain, batched, steps = both_ways(target, script, ("apart", 1, threads), ("logical", 1, 100))
     assert batched == plain and sum(int(line.split()[1]) for line in plain) == steps
+
+
+def runs_of_uprobe_programs(tracer):
+    files = (path.read_text() for path in Path(f"/proc/{tracer.pid}/fdinfo").iterdir())
+    return sum(int(re.search(r"run_cnt:\s*(\d+)", text)[1]) for text in files if "prog_type:\t2\n" in text)
+
+
+def test_few_hits_enter_the_kernel_though_all_rings_have_had_owners(target):
+    # --max-overhead has the kernel count the runs of every program.
+    with tracing("tick-1s {}", "--max-overhead", "99"), target.tracing(COUNT) as tracer:
+        steps = sum(target.work("apart", seed, 100) for seed in (1, 2, 3, 4, 5))
+        assert 0 < runs_of_uprobe_programs(tracer) < steps / 20
+        assert lines_of(tracer)[0].split() == [str(steps)]
+
+
+def test_a_pool_of_unprivileged_workers_that_come_and_go():
+    script = r"""
+        php$target:App\Repo:find:entry { self->id = arg0; }
+        php$target:App\Repo:find:return { @[pid, self->id] = count(); self->id = 0; }"""
+    with fpm_site(requests_per_worker=20) as site:
+        with tracing(script, "-p", site.master.pid, "-x", "nobatch") as plain:
+            with tracing(script, "-p", site.master.pid) as batched:
+                assert all("bpf-map" in Path(f"/proc/{pid}/maps").read_text() for pid in site.workers())
+                requests = site.load(300, "/users")
+                lines = lines_of(batched)
+            assert lines_of(plain) == lines
+    assert len(lines) > 20 and sum(int(line.split()[2]) for line in lines) == 2 * requests
 
 
 def test_a_variable_that_a_kernel_probe_shares_is_not_batched(target):

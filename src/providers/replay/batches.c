@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "abi/timing_deferral.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/thread.h"
@@ -29,6 +30,15 @@ static bool names_provider(const struct clause *clause, const char *provider)
 {
     vector_for_each(description, &clause->descriptions)
         if (string_starts_with(description->pattern.provider, provider))
+            return true;
+    return false;
+}
+
+/* A deferred entry fires just before its return, which would only have to flush it. */
+static bool defers_entries(const struct script *script, const char *provider)
+{
+    vector_for_each(clause, &script->clauses)
+        if (names_provider(*clause, provider) && (*clause)->used_arguments & DEFERRAL_ARGUMENTS)
             return true;
     return false;
 }
@@ -90,7 +100,7 @@ struct batches *batches_open(struct host *host, const char *provider, const stru
 {
     struct error error;
 
-    if (!host->script || !replayer_is_possible(host))
+    if (!host->script || !replayer_is_possible(host) || defers_entries(host->script, provider))
         return NULL;
 
     struct batches *batches = ARENA_NEW(host->arena, struct batches);

@@ -23,7 +23,7 @@ enum {
 /* What is known of a ring for sure, since the process can't write here. */
 struct holder {
     __u64 is_locked;
-    __u64 thread_pointer; /* 0 if the ring is free */
+    __u64 thread_pointer; /* or another owner (struct recorder_ring); 0 if the ring is free */
     struct thread_identity thread;
     __u64 tail;
     __u64 latest_ns; /* no later hit may seem to be earlier */
@@ -133,6 +133,13 @@ ROUTINE replay_flush(struct workspace *space)
     return ring->head != ring->tail && await_ring(space, index);
 }
 
+/* Whoever frees a ring has its lock a little longer, and may be preempted meanwhile. */
+static __always_inline bool claim_if_free(volatile struct holder *holder, __u64 thread_pointer)
+{
+    return holder->thread_pointer == 0 && !holder->is_locked &&
+           __sync_val_compare_and_swap(&holder->thread_pointer, 0, thread_pointer) == 0;
+}
+
 /* That of a dead thread with the same pointer, whose hits must come first, or else a free one. */
 ROUTINE replay_find_ring(struct workspace *space, __u64 thread_pointer)
 {
@@ -143,8 +150,7 @@ ROUTINE replay_find_ring(struct workspace *space, __u64 thread_pointer)
         if (!space || !holder)
             break;
         if (holder->thread_pointer == thread_pointer ||
-            (i >= RECORDER_RINGS_TRIED &&
-             __sync_val_compare_and_swap(&holder->thread_pointer, 0, thread_pointer) == 0))
+            (i >= RECORDER_RINGS_TRIED && claim_if_free(holder, thread_pointer)))
             return index;
     }
     return NO_RING;

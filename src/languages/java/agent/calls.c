@@ -121,7 +121,8 @@ HOT void report_entry(struct open_call *call, struct thread *thread, unsigned sh
         shard_enter(&agent.sessions[number].timing[timing],
                     shard_for(interest, timing, shard_index));
     }
-    call->start_ticks = timing_ticks();
+    if (call->totalled | call->deferred)
+        call->start_ticks = timing_ticks();
 }
 
 HOT void fire_exit(const struct traced *traced, unsigned session, bool is_unwinding,
@@ -167,7 +168,7 @@ HOT void report_exit(const struct open_call *call, struct thread *thread, unsign
                      bool is_unwinding, const struct java_caller *caller,
                      const struct call_values *values)
 {
-    uint64_t ticks = timing_ticks() - call->start_ticks;
+    uint64_t ticks = call->totalled | call->deferred ? timing_ticks() - call->start_ticks : 0;
     const struct traced *traced = &methods.traced[call->index];
 
     for_each_session(number, call->sessions & traced->active) {

@@ -168,10 +168,11 @@ static void fire_entry(struct session *session, struct call *call)
     prepare_values(session, call, PHP_RESUME, NULL, "");
     fire(session, call, PHP_RESUME, 0, 0);
     if (wants(call, PHP_ENTRY)) {
-        uint64_t arguments[PHP_ARGUMENT_COUNT];
+        uint64_t arguments[PHP_ARGUMENT_COUNT] = {0};
+        const struct zend_value *value;
 
-        for (uint32_t i = 0; i < PHP_ARGUMENT_COUNT; i++)
-            arguments[i] = as_argument(find_argument(call->frame, i));
+        for (uint32_t i = 0; i < PHP_ARGUMENT_COUNT && (value = find_argument(call->frame, i)); i++)
+            arguments[i] = as_argument(value);
         prepare_values(session, call, PHP_ENTRY, NULL, "");
         session_fire(session, answer_for(session, call)->number, PHP_ENTRY, arguments);
     }
