@@ -20,8 +20,17 @@ enum {
 struct timing_key {
     uint16_t scope;    /* equal texts are one key if this is equal too */
     uint16_t function; /* the first that had it */
-    uint32_t length;
+    uint16_t length;
+    bool is_ascii;
     uint64_t words[TIMING_KEY_BYTES / sizeof(uint64_t) + 1];
+};
+
+/* A text that is looked for where it lies. */
+struct timing_text {
+    const char *bytes;
+    uint64_t length;
+    uint64_t last_word; /* what is left after its whole words */
+    uint16_t scope;
 };
 
 struct timing_keys {
@@ -32,14 +41,8 @@ struct timing_keys {
     struct timing_key rows[TIMING_MAX_KEYS];
 };
 
-static inline void timing_key_end(struct timing_key *key, uint32_t length)
-{
-    key->length = length;
-    key->words[length / 8] &= (UINT64_C(1) << length % 8 * 8) - 1;
-}
-
-/* The text must end in a NUL. */
-static inline void timing_key_fold(struct timing_key *key, enum fold fold, const char *text)
+/* The text must end in a NUL. `out` has room for a key's words. Returns the length. */
+static inline uint64_t timing_key_fold(char *out, enum fold fold, const char *text)
 {
     struct folding state = {0};
     uint8_t next;
@@ -53,55 +56,88 @@ static inline void timing_key_fold(struct timing_key *key, enum fold fold, const
 
         /* A path's NUL is the last of its piece, and a query's is no part of it. */
         piece.count -= !next && piece.count;
-        __builtin_memcpy((char *)key->words + at, &piece.word, sizeof(piece.word));
+        __builtin_memcpy(out + at, &piece.word, sizeof(piece.word));
         state.at = at + piece.count < TIMING_KEY_BYTES ? at + piece.count : TIMING_KEY_BYTES;
     } while (next);
-    timing_key_end(key, state.at);
+    return state.at;
 }
 
-static inline bool timing_keys_equal(const struct timing_key *a, const struct timing_key *b)
+static inline uint64_t timing_text_word(const char *bytes)
 {
-    uint64_t difference = (a->scope ^ b->scope) | (a->length ^ b->length);
+    uint64_t word;
 
-    for (unsigned i = 0; !difference && i <= a->length / sizeof(uint64_t); i++)
-        difference = a->words[i] ^ b->words[i];
+    __builtin_memcpy(&word, bytes, sizeof(word));
+    return word;
+}
+
+/* It reads nothing past the text, but may read the word before it. */
+static inline struct timing_text timing_text(const char *bytes, uint64_t length, uint16_t scope)
+{
+    uint64_t ending = timing_text_word(bytes + length - sizeof(uint64_t));
+
+    return (struct timing_text){bytes, length, ending >> 8 >> (56 - length % 8 * 8), scope};
+}
+
+static inline bool timing_key_has(const struct timing_key *key, struct timing_text text)
+{
+    if (key->scope != text.scope || key->length != text.length)
+        return false;
+
+    uint64_t difference = key->words[text.length / 8] ^ text.last_word;
+
+    for (uint64_t i = 0; i < text.length / 8; i++)
+        difference |= key->words[i] ^ timing_text_word(text.bytes + 8 * i);
     return difference == 0;
 }
 
-/* The key's slot, or the empty one that it would take. `row` gets what that holds. */
-static inline uint16_t *timing_keys_search(struct timing_keys *keys, const struct timing_key *key,
-                                           unsigned *row)
+/* The text's slot, or the empty one that it would take. `row` gets what that holds. */
+static inline __attribute__((always_inline)) uint16_t *
+timing_keys_search(struct timing_keys *keys, struct timing_text text, unsigned *row)
 {
-    uint64_t hash = key->scope;
+    const uint64_t factor = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t hash = (text.last_word ^ (uint64_t)text.scope << 48) * factor;
 
-    for (unsigned i = 0; i <= key->length / sizeof(uint64_t); i++)
-        hash = ((hash << 32 | hash >> 32) ^ key->words[i]) * UINT64_C(0x9e3779b97f4a7c15);
+    for (uint64_t i = 0; i < text.length / 8; i++)
+        hash = ((hash << 32 | hash >> 32) ^ timing_text_word(text.bytes + 8 * i)) * factor;
     for (unsigned at = hash >> (64 - TIMING_KEY_SLOT_BITS);; at++) {
         uint16_t *slot = &keys->slots[at % (1 << TIMING_KEY_SLOT_BITS)];
 
         *row = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
-        if (*row == 0 || timing_keys_equal(key, &keys->rows[*row - 1]))
+        if (*row == 0 || timing_key_has(&keys->rows[*row - 1], text))
             return slot;
     }
 }
 
-/* The key's row, or -1 if the limit leaves none. `pause` is called while another thread adds. */
-static inline int timing_keys_row(struct timing_keys *keys, const struct timing_key *key,
-                                  int (*pause)(void))
+static inline void timing_key_fill(struct timing_key *key, struct timing_text text,
+                                   uint16_t function)
+{
+    uint64_t bits = key->words[text.length / 8] = text.last_word;
+
+    for (uint64_t i = 0; i < text.length / 8; i++)
+        bits |= key->words[i] = timing_text_word(text.bytes + 8 * i);
+    key->scope = text.scope;
+    key->function = function;
+    key->length = text.length;
+    key->is_ascii = !(bits & UINT64_C(0x8080808080808080));
+}
+
+/* The text's row, or -1 if the limit leaves none. `pause` is called while another thread adds. */
+static inline int timing_keys_row(struct timing_keys *keys, struct timing_text text,
+                                  uint16_t function, int (*pause)(void))
 {
     bool is_full = __atomic_load_n(&keys->count, __ATOMIC_ACQUIRE) >= keys->limit;
     unsigned row;
 
-    timing_keys_search(keys, key, &row);
+    timing_keys_search(keys, text, &row);
     if (row != 0 || is_full)
         return (int)row - 1;
     while (__atomic_exchange_n(&keys->is_locked, true, __ATOMIC_ACQUIRE))
         pause();
 
-    uint16_t *slot = timing_keys_search(keys, key, &row);
+    uint16_t *slot = timing_keys_search(keys, text, &row);
 
     if (row == 0 && keys->count < keys->limit) {
-        keys->rows[keys->count] = *key;
+        timing_key_fill(&keys->rows[keys->count], text, function);
         row = keys->count + 1;
         __atomic_store_n(slot, row, __ATOMIC_RELEASE);
         __atomic_store_n(&keys->count, row, __ATOMIC_RELEASE);

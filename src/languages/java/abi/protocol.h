@@ -170,8 +170,9 @@ enum java_use {
 
 struct java_interest {
     uint16_t number;
-    uint16_t key_rule;
-    uint16_t timing; /* index among the shared struct timing_functions */
+    uint8_t key_rule;
+    uint8_t key_root; /* if the key is just that object, as it is; else JAVA_ROOTS */
+    uint16_t timing;  /* index among the shared struct timing_functions */
     uint16_t uses;
 };
 

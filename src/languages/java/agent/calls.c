@@ -10,6 +10,7 @@
 #include "languages/java/agent/shards.h"
 
 #define HOT static inline __attribute__((always_inline))
+#define APART __attribute__((noinline))
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 
 enum {
@@ -332,25 +333,107 @@ HOT void leave(struct java_thread *java_thread, const struct method *method, boo
         threads_release_virtual(thread, stack);
 }
 
+/*
+ * Most hot calls are of a platform thread that owns its shard, and only timed, for one session.
+ * Without the rest they need no call and hardly a saved register. This gives their thread, or NULL.
+ */
+HOT struct thread *only_timed(const struct java_thread *java_thread, const struct traced *traced,
+                              unsigned sessions, unsigned uses)
+{
+    struct thread *thread = threads_cached();
+
+    if (RARELY(!sessions || sessions & (sessions - 1) ||
+               traced->interests[__builtin_ctz(sessions)].uses & ~uses || !thread ||
+               thread->shard_index >= SHARDS_OWNED || thread->virtual_id ||
+               may_be_virtual(java_thread)))
+        return NULL;
+    return thread;
+}
+
+HOT bool enter_quickly(const struct java_thread *java_thread, const struct method *method,
+                       const void *frame, bool is_keyed)
+{
+    const struct traced *traced = methods_find(method);
+    unsigned sessions = __atomic_load_n(&traced->active, __ATOMIC_ACQUIRE);
+    struct thread *thread =
+        only_timed(java_thread, traced, sessions, JAVA_USE_TIME | (is_keyed ? JAVA_USE_KEY : 0));
+
+    if (RARELY(!thread || thread->stack.depth == thread->stack.capacity))
+        return false;
+
+    unsigned number = __builtin_ctz(sessions);
+    struct java_interest interest = traced->interests[number];
+    struct open_call *call = &thread->stack.calls[thread->stack.depth++];
+    unsigned timing = interest.timing;
+
+    call->index = traced - methods.traced;
+    call->sessions = sessions;
+    call->compiled_pc = machine_caller_of_c_frame(frame).pc;
+    if (is_keyed && interest.uses & JAVA_USE_KEY)
+        timing = values_find_timing(
+            thread, traced, number, call,
+            &(struct call_values){PLACE_CAPTURED, thread->captured_roots, thread->captured});
+    call->timings[number] = timing;
+    shard_enter(&agent.sessions[number].timing[timing],
+                shard_for(interest, timing, thread->shard_index));
+    call->start_ticks = timing_ticks();
+    return true;
+}
+
+HOT bool leave_quickly(const struct java_thread *java_thread, const struct method *method)
+{
+    const struct traced *traced = methods_find(method);
+    unsigned sessions = traced->active;
+    struct thread *thread = only_timed(java_thread, traced, sessions, JAVA_USE_TIME | JAVA_USE_KEY);
+
+    if (RARELY(!thread || thread->stack.depth == 0))
+        return false;
+
+    const struct open_call *call = &thread->stack.calls[thread->stack.depth - 1];
+    unsigned number = __builtin_ctz(sessions);
+    unsigned timing = call->timings[number];
+
+    if (RARELY(&methods.traced[call->index] != traced || call->sessions != sessions))
+        return false;
+    thread->stack.depth--;
+    shard_leave(&agent.sessions[number].timing[timing],
+                shard_for(traced->interests[number], timing, thread->shard_index),
+                timing_ticks() - call->start_ticks, false);
+    return true;
+}
+
+static APART void enter_compiled(struct java_thread *thread, const struct method *method,
+                                 struct java_caller caller, struct call_values values)
+{
+    enter(thread, method, &caller, &values);
+}
+
+static APART void leave_with(struct java_thread *thread, const struct method *method,
+                             bool is_unwinding, struct java_caller caller,
+                             struct call_values values)
+{
+    leave(thread, method, is_unwinding, &caller, &values);
+}
+
 void calls_compiled_entry(struct java_thread *thread, struct method *method)
 {
-    struct java_caller caller = machine_caller_of_c_frame(__builtin_frame_address(0));
+    void *frame = __builtin_frame_address(0);
 
-    enter(thread, method, &caller, &no_values);
+    if (!enter_quickly(thread, method, frame, false))
+        enter_compiled(thread, method, machine_caller_of_c_frame(frame), no_values);
 }
 
 void calls_compiled_return(struct java_thread *thread, struct method *method)
 {
-    struct java_caller caller = machine_caller_of_c_frame(__builtin_frame_address(0));
-
-    leave(thread, method, false, &caller, &no_values);
+    if (!leave_quickly(thread, method))
+        leave_with(thread, method, false, machine_caller_of_c_frame(__builtin_frame_address(0)),
+                   no_values);
 }
 
 void calls_compiled_unwind(struct java_thread *thread, struct method *method)
 {
-    struct java_caller caller = machine_caller_of_c_frame(__builtin_frame_address(0));
-
-    leave(thread, method, true, &caller, &no_values);
+    leave_with(thread, method, true, machine_caller_of_c_frame(__builtin_frame_address(0)),
+               no_values);
 }
 
 HOT struct call_values captured_values(void)
@@ -363,17 +446,10 @@ HOT struct call_values captured_values(void)
 
 void calls_captured_entry(struct java_thread *thread, struct method *method)
 {
-    struct java_caller caller = machine_caller_of_c_frame(__builtin_frame_address(0));
-    struct call_values values = captured_values();
+    void *frame = __builtin_frame_address(0);
 
-    enter(thread, method, &caller, &values);
-}
-
-/* One copy of the code serves all exits that have values. */
-static void leave_with(struct java_thread *thread, const struct method *method, bool is_unwinding,
-                       struct java_caller caller, struct call_values values)
-{
-    leave(thread, method, is_unwinding, &caller, &values);
+    if (!enter_quickly(thread, method, frame, true))
+        enter_compiled(thread, method, machine_caller_of_c_frame(frame), captured_values());
 }
 
 void calls_captured_return(struct java_thread *thread, struct method *method)

@@ -16,7 +16,9 @@ enum {
     BUCKET_LOCKED = 1,
 };
 
-pthread_key_t threads_key;
+struct thread *threads_cache[1 << THREAD_CACHE_BITS];
+
+static pthread_key_t threads_key;
 
 /* These are reused and never freed, as BPF may read a thread's id after it has ended. */
 static struct thread *threads;
@@ -63,6 +65,8 @@ static void end_thread(void *value)
     struct thread *thread = value;
 
     pthread_mutex_lock(&threads_lock);
+    if (thread->owner)
+        __atomic_store_n(threads_slot(thread->owner), NULL, __ATOMIC_RELAXED);
     empty_stack(&thread->stack);
     free_stack(thread->spare);
     free(thread->reader);
@@ -80,7 +84,7 @@ bool threads_start(void)
     return has_key;
 }
 
-struct thread *threads_add(void)
+static struct thread *add_thread(void)
 {
     struct thread *thread;
 
@@ -97,6 +101,20 @@ struct thread *threads_add(void)
         thread->is_in_use = pthread_setspecific(threads_key, thread) == 0;
     pthread_mutex_unlock(&threads_lock);
     return thread && thread->is_in_use ? thread : NULL;
+}
+
+struct thread *threads_find(void)
+{
+    struct thread *thread = pthread_getspecific(threads_key);
+    struct thread **slot = threads_slot(__builtin_thread_pointer());
+    struct thread *none = NULL;
+
+    if (!thread)
+        thread = add_thread();
+    if (thread && !__atomic_load_n(slot, __ATOMIC_RELAXED) &&
+        __atomic_compare_exchange_n(slot, &none, thread, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        thread->owner = __builtin_thread_pointer();
+    return thread;
 }
 
 bool threads_grow_stack(struct call_stack *stack)

@@ -40,6 +40,7 @@ struct translation {
 };
 
 struct thread {
+    void *owner; /* its thread pointer, while it is in threads_cache */
     struct call_stack stack;
     unsigned shard_index;
     unsigned call_count;
@@ -71,17 +72,36 @@ struct thread {
     struct thread *next;
 };
 
-extern pthread_key_t threads_key __attribute__((visibility("hidden")));
+enum {
+    THREAD_CACHE_BITS = 12,
+};
+
+/* Spares a call of pthread_getspecific. Of two threads with one slot, the later does without. */
+extern struct thread *threads_cache[1 << THREAD_CACHE_BITS] __attribute__((visibility("hidden")));
 
 bool threads_start(void);
-struct thread *threads_add(void);
+struct thread *threads_find(void);
+
+static inline struct thread **threads_slot(const void *owner)
+{
+    return &threads_cache[(uintptr_t)owner * UINT64_C(0x9e3779b97f4a7c15) >>
+                          (64 - THREAD_CACHE_BITS)];
+}
+
+static inline struct thread *threads_cached(void)
+{
+    void *self = __builtin_thread_pointer();
+    struct thread *thread = __atomic_load_n(threads_slot(self), __ATOMIC_RELAXED);
+
+    return thread && thread->owner == self ? thread : NULL;
+}
 
 /* NULL only if there is no memory. */
 static inline struct thread *threads_current(void)
 {
-    struct thread *thread = pthread_getspecific(threads_key);
+    struct thread *thread = threads_cached();
 
-    return __builtin_expect(thread != NULL, 1) ? thread : threads_add();
+    return __builtin_expect(thread != NULL, 1) ? thread : threads_find();
 }
 
 /* The stack of the virtual thread that the carrier has mounted, or NULL. */

@@ -59,6 +59,7 @@ struct datum {
 };
 
 static uint32_t generation;
+static struct lookup strings; /* of the JVM's own String, once its text_start is known */
 
 void values_forget_classes(void)
 {
@@ -134,6 +135,12 @@ HOT void put_string(struct sink *out, const struct object *string, struct lookup
     if (!data || !object_as_array(data, &array))
         return;
     way->text_start = way->coder_offset ? array.start : 0;
+    if (way->text_start && !strings.klass) {
+        strings.offset = way->offset;
+        strings.coder_offset = way->coder_offset;
+        strings.text_start = way->text_start;
+        __atomic_store_n(&strings.klass, way->klass, __ATOMIC_RELEASE);
+    }
     if (way->coder_offset && FIELD(uint8_t, string, way->coder_offset) == 0)
         texts_put_latin1(out, &FIELD(uint8_t, data, array.start), array.length);
     else
@@ -517,16 +524,17 @@ HOT void put_key(struct thread *thread, const struct traced *traced, struct java
     }
 }
 
-unsigned values_find_timing(struct thread *thread, const struct traced *traced, unsigned session,
-                            const struct open_call *call, const struct call_values *from)
+static __attribute__((noinline)) unsigned find_timing(struct thread *thread,
+                                                      const struct traced *traced, unsigned session,
+                                                      const struct open_call *call,
+                                                      const struct call_values *from)
 {
     struct java_values *shared = agent.sessions[session].values;
     struct java_interest interest = traced->interests[session];
     const struct java_key_rule *rule = &shared->key_rules[interest.key_rule];
     bool folds = rule->fold != FOLD_NONE;
-    struct timing_key key;
-    char unfolded[sizeof(key.words)];
-    char *start = folds ? unfolded : (char *)key.words;
+    uint64_t words[2][TIMING_KEY_BYTES / sizeof(uint64_t) + 2]; /* a spare one at each end */
+    char *start = (char *)&words[0][1];
     struct sink text = {start, start + rule->most_bytes};
 
     if (folds && thread &&
@@ -536,16 +544,47 @@ unsigned values_find_timing(struct thread *thread, const struct traced *traced, 
         texts_put_string(&text, rule->constant);
     else
         put_key(thread, traced, shared, interest.key_rule, from, &text);
-    key.function = interest.timing;
-    key.scope = folds ? 0 : interest.timing;
-    if (folds) {
-        *text.next = '\0';
-        timing_key_fold(&key, rule->fold, unfolded);
-    } else {
-        timing_key_end(&key, text.next - start);
-    }
+    *text.next = '\0';
 
-    int row = timing_keys_row(&shared->keys, &key, sched_yield);
+    char *folded = (char *)&words[1][1];
+    struct timing_text key =
+        folds ? timing_text(folded, timing_key_fold(folded, rule->fold, start), 0)
+              : timing_text(start, text.next - start, interest.timing);
+    int row = timing_keys_row(&shared->keys, key, interest.timing, sched_yield);
 
     return row < 0 ? interest.timing : JAVA_NESTED_TIMING - 1U - row;
+}
+
+/* The commonest key, a String of ASCII that has a row, needs no copy. Gives the row and one, or 0.
+ */
+HOT unsigned find_string(struct java_values *shared, const struct object *string, uint16_t scope)
+{
+    unsigned row;
+
+    if (!string || object_class(string) != __atomic_load_n(&strings.klass, __ATOMIC_ACQUIRE) ||
+        FIELD(uint8_t, string, strings.coder_offset) != 0)
+        return 0;
+
+    const struct object *data = (void *)object_load(string, strings.offset, 'L');
+
+    if (!data || array_object_length(data) > TIMING_KEY_BYTES)
+        return 0;
+    timing_keys_search(
+        &shared->keys,
+        timing_text(&FIELD(char, data, strings.text_start), array_object_length(data), scope),
+        &row);
+    return row && shared->keys.rows[row - 1].is_ascii ? row : 0;
+}
+
+unsigned values_find_timing(struct thread *thread, const struct traced *traced, unsigned session,
+                            const struct open_call *call, const struct call_values *from)
+{
+    struct java_values *shared = agent.sessions[session].values;
+    const struct java_interest *interest = &traced->interests[session];
+    unsigned root = interest->key_root;
+    unsigned row = 0;
+
+    if (root != JAVA_ROOTS && from && from->place == PLACE_CAPTURED && from->count & 1U << root)
+        row = find_string(shared, (void *)from->words[root], interest->timing);
+    return row ? JAVA_NESTED_TIMING - row : find_timing(thread, traced, session, call, from);
 }

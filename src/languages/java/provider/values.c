@@ -109,6 +109,16 @@ static unsigned count_shared_steps(const struct value_path *a, const struct valu
     return count;
 }
 
+static unsigned plain_root(const struct java_signature *signature, const struct key_rule *key)
+{
+    if (key->fold != FOLD_NONE || !key->value || key->length || key->value->path->step_count > 0)
+        return JAVA_ROOTS;
+
+    unsigned root = java_root(signature, JAVA_SITE_ENTRY, key->value->path->root);
+
+    return root != JAVA_ROOTS && java_root_type(signature, root) == 'L' ? root : JAVA_ROOTS;
+}
+
 bool jvm_values_time_by(const struct java_probe *entry, const struct key_rule *key,
                         unsigned most_keys, struct error *error)
 {
@@ -136,6 +146,7 @@ bool jvm_values_time_by(const struct java_probe *entry, const struct key_rule *k
         add_path(entry, java_key_path(number), key->value);
     if (key->length)
         add_path(entry, java_key_path(number) + 1, key->length);
+    entry->traced->interest.key_root = plain_root(&entry->traced->signature, key);
     return jvm_use(entry->traced, JAVA_USE_KEY, error);
 }
 
@@ -151,7 +162,7 @@ bool jvm_values_next_key(struct jvm *jvm, struct timed_key *out)
 
     *out = (struct timed_key){&jvm->agent.timing[key.function % JAVA_MAX_TIMED],
                               &jvm->agent.timing[JAVA_NESTED_TIMING - ++jvm->known_keys]};
-    memcpy(out->text, key.words, MIN(key.length, (uint32_t)TIMING_KEY_BYTES));
+    memcpy(out->text, key.words, MIN((size_t)key.length, (size_t)TIMING_KEY_BYTES));
     return true;
 }
 
