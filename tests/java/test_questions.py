@@ -103,6 +103,19 @@ def test_the_agent_has_the_rows_of_the_script(tomcat, tmp_path):
         assert sum(agent.counts.values()) == 1 + len(paths) and agent.counts["(other)"] > 0
 
 
+def test_fast_and_slow_requests_are_counted_once(tomcat, tmp_path):
+    """Shop.serve is as slow as the request around it."""
+    (tmp_path / "rows").write_text("requests java:Shop:serve args[0]\n")
+    options = ("--requests", "--slower-than", "550ms", "--questions", tmp_path / "rows", "--rows", "2")
+    with asking(tomcat, *options) as agent, asking(tomcat, *options, "--if", "1") as script:
+        for path in ("/users/1", "/users/2", "/report/7", "/about"):
+            get(tomcat, path)
+    for found, other_count in ((agent, 3), (script, 2)):  # each ends with a request of its own
+        totals = {key: row["calls"] + row["faster"] + row["running"] for key, row in found.rows.items()}
+        assert totals == {"/users/{n}": 2, "/report/{n}": 1, "(other)": other_count}
+        assert [call["request"] for call in found.calls].count("/report/7") == 1
+
+
 def test_a_slow_query_names_its_request(tomcat):
     with asking(tomcat, "--queries", "--slower-than", "550ms", "--breakdown", "--callees", "--show", "receiver") as found:
         get(tomcat, "/users/1")

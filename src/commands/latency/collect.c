@@ -153,6 +153,7 @@ bool collect_totals(struct latency *latency, struct error *error)
     struct arena arena = {0};
     bool ok = true;
 
+    timers_add_new_keys(latency);
     for (size_t i = 0; ok && i < COUNT_OF(aggregations); i++)
         ok = collect_one(latency, i, &arena, error);
     ok = ok && (!latency->watches_catches || collect_open_calls(latency, &arena, error));

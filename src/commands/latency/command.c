@@ -134,6 +134,8 @@ static bool on_record(void *context, const struct session_record *record, struct
     enum clause_role role = latency->roles.items[record->clause];
 
     (void)error;
+    if (role == ROLE_CALL || role == ROLE_CLAIM_PERIODS)
+        timers_add_new_keys(latency);
     if (role == ROLE_CALL)
         show_call(latency, record);
     else if (role != ROLE_SILENT)
@@ -334,7 +336,8 @@ static bool run_with(struct latency *latency, struct invocation *invocation, str
         return false;
     if (!subject_check_options(latency, error))
         return false;
-    keys_give_to_agents(latency);
+    if (!latency_needs_each_call(latency->settings))
+        keys_give_to_agents(latency);
     deferral_plan(latency);
     if (latency->settings->fast && !latency->settings->print_script &&
         !(session_set_option(latency->session, "fastprobes", NULL, error) &&

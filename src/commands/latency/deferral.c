@@ -40,13 +40,14 @@ static double measure_ns_per_tick(void)
     return (double)(last.ns - first.ns) / (double)(last.ticks - first.ticks);
 }
 
-/* Fast calls are counted by function alone, so nothing else may choose them or their rows. */
+/* Fast calls are counted by function and an agent's key, so nothing else may choose them or their
+ * rows. */
 void deferral_plan(struct latency *latency)
 {
     const struct latency_settings *settings = latency->settings;
 
-    if (!settings->slower_than_ns || settings->print_script || latency->question != QUESTIONS ||
-        latency_wants_uri(settings) || !timers_are_usable())
+    if (!settings->slower_than_ns || settings->print_script || latency_wants_uri(settings) ||
+        !timers_are_usable() || (latency_has_keys(latency) && !keys_give_to_agents(latency)))
         return;
     vector_for_each(subject, &latency->subjects) {
         subject->is_deferred =

@@ -37,6 +37,16 @@ static bool parse_rule(struct arena *arena, const char *text, struct key_rule *o
     return out->value && out->length && out->value->path->root == out->length->path->root;
 }
 
+/* Those of --if and --by, which come before those of --show. */
+static size_t count_deciding_terms(const struct latency *latency)
+{
+    size_t count = 0;
+
+    vector_for_each(term, &latency->terms)
+        count += term->use != TERM_SHOW;
+    return count;
+}
+
 /* NULL if only a script can make it. */
 static const struct key_rule *rule_of_row(struct latency *latency, const struct subject *subject)
 {
@@ -44,7 +54,7 @@ static const struct key_rule *rule_of_row(struct latency *latency, const struct 
 
     *rule = (struct key_rule){.most_bytes = LATENCY_LONG_STRING_BYTES,
                               .fold = question_kinds[latency->question].agent_fold};
-    return rule->fold != FOLD_NONE && !subject->condition && latency->terms.count == 0 &&
+    return rule->fold != FOLD_NONE && !subject->condition && count_deciding_terms(latency) == 0 &&
                    latency->subjects.count <= TIMING_MAX_KEY_RULES &&
                    parse_rule(&latency->arena, subject->asked, rule)
                ? rule
@@ -55,7 +65,7 @@ static const struct key_rule *rule_of_term(struct latency *latency)
 {
     struct key_rule *rule = ARENA_NEW(&latency->arena, struct key_rule);
 
-    if (latency->terms.count != 1 || latency->settings->by.count != 1)
+    if (count_deciding_terms(latency) != 1 || latency->settings->by.count != 1)
         return NULL;
 
     const char *text = latency->terms.items[0].text;
@@ -65,18 +75,29 @@ static const struct key_rule *rule_of_term(struct latency *latency)
     return rule->value ? rule : NULL;
 }
 
-void keys_give_to_agents(struct latency *latency)
+bool keys_give_to_agents(struct latency *latency)
 {
     const struct key_rule *by = latency->question == QUESTIONS ? rule_of_term(latency) : NULL;
-    bool is_possible = !latency_needs_each_call(latency->settings) && timers_are_usable();
+    bool is_possible = timers_are_usable();
 
     vector_for_each(subject, &latency->subjects) {
         subject->key = subject->asked ? rule_of_row(latency, subject) : by;
         is_possible &= subject->key && subject->language->provider->time_by;
     }
     vector_for_each(subject, &latency->subjects) {
-        subject->is_timed_by_agent |= is_possible;
+        subject->is_timed_by_agent |= is_possible && !latency_needs_each_call(latency->settings);
         subject->key = is_possible ? subject->key : NULL;
     }
-    latency->has_agent_keys = is_possible;
+    return latency->has_agent_keys = is_possible;
+}
+
+/* Each process keeps to the limit, but several may have different keys, and so may the script. */
+const char *keys_admit(struct latency *latency, const char *key)
+{
+    if (!latency->has_agent_keys)
+        return key;
+    if (latency->agent_keys.count < latency->settings->most_rows &&
+        !string_equals(key, LATENCY_OTHER_ROW))
+        *table_put_string(&latency->agent_keys, key) = latency;
+    return table_get_string(&latency->agent_keys, key) ? key : LATENCY_OTHER_ROW;
 }

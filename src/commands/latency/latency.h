@@ -282,8 +282,9 @@ void distribution_widen(struct distribution *times, uint64_t min, uint64_t max);
 uint64_t distribution_percentile(const struct distribution *times, unsigned percent);
 uint64_t distribution_bucket_middle(const struct distribution *times, unsigned bucket);
 
-/* keys.c. Has agents do --by or the question, if that is all there is and they can. */
-void keys_give_to_agents(struct latency *latency);
+/* keys.c. Has agents make the keys of --by or the question, if nothing else chooses calls. */
+bool keys_give_to_agents(struct latency *latency);
+const char *keys_admit(struct latency *latency, const char *key); /* or LATENCY_OTHER_ROW */
 
 /* deferral.c. The plan needs all subjects, and deferring begins once the script's probes fire. */
 void deferral_plan(struct latency *latency);
@@ -295,6 +296,7 @@ bool timers_are_usable(void);
 bool timers_add(struct latency *latency, const struct subject *subject, struct probe *entry,
                 struct row *row, struct error *error);
 void timers_drop(struct latency *latency, const struct row *row);
+void timers_add_new_keys(struct latency *latency); /* before the script's, as they came first */
 void timers_collect(struct latency *latency);
 
 extern const struct session_pages latency_pages;

@@ -95,7 +95,7 @@ struct row *rows_find(struct latency *latency, const char *module, const char *f
     if (whole->is_unwanted || (settings->uri && !glob_matches(settings->uri, uri)))
         return NULL;
     uri = settings->by_uri ? uri : NULL;
-    key = latency_has_keys(latency) ? key : NULL;
+    key = latency_has_keys(latency) ? keys_admit(latency, key) : NULL;
     if (!uri && !key)
         return whole;
 

@@ -133,8 +133,10 @@ static bool is_steady_word(const char *at)
 }
 
 /* A runtime's agent keeps what args[] and receiver lead to, but no plain pointer's target. */
-static bool can_be_deferred(const struct term *term, bool is_native)
+static bool can_be_deferred(const struct term *term, const struct subject *subject)
 {
+    bool is_native = subject->language == &native_language;
+
     for (const char *at = term->text; *at; at = skip_token(at)) {
         enum moment moment = moment_of(at);
 
@@ -144,13 +146,13 @@ static bool can_be_deferred(const struct term *term, bool is_native)
             !isdigit((unsigned char)*at) && !is_steady_word(at))
             return false;
     }
-    return term->use == TERM_SHOW;
+    return term->use == TERM_SHOW || subject->key;
 }
 
 bool terms_can_be_deferred(const struct latency *latency, const struct subject *subject)
 {
     vector_for_each(term, &latency->terms)
-        if (!can_be_deferred(term, subject->language == &native_language))
+        if (!can_be_deferred(term, subject))
             return false;
     return true;
 }

@@ -30,29 +30,21 @@ static struct row *row_of_key(struct latency *latency, const struct probe *entry
     return rows_find(latency, entry->module, entry->function, "", key);
 }
 
-/* Each process keeps to the limit, but several may have different keys. */
-static const char *admit_key(struct latency *latency, const char *key)
-{
-    if (latency->agent_keys.count < latency->settings->most_rows)
-        *table_put_string(&latency->agent_keys, key) = latency;
-    return table_get_string(&latency->agent_keys, key) ? key : LATENCY_OTHER_ROW;
-}
-
-static void add_new_keys(struct latency *latency)
+void timers_add_new_keys(struct latency *latency)
 {
     struct timed_key key;
 
     vector_for_each(subject, &latency->subjects) {
         const struct provider *provider = subject->language->provider;
 
-        while (provider->next_key(session_provider_self(latency->session, provider), &key)) {
+        while (subject->key &&
+               provider->next_key(session_provider_self(latency->session, provider), &key)) {
             const struct row *other = table_get(&latency->known_timers, &key.whole, sizeof(void *));
 
             if (other)
                 vector_push_in(
                     &latency->arena, &latency->timers,
-                    (struct timer){key.function, row_of_key(latency, other->entry,
-                                                            admit_key(latency, key.text))});
+                    (struct timer){key.function, row_of_key(latency, other->entry, key.text)});
         }
     }
 }
@@ -157,8 +149,7 @@ void timers_collect(struct latency *latency)
     double ns_per_tick = (double)(clock_now_ns() - latency->start_ns) / (double)ticks;
     uint64_t floor_ns = (uint64_t)(floor_ticks() * ns_per_tick) + 1;
 
-    if (latency->has_agent_keys)
-        add_new_keys(latency);
+    timers_add_new_keys(latency);
     vector_for_each(timer, &latency->timers) {
         struct row *row = timer->row;
         uint64_t used_shards = __atomic_load_n(&timer->function->used_shards, __ATOMIC_RELAXED);

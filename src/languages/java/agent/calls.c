@@ -14,6 +14,7 @@
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 
 enum {
+    PROBE_USES = JAVA_USE_ENTRY | JAVA_USE_RETURN | JAVA_USE_UNWIND,
     KEYS_WITH_SHARDS =
         32, /* the others have one, as a shard takes some pages of the JVM's memory */
 };
@@ -60,6 +61,12 @@ HOT struct timing_function *timing_of(const struct traced *traced, unsigned sess
     return interest.uses & JAVA_USE_TIME ? &agent.sessions[session].timing[interest.timing] : NULL;
 }
 
+/* That of its key, if it has one. */
+HOT struct timing_function *row_of(const struct open_call *call, unsigned session)
+{
+    return &agent.sessions[session].timing[call->timings[session]];
+}
+
 /* A virtual thread has none, as its calls leave their carrier. */
 HOT struct deferring_thread *deferring_thread(struct thread *thread, unsigned session)
 {
@@ -79,6 +86,11 @@ HOT bool defer_entry(struct open_call *call, struct thread *thread, unsigned ses
     const struct traced *traced = &methods.traced[call->index];
     bool has_values = has_entry_values(traced, session);
 
+    /* A nested call never fires, as the script may not have heard of the one around it. */
+    if (RARELY(call->timings[session] == JAVA_NESTED_TIMING)) {
+        call->deferred |= 1 << session;
+        return true;
+    }
     if (!deferral_is_allowed(mode, deferring_thread(thread, session)))
         return false;
     if (has_values || mode == TIMING_DEFERS_IN_VIEW) {
@@ -105,22 +117,16 @@ HOT void report_entry(struct open_call *call, struct thread *thread, unsigned sh
         struct timing_function *function = timing_of(traced, number);
         enum timing_mode mode = function ? timing_mode_of(function) : TIMING_PROBES;
 
-        if (mode > TIMING_PROBES && defer_entry(call, thread, number, mode, values, can_keep)) {
-            shard_enter(function, shard_index);
-            continue;
+        call->timings[number] = interest.uses & JAVA_USE_KEY && mode != TIMING_PROBES
+                                    ? values_find_timing(thread, traced, number, call, values)
+                                    : interest.timing;
+        if (mode <= TIMING_PROBES || !defer_entry(call, thread, number, mode, values, can_keep)) {
+            fire_probe(traced, number, JAVA_SITE_ENTRY, false, caller, values, NULL);
+            if (mode != TIMING_TOTALS)
+                continue;
+            call->totalled |= 1 << number;
         }
-        fire_probe(traced, number, JAVA_SITE_ENTRY, false, caller, values, NULL);
-        if (mode != TIMING_TOTALS)
-            continue;
-
-        unsigned timing = interest.uses & JAVA_USE_KEY
-                              ? values_find_timing(thread, traced, number, call, values)
-                              : interest.timing;
-
-        call->timings[number] = timing;
-        call->totalled |= 1 << number;
-        shard_enter(&agent.sessions[number].timing[timing],
-                    shard_for(interest, timing, shard_index));
+        shard_enter(row_of(call, number), shard_for(interest, call->timings[number], shard_index));
     }
     if (call->totalled | call->deferred)
         call->start_ticks = timing_ticks();
@@ -149,11 +155,16 @@ HOT bool end_deferral(const struct open_call *call, struct thread *thread, unsig
         return true;
     }
 
+    if (call->timings[session] == JAVA_NESTED_TIMING)
+        return false;
+
     bool is_slow = deferral_is_slow(function, ticks);
 
     if (mode == TIMING_DEFERS_IN_VIEW)
         out->events = deferral_leave(&thread->deferring[session], call->entry_event);
-    shard_count_deferred(function, shard_index, is_slow);
+    shard_count_deferred(row_of(call, session),
+                         shard_for(traced->interests[session], call->timings[session], shard_index),
+                         is_slow);
     if (!is_slow)
         return false;
     out->ticks = ticks;
@@ -177,7 +188,7 @@ HOT void report_exit(const struct open_call *call, struct thread *thread, unsign
         struct deferral deferral = {0};
 
         if (call->totalled & 1 << number)
-            shard_leave(&agent.sessions[number].timing[call->timings[number]],
+            shard_leave(row_of(call, number),
                         shard_for(interest, call->timings[number], shard_index), ticks,
                         is_unwinding);
         else if (!end_deferral(call, thread, number, shard_index, ticks, caller, &deferral))
@@ -288,7 +299,7 @@ static void abandon(const struct open_call *call, const struct java_caller *call
         struct deferral deferral = {0};
 
         if (call->totalled & 1 << number)
-            timing_add(&agent.sessions[number].timing[call->timings[number]].abandoned, 1);
+            timing_add(&row_of(call, number)->abandoned, 1);
         else if (!end_deferral(call, threads_current(), number, current_shard(),
                                timing_ticks() - call->start_ticks, caller, &deferral))
             continue;
@@ -334,46 +345,59 @@ HOT void leave(struct java_thread *java_thread, const struct method *method, boo
 }
 
 /*
- * Most hot calls are of a platform thread that owns its shard, and only timed, for one session.
- * Without the rest they need no call and hardly a saved register. This gives their thread, or NULL.
+ * Most hot calls are of a platform thread, are timed for one session, and fire nothing. They need
+ * little of the above. This gives the thread, or NULL if the call can't be one of them.
  */
-HOT struct thread *only_timed(const struct java_thread *java_thread, const struct traced *traced,
-                              unsigned sessions, unsigned uses)
+HOT struct thread *quick_thread(const struct java_thread *java_thread, const struct traced *traced,
+                                unsigned sessions)
 {
     struct thread *thread = threads_cached();
 
-    if (RARELY(!sessions || sessions & (sessions - 1) ||
-               traced->interests[__builtin_ctz(sessions)].uses & ~uses || !thread ||
-               thread->shard_index >= SHARDS_OWNED || thread->virtual_id ||
-               may_be_virtual(java_thread)))
+    if (RARELY(!sessions || sessions & (sessions - 1) || !thread || thread->virtual_id ||
+               (traced->interests[__builtin_ctz(sessions)].uses &
+                (JAVA_USE_TIME | JAVA_USE_CARRIER)) != JAVA_USE_TIME ||
+               thread->shard_index >= SHARDS_OWNED || may_be_virtual(java_thread)))
         return NULL;
     return thread;
 }
 
+/* Without captured values, it calls nothing. */
 HOT bool enter_quickly(const struct java_thread *java_thread, const struct method *method,
-                       const void *frame, bool is_keyed)
+                       const void *frame, bool has_captured)
 {
     const struct traced *traced = methods_find(method);
     unsigned sessions = __atomic_load_n(&traced->active, __ATOMIC_ACQUIRE);
-    struct thread *thread =
-        only_timed(java_thread, traced, sessions, JAVA_USE_TIME | (is_keyed ? JAVA_USE_KEY : 0));
+    struct thread *thread = quick_thread(java_thread, traced, sessions);
 
     if (RARELY(!thread || thread->stack.depth == thread->stack.capacity))
         return false;
 
     unsigned number = __builtin_ctz(sessions);
     struct java_interest interest = traced->interests[number];
-    struct open_call *call = &thread->stack.calls[thread->stack.depth++];
-    unsigned timing = interest.timing;
+    enum timing_mode mode = timing_mode_of(timing_of(traced, number));
+    struct open_call *call = &thread->stack.calls[thread->stack.depth];
+    struct call_values values = {PLACE_CAPTURED, thread->captured_roots, thread->captured};
+
+    if (RARELY(mode == TIMING_TOTALS ? interest.uses & PROBE_USES
+                                     : !deferral_is_allowed(mode, &thread->deferring[number])))
+        return false;
+    if (!has_captured && RARELY(interest.uses & JAVA_USE_KEY || has_entry_values(traced, number)))
+        return false;
+
+    unsigned timing = has_captured && interest.uses & JAVA_USE_KEY
+                          ? values_find_timing(thread, traced, number, call, &values)
+                          : interest.timing;
 
     call->index = traced - methods.traced;
-    call->sessions = sessions;
     call->compiled_pc = machine_caller_of_c_frame(frame).pc;
-    if (is_keyed && interest.uses & JAVA_USE_KEY)
-        timing = values_find_timing(
-            thread, traced, number, call,
-            &(struct call_values){PLACE_CAPTURED, thread->captured_roots, thread->captured});
+    call->sessions = sessions;
+    call->totalled = mode == TIMING_TOTALS ? sessions : 0;
+    call->deferred = call->keeper = 0;
     call->timings[number] = timing;
+    if (mode != TIMING_TOTALS &&
+        !defer_entry(call, thread, number, mode, has_captured ? &values : NULL, has_captured))
+        return false;
+    thread->stack.depth++;
     shard_enter(&agent.sessions[number].timing[timing],
                 shard_for(interest, timing, thread->shard_index));
     call->start_ticks = timing_ticks();
@@ -384,21 +408,34 @@ HOT bool leave_quickly(const struct java_thread *java_thread, const struct metho
 {
     const struct traced *traced = methods_find(method);
     unsigned sessions = traced->active;
-    struct thread *thread = only_timed(java_thread, traced, sessions, JAVA_USE_TIME | JAVA_USE_KEY);
+    struct thread *thread = quick_thread(java_thread, traced, sessions);
 
     if (RARELY(!thread || thread->stack.depth == 0))
         return false;
 
     const struct open_call *call = &thread->stack.calls[thread->stack.depth - 1];
     unsigned number = __builtin_ctz(sessions);
-    unsigned timing = call->timings[number];
+    struct java_interest interest = traced->interests[number];
+    unsigned shard_index = shard_for(interest, call->timings[number], thread->shard_index);
 
-    if (RARELY(&methods.traced[call->index] != traced || call->sessions != sessions))
+    if (RARELY(&methods.traced[call->index] != traced || call->sessions != sessions ||
+               (call->totalled & sessions ? interest.uses & PROBE_USES
+                                          : !(call->deferred & sessions))))
         return false;
+
+    uint64_t ticks = timing_ticks() - call->start_ticks;
+    const struct timing_function *function = timing_of(traced, number);
+
+    if (call->totalled & sessions) {
+        shard_leave(row_of(call, number), shard_index, ticks, false);
+    } else {
+        if (RARELY(deferral_is_slow(function, ticks)))
+            return false;
+        if (call->keeper & sessions && timing_mode_of(function) == TIMING_DEFERS_IN_VIEW)
+            deferral_leave(&thread->deferring[number], call->entry_event);
+        shard_count_deferred(row_of(call, number), shard_index, false);
+    }
     thread->stack.depth--;
-    shard_leave(&agent.sessions[number].timing[timing],
-                shard_for(traced->interests[number], timing, thread->shard_index),
-                timing_ticks() - call->start_ticks, false);
     return true;
 }
 
@@ -454,8 +491,9 @@ void calls_captured_entry(struct java_thread *thread, struct method *method)
 
 void calls_captured_return(struct java_thread *thread, struct method *method)
 {
-    leave_with(thread, method, false, machine_caller_of_c_frame(__builtin_frame_address(0)),
-               captured_values());
+    if (!leave_quickly(thread, method))
+        leave_with(thread, method, false, machine_caller_of_c_frame(__builtin_frame_address(0)),
+                   captured_values());
 }
 
 void calls_captured_unwind(struct java_thread *thread, struct method *method)

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "languages/java/agent/methods.h"
 #include "languages/java/agent/shards.h"
 
 enum {
@@ -200,7 +201,8 @@ bool threads_begin_outermost(struct thread *thread, const struct open_call *call
     if (thread->in_natives & bit)
         return false;
     for (uint32_t i = stack->depth; i-- > 0;)
-        if (stack->calls[i].sessions & bit && &stack->calls[i] != call)
+        if (stack->calls[i].sessions & bit && &stack->calls[i] != call &&
+            methods.traced[stack->calls[i].index].interests[session].uses & JAVA_USE_KEY)
             return false;
     thread->in_natives |= is_native ? bit : 0;
     return true;

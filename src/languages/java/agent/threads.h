@@ -111,7 +111,7 @@ void threads_release_virtual(struct thread *carrier, struct call_stack *stack); 
 /* Gives the thread a shard of its own (shards.h), if it has none and one is free. */
 void threads_claim_shard(struct thread *thread);
 
-/* Whether the session sees no other call open around this one, which is beginning. */
+/* Whether the session has no other call with a key open around this one, which is beginning. */
 bool threads_begin_outermost(struct thread *thread, const struct open_call *call, unsigned session,
                              bool is_native);
 void threads_end_native(const struct open_call *call);
