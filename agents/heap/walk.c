@@ -239,11 +239,8 @@ static struct walked walk(struct unwind_cursor cursor, uint32_t number, uint32_t
         if (number && !send_stack_word(number + walked.depth, frame & ~FRAME_IS_AMBIGUOUS))
             return (struct walked){0};
         if (rule.kind == UNWIND_UNKNOWN) {
-            if (!(frame >> HEAP_ADDRESS_BITS) && has_walker()) {
-                /* Generated code, which the walker does better than a guess. */
-                quick_learn(&quick_rules, pc, (struct unwind_rule){.kind = UNWIND_END}, false);
-                break;
-            }
+            if (!(frame >> HEAP_ADDRESS_BITS) && has_walker())
+                break; /* generated code, which the walker does better than a guess */
             rule =
                 guess_rule(cursor.sp, cursor.fp, walked.depth == 1 && frame >> HEAP_ADDRESS_BITS);
             has_guessed = true;

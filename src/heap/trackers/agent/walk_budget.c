@@ -18,7 +18,7 @@
 #define RESERVE_NS (2 * NS_PER_SECOND)
 
 #define COST_SHARE 0.01
-#define LEAST_LOAD 0.3 /* what uses less of a processor is taken to have time to spare */
+#define LEAST_LOAD 0.1 /* what uses less of a processor is taken to have time to spare */
 #define FORGOTTEN_BLOCKS 0.1
 #define GROWING_BLOCKS 0.5
 
