@@ -129,6 +129,15 @@ def test_the_semaphore_falls_after_a_kill_and_a_plain_probe_takes_the_patches_ou
         assert code_is_as_in_file(target.pid)
 
 
+def test_sites_fire_once_after_an_exec(mode):
+    with Process(program("pid/markers.c")) as target:
+        target.read_line()
+        with tracing(ORDERS, *mode, "-p", target.pid) as tracer:
+            assert [ask(target, line) for line in ("", "x", "")] == ["semaphore 1"] * 3
+            assert tracer.interrupt().stdout.split() == ["9"]
+        wait_until(lambda: ask(target, "") == "semaphore 0")
+
+
 def test_python_gives_the_same_firings(tmp_path):
     (tmp_path / "work.py").write_text("import gc, json\nfor i in range(3): json.dumps([i]); gc.collect(i)\n")
     script = """python$target:::gc-start { printf("%d\\n", arg0); }

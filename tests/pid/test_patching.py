@@ -100,6 +100,12 @@ def test_an_entry_that_starts_over_fires_once_with_its_arguments():
             }
 
 
+def test_a_hop_can_go_in_a_neighbours_padding():
+    script = "pid$target::beside:entry, pid$target::roomy:return { @ = sum(probename == \"entry\" ? arg0 : arg1); }"
+    result = sonde("-x", "fastprobes", "-n", script, "-c", program("pid/cramped.c"))
+    assert "plain probes" not in result.stderr and int(result.stdout) == 6
+
+
 def test_a_place_with_no_room_gets_a_plain_probe_and_a_notice():
     script = "pid$target::cramped:entry { @ = sum(arg0); }"
     result = sonde("-x", "fastprobes", "-n", script, "-c", program("pid/cramped.c"))

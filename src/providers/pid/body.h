@@ -10,6 +10,8 @@
 
 #define STEP_NONE UINT32_MAX
 
+struct entrances;
+
 /* One instruction. Steps are named by their index. */
 struct step {
     uint64_t address;
@@ -70,8 +72,9 @@ struct body {
     VECTOR(struct step) steps;       /* by address */
     VECTOR(struct body_exit) exits;
     uint32_t entry;
-    bool is_wild;             /* it jumps to places that are not known */
-    int32_t least_wild_frame; /* no such jump starts from, or so lands in, a smaller frame */
+    struct entrances *entrances; /* which have told it of jumps from other functions, or NULL */
+    bool is_wild;                /* it jumps to places that are not known */
+    int32_t least_wild_frame;    /* no such jump starts from, or so lands in, a smaller frame */
     bool knows_endless_calls;
     bool is_broken; /* it runs into bytes that are no instruction, so exits may be missing */
 };

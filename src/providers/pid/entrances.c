@@ -101,6 +101,7 @@ void entrances_add_foreign(struct entrances *entrances, struct body *body)
     void **targets = table_put(&entrances->files, &body->elf, sizeof(body->elf));
     struct code_range own = body->parts.items[0];
 
+    body->entrances = entrances;
     if (!*targets)
         *targets = find_far_targets(body->elf);
     add_far_entrances(*targets, body);

@@ -2,6 +2,7 @@
 #define _SDT_HAS_SEMAPHORES 1
 #include <stdio.h>
 #include <sys/sdt.h>
+#include <unistd.h>
 
 #include "probed.h"
 
@@ -44,6 +45,8 @@ PROBED void twelve(long n)
 
 int main(void)
 {
+    int command;
+
     setlinebuf(stdout);
     do {
         order("tea", 3);
@@ -51,6 +54,8 @@ int main(void)
         forms();
         twelve(100);
         printf("semaphore %d\n", shop2_order__placed_semaphore != 0);
-    } while (getchar() != EOF);
+        if ((command = getchar()) == 'x')
+            execl("/proc/self/exe", "markers", NULL);
+    } while (command != EOF);
     return 0;
 }

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "arch/scan.h"
+#include "providers/pid/entrances.h"
 #include "providers/pid/parts.h"
 
 enum {
@@ -18,6 +19,7 @@ enum {
     MAX_PROLOGUE_STEPS = WINDOW_MAX_STEPS - MAX_DEPTH,
     MAX_PADDING_BYTES = 64,
     FUNCTION_ALIGNMENT = 16,
+    MAX_NEIGHBOUR_BYTES = 4096,
     MAX_FUNCTIONS_SEARCHED = 1024,
 };
 
@@ -94,27 +96,78 @@ static uint64_t claim_hop_after(const struct search *search, const struct instru
                : 0;
 }
 
+/* Where the instruction that a hop follows may be. */
+static struct code_range reach_of(const struct instruction *in)
+{
+    return (struct code_range){in->address -
+                                   MIN(in->address, SCAN_SHORT_JUMP_REACH + MAX_PADDING_BYTES),
+                               in->address + SCAN_SHORT_JUMP_REACH};
+}
+
+static uint64_t claim_hop_inside(const struct search *search, const struct instruction *in,
+                                 bool spares_returns)
+{
+    const struct body *body = search->body;
+    struct code_range reach = reach_of(in);
+    struct instruction last;
+    uint64_t hop = 0;
+
+    for (size_t i = vector_count_up_to(&body->steps, address, reach.start);
+         !hop && i < body->steps.count && body->steps.items[i].address < reach.end; i++)
+        if (ends_flow(body->steps.items[i].flow) &&
+            body_decode(body->elf, body->steps.items[i].address, &last))
+            hop = claim_hop_after(search, in, &last, spares_returns);
+    return hop;
+}
+
+static bool is_plain_function(struct elf_file *elf, const struct elf_function *function)
+{
+    return function && !function->lsda && !function->is_fragment &&
+           function->end - function->start <= MAX_NEIGHBOUR_BYTES &&
+           !parts_has_frame(elf, function->start);
+}
+
+/* Two functions unwind alike only where neither has a frame, or anything to clean up. */
+static uint64_t claim_hop_in_neighbours(const struct search *search, const struct instruction *in)
+{
+    struct elf_file *elf = search->body->elf;
+    const struct elf_function *own = elf_function_at(elf, in->address);
+    struct code_range reach = reach_of(in);
+    uint64_t hop = 0;
+
+    if (!search->body->entrances || !own || own->lsda || parts_has_frame(elf, in->address))
+        return 0;
+    for (uint64_t at = reach.start; !hop && at < reach.end; at++) {
+        const struct elf_function *neighbour = elf_function_at(elf, at);
+        struct body body;
+
+        at = neighbour ? neighbour->end - 1 : at;
+        if (neighbour == own || !is_plain_function(elf, neighbour))
+            continue;
+        body_read(&body, elf, (struct code_range){neighbour->start, neighbour->end});
+        entrances_add_foreign(search->body->entrances, &body);
+        if (window_suits(&body) && window_is_called(&body))
+            hop = claim_hop_inside(&(struct search){search->patcher, &body}, in, false);
+        body_close(&body);
+    }
+    return hop;
+}
+
 static uint64_t claim_hop(const struct search *search, const struct instruction *in,
                           bool spares_returns)
 {
     const struct body *body = search->body;
-    uint64_t from = in->address - MIN(in->address, SCAN_SHORT_JUMP_REACH + MAX_PADDING_BYTES);
-    uint64_t to = in->address + SCAN_SHORT_JUMP_REACH;
+    struct code_range reach = reach_of(in);
     struct code_range function;
     struct instruction last;
-    uint64_t hop = 0;
+    uint64_t hop = claim_hop_inside(search, in, spares_returns);
 
-    for (size_t i = vector_count_up_to(&body->steps, address, from);
-         !hop && i < body->steps.count && body->steps.items[i].address < to; i++)
-        if (ends_flow(body->steps.items[i].flow) &&
-            body_decode(body->elf, body->steps.items[i].address, &last))
-            hop = claim_hop_after(search, in, &last, spares_returns);
-    for (uint64_t at = from; !hop && at < to; at++) {
+    for (uint64_t at = reach.start; !hop && at < reach.end; at++) {
         if (!body_find_range(body->elf, at, &function))
             continue;
         at = MAX(at, function.end - 1);
         /* Some assembly runs on into the next function. A last call never returns. */
-        if (function.end < to &&
+        if (function.end < reach.end &&
             padding_end(body, function.end) >= function.end + TRAMPOLINE_JUMP_BYTES &&
             body_decode_around(body->elf, function.start, function.end - 1, &last) &&
             (ends_flow(last.flow) || last.flow == FLOW_CALL))
@@ -155,7 +208,7 @@ static bool add_jump(struct search *search, const struct instruction *in, struct
     jump.address = in->address;
     if (!patcher_claim_jump(search->patcher, in->address, end) &&
         !(may_hop && in->length >= TRAMPOLINE_SHORT_JUMP_BYTES &&
-          (jump.hop = claim_hop(search, in, true) ?: claim_hop(search, in, false))))
+          (jump.hop = claim_hop(search, in, true) ?: claim_hop(search, in, false) ?: claim_hop_in_neighbours(search, in))))
         return false;
     search->window->jumps[search->window->jump_count++] = jump;
     return true;

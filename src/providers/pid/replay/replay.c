@@ -92,9 +92,14 @@ static struct spot *spot_of(struct replay *replay, const struct placement *place
     return *spot;
 }
 
+static bool gathers(const struct placement *placement)
+{
+    return placement->marker && placement->marker->captures.count > 0;
+}
+
 static bool suits(const struct spot *spot, const struct placement *placement)
 {
-    return !spot->gatherer || spot->gatherer == placement->marker;
+    return spot->gatherer == (gathers(placement) ? placement->marker : NULL);
 }
 
 static bool can_replay_program(struct host *host, const struct pid_program *program)
@@ -130,7 +135,7 @@ static bool choose_spots(struct replay *replay, const struct placements *placeme
     vector_for_each(placement, placements) {
         spot_of(replay, placement)->has_plain |= !is_recordable(placement);
         spot_of(replay, placement)->jumps |= is_at_jump(placement);
-        if (placement->marker && placement->marker->captures.count > 0)
+        if (gathers(placement))
             spot_of(replay, placement)->gatherer = placement->marker;
     }
     vector_for_each(placement, placements)
