@@ -78,6 +78,11 @@ bool process_is_alive(const struct process *process)
     return read_start_time(process) == process->start_time;
 }
 
+bool process_has_gone(const struct process *process, const struct error *error)
+{
+    return error->number == ESRCH || !process_is_alive(process);
+}
+
 bool process_is_stopped(const struct process *process)
 {
     uint64_t state = procfs_stat(process->memory_directory).columns[STAT_STATE];

@@ -138,6 +138,9 @@ void process_skip_lingering(struct process *process);
 bool process_refresh(struct process *process, struct error *error);
 bool process_is_alive(const struct process *process); /* a zombie is not */
 
+/* Whether its exit explains a failure. It loses its memory a moment before it is dead. */
+bool process_has_gone(const struct process *process, const struct error *error);
+
 /* By a signal or a debugger. */
 bool process_is_stopped(const struct process *process);
 

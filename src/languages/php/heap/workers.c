@@ -299,7 +299,7 @@ static bool take_pid(struct php_workers *workers, pid_t pid, struct error *error
 
     if (must_hold)
         ptracer_release(host->ptracer, pid);
-    ok = ok || error->number == ESRCH || !process_is_alive(process);
+    ok = ok || process_has_gone(process, error);
     process_release(process);
     return ok;
 }
@@ -403,7 +403,7 @@ static void leave(struct php_workers *workers, struct php_worker *worker)
 
     php_workers_freeze(workers, worker);
     if (!(ok && php_install_undo(worker->link, &stopped, &worker->installation, &error)) &&
-        error.number != ESRCH && process_is_alive(worker->process))
+        !process_has_gone(worker->process, &error))
         notice(workers->host->notifier, "the agent stays in process %d, switched off: %s",
                worker->pid, error.message);
     stopped_close(&stopped);

@@ -268,11 +268,6 @@ static bool join_stopped(struct joining *joining, struct stopped *stopped, bool 
     return check_join_result(result, stopped->process->pid, error);
 }
 
-static bool has_gone(const struct process *process, const struct error *error)
-{
-    return error->number == ESRCH || !process_is_alive(process);
-}
-
 static bool join_member(struct joining *joining, const struct php_member *member,
                         struct error *error)
 {
@@ -281,7 +276,7 @@ static bool join_member(struct joining *joining, const struct php_member *member
               join_stopped(joining, &stopped, member->is_traced, error);
 
     stopped_close(&stopped);
-    return ok || has_gone(member->process, error);
+    return ok || process_has_gone(member->process, error);
 }
 
 /* A child that is born after its parent has joined has joined too, so the passes soon end. */

@@ -177,7 +177,7 @@ static bool prompt_member(struct prompting *prompting, struct process *process, 
     }
     if (!ok)
         prompting->result = PHP_PROMPT_DONE;
-    return ok || error->number == ESRCH || !process_is_alive(process);
+    return ok || process_has_gone(process, error);
 }
 
 bool php_prompt_pool(const struct php_runtime *target, const struct agent *agent,

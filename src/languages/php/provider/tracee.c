@@ -133,6 +133,7 @@ static void publish_wishes(struct php_tracee *tracee)
     tracee->has_new_wishes = false;
 }
 
+/* 0 once the process has gone. */
 static uint64_t read_trigger(const struct php_tracee *tracee)
 {
     const struct php_runtime *runtime = &tracee->runtime;
@@ -167,13 +168,21 @@ static enum php_jit read_jit_of_pool(const struct php_tracee *tracee)
     return jit;
 }
 
-static void admit(struct php_tracee *tracee)
+/* What is read from a master that is exiting or reloading is wrong, so the trigger is read last. */
+static bool admit(struct php_tracee *tracee, struct error *error)
 {
+    if (!check_obstacles(tracee, error))
+        return false;
     tracee->link.memory->jit = read_jit_of_pool(tracee);
-    tracee->state = TRACEE_TRACED;
-    tracee->trigger = read_trigger(tracee);
     tracee->build = php_obstacles_read_build(&tracee->runtime);
+    if (!(tracee->trigger = read_trigger(tracee))) {
+        error_set(error, "the PHP of process %d has ended", tracee->runtime.process->pid);
+        error->number = ESRCH;
+        return false;
+    }
+    tracee->state = TRACEE_TRACED;
     php_link_admit(&tracee->link);
+    return true;
 }
 
 static bool join(struct php_tracee *tracee, struct error *error)
@@ -189,19 +198,17 @@ static bool join(struct php_tracee *tracee, struct error *error)
     tracee->state = TRACEE_STARTING;
     if (process_refresh(process, error))
         stacks_follow(tracee->host->stacks, process); /* for the agent's unwind table */
-    if (!has_started)
-        return true;
-    if (!check_obstacles(tracee, error))
-        return false;
-    admit(tracee);
-    return prompt(tracee, error);
+    return !has_started || (admit(tracee, error) && prompt(tracee, error));
 }
 
 static bool admit_after_startup(struct php_tracee *tracee, struct error *error)
 {
-    if (process_is_alive(tracee->runtime.process) && !check_obstacles(tracee, error))
-        return false;
-    admit(tracee);
+    /* The heir of one that has exited is admitted in its place. */
+    if (!admit(tracee, error)) {
+        if (error->number == ESRCH && process_is_alive(tracee->runtime.process))
+            tracee->state = TRACEE_RELOADING;
+        return process_has_gone(tracee->runtime.process, error);
+    }
     if (!__atomic_exchange_n(&tracee->link.memory->went_ahead, false, __ATOMIC_SEQ_CST))
         return true;
     notice(tracee->host->notifier,
@@ -276,8 +283,11 @@ static bool follow_reload(struct php_tracee *tracee, struct error *error)
     struct php_runtime runtime;
     struct error not_yet;
     char precision[8]; /* there are settings once it is safe to call into PHP */
+    uint64_t trigger = read_trigger(tracee);
 
-    if (tracee->state == TRACEE_TRACED && read_trigger(tracee) != tracee->trigger)
+    /* A master that daemonizes leaves the agent to its heir, which need not be joined again. */
+    if (tracee->state == TRACEE_TRACED && trigger != tracee->trigger &&
+        (trigger || process_is_alive(process)))
         tracee->state = TRACEE_RELOADING;
     if (tracee->state != TRACEE_RELOADING || !process_is_alive(process) ||
         !process_refresh(process, &not_yet) || !php_runtime_open(&runtime, process, &not_yet) ||
@@ -286,7 +296,7 @@ static bool follow_reload(struct php_tracee *tracee, struct error *error)
     tracee->runtime = runtime;
     if (!join(tracee, error)) {
         tracee->state = TRACEE_RELOADING; /* perhaps in an heir */
-        return error->number == ESRCH || !process_is_alive(process);
+        return process_has_gone(process, error);
     }
     tracee->has_reloaded = true;
     return true;
