@@ -113,7 +113,7 @@ def measure() -> Iterator[Row]:
         untouched, left, in_latency = enter(start_jvm()), enter(left_by_sonde()), enter(timed("Cost.traced"))
         in_script, by_flag = enter(scripted()), (enter(with_method_probes()), 200)
         quick = [(jvm, BATCH) for jvm in (untouched, left, in_latency, enter(rewritten()))]
-        alone, after, *traced = costs("traced", *quick, (in_script, BATCH // 2), by_flag)
+        alone, after, *traced = costs("traced", *quick, (in_script, 10_000), by_flag)
         plain, beside_latency, beside_script, beside_flag = costs(
             "untraced", *((jvm, BATCH) for jvm in (untouched, in_latency, in_script)), by_flag
         )

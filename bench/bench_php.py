@@ -101,7 +101,7 @@ def measure_round(folder: str) -> list[tuple[float, float]]:
         plain, plain_other, plain_built_in, _ = time_calls(target, 100_000)
         timed, timed_other, *_ = under(latency(target), target, 100_000)
         after, *_ = time_calls(target, 100_000)
-        probed, *_ = under(tracing(PROBES, "-p", target.pid), target, 50_000)
+        probed, *_ = under(tracing(PROBES, "-p", target.pid), target, 20_000)
         _, by_other, *_ = under(asking(target, "--by", "args[0] % 2", "App\\Repo::find"), target, 5_000)
         _, asked_other, asked_built_in, _ = under(asking(target, "--queries"), target, 100_000)
     traced = under_xdebug(folder)[0] - plain

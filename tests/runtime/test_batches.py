@@ -13,6 +13,10 @@ from support.harness import Process, tracing, wait_until
 from support.jvm import Jvm
 from support.php import DEBIAN, SCRIPTS, fpm_site, php
 
+pytestmark = pytest.mark.skipif(
+    Path("/sys/devices/system/clocksource/clocksource0/current_clocksource").read_text().strip() in ("hpet", "acpi_pm"),
+    reason="reading this machine's clock takes a system call",
+)
 COUNT = "OWN:step:entry { @ = count(); }"
 # Batched probes, one that reads a value and shares their variables, and one of the kernel's.
 ORDER = r"""
@@ -94,6 +98,14 @@ def test_more_threads_than_rings(target):
         OWN:outer:return { @[tid] = sum(self->steps - 1); self->steps = 0; }"""
     plain, batched, steps = both_ways(target, script, ("apart", 1, threads), ("logical", 1, 100))
     assert batched == plain and sum(int(line.split()[1]) for line in plain) == steps
+
+
+def test_a_logical_thread_counts_its_own_steps_wherever_it_runs(target):
+    script = r"""
+        OWN:outer:entry { self->steps = 0; }
+        OWN:step:entry { printf("%d\n", ++self->steps); }"""
+    plain, batched, steps = both_ways(target, script, *(("logical", seed, 2) for seed in range(0, 60, 2)))
+    assert batched == plain and len(plain) == steps
 
 
 def runs_of_uprobe_programs(tracer):

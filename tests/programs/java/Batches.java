@@ -4,6 +4,7 @@ import java.util.List;
 import java.util.Random;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 
 /** Work for tests/runtime/test_batches.py, like that of php/batches.php. Each gives its calls of step. */
@@ -34,6 +35,7 @@ public class Batches {
                 }
             }
             turn.unlock();
+            LockSupport.parkNanos(50_000); // after which any carrier may take a virtual thread
             turn.lock();
         }
     }
