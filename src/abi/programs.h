@@ -96,6 +96,7 @@ struct workspace {
     __u64 cached_thread_key; /* whose variables a program that replays has here, or 0 */
     __u32 replayed_pid;      /* whose firing this is, in a program that replays */
     __u32 replayed_tid;
+    __u64 given_pc, given_sp, given_fp; /* unless the first is 0, where the user stack starts */
     __u64 scratch_used;
     __u64 scratch_limit;
     __u64 token_position; /* strtok()'s */

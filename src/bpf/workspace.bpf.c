@@ -77,6 +77,7 @@ ROUTINE workspace_claim(__u64 cookie)
     space->fault = FAULT_NONE;
     space->timestamp = 0;
     space->thread_key = 0;
+    space->given_pc = 0;
     space->unreadable_arguments = 0;
     return slot + 1;
 }

@@ -354,6 +354,11 @@ ROUTINE stack_begin(struct workspace *space, __u64 depth)
     walk->pc = saved_register(walk, ARCH_DWARF_PC);
     walk->sp = saved_register(walk, ARCH_DWARF_SP);
     walk->fp = saved_register(walk, ARCH_DWARF_FP);
+    if (space && space->given_pc) {
+        walk->pc = space->given_pc;
+        walk->sp = space->given_sp;
+        walk->fp = space->given_fp;
+    }
     walker->anchor = saved_register(walk, ARCH_DWARF_ANCHOR);
     walk->is_exact = true;
     walk->level = walk->is_over = walk->is_urgent = walk->varies = walk->is_small_block = 0;

@@ -57,9 +57,25 @@ def test_a_slow_call_has_the_values_that_it_began_with(language, arguments):
     assert rows["sell"]["exceptions"] == len(thrown) and rows["sell"]["floor_ns"] < DEAREST_CLOCK_NS
 
 
+def test_a_slow_native_call_has_its_registers_and_the_stack_that_a_probe_sees():
+    options = ("--stack", "--show", "arg1, args[2] + arg3 * arg4 * arg5, retval")
+    calls, rows = sales("native", *options)
+    check_listing(calls, rows["sell"])
+    assert {("50", "123", "51"), ("150", "123", "151")} <= {tuple(call["values"].values()) for call in calls}
+    assert rows["sell"]["floor_ns"] < DEAREST_CLOCK_NS
+    assert calls[0]["stack"] == sales("native", *options, "--if", "1")[0][0]["stack"]
+
+
+@pytest.mark.parametrize(("term", "shown"), [("copyinstr(arg0)", "order50"), ("args[0]", "order50"), ("arg6", "7")])
+def test_native_memory_is_read_when_the_call_begins(term, shown):
+    calls, rows = sales("native", "--show", term)
+    check_listing(calls, rows["sell"])
+    assert {term: shown} in [call["values"] for call in calls]
+
+
 @pytest.mark.parametrize(
     ("language", "arguments"),
-    [("java", ()), ("java", ["virtual"]), ("php", ()), ("php", ["fiber"]), ("php", ["fork"])],
+    [("java", ()), ("java", ["virtual"]), ("php", ()), ("php", ["fiber"]), ("php", ["fork"]), ("native", ()), ("native", ["threads"])],
 )
 def test_each_slow_call_has_its_own_waits_and_no_others(language, arguments):
     _, rows = sales(language, "--breakdown", "--callees", arguments=arguments, rounds=2)

@@ -50,5 +50,7 @@ inline int O_DIRECTORY = 0200000;
 inline int O_NOFOLLOW = 0400000;
 inline int O_TMPFILE = 020200000;
 
+inline uint64_t thread_pointer_of[struct task_struct *T] = T->thread.fsbase;
+
 /* -1 if the thread entered the kernel in some other way. */
 inline long system_call_number[struct pt_regs *R] = R->orig_ax;

@@ -177,7 +177,7 @@ void trampoline_append_call(struct text *code, uint64_t from, const struct tramp
                             const struct instruction *instruction, const void *bytes)
 {
     uint32_t saved_bytes =
-        call->saves_hook_frame ? sizeof(struct hook_frame) : 4 * sizeof(uint64_t);
+        call->saves_hook_frame ? sizeof(struct hook_frame) : sizeof(struct hook_registers);
 
     if (call->captures)
         open_captures(code, call->captures);

@@ -234,11 +234,16 @@ static bool trace(struct latency *latency, struct error *error)
                                         .interval = on_interval,
                                         .ending = on_ending,
                                         .pages = &latency_pages};
+    const struct session_source source = {.text = text_string(&latency->script),
+                                          .path = "<script>"};
+    const struct session_script script = {
+        &source, 1, .subroutines = &(struct extra_subroutine){"deferral_state", 1},
+        .subroutine_count = 1};
     struct session *session = latency->session;
 
     /* Where agents do all the timing the script is empty, but only a script starts providers. */
     if (!session_set_option(session, "empty", NULL, error) ||
-        !session_compile_text(session, text_string(&latency->script), error))
+        !session_compile(session, &script, error))
         return false;
     if (!session_start(session, &hooks, error))
         return false;

@@ -40,6 +40,19 @@ static double measure_ns_per_tick(void)
     return (double)(last.ns - first.ns) / (double)(last.ticks - first.ticks);
 }
 
+/* The script has one agent's view of a thread, and the timer knows no logical threads. */
+static bool has_agent(const struct latency *latency, const struct subject *subject)
+{
+    bool is_in_view = !latency->parks_in;
+
+    if (subject->language != &native_language)
+        return true;
+    vector_for_each(other, &latency->subjects)
+        is_in_view &= other->language == &native_language;
+    return latency->settings->fast && subject->has_matched &&
+           (is_in_view || !latency_wants_periods(latency->settings));
+}
+
 /* Fast calls are counted by function and an agent's key, so nothing else may choose them or their
  * rows. */
 void deferral_plan(struct latency *latency)
@@ -51,7 +64,7 @@ void deferral_plan(struct latency *latency)
         return;
     vector_for_each(subject, &latency->subjects) {
         subject->is_deferred =
-            subject->language != &native_language && terms_can_be_deferred(latency, subject);
+            has_agent(latency, subject) && terms_can_be_deferred(latency, subject);
         if (subject->is_deferred)
             latency->timing_mode = TIMING_PROBES;
     }

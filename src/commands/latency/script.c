@@ -234,6 +234,8 @@ static void write_views(struct writer *w)
     script_line(w, "printf(\"%%d: the thread ended\\n\", tid);");
     script_line(w, "self->last_period = self->view = 0;");
     script_end(w);
+    if (!script_has_any(w, MANAGED))
+        return;
     script_begin(w, "proc:::exec-success", "self->view", ROLE_SILENT);
     script_line(w, "self->view = 0;");
     script_end(w);
@@ -248,16 +250,10 @@ static void write_views(struct writer *w)
     script_end(w);
 }
 
-static const char *view_state(const struct writer *w)
-{
-    return arena_format(&w->latency->arena,
-                        "((this->view = %s) ? *(uint64_t *)copyin(this->view, 8) : 0)", w->view);
-}
-
 static void write_place_among_calls(struct writer *w)
 {
     if (w->view)
-        script_line(w, "printf(\"%%d %%x\\n\", tid, %s);", view_state(w));
+        script_line(w, "printf(\"%%d %%x\\n\", tid, deferral_state(%s));", w->view);
 }
 
 /* The innermost frames of its stack are enough to tell its cause. */
@@ -396,8 +392,9 @@ static struct writer start_writer(struct latency *latency, struct text *out)
             arena_format(arena, "%s && this->ns >= %" PRIu64, w.is_slow, settings->slower_than_ns);
     w.is_in_call = "self->outer";
     if (latency->ns_per_tick && latency_wants_periods(settings)) {
-        w.view = "self->view";
-        w.is_in_call = arena_format(arena, "(self->outer || %s >> 32)", view_state(&w));
+        w.view =
+            script_has_any(&w, MANAGED) ? "self->view" : "views[pid, thread_pointer_of[curthread]]";
+        w.is_in_call = arena_format(arena, "(self->outer || deferral_state(%s) >> 32)", w.view);
     }
     return w;
 }

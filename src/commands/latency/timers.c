@@ -157,7 +157,8 @@ void timers_collect(struct latency *latency)
 
         if (latency->timing_mode == TIMING_TOTALS) /* else its times are the script's */
             row->ns_per_unit = ns_per_tick;
-        row->floor_ns = floor_ns;
+        if (latency->timing_mode == TIMING_TOTALS || used_shards) /* else it has had probes */
+            row->floor_ns = floor_ns;
         row->running -= (int64_t)abandoned;
         row->recent.abandoned += abandoned;
         row->recent.untimed += take(&timer->function->untimed);

@@ -70,6 +70,16 @@ struct needs needs_of_clauses(struct host *host, const struct probe *probe)
     return needs;
 }
 
+uint32_t needs_arguments(struct host *host, const struct probe *probe)
+{
+    uint32_t used_arguments = 0;
+    const struct clause *clause;
+
+    for (size_t i = 0; (clause = host->clause(host, probe, i)); i++)
+        used_arguments |= clause->used_arguments;
+    return used_arguments;
+}
+
 void needs_merge(struct needs *into, const struct needs *other)
 {
     into->registers |= other->registers;

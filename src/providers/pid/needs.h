@@ -19,5 +19,6 @@ struct needs {
 
 /* Sets all but `registers` and `result`. */
 struct needs needs_of_clauses(struct host *host, const struct probe *probe);
+uint32_t needs_arguments(struct host *host, const struct probe *probe); /* a bit for each */
 
 void needs_merge(struct needs *into, const struct needs *other);

@@ -142,6 +142,17 @@ static __always_inline bool is_first(struct workspace *space)
            pid_is_first(space);
 }
 
+/* At an agent's site, from which no walk could get through the trampoline. */
+ROUTINE pid_give_frame(struct workspace *space, __u64 pc, __u64 sp, __u64 fp)
+{
+    if (!space)
+        return 0;
+    space->given_pc = pc;
+    space->given_sp = sp;
+    space->given_fp = fp;
+    return 1;
+}
+
 ROUTINE pid_enter(struct workspace *space)
 {
     __u32 condition;

@@ -221,6 +221,9 @@ struct pid_provider {
     uint64_t next_check_ns;
     struct firing firings[FIRING_KINDS];
     VECTOR(struct foreign_entry *) foreign_entries;
+    struct firing deferred_firings[2]; /* see fast/deferrals.c */
+    struct table deferred_programs;
+    bool has_withdrawn_timer;
     bool reads_through_stack_argument; /* some clause does, so it must stay an address */
 
     VECTOR(struct pid_program *) programs;

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/kernel_features.h"
 #include "base/memory.h"
+#include "providers/pid/fast/deferrals.h"
 #include "providers/pid/fast/detours.h"
 #include "providers/pid/fast/timers.h"
 #include "providers/pid/pid.h"
@@ -106,7 +107,8 @@ static bool pid_sites(void *self, struct probe *shown, uint32_t used_arguments, 
     struct pid_provider *provider = self;
     struct pid_probe *probe = (struct pid_probe *)shown;
 
-    if (!copies_admit(provider, probe, used_arguments))
+    if (!copies_admit(provider, probe, used_arguments) ||
+        deferrals_take_probe(provider, probe, out))
         return true;
     if (find_site(self, shown, used_arguments, out, error))
         copies_tell(provider, probe);
@@ -151,6 +153,8 @@ static bool pid_attach(void *self, const struct sites *sites, int program_fd, st
 {
     struct pid_provider *provider = self;
 
+    if (deferrals_have_firing(provider, sites->items[0].firing))
+        return deferrals_attach(provider, sites, program_fd, out, error);
     vector_for_each(site, sites) {
         struct pid_probe *probe = (struct pid_probe *)site->probe;
 
@@ -428,6 +432,7 @@ static void pid_close(void *self)
     user_types_close(provider->types);
     table_close(&provider->plans);
     table_close(&provider->told);
+    table_close(&provider->deferred_programs);
     table_close(&provider->copies);
     vector_close(&provider->unplaced);
     vector_close(&provider->unplaced_markers);

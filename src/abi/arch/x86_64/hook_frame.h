@@ -14,6 +14,19 @@ struct hook_frame {
     uint8_t red_zone[128];
 };
 
+/* All that is saved for a hook that has no frame. */
+struct hook_registers {
+    uint64_t result;
+    uint64_t third_argument;
+    uint64_t second_argument;
+    uint64_t first_argument;
+};
+
+static inline const struct hook_registers *hook_registers_at(const uint64_t *stack)
+{
+    return (const struct hook_registers *)stack - 1;
+}
+
 /* Unlike a load through it, this can't fault in a thread that has no storage yet. */
 static inline uint64_t hook_thread_pointer(void)
 {

@@ -12,6 +12,7 @@
 #include "inject/mapping.h"
 #include "inject/room.h"
 #include "providers/pid/fast/detours.h"
+#include "providers/uprobe/uprobe.h"
 
 #define RESULTS_NAME "timer-results"
 
@@ -30,7 +31,8 @@ struct timers {
     uint64_t results_address; /* 0 until the process is patched */
     bool is_ready;
     struct error failure;
-    struct table numbers; /* a function to its index in the results, plus 1 */
+    struct table numbers;                     /* a function to its index in the results, plus 1 */
+    VECTOR(const struct pid_probe *) entries; /* by that index; NULL once withdrawn */
     struct timed_hooks hooks;
 };
 
@@ -54,7 +56,9 @@ static bool prepare_process(struct tracee *tracee, struct error *error)
 
     if (!timers) {
         timers = tracee->timers = memory_alloc(sizeof(*timers));
-        timers->is_ready = agent_open(&timers->agent, "timer", &embedded_agent_timer,
+        timers->is_ready = agent_open(&timers->agent, "timer",
+                                      agent_with_sites(&tracee->arena, &embedded_agent_timer,
+                                                       uprobe_best_nop()->bytes),
                                       tracee->process, &timers->failure) &&
                            shared_open(&timers->results, RESULTS_NAME, sizeof(struct timer_results),
                                        SHARED_WRITABLE, &timers->failure) &&
@@ -147,9 +151,22 @@ static bool plan_hooks(struct pid_provider *provider, struct pid_probe *entry,
     return ok;
 }
 
-static bool adopt_hooks(struct timers *timers, struct function *function, struct timed_hooks *hooks,
-                        struct error *error)
+static uint64_t selector_of(const struct tracee *tracee, uint32_t index)
 {
+    return (uint64_t)tracee->process->pid << 32 | index;
+}
+
+static uint64_t address_in_process(const struct function *function, uint64_t address)
+{
+    return tracee_module(function->tracee, function->elf)->bias + address;
+}
+
+static bool adopt_hooks(struct timers *timers, const struct pid_probe *entry,
+                        struct timed_hooks *hooks, struct error *error)
+{
+    const struct function *function = entry->function;
+    struct timer_results *results = timers->results.memory;
+    uint64_t start = address_in_process(function, function->range.start);
     uint32_t index = timers->numbers.count;
 
     if (index == TIMER_MAX_FUNCTIONS)
@@ -157,12 +174,18 @@ static bool adopt_hooks(struct timers *timers, struct function *function, struct
     if (!room_check(function->tracee->process, results_size(index + 1), error))
         return false;
     *table_put(&timers->numbers, &function, sizeof(function)) = (void *)(uintptr_t)(index + 1);
+    vector_push(&timers->entries, entry);
+    results->first_selector = selector_of(function->tracee, 0);
+    results->has_thread_pointer = trampoline_can_read_thread_pointer();
+    results->entries[index] = start;
     vector_for_each(timed, hooks) {
-        const char *name = timed->hook.rank == RANK_ENTRY ? "timer_enter" : "timer_leave";
+        bool is_entry = timed->hook.rank == RANK_ENTRY;
+        const char *name = is_entry ? "timer_enter" : "timer_leave";
+        uint64_t offset = address_in_process(timed->function, timed->hook.address) - start;
 
-        timed->hook.call =
-            (struct trampoline_call){timers->agent_address + agent_symbol(&timers->agent, name),
-                                     timers->state_address, index};
+        timed->hook.call = (struct trampoline_call){
+            timers->agent_address + agent_symbol(&timers->agent, name), timers->state_address,
+            timer_place(index, is_entry ? 0 : (int64_t)offset)};
         vector_push(&timers->hooks, *timed);
     }
     return true;
@@ -191,7 +214,7 @@ static bool start_timing(struct pid_provider *provider, struct pid_probe *probe,
         return true;
     detours_undo_abandoned(provider, probe->tracee);
     ok = plan_hooks(provider, probe, &hooks, error) && prepare_process(probe->tracee, error) &&
-         adopt_hooks(probe->tracee->timers, probe->function, &hooks, error);
+         adopt_hooks(probe->tracee->timers, probe, &hooks, error);
     vector_close(&hooks);
     return ok;
 }
@@ -205,6 +228,39 @@ struct timing_function *native_timers_add(void *self, struct probe *entry, struc
     if (!*error->fix)
         error_fix(error, "without --fast, it is timed by probes");
     return NULL;
+}
+
+const struct pid_probe *native_timers_deferring(const struct function *function, uint64_t *selector)
+{
+    const struct timers *timers = function ? function->tracee->timers : NULL;
+    const struct timing_function *times = find_results(timers, function);
+
+    if (!timers || !times || timing_mode_of(times) == TIMING_TOTALS)
+        return NULL;
+
+    size_t index = times - ((struct timer_results *)timers->results.memory)->functions;
+
+    *selector = selector_of(function->tracee, index);
+    return timers->entries.items[index];
+}
+
+void native_timers_withdraw(const struct pid_probe *entry)
+{
+    struct timers *timers = entry->tracee->timers;
+    size_t kept = 0;
+
+    vector_for_each(known, &timers->entries)
+        if (*known == entry)
+            *known = NULL;
+    vector_for_each(timed, &timers->hooks)
+        if (timed->probe != &entry->probe)
+            timers->hooks.items[kept++] = *timed;
+    timers->hooks.count = kept;
+}
+
+const struct agent *native_timers_agent(const struct tracee *tracee)
+{
+    return &tracee->timers->agent;
 }
 
 const struct timed_hooks *native_timers_hooks(const struct tracee *tracee)
@@ -272,6 +328,7 @@ void native_timers_close(struct tracee *tracee)
     agent_close(&tracee->timers->agent);
     shared_close(&tracee->timers->results);
     table_close(&tracee->timers->numbers);
+    vector_close(&tracee->timers->entries);
     vector_close(&tracee->timers->hooks);
     free(tracee->timers);
 }

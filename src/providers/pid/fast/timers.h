@@ -18,6 +18,12 @@ struct timed_hooks {
 /* The provider's `time`. error->number is ENOTSUP if the function's returns can't be found. */
 struct timing_function *native_timers_add(void *self, struct probe *entry, struct error *error);
 
+/* The entry probe by which the function is timed, if its calls are deferred; else NULL. */
+const struct pid_probe *native_timers_deferring(const struct function *function,
+                                                uint64_t *selector);
+void native_timers_withdraw(const struct pid_probe *entry); /* before the process is patched */
+const struct agent *native_timers_agent(const struct tracee *tracee);
+
 /* What the process's trampolines must call. */
 const struct timed_hooks *native_timers_hooks(const struct tracee *tracee);
 
