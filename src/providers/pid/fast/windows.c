@@ -122,7 +122,7 @@ static uint64_t claim_hop_inside(const struct search *search, const struct instr
 
 static bool is_plain_function(struct elf_file *elf, const struct elf_function *function)
 {
-    return function && !function->lsda && !function->is_fragment &&
+    return !function->lsda && !function->is_fragment &&
            function->end - function->start <= MAX_NEIGHBOUR_BYTES &&
            !parts_has_frame(elf, function->start);
 }
@@ -141,7 +141,9 @@ static uint64_t claim_hop_in_neighbours(const struct search *search, const struc
         const struct elf_function *neighbour = elf_function_at(elf, at);
         struct body body;
 
-        at = neighbour ? neighbour->end - 1 : at;
+        if (!neighbour)
+            continue;
+        at = neighbour->end - 1;
         if (neighbour == own || !is_plain_function(elf, neighbour))
             continue;
         body_read(&body, elf, (struct code_range){neighbour->start, neighbour->end});
