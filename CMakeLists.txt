@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(sonde VERSION 0.1.0 LANGUAGES C ASM)
+project(sonde VERSION 0.2.0 LANGUAGES C ASM)
 
 option(SONDE_WERROR "Treat warnings as errors" OFF)
 option(SONDE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

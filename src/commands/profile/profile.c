@@ -236,7 +236,7 @@ static const struct command_option options[] = {
 
 const struct command profile_command = {
     .name = "profile",
-    .summary = "show where a program runs or waits: native, kernel, Java and PHP",
+    .summary = "show where a program runs or waits: in any language, and in the kernel",
     .details = "A target's descendants are profiled with it. Without a target, every process is.\n"
                "\n"
                "Examples:\n"
