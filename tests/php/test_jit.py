@@ -4,11 +4,13 @@ import json
 import re
 import shlex
 import signal
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from support.harness import Process, sonde, tracing, wait_until
-from support.php import DEBIAN, ON_REQUEST, SCRIPTS, fpm_site, jit, php
+from support.jobs import phpcs_command
+from support.php import DEBIAN, ON_REQUEST, OPCACHE, SCRIPTS, fpm_site, jit, php
 
 from php.test_calls import COUNT, assert_counts
 from php.test_servers import COUNT as SITE_COUNT
@@ -99,6 +101,80 @@ def test_calls_of_methods_that_are_known_to_be_others_stay_compiled(mode, work):
             assert compiled_share(target, f"{work} 10000000") > 0.5
             ask(target, "own_leaves 5000")
             assert table(tracer.interrupt().stdout) == {"t_own": 5000, "t_static": 5000}
+
+
+@contextmanager
+def warm(version):
+    """With what it says of a round."""
+    with Process(*php(version, *jit("tracing")), SCRIPTS / "inlined.php") as target:
+        yield target, [ask(target) for _ in range(3)][-1]
+
+
+def counting(*functions):
+    return ", ".join(f"php$target:{function}:entry" for function in functions) + " { @[probefunc] = count(); }"
+
+
+@cases((DEBIAN, "tracing"), ("8.5", "tracing"), modes=("tracing",))
+def test_every_way_of_taking_a_function_into_a_trace_is_seen(version, mode):
+    with warm(version) as (target, untraced):
+        for _ in range(2):
+            with tracing(counting(":t_*", "Made:__construct", ":closure-*"), "-p", target.pid) as tracer:
+                assert ask(target) == untraced
+                assert table(tracer.interrupt().stdout) == json.loads(untraced)["calls"]
+        assert ask(target) == untraced
+
+
+@pytest.mark.parametrize("version", [DEBIAN, *(pytest.param(version, marks=ON_REQUEST) for version in ("8.4", "8.5"))])
+@pytest.mark.parametrize(
+    ("chosen", "work", "calls"),
+    [([":t_*", "Late:turn"], "late", ["turn"]), ([":crc32", "Spl*:push"], "late_built_ins", ["crc32", "push"])],
+)
+def test_a_trace_of_other_methods_is_kept_and_takes_in_no_chosen_one(version, chosen, work, calls):
+    with warm(version) as (target, _):
+        with tracing(counting(*chosen), "-p", target.pid) as tracer:
+            assert compiled_share(target, "bystander 10000000") > 0.5
+            answer = ask(target, f"{work} 5000")
+            assert table(tracer.interrupt().stdout) == dict.fromkeys(calls, 5000)
+        assert ask(target, f"{work} 5000") == answer
+
+
+@pytest.mark.parametrize("leaving", [pytest.param(signal.SIGINT, marks=ON_REQUEST), signal.SIGKILL])
+def test_a_function_is_kept_out_of_new_traces_until_the_last_sonde_has_gone(leaving):
+    script = counting("Late:turn", "Summing:turn")
+    with warm(DEBIAN) as (target, _):
+        with tracing(script, "-p", target.pid) as first, tracing(script, "-p", target.pid) as second:
+            ask(target, "late 1")
+            first.popen.send_signal(leaving)
+            first.finish()
+            ask(target, "late 5000")
+            second.popen.send_signal(leaving)
+            counts = table(second.finish().stdout)
+        assert leaving == signal.SIGKILL or counts == {"turn": 5001}
+        ask(target, "late 1")
+        ask(target, "list_new_traces")
+        ask(target, "afresh 5000")
+        assert ">enter Summing::turn" in target.finish().stderr
+
+
+def sniffed(version, settings, chosen):
+    """What PHP_CodeSniffer finds and calls, in a file that it has seen and one that it has not."""
+    command = list(phpcs_command(version, *settings))
+    with Process(*command[: command.index("/usr/bin/phpcs")], SCRIPTS / "sniffing.php") as target:
+        target.wait_for("ready")
+        found = [ask(target, "Fixer.php") for _ in range(2)]
+        with tracing(counting(*chosen), "-p", target.pid) as tracer:
+            found += [ask(target, "Fixer.php"), ask(target, "Ruleset.php")]
+            counts = table(tracer.interrupt().stdout)
+        return [*found, ask(target, "Ruleset.php")], counts
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("version", [DEBIAN, "8.5"])
+@pytest.mark.parametrize("chosen", [["*File:findPrevious"], ["*File:add*", "*Common:*", "*Comment*:*"], [":ucfirst", ":strtolower", ":preg_match_all"]])
+def test_a_real_program_counts_the_same_as_without_the_jit(version, chosen):
+    found, counts = sniffed(version, OPCACHE, chosen)
+    assert sum(counts.values()) > 100
+    assert sniffed(version, jit("tracing"), chosen) == (found, counts)
 
 
 @pytest.mark.parametrize("version", [DEBIAN, *(pytest.param(version, marks=ON_REQUEST) for version in ("7.4", "8.5"))])

@@ -4,8 +4,9 @@ import signal
 from pathlib import Path
 
 import pytest
-from support.harness import tracing
-from support.php import ON_REQUEST, OPCACHE, THREAD_SAFE, apache_site
+from support.harness import SONDE, Process, sonde, tracing
+from support.leak_reports import last_report
+from support.php import ON_REQUEST, OPCACHE, SCRIPTS, THREAD_SAFE, apache_site, php
 
 from php.test_servers import COUNT, counts_for, table
 
@@ -43,3 +44,17 @@ def test_each_thread_has_its_own_stack_and_uri():
     blocks = [block.split() for block in output.strip().split("\n\n")]
     assert {block[0] for block in blocks} == {"/slow"}
     assert all("App\\Repo::find" in block and "{main}" in block for block in blocks)
+
+
+def test_leaks_refuses_its_heap_by_name_and_tracks_the_native_one():
+    with Process(*php(THREAD_SAFE), SCRIPTS / "places.php") as target:
+        target.wait_for("ready")
+        assert "thread-safe" in sonde("leaks", "--heap", "managed", "-p", target.pid, status=1).stderr
+        with Process(SONDE, "leaks", "--json", "-p", target.pid) as tracker:
+            assert "thread-safe" in tracker.read_line("stderr")
+            tracker.wait_for("tracking process", "stderr")
+            target.send()
+            target.wait_for("rose")
+            result = tracker.interrupt()
+    report = last_report(result.stdout)
+    assert result.returncode == 0 and "managed" not in report and report["bytes"] > 1 << 20

@@ -20,6 +20,15 @@ static inline long machine_system_call(const long words[7])
     return result;
 }
 
+/* The address that an instruction would load by its distance, if one began at these 8 bytes; or 0.
+ */
+static inline uint64_t machine_relative_address(uint64_t place, uint64_t bytes)
+{
+    bool is_lea = (bytes & 0xc7fffb) == 0x058d48;
+
+    return is_lea ? place + 7 + (int32_t)(bytes >> 24) : 0;
+}
+
 static inline void machine_pause(void)
 {
     __asm__ volatile("pause" : : : "memory");

@@ -17,6 +17,7 @@
 #include "abi/recorder_writer.h"
 #include "abi/timing_deferral.h"
 #include "abi/values.h"
+#include "languages/php/abi/traces.h"
 #include "languages/php/abi/zend.h"
 
 enum {
@@ -27,7 +28,7 @@ enum {
     PHP_TIMING_LIMIT = 2048,
     PHP_ARGUMENT_COUNT = 10,
     PHP_SESSION_LIMIT = 8,        /* sondes in one process */
-    PHP_SESSION_BYTES = 49 << 20, /* private to a process, and mostly untouched */
+    PHP_SESSION_BYTES = 50 << 20, /* private to a process, and mostly untouched */
     PHP_SAVED_HANDLER_LIMIT = 1 << 18,
     PHP_THREAD_LIMIT = 128,
     PHP_THREAD_BYTES = 1 << 20, /* for each, in place of PHP_SESSION_BYTES */
@@ -125,7 +126,7 @@ enum php_jit {
     PHP_JIT_TRACES,
 };
 
-/* What an opline of compiled code led to before it was redirected. */
+/* What an opline of compiled code led to before it was redirected; or a barred function. */
 struct php_saved_handler {
     uint64_t opline;
     uint64_t handler;
@@ -155,6 +156,7 @@ struct php_channel {
     uint32_t clock_ms;             /* stands still while sonde is suspended */
     uint32_t wants_only_built_ins; /* so what a request includes need not be scanned */
     uint32_t longest_text;         /* that a clause reads of a value */
+    struct php_traces traces;      /* set before is_open */
     struct php_name patterns[PHP_PATTERN_LIMIT];
     struct value_path paths[VALUE_MAX_PATHS];
 

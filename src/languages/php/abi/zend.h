@@ -134,6 +134,7 @@ enum zend_type {
     row(RETURN, 62) \
     row(RECV, 63) \
     row(RECV_INIT, 64) \
+    row(NEW, 68) \
     row(INIT_NS_FCALL_BY_NAME, 69) \
     row(FREE, 70) \
     row(CATCH, 107) \
@@ -141,6 +142,7 @@ enum zend_type {
     row(INIT_METHOD_CALL, 112) \
     row(INIT_STATIC_METHOD_CALL, 113) \
     row(FE_FREE, 127) \
+    row(INIT_DYNAMIC_CALL, 128) \
     row(DO_ICALL, 129) \
     row(DO_UCALL, 130) \
     row(DO_FCALL_BY_NAME, 131) \
@@ -173,6 +175,7 @@ enum {
     FREE_ON_RETURN = 1, /* in a FREE's extended_value */
 
     FUNCTION_BUILT_IN = 1, /* a type; the others have oplines */
+    FUNCTION_IN_PHP = 2,   /* but not the code of an eval */
     FUNCTION_IS_PRIVATE = 1 << 2,
     FUNCTION_IS_FINAL = 1 << 5,
     FUNCTION_IS_TRAMPOLINE = 1 << 18,

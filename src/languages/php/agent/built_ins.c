@@ -19,6 +19,7 @@ static struct wrapped {
 } wrapped[WRAPPED_SLOTS];
 
 static size_t wrapped_count;
+static bool has_wrappers;
 static struct hook execute_internal;
 
 /* Whether a class may have a traced method. It spares the others' calls a search by name. */
@@ -92,6 +93,7 @@ void built_ins_wrap(struct session *session, struct zend_function *function)
     built_in_handler **handler = &FUNCTION(built_in_handler *, function, handler);
     struct wrapped *slot = find_wrapped(function);
 
+    has_wrappers = true;
     if (function->scope) {
         *class_mark(function->scope) = true;
         hook_install(&execute_internal, php.execute_internal, on_execute_internal);
@@ -127,6 +129,11 @@ void built_ins_wrap_closure(struct session *session, struct zend_function *funct
         timing_add(&session->channel->unwrapped_closures, 1);
 }
 
+bool built_ins_are_wrapped(void)
+{
+    return has_wrappers;
+}
+
 bool built_ins_have_methods(void)
 {
     return execute_internal.place != NULL;
@@ -136,6 +143,7 @@ void built_ins_unwrap(void)
 {
     const struct zend_table *table = FUNCTION_TABLE;
 
+    has_wrappers = false;
     hook_remove(&execute_internal, on_execute_internal);
     for (uint32_t i = 0; wrapped_count > 0 && i < table->used; i++) {
         const struct zend_value *value = &table->buckets[i].value;

@@ -102,8 +102,7 @@ static void name_function(const struct zend_function *function, struct full_name
     }
 }
 
-/* A NULL class matches any. */
-static bool matches(const struct session *session, const char *class, const char *function)
+bool functions_match(const struct session *session, const char *class, const char *function)
 {
     for (uint32_t i = 0; i < session->pattern_count; i++) {
         const struct php_name *pattern = &session->channel->patterns[i];
@@ -113,11 +112,6 @@ static bool matches(const struct session *session, const char *class, const char
             return true;
     }
     return false;
-}
-
-bool functions_may_match_name(const struct session *session, const char *name)
-{
-    return matches(session, NULL, name);
 }
 
 bool functions_may_match_in(const struct session *session, const struct zend_class *class)
@@ -204,7 +198,7 @@ static struct php_announcement *learn(struct session *session, const struct zend
     struct full_name name;
 
     name_function(function, &name);
-    if (matches(session, name.class, name.function))
+    if (functions_match(session, name.class, name.function))
         announcement = announce(session, &name, describe(function));
     *known = (struct known_function){key, announcement};
     if (++session->known_function_count > KNOWN_FUNCTION_SLOTS / 4 * 3)
@@ -235,9 +229,9 @@ bool functions_consider(struct session *session, const struct zend_function *fun
 
     /* A trait's method runs as that of a class that uses the trait, which is yet to be seen. */
     if (function->scope && (function->scope->flags & CLASS_IS_TRAIT) &&
-        matches(session, NULL, name.function))
+        functions_match(session, NULL, name.function))
         return true;
-    if (matches(session, name.class, name.function))
+    if (functions_match(session, name.class, name.function))
         return look_up(session, function) != NULL;
     if (session->announces_everything && function->type != FUNCTION_BUILT_IN &&
         session->channel->announcement_count < UNMATCHED_LIMIT)

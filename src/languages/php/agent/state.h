@@ -9,6 +9,7 @@
  *     functions.c  names them, and asks sonde about them
  *     oplines.c    sends their first and last oplines through the VM's user opcode handler
  *     compiled.c   keeps the JIT's code from passing those by
+ *     traces.c     tells which of the tracing JIT's code would
  *     built_ins.c  wraps the handlers of functions that are written in C
  *     calls.c      pairs entries with exits, and fires and times them
  *     values.c     finds the arguments, properties and elements that clauses read
@@ -25,6 +26,9 @@
 
 enum {
     KNOWN_FUNCTION_SLOTS = 1 << 15,
+    SCREENED_SLOTS = 1 << 15,
+    TRACE_NODE_SLOTS = 1 << 13,
+    TRACE_EDGE_LIMIT = 1 << 16,
     CALL_BUCKETS = 1 << 12,
     CALL_LIMIT = 3 << 18,
     VALUE_TEXT_BYTES = 32,
@@ -56,6 +60,29 @@ struct call {
     bool is_deferred : 1;
 };
 
+/* The functions that traces run through. An edge leads from that of a root to another of them. */
+struct trace_graph {
+    uint32_t trace_count;
+    uint32_t choice;
+    uint32_t node_count;
+    uint32_t edge_count;
+    bool is_whole;
+    struct trace_node {
+        uint64_t oplines; /* 0 if the slot is free */
+        bool may_hold_chosen;
+    } nodes[TRACE_NODE_SLOTS];
+    struct trace_edge {
+        uint16_t home, member;
+    } edges[TRACE_EDGE_LIMIT];
+};
+
+/* Whether a function may itself call a chosen built-in. */
+struct screened_function {
+    uint64_t oplines;
+    uint32_t choice;
+    bool calls_chosen;
+};
+
 struct session_memory {
     struct runtime_value values[VALUE_MAX_PATHS];
     char value_texts[VALUE_MAX_PATHS][VALUE_TEXT_BYTES];
@@ -63,6 +90,10 @@ struct session_memory {
     struct call *buckets[CALL_BUCKETS];
     struct known_function functions[KNOWN_FUNCTION_SLOTS];
     struct call calls[CALL_LIMIT];
+
+    /* For the JIT, which is refused in a thread-safe PHP. */
+    struct trace_graph trace_graph;
+    struct screened_function screened[SCREENED_SLOTS];
 };
 
 _Static_assert(sizeof(struct session_memory) <= PHP_SESSION_BYTES, "sonde maps too little");
@@ -131,6 +162,11 @@ static inline char *globals_at(uint64_t place)
 #define FUNCTION(type, function, member) ZEND_MEMBER(type, function, php.layout.member)
 #define FUNCTION_TABLE COMPILER(struct zend_table *, ZEND_COMPILER_FUNCTION_TABLE)
 #define CLASS_TABLE COMPILER(struct zend_table *, ZEND_COMPILER_CLASS_TABLE)
+
+static inline uint32_t hash_address(uint64_t address)
+{
+    return address * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+}
 
 /* PHP 7 leaves by longjmp instead. */
 static inline bool is_exit(const struct zend_object *exception)
@@ -235,8 +271,10 @@ void scan_function(struct session *session, struct zend_function *function);
 void expressions_scan_function(struct session *session, const struct zend_function *function);
 void expressions_scan_class(struct session *session, const struct zend_class *class);
 
+/* Whether some pattern matches. A NULL class is any, and an empty one is none. */
+bool functions_match(const struct session *session, const char *class, const char *function);
+
 /* Whether some pattern might match a method of the class, or a closure inside one. */
-bool functions_may_match_name(const struct session *session, const char *name); /* in any class */
 bool functions_may_match_in(const struct session *session, const struct zend_class *class);
 
 /* Announces the function if a pattern matches it, and returns whether one does. */
@@ -261,6 +299,7 @@ struct zend_opline *oplines_first_opline(const struct zend_function *function);
 void built_ins_wrap(struct session *session, struct zend_function *function);
 void built_ins_wrap_closure(struct session *session, struct zend_function *function);
 void built_ins_unwrap(void);
+bool built_ins_are_wrapped(void);
 bool built_ins_have_methods(void); /* among the wrapped */
 
 /* Suspends the function's compiled code, if it is to be patched or may hide calls. */
@@ -269,7 +308,19 @@ bool compiled_may_hide_calls(struct session *session, const struct zend_function
 
 /* Before an opline is redirected. False if it must not be, as it could not be put back. */
 bool compiled_save(const struct zend_opline *opline, const void *handler);
-void compiled_resume(const struct session *session); /* as it ends */
+bool compiled_save_bar(const void *jit_data, const void *oplines); /* likewise */
+void compiled_resume(const struct session *session);               /* as it ends */
+
+/* Whether a trace through the function may go on into a chosen one without comparing addresses. */
+bool compiled_may_bind_chosen(struct session *session, const struct zend_function *function);
+
+/* A number other than 0, which changes with what is chosen. */
+uint32_t compiled_choice(const struct session *session);
+
+/* These are for a channel that has a table of traces. */
+bool traces_may_hold_chosen(struct session *session, const struct zend_function *function);
+void traces_bar(const struct session *session, const struct zend_function *function);
+void traces_unbar(void *jit_data, const void *oplines);
 
 /* What does not fit is left out. */
 struct sink {

@@ -4,6 +4,7 @@
 #include <strings.h>
 #include <sys/mman.h>
 
+#include "languages/php/zend/file.h"
 #include "languages/php/zend/tables.h"
 
 enum {
@@ -95,6 +96,13 @@ enum php_jit php_obstacles_read_jit(const struct php_runtime *runtime)
     return strcasecmp(mode, "tracing") == 0 || php_tables_setting_is_on(runtime, "opcache.jit")
                ? PHP_JIT_TRACES
                : PHP_JIT_OFF;
+}
+
+bool php_obstacles_has_sound_traces(const struct php_runtime *runtime)
+{
+    uint32_t release = php_file_release(runtime->module->elf);
+
+    return release >= 80312 || (release >= 80224 && release < 80300);
 }
 
 /* Compiled code is told by its handlers' addresses, which only the usual VM gives away. */

@@ -15,6 +15,12 @@ bool php_obstacles_is_cache(const struct mapping *mapping);
 
 enum php_jit php_obstacles_read_jit(const struct php_runtime *runtime);
 
+/*
+ * Older releases take a trace out of its loop at the wrong opline, and some of them crash when a
+ * new trace is to end in one that is suspended.
+ */
+bool php_obstacles_has_sound_traces(const struct php_runtime *runtime);
+
 /* Whether opcache keeps oplines in memory that other processes may share. */
 bool php_obstacles_shares_oplines(const struct php_runtime *runtime);
 

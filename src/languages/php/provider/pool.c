@@ -12,6 +12,7 @@
 #include "languages/php/abi/protocol.h"
 #include "languages/php/provider/mappings.h"
 #include "languages/php/provider/obstacles.h"
+#include "languages/php/provider/traces.h"
 #include "process/children.h"
 #include "providers/replay/replayer.h"
 
@@ -286,6 +287,7 @@ bool php_pool_join(const struct php_runtime *target, const struct agent *agent,
 {
     struct joining joining = {agent, channel, rings_fd, .has_started = true};
     bool with_relatives = php_obstacles_shares_oplines(target);
+    struct php_traces *traces = &((struct php_channel *)channel->memory)->traces;
     struct table joined = {0};
     pid_t parent;
     bool ok = true;
@@ -293,6 +295,7 @@ bool php_pool_join(const struct php_runtime *target, const struct agent *agent,
     process_image_read(target->process->directory, &joining.image, &parent);
     if (php_obstacles_read_jit(target) != PHP_JIT_NONE && target->process->executable)
         joining.near = target->process->executable->start;
+    *traces = php_traces_find(target);
     for (bool found_unarmed = true; ok && found_unarmed;) {
         struct php_members members = {0};
 
@@ -305,6 +308,8 @@ bool php_pool_join(const struct php_runtime *target, const struct agent *agent,
             if (*mark)
                 continue;
             *mark = member->process;
+            if (!member->is_traced)
+                traces->table = 0; /* it bars no function, and the others would run its traces */
             joining.has_changed_member = false;
             ok = join_member(&joining, member, error);
             found_unarmed |= joining.has_changed_member || !process_is_alive(member->process);

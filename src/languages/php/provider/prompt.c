@@ -15,7 +15,6 @@
 #include "languages/php/abi/protocol.h"
 #include "languages/php/provider/obstacles.h"
 #include "languages/php/provider/pool.h"
-#include "languages/php/zend/file.h"
 #include "languages/php/zend/tables.h"
 
 enum {
@@ -104,20 +103,12 @@ static bool has_whole_tables(const struct php_runtime *runtime, const struct sto
     return false;
 }
 
-/* Older releases take a trace out of its loop at the wrong opline. */
-static bool leaves_loops_soundly(const struct php_runtime *runtime)
-{
-    uint32_t release = php_file_release(runtime->module->elf);
-
-    return release >= 80312 || (release >= 80224 && release < 80300);
-}
-
 /* Just after a built-in nothing is in a register. From 8.4 on, compiled code carries on there. */
 static bool can_leave_compiled_code(const struct php_runtime *runtime, enum php_jit jit)
 {
     int opcode = find_call_of_built_in(runtime);
 
-    if (jit == PHP_JIT_TRACES && leaves_loops_soundly(runtime))
+    if (jit == PHP_JIT_TRACES && php_obstacles_has_sound_traces(runtime))
         return true;
     return runtime->layout->api < PHP_API_8_4 &&
            (opcode == OPCODE_DO_ICALL || opcode == OPCODE_DO_FCALL ||
