@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import signal
 from contextlib import contextmanager
 from pathlib import Path
@@ -231,6 +232,20 @@ def test_a_pool_is_counted_and_outlives_its_wrappers(mode):
             counts = table(tracer.interrupt().stdout)
         assert counts.pop("usleep") > 0 and counts == counts_for(requests)
         assert site.load(400, "/slow", *["/users"] * 9) == 400
+
+
+def test_a_warm_pool_is_counted_across_new_workers_and_a_reset():
+    with fpm_site(*jit("tracing"), requests_per_worker=10) as site:
+        shutil.copy(SCRIPTS / "inlined.php", site.root)
+        (site.root / "index.php").write_text("<?php require __DIR__ . '/inlined.php';")
+        untraced = [site.get("/round_of_work") for _ in range(6)][-1]
+        with tracing(counting(":t_*", "Made:__construct", ":closure-*", "Late:turn"), "-p", site.master.pid) as tracer:
+            for step in ("/late", "/reset_cache", "/late"):
+                site.get(step)
+                assert {site.get("/round_of_work") for _ in range(12)} == {untraced}
+            counts = table(tracer.interrupt().stdout)
+        assert counts == {"turn": 2000} | {name: 36 * calls for name, calls in json.loads(untraced)["calls"].items()}
+        assert {site.get("/round_of_work") for _ in range(12)} == {untraced}
 
 
 @cases((DEBIAN, "tracing"), ("8.5", "function"))

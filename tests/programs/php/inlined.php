@@ -1,7 +1,7 @@
 <?php
 // Loops whose traces take in a callee that leaves the least mark, one for each way of calling.
 // For each line of input it does a round of them, and says how often it called what. A line may
-// name one function and its rounds instead.
+// name one function and its rounds instead. In a web server, the path names the function.
 function t_function($x) { return $x; }
 function t_deep($x) { return $x; }
 function t_by_name($x) { return $x; }
@@ -53,6 +53,7 @@ function bystander($n) { return turns(new Plain(), $n); }
 function late($n) { return turns(new Late(), $n); }
 function late_built_ins($n) { return turns(new Summing(), $n) + turns(new Pushing(), $n); }
 function afresh($n) { for ($o = new Summing(), $x = $i = 0; $i < $n; $i++) $x = $o->turn($x); return $x; }
+function reset_cache() { opcache_reset(); }
 function list_new_traces() { ini_set('opcache.jit_debug', 1 << 18); }
 
 function round_of_work()
@@ -68,6 +69,7 @@ function round_of_work()
 }
 
 $stack = new SplStack();
+if (PHP_SAPI !== 'cli') exit((string) ltrim($_SERVER['REQUEST_URI'], '/')(1000));
 while (($line = fgets(STDIN)) !== false) {
     [$what, $rounds] = explode(' ', trim($line) . ' 0');
     echo ($what ?: 'round_of_work')((int) $rounds), "\n";
