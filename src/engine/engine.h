@@ -81,6 +81,7 @@ struct session {
     bool has_lent_btf; /* to one who may keep the pointer, as the generator does not */
     struct table constants;
     bool has_only_slow_timers;
+    bool expects_little;
 
     struct script *script;
     struct table descriptions;         /* the text given to session_match, to its struct script */

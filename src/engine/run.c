@@ -232,7 +232,7 @@ static int next_nap_ms(const struct session *session, int last_ms, bool was_busy
 
     if (is_behind && was_busy)
         return 0;
-    if (session->has_only_slow_timers)
+    if (session->expects_little)
         return SLOW_NAP_MS;
     return was_busy ? SHORTEST_NAP_MS : MAX(MIN(last_ms + 1, (int)longest_ms), SHORTEST_NAP_MS);
 }

@@ -46,9 +46,14 @@ static void deliver(void *context, const char *message)
     session_send(session);
 }
 
+void session_expect_little(struct session *session)
+{
+    session->expects_little = true;
+}
+
 void session_expect_slow_timers(struct session *session)
 {
-    session->has_only_slow_timers = true;
+    session->has_only_slow_timers = session->expects_little = true;
 }
 
 bool session_set_option(struct session *session, const char *name, const char *value,

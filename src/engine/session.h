@@ -106,6 +106,9 @@ struct session_pages {
  */
 void session_expect_slow_timers(struct session *session);
 
+/* There will be no records and few keys, and no new process needs probes at once. */
+void session_expect_little(struct session *session);
+
 /* All are optional. One that returns false has set the error, and ends the run. */
 struct session_hooks {
     void *context;

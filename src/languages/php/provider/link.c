@@ -14,7 +14,17 @@ enum {
     FEWEST_TIMINGS = 32,
     SHORTEST_NAP_NS = 50 * NS_PER_US,
     LONGEST_NAP_NS = 2 * NS_PER_MS,
+    IDLE_NAP_NS = 50 * NS_PER_MS,
 };
+
+/* With no function to look for, no agent waits for an answer. */
+static uint64_t longest_nap_ns(const struct php_channel *channel)
+{
+    bool is_idle =
+        channel->is_open && channel->pattern_count == 0 && !(channel->events & PHP_OPLINE_EVENTS);
+
+    return is_idle ? IDLE_NAP_NS : LONGEST_NAP_NS;
+}
 
 /* One ring is often followed by more, so it looks most often just after one. */
 static void *listen_for_bell(void *argument)
@@ -33,7 +43,8 @@ static void *listen_for_bell(void *argument)
             heard_ns = now_ns;
             eventfd_write(link->bell_fd, 1);
         }
-        clock_sleep_ns(MIN(SHORTEST_NAP_NS + (now_ns - heard_ns) / 8, (uint64_t)LONGEST_NAP_NS));
+        clock_sleep_ns(
+            MIN(SHORTEST_NAP_NS + (now_ns - heard_ns) / 8, longest_nap_ns(link->memory)));
     }
     return NULL;
 }
