@@ -126,7 +126,7 @@ def test_a_shared_heap_needs_leave_to_pause(kind, tmp_path):
 
 
 @pytest.mark.parametrize("kills", [3, pytest.param(40, marks=pytest.mark.long)])
-@pytest.mark.parametrize("collector, notice", [(G1, "will stop"), (Z, "in place")])
+@pytest.mark.parametrize("collector, notice", [(G1, None), (Z, "in place")])
 def test_a_jvm_outlives_a_sonde_that_is_killed_in_its_search(collector, notice, kills):
     chance = Random(kills)
     with holding_jvm(17, collector) as target:
@@ -134,7 +134,8 @@ def test_a_jvm_outlives_a_sonde_that_is_killed_in_its_search(collector, notice, 
         call(target, "churn 20000")
         for _ in range(kills):
             with attached(target.pid, "--heap", "managed", "--holders", "--allow-pause", "--duration", "1ms") as tracker:
-                tracker.wait_for(notice, "stderr")
+                if notice:  # a copy is announced only at the start, and follows it at once
+                    tracker.wait_for(notice, "stderr")
                 time.sleep(chance.uniform(0, 0.15) ** 2)
                 tracker.popen.kill()
             rounds = call(target, "rounds")

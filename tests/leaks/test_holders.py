@@ -50,7 +50,15 @@ def assert_held(report):
 def test_a_running_process_is_searched_and_notices_nothing(tracker):
     report, notices = watch("", *TRACKERS[tracker])
     assert_held(report)
-    assert re.search(r"will stop process \d+ for about .*to copy it\n.*was stopped for", notices)
+    assert "was stopped for" in notices
+
+
+def test_a_stop_is_stated_once_and_before_the_run():
+    with Process(built("held.c"), "") as server:
+        server.wait_for("ready")
+        notices = sonde("leaks", "-p", server.pid, "--holders", "--duration", "1ms").stderr
+    stated = re.findall(r"will stop process \d+ for about .*to copy it|tracking process|was stopped for", notices)
+    assert [words.split()[0] for words in stated] == ["will", "tracking", "was"]
 
 
 @pytest.mark.parametrize("mode, reason", [("dontfork", "MADV_DONTFORK"), ("seccomp", "forbids clone")])

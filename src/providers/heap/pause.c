@@ -50,6 +50,8 @@ static bool check_copy(const struct paused_search *search, struct copy *copy, st
         return error_set(error, "%s", search->obstacle);
     if (!copy_check(copy, process, error))
         return false;
+    if (*search->announced == process->pid)
+        return true;
     notice(search->notifier, "--holders will stop process %d for about %s, to copy it%s%s",
            process->pid,
            units_format_duration(STOP_NS + anonymous_kib(process) * COPY_NS_PER_KIB).string,
@@ -60,8 +62,10 @@ static bool check_copy(const struct paused_search *search, struct copy *copy, st
 bool pause_announce(const struct paused_search *search, struct error *error)
 {
     struct copy copy = {0};
-    bool ok = check_copy(search, &copy, error) || accept_pause(search, error);
+    bool can_copy = check_copy(search, &copy, error);
+    bool ok = can_copy || accept_pause(search, error);
 
+    *search->announced = can_copy ? search->process->pid : 0;
     copy_close(&copy, search->process, error);
     return ok;
 }

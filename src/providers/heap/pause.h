@@ -17,7 +17,8 @@ struct paused_search {
     struct process *process;
     const struct leaks_options *options;
     const struct notifier *notifier;
-    const char *heap;     /* the title of a managed one, as each heap takes a pause of its own */
+    pid_t *announced; /* the caller keeps it for pause_announce, so that a stop is stated once */
+    const char *heap; /* the title of a managed one, as each heap takes a pause of its own */
     const char *obstacle; /* the caller's own reason why a copy would not do, or NULL */
     uint64_t search_ns;   /* how long `search` may take; 0 to judge by the anonymous memory */
     void *context;

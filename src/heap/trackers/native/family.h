@@ -92,6 +92,7 @@ struct family {
     size_t unswept;                      /* programs that have ended since the last sweep */
     struct losses losses;
     struct holders holders;
+    pid_t announced;
     struct older_blocks older;
     uint64_t end_ns;     /* of the run, if a search followed it, whose time no report counts */
     uint64_t unsearched; /* processes for which --holders failed */
@@ -126,8 +127,7 @@ void family_search_ending(struct family *family, struct family_member *member,
 void family_search_running(struct family *family, struct family_member *member);
 
 /* Says how long family_search_running would stop the process, and fails if that needs a flag. */
-bool family_announce_search(const struct family *family, struct process *process,
-                            struct error *error);
+bool family_announce_search(struct family *family, struct process *process, struct error *error);
 
 /* Frees the discarded members, and now and then what was known of their processes. */
 void family_sweep(struct family *family);

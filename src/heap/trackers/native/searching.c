@@ -88,11 +88,11 @@ void family_search_ending(struct family *family, struct family_member *member,
         notice(family->notifier, "can't tell which blocks were lost: %s", error.message);
 }
 
-bool family_announce_search(const struct family *family, struct process *process,
-                            struct error *error)
+bool family_announce_search(struct family *family, struct process *process, struct error *error)
 {
-    return pause_announce(&(struct paused_search){process, family->options, family->notifier},
-                          error);
+    return pause_announce(
+        &(struct paused_search){process, family->options, family->notifier, &family->announced},
+        error);
 }
 
 static void keep_pointers(void *context, const uint64_t *words, size_t count)
@@ -171,6 +171,7 @@ void family_search_running(struct family *family, struct family_member *member)
         .process = member->process,
         .options = family->options,
         .notifier = family->notifier,
+        .announced = &family->announced,
         .context = &search,
         .prepare = prepare,
         .note_stop = note_stop,

@@ -104,6 +104,7 @@ static bool prepare(struct searched_jvm *jvm, struct process *process, struct pa
         .process = process,
         .options = jvm->holders->options,
         .notifier = jvm->holders->host->notifier,
+        .announced = &jvm->holders->announced,
         .heap = "Java heap",
         .context = jvm,
         .is_consistent = is_between_safepoints,

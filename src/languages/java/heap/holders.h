@@ -27,6 +27,7 @@ struct java_holders {
     struct holders found;
     uint64_t unsearched;
     uint64_t unreadable;
+    pid_t announced;
 };
 
 /* Says how long java_holders_find would stop the process, and fails if that needs a flag. */

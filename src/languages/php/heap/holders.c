@@ -87,20 +87,17 @@ static bool note_stop(void *context, struct stopped *stopped, const struct copy 
 
 bool php_holders_announce(struct php_holders *self, struct process *process, struct error *error)
 {
-    return pause_announce(
-        &(struct paused_search){process, self->options, self->notifier, "PHP heap"}, error);
+    return pause_announce(&(struct paused_search){process, self->options, self->notifier,
+                                                  &self->announced, "PHP heap"},
+                          error);
 }
 
 void php_holders_search(struct php_holders *self, struct process *process)
 {
     struct searching searching = {self, .pid = process->pid};
-    struct paused_search search = {process,
-                                   self->options,
-                                   self->notifier,
-                                   "PHP heap",
-                                   .context = &searching,
-                                   .note_stop = note_stop,
-                                   .search = search_threads};
+    struct paused_search search = {
+        process,    self->options,         self->notifier,         &self->announced,
+        "PHP heap", .context = &searching, .note_stop = note_stop, .search = search_threads};
     struct error error;
 
     if (php_runtime_open(&searching.runtime, process, &error)) {

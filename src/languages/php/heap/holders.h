@@ -26,6 +26,7 @@ struct php_holders {
 
     struct holders holders;
     uint64_t failures;
+    pid_t announced;
 };
 
 /* Says how long a search would stop the process, and fails if that needs a flag. */
