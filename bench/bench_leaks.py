@@ -1,28 +1,36 @@
 """
-What leak tracking costs a program: the CPU time of its own process, while it works. That leaves
-out each tracker's start, and what sonde and heaptrack do beside it on another core, but for the
-redis row, which counts sonde too.
+What leak tracking costs. Beside heaptrack, both tools get the same load, and the figure is the
+processor time of the target and all of the tool's processes, from start to exit. Both walk the
+stack of every allocation. sonde keeps the live blocks, searches for lost ones and prints its report;
+heaptrack names the frames and compresses a trace of every call, and leaves adding it up to
+heaptrack_print; with --raw it leaves the naming for later too.
+
+The other rows are of the target's own process while it works, but for redis, which counts sonde too.
 """
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
+import resource
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from measuring import Row, Rounds, in_turn, processor_ns
+from measuring import Row, in_turn, processor_ns
 from peers import bpftrace
 from support.harness import PROGRAMS, SONDE, Word, run
 from support.leak_reports import attached, built, last_report, load_redis, redis_server
 
-PEER_ROUNDS = 11
+HEAPTRACK_ROUNDS = 8
+PEER_ROUNDS = 5
 SAMPLING_ROUNDS = 7
+PR_SET_CHILD_SUBREAPER = 36
 REDIS_REQUESTS = 100_000
 # So that every allocation of PHP's is a call of malloc.
 ENVIRONMENT = os.environ | {"USE_ZEND_ALLOC": "0"}
@@ -60,8 +68,29 @@ def cost_ns(load: Load, tool: Tool, share: float) -> float:
     return float(found[1])
 
 
-def compare(load: Load, ours: tuple[Tool, float], theirs: tuple[Tool, float]) -> list[Rounds]:
-    return in_turn(PEER_ROUNDS, partial(cost_ns, load, *ours), partial(cost_ns, load, *theirs))
+@contextmanager
+def adopting_orphans() -> Iterator[None]:
+    prctl = ctypes.CDLL(None).prctl
+    assert prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    try:
+        yield
+    finally:
+        prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+
+
+def reaped_ns() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return (used.ru_utime + used.ru_stime) * 1e9
+
+
+def whole_cost_ns(load: Load, tool: Tool) -> float:
+    """Each tool has helpers that it does not wait for, so they are adopted and waited for here."""
+    before = reaped_ns()
+    with adopting_orphans(), suppress(ChildProcessError):
+        cost_ns(load, tool, 1)
+        while True:
+            os.wait()
+    return (reaped_ns() - before) / load.work
 
 
 def leaks(*options: str) -> Tool:
@@ -72,19 +101,25 @@ def under(*prefix: Word) -> Tool:
     return lambda command: (*prefix, *command.split())
 
 
-def beside_peers(load: Load, folder: Path) -> Iterator[Row]:
+def beside_heaptrack(load: Load, folder: Path) -> Iterator[Row]:
+    heaptrack = ("heaptrack", "-o", folder / "heaptrack")
+    tools = (leaks(), under(*heaptrack), under(*heaptrack, "--raw"))
+    exact, usual, raw = in_turn(HEAPTRACK_ROUNDS, *(partial(whole_cost_ns, load, tool) for tool in tools))
+    work = f"leaks, {load.name}, target and tool"
+    yield Row(work, load.unit, exact, "heaptrack", usual, 3)
+    yield Row(work, load.unit, exact, "heaptrack --raw", raw)
+
+
+def beside_slower_peers(load: Load) -> Iterator[Row]:
     peer = bpftrace()
-    exact, heaptrack = compare(
-        load, (leaks(), 0.4), (under("heaptrack", "--raw", "-o", folder / "heaptrack"), 0.2)
+    exact, ebpf, memleak, valgrind = in_turn(
+        PEER_ROUNDS,
+        partial(cost_ns, load, leaks(), 0.4),
+        partial(cost_ns, load, leaks("--no-agent"), 0.04),
+        partial(cost_ns, load, lambda command: (*peer.command, "-q", "-e", MEMLEAK, "-c", command), 0.01),
+        partial(cost_ns, load, under("valgrind", "-q"), 0.02),
     )
-    ebpf, memleak = compare(
-        load,
-        (leaks("--no-agent"), 0.04),
-        (lambda command: (*peer.command, "-q", "-e", MEMLEAK, "-c", command), 0.01),
-    )
-    (valgrind,) = in_turn(PEER_ROUNDS, lambda: cost_ns(load, under("valgrind", "-q"), 0.02))
     memleak_name = f"memleak's probes in {peer.name}"
-    yield Row(f"leaks, {load.name}", load.unit, exact, "heaptrack", heaptrack, 2)
     yield Row(f"leaks, {load.name}", load.unit, exact, memleak_name, memleak, 25)
     yield Row(f"leaks, {load.name}", load.unit, exact, "valgrind", valgrind)
     yield Row(f"leaks --no-agent, {load.name}", load.unit, ebpf, memleak_name, memleak, 2)
@@ -142,7 +177,8 @@ def measure() -> Iterator[Row]:
     churn = Load("malloc and free alone", str(built("churn.c")), 2_500_000, "ns a pair")
     with tempfile.TemporaryDirectory() as folder:
         for load in (php, churn):
-            yield from beside_peers(load, Path(folder))
+            yield from beside_heaptrack(load, Path(folder))
+            yield from beside_slower_peers(load)
     yield sampling(replace(php, name="php", command=f"env USE_ZEND_ALLOC=1 {php.command}"))
     yield sampling(php)
     yield sampling_redis()
