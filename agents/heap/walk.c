@@ -3,23 +3,14 @@
  *
  * A walk only hashes, with one cached rule for each return address. The rare stack that is new is
  * walked once more, straight into the ring. The quick walk knows only the frames that the full one
- * has met, found plain and seen lead to known code. At any other, the full walk starts over.
+ * has met, found plain and seen lead to known code. At any other, the full walk starts over. Most
+ * stacks take neither, but are recognised by their layout (layouts.h).
  *
  * The agent knows no language. In a program that has one, it shows each new stack to the BPF
  * walker. If that finds more than native frames there, it takes this stack again whenever the
  * budget allows (abi/heap/walk_budget.h).
  */
-#include "agents/heap/pages.h"
-
-static inline bool quick_reach(void *readable_end, __u64 cfa, __u64 words);
-
-static inline __u64 quick_word(void *context, __u64 address)
-{
-    (void)context;
-    return *(const uint64_t *)address;
-}
-
-#include "abi/heap/quick_walk.h"
+#include "agents/heap/layouts.h"
 
 enum {
     RULE_SET_BITS = 14,
@@ -85,6 +76,7 @@ void walk_forget_rules_in(uint64_t start, uint64_t end)
         if (pc > start && pc <= end)
             STORE(quick_rules.by_key[i].word, 0);
     }
+    layouts_forget_guesses();
 }
 
 AGENT_EXPORT void walk_forget_rules(void)
@@ -98,6 +90,7 @@ void walk_reset(void)
     heap_wipe(&quick_rules, sizeof(quick_rules));
     heap_wipe(pages_known, sizeof(pages_known));
     heap_wipe(known_stacks, sizeof(known_stacks));
+    layouts_reset();
 }
 
 static inline __attribute__((always_inline)) bool unwind_read(void *context, __u64 address,
@@ -406,32 +399,25 @@ static __attribute__((noinline)) uint32_t walk_fully(const struct unwind_cursor 
     return HEAP_STACK_UNKNOWN;
 }
 
-/* Notes the end of the page that holds a frame's top, if all that may be read there can be. */
-static inline bool quick_reach(void *readable_end, __u64 cfa, __u64 words)
-{
-    uint64_t last = (cfa - 1) / HEAP_PAGE_BYTES;
-    uint64_t first = (cfa - (sizeof(uint64_t) << QUICK_SLOT_BITS)) / HEAP_PAGE_BYTES;
-
-    (void)words;
-    if (__builtin_expect(cfa <= *(uint64_t *)readable_end, 1))
-        return true;
-    *(uint64_t *)readable_end = (last + 1) * HEAP_PAGE_BYTES;
-    return pages_is_readable(last) && (first == last || pages_is_readable(first));
-}
-
 uint32_t walk_stack(const struct unwind_cursor *start, uint64_t size)
 {
     struct quick_walk quick = {start->pc, start->sp, start->fp};
-    uint64_t readable_end = ((start->sp - 1) | (HEAP_PAGE_BYTES - 1)) + 1;
-    enum quick_kind kind = QUICK_CALLED;
-    uint32_t number = 0;
+    uint64_t readable_end = pages_end_below(start->sp);
+    enum quick_kind kind = quick_step(&quick, &quick_rules, quick.pc, &readable_end);
+    uint32_t *guess = layouts_guess(start, quick.pc, size < HEAP_LARGE_BLOCK_BYTES);
+    uint32_t number = layouts_check(guess, start);
+    uint32_t depth = 1;
 
-    for (unsigned depth = 0; kind == QUICK_CALLED && depth < HEAP_STACK_DEPTH; depth++)
+    if (number)
+        return number;
+    for (; kind == QUICK_CALLED && depth < HEAP_STACK_DEPTH; depth++)
         kind = quick_step(&quick, &quick_rules, quick.pc, &readable_end);
     if (kind == QUICK_NESTED)
         return HEAP_STACK_NESTED;
     if (kind != QUICK_END && kind != QUICK_CALLED)
         return walk_fully(start, size, false);
     find_known(key_of(quick.hash, size), &number);
+    if (number && kind == QUICK_END)
+        layouts_note(guess, start, depth, number, &quick_rules);
     return number ?: spare_walker(quick.hash, size) ?: walk_fully(start, size, true);
 }

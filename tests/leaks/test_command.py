@@ -129,6 +129,13 @@ def test_allocations_on_one_line_are_told_apart():
     assert [figures(stack) for stack in report_of(built("one_line.c"))["stacks"]] == [(400, 4), (28, 4)]
 
 
+@pytest.mark.parametrize("flags", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
+def test_stacks_that_differ_only_far_out_are_told_apart(flags):
+    report = report_of(built("lookalikes.c", flags))
+    found = {stack["frames"][3]["function"]: figures(stack) for stack in report["stacks"]}
+    assert found == {"left": (11 * 300, 300), "right": (22 * 600, 600)}
+
+
 def test_inlined_frames_are_shown(tracker):
     stack = by_mark(report_of(built("functions.c"), *tracker), "functions.c")["inlined"]
     shown = [(frame["function"], frame["inlined"]) for frame in stack["frames"][:3]]

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "heap/report/trend.h"
-#include "providers/heap/blocks/live_heap.h"
+#include "providers/heap/blocks/coalescer.h"
 
 enum {
     ANY_STACK = 7,
@@ -88,6 +88,64 @@ static void mappings_agree_with_an_array_of_pages(void **state)
     live_heap_close(&live_heap);
 }
 
+static void assert_within(const struct live_heap *some, const struct live_heap *all)
+{
+    for (size_t i = 0; i < BLOCKS_SHARDS; i++) {
+        block_shard_for_each(block, &some->blocks.shards[i])
+        {
+            const struct block *same = blocks_find(&all->blocks, block->address, block->kind);
+
+            assert_non_null(same);
+            assert_int_equal(same->size, block->size);
+        }
+    }
+}
+
+/* Processes share addresses, which crowd the coalescer's slots. One has pools, and one a peak. */
+static void coalescing_changes_no_result(void **state)
+{
+    static const enum heap_event_kind kinds[] = {
+        EVENT_ALLOCATE, EVENT_ALLOCATE,      EVENT_RELEASE,      EVENT_RELEASE,
+        EVENT_RESIZE,   EVENT_POOL_ALLOCATE, EVENT_POOL_RELEASE,
+    };
+    static struct coalescer coalescer;
+    static struct live_heap direct[4], coalesced[4];
+    const size_t with_pools = 2, with_peak = 3;
+    uint64_t random = 3;
+
+    (void)state;
+    direct[with_peak].keeps_peak = coalesced[with_peak].keeps_peak = true;
+    for (size_t step = 1; step <= STEPS; step++) {
+        size_t process = step / 100 % COUNT_OF(direct);
+        uint64_t address = 8 * (1 + next_random(&random) % 100);
+        size_t choice = next_random(&random) % (COUNT_OF(kinds) - (process == with_pools ? 0 : 2));
+        bool fails = kinds[choice] == EVENT_RESIZE && next_random(&random) % 2;
+
+        apply(&direct[process], kinds[choice], address, step);
+        coalescer_add(&coalescer, &coalesced[process],
+                      heap_slot_of(0, kinds[choice], address, ANY_STACK, step));
+        if (fails) {
+            apply(&direct[process], EVENT_RESIZE_FAILED, address, 0);
+            coalescer_add(&coalescer, &coalesced[process],
+                          heap_slot_of(0, EVENT_RESIZE_FAILED, address, 0, 0));
+        }
+        if (step % 250 != 0)
+            continue;
+        coalescer_flush(&coalescer);
+        for (size_t i = 0; i < COUNT_OF(direct); i++) {
+            assert_within(&direct[i], &coalesced[i]);
+            assert_within(&coalesced[i], &direct[i]);
+        }
+    }
+    assert_true(direct[with_peak].peak.highest_bytes > 0);
+    assert_int_equal(coalesced[with_peak].peak.highest_bytes, direct[with_peak].peak.highest_bytes);
+    for (size_t i = 0; i < COUNT_OF(direct); i++) {
+        assert_false(live_heap_is_empty(&direct[i]));
+        live_heap_close(&direct[i]);
+        live_heap_close(&coalesced[i]);
+    }
+}
+
 /* A digit for each second. */
 static struct trend trend_of(const char *digits)
 {
@@ -121,6 +179,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(blocks_agree_with_an_array),
         cmocka_unit_test(mappings_agree_with_an_array_of_pages),
+        cmocka_unit_test(coalescing_changes_no_result),
         cmocka_unit_test(only_a_rising_floor_is_growing),
 
     };

@@ -70,12 +70,16 @@ HEAP_INLINE bool quick_learn(struct quick_rules *rules, __u64 key, struct unwind
     return true;
 }
 
-/* Moves to the caller and returns QUICK_CALLED, or says why not. QUICK_NO_RULE changes nothing. */
-HEAP_INLINE enum quick_kind quick_step(struct quick_walk *walk, const struct quick_rules *rules,
-                                       __u64 key, void *context)
+/* It may be another key's. */
+HEAP_INLINE union quick_rule quick_rule_for(const struct quick_rules *rules, __u64 key)
 {
-    union quick_rule rule = {*(const volatile __u64 *)&rules->by_key[(__u16)key].word};
+    return (union quick_rule){*(const volatile __u64 *)&rules->by_key[(__u16)key].word};
+}
 
+/* Moves to the caller and returns QUICK_CALLED, or says why not. QUICK_NO_RULE changes nothing. */
+HEAP_INLINE enum quick_kind quick_apply(struct quick_walk *walk, union quick_rule rule, __u64 key,
+                                        void *context)
+{
     if (__builtin_expect(rule.tag != (key >> QUICK_INDEX_BITS) + 1, 0))
         return QUICK_NO_RULE;
     walk->hash = heap_hash_add(walk->hash, walk->pc);
@@ -93,4 +97,10 @@ HEAP_INLINE enum quick_kind quick_step(struct quick_walk *walk, const struct qui
     if (rule.fp_slot)
         walk->fp = quick_word(context, walk->sp - rule.fp_slot * sizeof(__u64));
     return QUICK_CALLED;
+}
+
+HEAP_INLINE enum quick_kind quick_step(struct quick_walk *walk, const struct quick_rules *rules,
+                                       __u64 key, void *context)
+{
+    return quick_apply(walk, quick_rule_for(rules, key), key, context);
 }

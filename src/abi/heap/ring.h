@@ -101,6 +101,13 @@ static inline bool heap_ring_put(struct heap_ring ring, union heap_slot event)
     }
 }
 
+/* The subject of an event that is yet to be taken, or 0. Only a hint. */
+static inline uint64_t heap_ring_peek(struct heap_ring ring, uint64_t index)
+{
+    return __atomic_load_n(&ring.slots[index & ((UINT64_C(1) << ring.bits) - 1)].subject,
+                           __ATOMIC_RELAXED);
+}
+
 /* Takes the event at the reader's own `tail`, if there is one. The reader publishes that later. */
 static inline bool heap_ring_take(struct heap_ring ring, uint64_t *tail, union heap_slot *out)
 {

@@ -14,8 +14,7 @@
 
 enum {
     SLOTS_BACKED_AHEAD = 1 << 17,
-    EVENTS_IN_A_BATCH = 64,
-    EVENTS_BETWEEN_TAILS = 4 * EVENTS_IN_A_BATCH,
+    EVENTS_BETWEEN_TAILS = 256,
 };
 
 _Static_assert(sizeof(struct heap_answers) % HEAP_PAGE_BYTES == 0, "it is a mapping of its own");
@@ -44,6 +43,7 @@ bool channel_open(struct channel *channel, uint64_t ring_bytes, struct error *er
     channel->memory->walk_budget.allowed_ns = UINT64_MAX;
     channel->memory->stack_words_used = HEAP_STACK_FIRST;
     channel->by_tag = memory_alloc(HEAP_TAGS * sizeof(struct sender *));
+    channel->coalescer = memory_alloc(sizeof(struct coalescer));
     vector_push(&channel->files, (struct channel_file){0});
     return true;
 }
@@ -112,11 +112,10 @@ void channel_remove_sender(struct channel *channel, struct sender *sender)
     free(sender);
 }
 
-static void apply(struct channel *channel, struct family *family, const union heap_slot *slot,
-                  uint32_t tick)
+static void apply(struct channel *channel, struct family *family, union heap_slot slot)
 {
-    struct sender *sender = channel->by_tag[heap_slot_tag(slot)];
-    struct live_heap_event event = live_heap_event_in(slot);
+    struct sender *sender = channel->by_tag[heap_slot_tag(&slot)];
+    struct live_heap_event event = live_heap_event_in(&slot);
 
     if (event.kind == EVENT_STACK_WORD) {
         channel->stack_words[event.stack] = event.size << HEAP_ADDRESS_BITS | event.address;
@@ -124,54 +123,39 @@ static void apply(struct channel *channel, struct family *family, const union he
             __atomic_store_n(&channel->stack_word_count, event.stack + 1, __ATOMIC_RELEASE);
     } else if (event.kind == EVENT_ANNOUNCE) {
         if (channel->senders.count < HEAP_TAGS)
-            channel->by_tag[heap_slot_tag(slot)] = sender_with_pid(channel, event.address);
+            channel->by_tag[heap_slot_tag(&slot)] = sender_with_pid(channel, event.address);
     } else if (sender && event.kind == EVENT_LOADER) {
         sender->load = event.size;
-        sender->load_tag = heap_slot_tag(slot);
+        sender->load_tag = heap_slot_tag(&slot);
         if (sender->member)
             family_note_load(family, sender->member);
     } else if (sender) {
         if (channel->walk_budget)
             walk_budget_note(channel->walk_budget, sender->live_heap, &event);
-        live_heap_apply(sender->live_heap, &event, tick);
+        coalescer_add(channel->coalescer, sender->live_heap, slot);
     }
-}
-
-/*
- * Takes events out of the ring, and starts fetching the parts of the live heaps that they concern.
- */
-static size_t take_batch(struct channel *channel, union heap_slot batch[EVENTS_IN_A_BATCH])
-{
-    struct heap_ring ring = heap_ring_of(channel->memory, channel->ring_bits);
-    size_t count = 0;
-
-    for (; count < EVENTS_IN_A_BATCH && heap_ring_take(ring, &channel->tail, &batch[count]);
-         count++) {
-        const struct sender *sender = channel->by_tag[heap_slot_tag(&batch[count])];
-
-        if (sender)
-            blocks_prefetch(&sender->live_heap->blocks, batch[count].subject & HEAP_ADDRESS_MASK);
-    }
-    return count;
 }
 
 /* Stops after one lap, which is enough for all that was sent before it began. */
 size_t channel_drain(struct channel *channel, struct family *family)
 {
-    union heap_slot batch[EVENTS_IN_A_BATCH];
-    uint32_t tick = live_heap_tick(clock_now_ns());
+    struct heap_ring ring = heap_ring_of(channel->memory, channel->ring_bits);
+    uint64_t tail = channel->tail;
     size_t total = 0;
 
-    for (size_t count = EVENTS_IN_A_BATCH;
-         count == EVENTS_IN_A_BATCH && !(total >> channel->ring_bits);) {
-        count = take_batch(channel, batch);
-        total += count;
+    channel->coalescer->tick = live_heap_tick(clock_now_ns());
+    for (union heap_slot slot; !(total >> ring.bits) && heap_ring_take(ring, &tail, &slot);) {
         /* Writers read the tail for each event, so each change of it costs them a cache miss. */
-        if (total && (count < EVENTS_IN_A_BATCH || total % EVENTS_BETWEEN_TAILS == 0))
-            __atomic_store_n(&channel->memory->ends.tail, channel->tail, __ATOMIC_RELEASE);
-        for (size_t i = 0; i < count; i++)
-            apply(channel, family, &batch[i], tick);
+        if (++total % EVENTS_BETWEEN_TAILS == 0)
+            __atomic_store_n(&ring.ends->tail, tail, __ATOMIC_RELEASE);
+        coalescer_prefetch(channel->coalescer, heap_ring_peek(ring, tail + HEAP_PREFETCHED_SLOTS));
+        apply(channel, family, slot);
     }
+    if (!total)
+        return 0;
+    channel->tail = tail;
+    __atomic_store_n(&ring.ends->tail, tail, __ATOMIC_RELEASE);
+    coalescer_flush(channel->coalescer);
     channel_back_ring(channel,
                       channel->tail + MIN(4 * channel->tail, (uint64_t)SLOTS_BACKED_AHEAD));
     return total;
@@ -233,6 +217,7 @@ void channel_retire(struct channel *channel)
     walk_budget_close(channel->walk_budget);
     vector_close(&channel->senders);
     free((void *)channel->by_tag);
+    free(channel->coalescer);
 }
 
 void channel_close(struct channel *channel)

@@ -7,6 +7,7 @@
 #include "abi/heap/channel.h"
 #include "heap/trackers/native/family.h"
 #include "inject/patches.h"
+#include "providers/heap/blocks/coalescer.h"
 
 /* A process that sends events. One that was forked may do so before it is known as a member. */
 struct sender {
@@ -34,6 +35,7 @@ struct channel {
 
     VECTOR(struct sender *) senders;
     struct sender **by_tag;
+    struct coalescer *coalescer; /* empty between drains */
 
     VECTOR(struct channel_file) files; /* by number */
     uint64_t *stack_words;             /* a mapping, so that it never moves under the main thread */

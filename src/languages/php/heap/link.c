@@ -205,7 +205,7 @@ void php_sender_freeze(struct php_sender *sender)
 
     for (size_t i = 0; sender->shared && i < PHP_HEAP_NURSERY_SLOTS; i++)
         if (read_young(sender, i, &block))
-            blocks_put(&sender->live_heap.blocks, &block);
+            *blocks_place(&sender->live_heap.blocks, block.address, block.kind) = block;
     sender->shared = NULL;
 }
 

@@ -56,18 +56,18 @@ static void grow(struct block_shard *shard)
     free(old.slots);
 }
 
-void blocks_put(struct blocks *blocks, const struct block *block)
+struct block *blocks_place(struct blocks *blocks, uint64_t address, enum block_kind kind)
 {
-    uint64_t hash = hash_of(block->address);
+    uint64_t hash = hash_of(address);
     struct block_shard *shard = &blocks->shards[shard_of(hash)];
 
     if (is_crowded(shard, shard_of(hash)))
         grow(shard);
 
-    struct block *slot = find(shard, hash, block->address, block->kind);
+    struct block *slot = find(shard, hash, address, kind);
 
     shard->count += !slot->address;
-    *slot = *block;
+    return slot;
 }
 
 static void remove_slot(struct block_shard *shard, uint32_t gap)

@@ -47,8 +47,8 @@ struct blocks {
          (block) && (block) < (shard)->slots + (shard)->capacity; (block)++) \
         if ((block)->address)
 
-/* Replaces a block with the same key. */
-void blocks_put(struct blocks *blocks, const struct block *block);
+/* The slot for this key, which the caller must fill. It may hold a block to be replaced. */
+struct block *blocks_place(struct blocks *blocks, uint64_t address, enum block_kind kind);
 
 /* NULL if there is none. It is valid until the next change. */
 const struct block *blocks_find(const struct blocks *blocks, uint64_t address,

@@ -83,7 +83,7 @@ double live_heap_weight(const struct block *block, uint64_t sample_bytes)
     return -1 / expm1(-(double)block->size / sample_bytes);
 }
 
-static void note_change(struct live_heap *live_heap, const struct block *block, int sign)
+static inline void note_change(struct live_heap *live_heap, const struct block *block, int sign)
 {
     if (live_heap->observer.note)
         live_heap->observer.note(live_heap->observer.context, block, sign);
@@ -104,12 +104,15 @@ static bool take(struct live_heap *live_heap, uint64_t address, enum block_kind 
     return true;
 }
 
-static void put(struct live_heap *live_heap, const struct block *block)
+/* The slot for a new block, in which the caller makes it and then counts it with note_change. */
+static inline struct block *place(struct live_heap *live_heap, uint64_t address,
+                                  enum block_kind kind)
 {
-    if (live_heap->keeps_peak)
-        take(live_heap, block->address, block->kind, &(struct block){0});
-    blocks_put(&live_heap->blocks, block);
-    note_change(live_heap, block, 1);
+    struct block *slot = blocks_place(&live_heap->blocks, address, kind);
+
+    if ((live_heap->keeps_peak || live_heap->observer.note) && slot->address)
+        note_change(live_heap, slot, -1);
+    return slot;
 }
 
 /* A block from a wrapper that was named with --alloc may go to free(), and the other way round. */
@@ -132,15 +135,17 @@ static void take_back(struct live_heap *live_heap, uint64_t address)
 
     if (block->address != address)
         return;
-    if (block->kind == BLOCK_MAPPING)
+    if (block->kind == BLOCK_MAPPING) {
         map(live_heap, *block);
-    else
-        put(live_heap, block);
+    } else {
+        *place(live_heap, address, block->kind) = *block;
+        note_change(live_heap, block, 1);
+    }
     block->address = 0;
 }
 
 /* The block may have come and gone since an earlier resize, which must not be taken back. */
-static void note_allocation(struct live_heap *live_heap, uint64_t address)
+static void forget_resize(struct live_heap *live_heap, uint64_t address)
 {
     struct block *resized = resized_slot(live_heap, address);
 
@@ -148,13 +153,25 @@ static void note_allocation(struct live_heap *live_heap, uint64_t address)
         resized->address = 0;
 }
 
-static void apply_to_mappings(struct live_heap *live_heap, const struct live_heap_event *event,
-                              struct block block)
+/* The block is made in its slot: a copy of bit fields that were only just written stalls. */
+static inline void allocate(struct live_heap *live_heap, const struct live_heap_event *event,
+                            enum block_kind kind, uint32_t tick)
 {
-    block.kind = BLOCK_MAPPING;
-    block.size = event->size * HEAP_PAGE_BYTES;
+    struct block *slot = place(live_heap, event->address, kind);
+
+    *slot = (struct block){event->address, event->size, kind, .stack = event->stack,
+                           .allocated_tick = tick};
+    note_change(live_heap, slot, 1);
+}
+
+static void apply_to_mappings(struct live_heap *live_heap, const struct live_heap_event *event,
+                              uint32_t tick)
+{
+    struct block block = {event->address, event->size * HEAP_PAGE_BYTES, BLOCK_MAPPING,
+                          .stack = event->stack, .allocated_tick = tick};
+
     if (event->kind == EVENT_MAP) {
-        note_allocation(live_heap, block.address);
+        forget_resize(live_heap, block.address);
         map(live_heap, block);
         return;
     }
@@ -166,26 +183,25 @@ static void apply_to_mappings(struct live_heap *live_heap, const struct live_hea
 void live_heap_apply(struct live_heap *live_heap, const struct live_heap_event *event,
                      uint32_t tick)
 {
-    struct block block = {event->address, event->size, .stack = event->stack,
-                          .allocated_tick = tick};
+    struct block released;
 
     if (!event->address)
         return;
     if (live_heap->has_moment && (int32_t)(tick - live_heap->moment_tick) < 0)
-        block.allocated_tick = live_heap->moment_tick;
+        tick = live_heap->moment_tick;
     switch (event->kind) {
     case EVENT_POOL_ALLOCATE:
         live_heap->has_pool_blocks = true;
-        block.kind = BLOCK_POOL;
         /* fall through */
     case EVENT_ALLOCATE:
-        note_allocation(live_heap, block.address);
-        put(live_heap, &block);
+        forget_resize(live_heap, event->address);
+        allocate(live_heap, event, event->kind == EVENT_ALLOCATE ? BLOCK_HEAP : BLOCK_POOL, tick);
         break;
     case EVENT_RELEASE:
     case EVENT_POOL_RELEASE:
+        forget_resize(live_heap, event->address);
         release(live_heap, event->address, event->kind == EVENT_RELEASE ? BLOCK_HEAP : BLOCK_POOL,
-                &block);
+                &released);
         break;
     case EVENT_RESIZE:
         release(live_heap, event->address, BLOCK_HEAP, resized_slot(live_heap, event->address));
@@ -197,7 +213,7 @@ void live_heap_apply(struct live_heap *live_heap, const struct live_heap_event *
     case EVENT_MAP:
     case EVENT_UNMAP:
     case EVENT_REMAP:
-        apply_to_mappings(live_heap, event, block);
+        apply_to_mappings(live_heap, event, tick);
         break;
     case EVENT_EXIT:
         live_heap->exit_stack_pointer = event->address;
