@@ -27,7 +27,6 @@ from peers import bpftrace
 from support.harness import PROGRAMS, SONDE, Word, run
 from support.leak_reports import attached, built, last_report, load_redis, redis_server
 
-HEAPTRACK_ROUNDS = 8
 PEER_ROUNDS = 5
 SAMPLING_ROUNDS = 7
 PR_SET_CHILD_SUBREAPER = 36
@@ -104,7 +103,7 @@ def under(*prefix: Word) -> Tool:
 def beside_heaptrack(load: Load, folder: Path) -> Iterator[Row]:
     heaptrack = ("heaptrack", "-o", folder / "heaptrack")
     tools = (leaks(), under(*heaptrack), under(*heaptrack, "--raw"))
-    exact, usual, raw = in_turn(HEAPTRACK_ROUNDS, *(partial(whole_cost_ns, load, tool) for tool in tools))
+    exact, usual, raw = in_turn(PEER_ROUNDS, *(partial(whole_cost_ns, load, tool) for tool in tools))
     work = f"leaks, {load.name}, target and tool"
     yield Row(work, load.unit, exact, "heaptrack", usual, 3)
     yield Row(work, load.unit, exact, "heaptrack --raw", raw)
