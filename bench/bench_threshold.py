@@ -32,8 +32,9 @@ def rows(language: str, alone: Rounds, plain: Rounds, *others: Rounds) -> Iterat
 
 def java_rows() -> Iterator[Row]:
     with ExitStack() as stack:
-        ways = (start_jvm(), *(timed("Cost.keyed", *options) for options in OPTIONS))
-        measured = costs("keyed", *((stack.enter_context(way), BATCH) for way in ways))
+        enter = stack.enter_context
+        jvms = (enter(start_jvm()), *(enter(timed("Cost.keyed", *options)) for options in OPTIONS))
+        measured = costs("keyed", *((jvm, BATCH) for jvm in jvms))
     return rows("Java", *measured)
 
 

@@ -9,7 +9,8 @@ from support.harness import SONDE, Process, sonde
 from support.shops import PREFIXES, shop
 
 each_language = pytest.mark.parametrize("language", PREFIXES)
-BY_SCRIPT = ("--slower-than", "1ns")
+WAYS = {"agent": (), "script": ("--if", "1"), "deferred": ("--slower-than", "1ns")}
+each_way = pytest.mark.parametrize("how", WAYS.values(), ids=WAYS)
 
 
 def one_round(language, options, *methods):
@@ -31,7 +32,7 @@ def summary_of(stdout):
 
 
 @each_language
-@pytest.mark.parametrize("how", [(), BY_SCRIPT], ids=["agent", "script"])
+@each_way
 def test_counts_exceptions_recursion_and_running_calls(language, how):
     methods = ("checkout", "descend", "awaitLine", "unused")
     rows, not_called = summary_of(one_round(language, ("--json", *how), *methods))
@@ -43,7 +44,7 @@ def test_counts_exceptions_recursion_and_running_calls(language, how):
     assert not_called == [PREFIXES[language] + "unused"]
 
 
-@pytest.mark.parametrize("how", [(), BY_SCRIPT], ids=["agent", "script"])
+@each_way
 def test_java_names_with_parameters_and_brackets(how):
     names = ("checkout(int)", "descend( int )", "[a-c]ached()")
     rows, _ = summary_of(one_round("java", ("--json", *how), *names))

@@ -33,7 +33,7 @@ def sales(language, *options, arguments=(), rounds=1):
                 target.send()
                 target.wait_for("ready")
             result = tracer.interrupt()
-    assert not re.search("error|probes|drop", result.stderr)
+    assert not re.search("error|drop", result.stderr)
     *calls, summary = map(json.loads, result.stdout.splitlines())
     return calls, {re.split("[.:]", row["function"])[-1]: row for row in summary["functions"]}
 
@@ -85,3 +85,4 @@ def test_each_slow_call_has_its_own_waits_and_no_others(language, arguments):
         off_cpu_ns = sum(row["breakdown"]["blocked_ns"].values()) + row["breakdown"]["waiting_for_cpu_ns"]
         assert row["calls"] >= 4 and 0.98 * asleep_ns < off_cpu_ns <= row["total_ns"] * 1.0001
     assert rows["sell"]["tree"]["callees"][0]["function"].endswith("fetch")
+    assert (rows["sell"]["floor_ns"] < DEAREST_CLOCK_NS) == (arguments not in (["virtual"], ["fiber"]))

@@ -22,6 +22,7 @@ PATCHED = PROBES + " { @[probefunc, execname] = count(); }"
 BATCHED = PROBES + ", pid$target:libc::entry, pid$target:libc::return { @[probefunc] = count(); }"
 MARKED = "busy$target:::, libstdcxx$target::: { @[probename] = sum(arg0 & 1); }"
 FLOOD = 'pid$target:a.out:work_mix:entry { printf("%d %d %s\\n", arg0, arg1, execname); }'
+SLOW = ("latency", "--slower-than", "1ms", "--callees")
 
 
 @dataclass(frozen=True)
@@ -37,17 +38,20 @@ TRACERS = {
     "batches": Tracer("native", ("-x", "fastprobes", "-Zqn", BATCHED), patches_code=True),
     "fast-usdt": Tracer("native", ("-x", "fastprobes", "-qn", MARKED), patches_code=True),
     "latency-fast": Tracer("native", ("latency", "--fast", "a.out:work_*"), patches_code=True),
+    "latency-slow": Tracer("native", (*SLOW, "--fast", "a.out:work_*"), patches_code=True),
     "leaks": Tracer("native", ("leaks",), patches_code=True),
     "leaks-no-agent": Tracer("native", ("leaks", "--no-agent")),
     "leaks-fds": Tracer("native", ("leaks", "--fds")),
     "profile": Tracer("native", ("profile", "--hz", "999")),
     "php-probes": Tracer("php", ("-qn", f"php$target:Work::entry, php$target:Work::return {COUNT}"), True),
     "php-latency": Tracer("php", ("latency", "Work::*", "md5"), patches_code=True),
+    "php-slow": Tracer("php", (*SLOW, "--show", "args[0]", "Work::*"), patches_code=True),
     "php-leaks": Tracer("php", ("leaks", "--heap", "managed"), patches_code=True),
     "java-probes": Tracer("java", ("-qn", f"java$target:Busy:work*:entry {COUNT}"), True),
     "java-leaks": Tracer("java", ("leaks", "--heap", "managed", "--sample-bytes", "4k")),
     "java-holders": Tracer("java", ("leaks", "--heap", "managed", "--holders")),
     "java-latency": Tracer("java", ("latency", "Busy.work*"), patches_code=True),
+    "java-slow": Tracer("java", (*SLOW, "--show", "args[0]", "Busy.work*"), patches_code=True),
     "java-exact": Tracer("java", ("profile", "--exact", "--hz", "999"), patches_code=True),
 }
 each_tracer = pytest.mark.parametrize("tracer", TRACERS.values(), ids=TRACERS)
@@ -171,6 +175,7 @@ REFUSALS = {
     ("fastprobes", "uprobes"): WORK_IS_PATCHED,
     ("fastprobes", "latency-fast"): WORK_IS_PATCHED,
     ("latency-fast", "latency-fast"): WORK_IS_PATCHED,
+    ("latency-slow", "latency-slow"): WORK_IS_PATCHED,
     ("latency-fast", "uprobes"): WORK_IS_PATCHED,
     ("latency-fast", "fastprobes"): WORK_IS_PATCHED,
     ("leaks", "leaks"): HEAP_IS_TRACKED,

@@ -20,7 +20,7 @@ from support.harness import CACHE, PROGRAMS, Word, make_once
 from support.java_generator import generated_classes
 from support.jvm import MODES, compile_java, compile_only, jdk
 from support.tomcat import tomcat_arguments
-from support.ways import PROFILE, Way, latency, script
+from support.ways import PROFILE, Way, latency, script, slow_calls
 from support.workload import Run, Workload, listens
 
 TIMEOUT_S = 600
@@ -142,6 +142,7 @@ def java_ways(program: JavaProgram) -> list[Way]:
         latency("java latency", lambda chance: (f"{program.classes}.{some_names(chance, 8)}", program.hot.replace(":", "."))),
         latency("java values by", lambda chance: (f"{program.classes}.{some_names(chance, 12)}",), "--by", "args[0]"),
         *(values(f"java values at {probe}", probe, what) for probe, what in VALUES.items()),
+        slow_calls("java values of slow calls", lambda chance: (f"{program.classes}.{some_names(chance, 12)}",), "--show", "args[0]"),
         latency("java waits breakdown", (program.hot.replace(":", "."),), "--breakdown", "--overrides"),
         Way("java waits allocations", lambda _: ("profile", "--alloc"), r": [1-9].* allocated"),
         Way("java exact profile", lambda _: ("profile", "--exact", "--hz", "997"), PROFILE.saw_events),

@@ -45,6 +45,16 @@ def latency(name: str, functions: Names, *options: str) -> Way:
     return Way(name, lambda chance: ("latency", *options, *draw(functions, chance)), r"FUNCTION\n +[1-9]")
 
 
+def slow_calls(name: str, functions: Names, *options: str) -> Way:
+    """Some calls are left to the script, at times with their waits."""
+
+    def words(chance: Random) -> Sequence[str]:
+        more = chance.choice((("--stack",), ("--callees",)))
+        return ("latency", "--slower-than", "5ms", *more, *options, *draw(functions, chance))
+
+    return Way(name, words, r"[1-9]\d* calls? took less than")
+
+
 def leaks(*options: str) -> Way:
     return Way(" ".join(("leaks", *options)), lambda _: ("leaks", *options), r"Outstanding after .*: [1-9]")
 
@@ -109,6 +119,7 @@ def native_ways(
         script("plockstat", ["plockstat$target:::"], "-Z"),
         latency("latency", subset),
         latency("latency --fast", subset, "--fast"),
+        slow_calls("latency --fast --slower-than", subset, "--fast", "--show", "arg0"),
         *LEAKS,
         PROFILE,
     ]
@@ -135,6 +146,7 @@ def php_ways(hot: Sequence[str]) -> list[Way]:
         script("php results", ["php$target:::return"], "-Z", action=reading("retval")),
         latency("php latency", hot),
         latency("php latency --callees", hot, "--callees"),
+        slow_calls("php latency --slower-than", hot, "--show", "args[0], receiver, retval"),
         Way("php leaks --holders", lambda _: ("leaks", "--heap", "managed", "--holders"), r"(?s)Holders:.* -> "),
         php_leaks("php leaks"),
         php_leaks("php leaks --sample", "--sample-bytes", "4k"),

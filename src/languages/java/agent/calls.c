@@ -170,7 +170,7 @@ HOT bool end_deferral(const struct open_call *call, struct thread *thread, unsig
     out->ticks = ticks;
     fire(session, JAVA_SITE_ENTRY, traced->interests[session].number, caller,
          call->keeper & 1 << session && has_entry_values(traced, session)
-             ? values_of_kept(session, call->kept)
+             ? values_of_kept(traced, session, call->kept)
              : NULL,
          NULL);
     return true;

@@ -72,23 +72,35 @@ static bool put_character(struct sink *out, uint32_t code)
     return true;
 }
 
+/* Not 0 if a byte is 0, or above 127. */
+static uint64_t not_ascii(uint64_t word)
+{
+    return (word | (word - EACH_BYTE(1))) & EACH_BYTE(0x80);
+}
+
 /* ASCII goes a word at a time. The last word ends with the array, to read nothing beyond it. */
 void texts_put_latin1(struct sink *out, const uint8_t *characters, size_t count)
 {
     char *next = out->next;
     size_t done = 0;
 
-    while (done < count && count <= (size_t)(out->end - next)) {
-        size_t step = count - done < sizeof(uint64_t) ? count - done : sizeof(uint64_t);
-        unsigned unused_bits = 8 * (sizeof(uint64_t) - step);
+    if (count > 0 && count <= (size_t)(out->end - next)) {
+        size_t last = (count - 1) / sizeof(uint64_t) * sizeof(uint64_t);
+        unsigned unused_bits = 8 * (last + sizeof(uint64_t) - count);
         uint64_t word;
 
-        __builtin_memcpy(&word, characters + done + step - sizeof(word), sizeof(word));
+        __builtin_memcpy(&word, characters + count - sizeof(word), sizeof(word));
         word >>= unused_bits;
-        if ((word | (word - EACH_BYTE(1))) & EACH_BYTE(0x80) >> unused_bits)
-            break;
-        __builtin_memcpy(next + done, &word, sizeof(word));
-        done += step;
+        __builtin_memcpy(next + last, &word, sizeof(word));
+
+        uint64_t others = not_ascii(word) << unused_bits;
+
+        for (size_t at = 0; at < last; at += sizeof(word)) {
+            __builtin_memcpy(&word, characters + at, sizeof(word));
+            __builtin_memcpy(next + at, &word, sizeof(word));
+            others |= not_ascii(word);
+        }
+        done = others ? 0 : count;
     }
     out->next = next + done;
     while (done < count && put_character(out, characters[done]))

@@ -45,10 +45,11 @@ struct value_reader {
     char text[];
 };
 
-/* Of a call's entry. Their texts follow them. */
+/* Of a call's entry, in one block. */
 struct kept_values {
-    size_t size;
-    uint64_t paths;
+    uint64_t paths; /* that there is room for */
+    size_t longest_text;
+    char *texts;
     struct runtime_value values[];
 };
 
@@ -438,31 +439,44 @@ const struct runtime_value *values_prepare(const struct traced *traced, unsigned
     return finish_texts(shared, paths, reader->values);
 }
 
+static __attribute__((noinline)) struct kept_values *make_kept(const struct java_values *shared,
+                                                               uint64_t paths)
+{
+    size_t count = VALUE_MAX_PATHS - __builtin_clzll(paths);
+    struct kept_values *kept =
+        malloc(sizeof(*kept) + count * sizeof(*kept->values) + text_bytes_of(shared, paths));
+
+    if (kept)
+        *kept = (struct kept_values){paths, shared->longest_text, (char *)&kept->values[count]};
+    return kept;
+}
+
 bool values_keep(struct thread *thread, const struct traced *traced, unsigned session,
                  const struct call_values *from, struct kept_values **kept)
 {
+    const struct java_values *shared = agent.sessions[session].values;
     uint64_t paths = values_used(traced, session, JAVA_SITE_ENTRY);
-    size_t count = VALUE_MAX_PATHS - __builtin_clzll(paths);
-    size_t size = sizeof(**kept) + count * sizeof(struct runtime_value) +
-                  text_bytes_of(agent.sessions[session].values, paths);
     struct value_reader *reader = get_reader(thread, 0);
 
-    if (!*kept || (*kept)->size < size) {
+    /* Room for the paths of several methods spares making it again as they take turns. */
+    if (!*kept || paths & ~(*kept)->paths || (*kept)->longest_text != shared->longest_text) {
+        uint64_t earlier = *kept ? (*kept)->paths : 0;
+
         free(*kept);
-        if ((*kept = malloc(size)))
-            (*kept)->size = size;
+        *kept = make_kept(shared, paths | earlier);
     }
     if (!*kept || !reader)
         return false;
-    (*kept)->paths = paths;
     follow_all(reader, traced, session, JAVA_SITE_ENTRY, false, from, (*kept)->values,
-               (char *)&(*kept)->values[count]);
+               (*kept)->texts);
     return true;
 }
 
-const struct runtime_value *values_of_kept(unsigned session, struct kept_values *kept)
+const struct runtime_value *values_of_kept(const struct traced *traced, unsigned session,
+                                           struct kept_values *kept)
 {
-    return finish_texts(agent.sessions[session].values, kept->paths, kept->values);
+    return finish_texts(agent.sessions[session].values,
+                        values_used(traced, session, JAVA_SITE_ENTRY), kept->values);
 }
 
 /* As much of a path's text as the next path says. Returns the number of the one that `out` is of.

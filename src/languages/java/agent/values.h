@@ -32,7 +32,8 @@ const struct runtime_value *values_prepare(const struct traced *traced, unsigned
 /* The same in two steps, for an entry probe that is deferred. False if there is no memory. */
 bool values_keep(struct thread *thread, const struct traced *traced, unsigned session,
                  const struct call_values *from, struct kept_values **kept);
-const struct runtime_value *values_of_kept(unsigned session, struct kept_values *kept);
+const struct runtime_value *values_of_kept(const struct traced *traced, unsigned session,
+                                           struct kept_values *kept);
 
 static inline uint64_t values_used(const struct traced *traced, unsigned session,
                                    enum java_site site)
