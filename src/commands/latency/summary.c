@@ -57,6 +57,8 @@ static struct summary summarize(const struct row *row, const struct account *acc
         .floor_ns = row->floor_ns,
     };
 
+    if (summary.calls)
+        summary.floor_ns = MIN(summary.floor_ns, MAX(summary.min_ns, 1));
     for (unsigned bucket = 0; times->buckets && bucket < TIMING_BUCKETS; bucket++) {
         uint64_t ns = in_ns(row, distribution_bucket_middle(times, bucket));
 
