@@ -2,6 +2,7 @@
 // PHP_CodeSniffer checks one of its own files for each line of input, and sums up what it found.
 namespace PHP_CodeSniffer;
 
+error_reporting(E_ALL & ~E_DEPRECATED); // it is older than some of the PHPs
 require 'PHP/CodeSniffer/autoload.php';
 
 define('PHP_CODESNIFFER_CBF', false);
