@@ -51,7 +51,7 @@ RECORDER_INLINE void batch_flush(const struct batch_channel *channel, struct bat
  * `logical_word` holds the number of the logical thread, or 0. `arguments` may be NULL.
  */
 RECORDER_INLINE bool batch_fire(const struct batch_channel *channel, struct batch_writer *writer,
-                                uint32_t probe, const uint64_t *logical_word,
+                                uint32_t probe, bool is_return, const uint64_t *logical_word,
                                 const uint64_t *arguments)
 {
     struct recorder_rings *rings = channel->rings;
@@ -77,6 +77,9 @@ RECORDER_INLINE bool batch_fire(const struct batch_channel *channel, struct batc
     writer->has_hits = slot != NULL;
     if (slot) {
         recorder_commit(ring, slot, channel->clock);
+        /* A little early, so that the batch's time falls between calls and not into one. */
+        if (is_return && ring->head - ring->tail >= RECORDER_HITS_A_RING * 15 / 16)
+            batch_flush(channel, writer);
         return true;
     }
     if (!is_open)

@@ -32,7 +32,8 @@ bool batches_fire(unsigned session, enum java_site kind, uint32_t method_number)
         return false;
     }
     return batch_fire(&own->batches, &thread->writers[session],
-                      java_probe_number(method_number, kind), &thread->virtual_id, NULL);
+                      java_probe_number(method_number, kind), kind == JAVA_SITE_RETURN,
+                      &thread->virtual_id, NULL);
 }
 
 void batches_flush(struct thread *carrier, unsigned sessions)

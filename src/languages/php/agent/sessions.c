@@ -39,8 +39,10 @@ void session_fire(struct session *session, uint32_t function, enum php_event eve
     uint64_t selector = php_selector(session->channel->tag, function, event);
     void **fiber = running_fiber();
 
-    if (!session->batches.rings || !batch_fire(&session->batches, &session->writer,
-                                               (uint32_t)selector, (uint64_t *)fiber, arguments))
+    if (!session->batches.rings ||
+        !batch_fire(&session->batches, &session->writer, (uint32_t)selector,
+                    event == PHP_RETURN || event == PHP_FUNCTION_RETURN, (uint64_t *)fiber,
+                    arguments))
         site_php_event(selector, arguments, fiber,
                        event < PHP_FUNCTION_EVENTS ? session->memory->values : NULL,
                        &session->deferral);
