@@ -11,6 +11,7 @@ from __future__ import annotations
 import ctypes
 import fcntl
 import os
+import re
 import signal
 import tempfile
 from collections.abc import Callable, Iterator
@@ -19,13 +20,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from measuring import Row, Rounds, in_turn, processor_ns, scaled
-from support.harness import PROGRAMS, SONDE, Process, conda, program, run
+from measuring import Row, Rounds, in_turn, less, processor_ns, scaled
+from peers import first_release
+from support.harness import PROGRAMS, SONDE, Process, Word, conda, program, run, tracing
 
 ROUNDS = 15
 SLICES = 60
 HIGH_HZ = 999  # enough samples to tell what one costs
 PIDFD_GETFD = 438
+BPF, BPF_ENABLE_STATS = 321, 32
 PERF_ENABLE, PERF_DISABLE = 0x2400, 0x2401
 
 
@@ -58,12 +61,19 @@ def count_folded(text: str) -> int:
 
 
 @contextmanager
-def sonde(target: Process, hz: int) -> Iterator[Profiler]:
-    with Process(SONDE, "profile", "-p", target.pid, "--hz", hz, "--folded") as process:
+def sonde(target: Process, hz: int, binary: Word = SONDE) -> Iterator[Profiler]:
+    with Process(binary, "profile", "-p", target.pid, "--hz", hz, "--folded") as process:
         process.wait_for("profiling", "stderr")
         with switched_by_its_events(process) as profiler:
             yield profiler
         profiler.samples = count_folded(process.interrupt().stdout)
+
+
+@contextmanager
+def empty_clause(target: Process, hz: int) -> Iterator[Profiler]:
+    script = f"profile-{hz} /pid != 0 && progenyof({target.pid})/ {{}}"
+    with tracing(script) as process, switched_by_its_events(process) as profiler:
+        yield profiler
 
 
 def perf(call_graph: str) -> Start:
@@ -130,6 +140,41 @@ def compare(target: Process, *starts: Start) -> list[Rounds]:
     return in_turn(ROUNDS, *(partial(sample_us, target, start) for start in starts))
 
 
+@contextmanager
+def programs_timed() -> Iterator[None]:
+    """Has the kernel add up the run time of each BPF program."""
+    fd = ctypes.CDLL(None).syscall(BPF, BPF_ENABLE_STATS, bytes(4), 4)
+    assert fd >= 0, "the kernel can't time BPF programs"
+    with open(fd, "rb"):
+        yield
+
+
+def programs_ns(pid: int) -> int:
+    """Of its programs for perf events."""
+    texts = (path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir())
+    return sum(int(ns) for text in texts for ns in re.findall(r"(?s)^prog_type:\t7$.*run_time_ns:\t(\d+)", text, re.M))
+
+
+def program_us(target: Process, profiler: Profiler) -> float:
+    before = programs_ns(*profiler.pids)
+    worked_ns = sum(slice_ns(target, profiler, True) for _ in range(SLICES // 3))
+    profiler.switch(False)
+    return (programs_ns(*profiler.pids) - before) / 1e3 / (worked_ns * HIGH_HZ / 1e9)
+
+
+def measure_program(php: Process) -> Row:
+    release = first_release()
+    starts: list[Start] = [sonde, partial(sonde, binary=release.command[0]), empty_clause]
+    with programs_timed(), ExitStack() as stack:
+        profilers = [stack.enter_context(start(php, HIGH_HZ)) for start in starts]
+        for profiler in profilers:
+            profiler.switch(False)
+        ours, theirs, empty = in_turn(2 * ROUNDS, *(partial(program_us, php, each) for each in profilers))
+    assert profilers[0].samples > 0.9 * profilers[1].samples > 0
+    work = "a PHP stack: the BPF program, beyond an empty clause"
+    return Row(work, "µs a sample", less(ours, empty), release.name, less(theirs, empty), 3)
+
+
 def measure() -> Iterator[Row]:
     unit = "µs a sample"
     with Process("php", "-n", "-d", "extension=excimer", PROGRAMS / "profile/timed.php") as php:
@@ -137,6 +182,7 @@ def measure() -> Iterator[Row]:
             sampled, plain = zip(*(round_ns(php, profiler, 3 * SLICES) for _ in range(ROUNDS)))
         assert profiler.samples > 0.9 * 99 * sum(plain) / 1e9
         yield Row("PHP work, profiled at 99 Hz", "ms", scaled(1e-6, sampled), "no profiler", scaled(1e-6, plain), 0.99)
+        yield measure_program(php)
         ours, theirs = compare(php, sonde, excimer)
         yield Row("a PHP stack, with its native frames", unit, ours, "Excimer, PHP's frames alone", theirs)
     with Process("/usr/bin/python3", PROGRAMS / "profile/timed.py") as python:

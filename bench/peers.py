@@ -7,13 +7,15 @@ import functools
 import os
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from support.debian import unpack_from_debian
-from support.harness import CACHE, make_once, run
+from support.harness import CACHE, ROOT, make_once, run
 
 NEWEST_DEBIAN = "trixie"
+FIRST_RELEASE = "f4be553"
 CLONE_NEWNS = 0x20000
 
 
@@ -52,3 +54,18 @@ def bpftrace() -> Peer:
     except (AssertionError, StopIteration, subprocess.TimeoutExpired) as problem:
         print(f"using the installed bpftrace, not {NEWEST_DEBIAN}'s: {problem}", file=sys.stderr)
         return versioned("bpftrace")
+
+
+def first_release() -> Peer:
+    """sonde 0.1.0, built from this repository's history."""
+    binary = CACHE / f"sonde-{FIRST_RELEASE}"
+
+    def build() -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            run("git", "-C", ROOT, "archive", "-o", f"{folder}/source.tar", FIRST_RELEASE)
+            run("tar", "-C", folder, "-xf", f"{folder}/source.tar")
+            run("cmake", "-S", folder, "-B", f"{folder}/build", "-G", "Ninja")
+            run("ninja", "-C", f"{folder}/build", "sonde", timeout_s=1200)
+            run("cp", f"{folder}/build/sonde", binary)
+
+    return versioned(str(make_once(binary, build)))
