@@ -26,5 +26,8 @@ struct scan {
 void scan_long_jumps(const struct scan *scan);
 void scan_short_jumps(const struct scan *scan);
 
+/* Long jumps to the `size` bytes at `start`, some of them twice. It is as quick as memory. */
+void scan_long_jumps_to(const struct scan *scan, uint64_t start, uint64_t size);
+
 /* Instructions that read the word at `target`, or take its address. */
 void scan_references(const struct scan *scan, uint64_t target);

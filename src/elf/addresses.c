@@ -38,7 +38,7 @@ static const struct symbol *symbol_at(struct elf_file *elf, struct symbols table
 
 const struct symbol *elf_symbol_at(struct elf_file *elf, uint64_t address)
 {
-    return symbol_at(elf, elf_symbols(elf), address);
+    return symbol_at(elf, elf_symbols_around(elf, address), address);
 }
 
 static bool share_code_section(const struct elf_file *elf, uint64_t first, uint64_t second)

@@ -125,6 +125,8 @@ void elf_take_download(struct elf_file *elf)
         elf->earlier_symbols = elf->symbols;
         elf->symbols = (struct symbol_table){0};
         elf_close_packed_symbols(elf);
+        vector_for_each(selection, &elf->selections)
+            (*selection)->is_outdated = true;
     }
     if (path)
         debug_info_retry(elf);

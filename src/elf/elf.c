@@ -97,6 +97,8 @@ void elf_close(struct elf_file *elf)
     elf_close_symbols(&elf->earlier_symbols);
     elf_close_symbols(&elf->exports);
     elf_close_symbols(&elf->symbols);
+    elf_close_selections(elf);
+    free(elf->indexed_functions);
     vector_close(&elf->functions);
     vector_close(&elf->segments);
     elf_end(elf->handle);
@@ -317,6 +319,18 @@ bool elf_is_code(const struct elf_file *elf, uint64_t address)
     const GElf_Phdr *segment = segment_at(elf, address);
 
     return segment && (segment->p_flags & PF_X);
+}
+
+bool elf_next_code_segment(const struct elf_file *elf, size_t *next, struct elf_range *out)
+{
+    while (*next < elf->segments.count) {
+        const GElf_Phdr *segment = &elf->segments.items[(*next)++];
+
+        *out = (struct elf_range){segment->p_vaddr, segment->p_vaddr + segment->p_filesz};
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X))
+            return true;
+    }
+    return false;
 }
 
 const uint8_t *elf_bytes_at(const struct elf_file *elf, uint64_t address, size_t *available)

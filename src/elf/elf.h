@@ -121,6 +121,13 @@ const char *elf_build_id(struct elf_file *elf);    /* in hexadecimal; empty if t
 /* Defined ones, without repeats: from .dynsym, .symtab, debug files and runtime_tables.h. */
 struct symbols elf_symbols(struct elf_file *elf);
 
+/*
+ * Far quicker in a large file. These have at least the symbols whose names hold the word, and those
+ * that start at or cover the address. One symbol may be at different places in two answers.
+ */
+struct symbols elf_symbols_with(struct elf_file *elf, const char *word);
+struct symbols elf_symbols_around(struct elf_file *elf, uint64_t address); /* tells no namesakes */
+
 /* Prefers the default version and a global symbol. Also takes "name@VERSION". */
 const struct symbol *elf_find_symbol(struct elf_file *elf, const char *name);
 
@@ -142,6 +149,9 @@ bool elf_is_overloaded(struct elf_file *elf, const char *mangled);
 bool elf_address_to_offset(const struct elf_file *elf, uint64_t address, uint64_t *offset);
 bool elf_offset_to_address(const struct elf_file *elf, uint64_t offset, uint64_t *address);
 bool elf_is_code(const struct elf_file *elf, uint64_t address);
+
+bool elf_next_code_segment(const struct elf_file *elf, size_t *next,
+                           struct elf_range *out); /* from 0 */
 
 /* The file's bytes at an address, and how many follow in its segment. NULL if it has none. */
 const uint8_t *elf_bytes_at(const struct elf_file *elf, uint64_t address, size_t *available);

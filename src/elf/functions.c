@@ -2,6 +2,7 @@
 #include "elf/private.h"
 
 #include "abi/arch/frames.h"
+#include "base/memory.h"
 
 static struct cfi_region rest_of_segment(const struct elf_file *elf, uint64_t address)
 {
@@ -53,32 +54,77 @@ static bool is_fragment(const struct cfi_region *frames, const struct cfi_entry 
            (rule.kind != UNWIND_SP || rule.offset != ARCH_ENTRY_CFA_OFFSET);
 }
 
+static struct elf_function describe(const struct cfi_region *frames, const struct cfi_entry *entry)
+{
+    return (struct elf_function){entry->start, entry->end, entry->lsda, (uint32_t)entry->offset,
+                                 is_fragment(frames, entry)};
+}
+
 struct elf_functions elf_functions(struct elf_file *elf)
 {
     if (!elf->has_read_functions) {
         struct cfi_region frames = elf_frames(elf);
         struct cfi_entry entry;
 
-        for (uint64_t at = 0; at <= UINT32_MAX && cfi_next_entry(&frames, &at, &entry);) {
-            struct elf_function function = {entry.start, entry.end, entry.lsda,
-                                            (uint32_t)entry.offset, is_fragment(&frames, &entry)};
-
+        for (uint64_t at = 0; at <= UINT32_MAX && cfi_next_entry(&frames, &at, &entry);)
             if (elf_is_code(elf, entry.start))
-                vector_push(&elf->functions, function);
-        }
+                vector_push(&elf->functions, describe(&frames, &entry));
         vector_sort(&elf->functions, compare_functions);
         elf->has_read_functions = true;
     }
     return (struct elf_functions){elf->functions.items, elf->functions.count};
 }
 
-const struct elf_function *elf_function_at(struct elf_file *elf, uint64_t address)
+static const struct elf_function *listed_function_at(struct elf_file *elf, uint64_t address)
 {
     struct elf_functions functions = elf_functions(elf);
     size_t after = vector_count_up_to(&functions, start, address);
 
     return after > 0 && address < functions.items[after - 1].end ? &functions.items[after - 1]
                                                                  : NULL;
+}
+
+/* Reads only the entries that a search of .eh_frame_hdr meets, for as long as they are sound. */
+static const struct elf_function *indexed_function_at(const struct elf_frame_entries *entries,
+                                                      uint64_t address)
+{
+    struct elf_file *elf = entries->elf;
+    struct cfi_region frames = elf_frames(elf);
+    const struct elf_function *found = NULL;
+    struct cfi_entry entry;
+
+    if (!elf->indexed_functions)
+        elf->indexed_functions = memory_alloc(entries->count * sizeof(*found));
+    for (size_t low = 0, high = entries->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        struct elf_function *function = &elf->indexed_functions[middle];
+
+        if (!function->end && elf_frame_entry(entries, middle, &entry) &&
+            cfi_next_entry(&frames,
+                           &(uint64_t){entries->region.address + entry.offset - frames.address},
+                           &entry))
+            *function = describe(&frames, &entry);
+        if (!function->end)
+            return listed_function_at(elf, address);
+        if (function->start > address) {
+            high = middle;
+        } else {
+            low = middle + 1;
+            found = function;
+        }
+    }
+    return found && address < found->end ? found : NULL;
+}
+
+const struct elf_function *elf_function_at(struct elf_file *elf, uint64_t address)
+{
+    if (!elf->has_read_functions) {
+        struct elf_frame_entries entries = elf_frame_entries(elf);
+
+        if (entries.header_address)
+            return indexed_function_at(&entries, address);
+    }
+    return listed_function_at(elf, address);
 }
 
 struct elf_frame_entries elf_frame_entries(struct elf_file *elf)
@@ -136,11 +182,13 @@ bool elf_function_range_at(struct elf_file *elf, uint64_t address, struct elf_ra
 /* GCC describes that part right after the function. */
 const struct elf_function *elf_cold_part(struct elf_file *elf, const struct elf_function *function)
 {
+    struct cfi_region frames = elf_frames(elf);
     const struct elf_function *next = NULL;
+    struct cfi_entry entry;
 
-    vector_for_each(other, &elf->functions)
-        if (other->fde > function->fde && (!next || other->fde < next->fde))
-            next = other;
+    for (uint64_t at = function->fde; !next && cfi_next_entry(&frames, &at, &entry);)
+        if (entry.offset != function->fde)
+            next = elf_function_at(elf, entry.start);
     return next && next->is_fragment ? next : NULL;
 }
 

@@ -14,8 +14,7 @@
 
 static const char several[] = ""; /* in place of the hash of a name's only signature */
 
-/* Never 0. It is a wchar_t as libc is quick to search for one. */
-static wchar_t family_of(const char *mangled)
+static const char *leading_identifiers(const char *mangled, size_t *size)
 {
     const char *start = mangled + strlen("_Z");
     bool is_nested = *start == 'N';
@@ -30,7 +29,17 @@ static wchar_t family_of(const char *mangled)
 
         end = identifier + strnlen(identifier, length);
     }
-    return (wchar_t)(table_hash(start, end - start) | 1);
+    *size = end - start;
+    return start;
+}
+
+/* Never 0. It is a wchar_t as libc is quick to search for one. */
+static wchar_t family_of(const char *mangled)
+{
+    size_t size;
+    const char *start = leading_identifiers(mangled, &size);
+
+    return (wchar_t)(table_hash(start, size) | 1);
 }
 
 static void **signature_of(struct elf_file *elf, struct text *name)
@@ -76,11 +85,8 @@ static void list_families(struct elf_file *elf)
     elf_drop_pages(elf);
 }
 
-bool elf_is_overloaded(struct elf_file *elf, const char *mangled)
+static void learn_from_list(struct elf_file *elf, wchar_t family)
 {
-    wchar_t family = family_of(mangled);
-    struct text name = {0};
-
     list_families(elf);
 
     void **is_learned = table_put(&elf->learned_families, &family, sizeof(family));
@@ -95,6 +101,34 @@ bool elf_is_overloaded(struct elf_file *elf, const char *mangled)
         learn(elf, elf_function_name(elf, at));
     }
     *is_learned = elf;
+}
+
+static void learn_from_selection(struct elf_file *elf, const char *mangled, wchar_t family)
+{
+    void **is_learned = table_put(&elf->learned_families, &family, sizeof(family));
+    size_t size;
+    const char *start = leading_identifiers(mangled, &size);
+
+    if (*is_learned)
+        return;
+    *is_learned = elf;
+
+    struct symbols symbols = elf_symbols_with(elf, arena_substring(&elf->arena, start, size));
+
+    vector_for_each(symbol, &symbols)
+        if (symbol->kind == SYMBOL_FUNCTION && demangle_applies(symbol->name) &&
+            family_of(symbol->name) == family)
+            learn(elf, symbol->name);
+}
+
+bool elf_is_overloaded(struct elf_file *elf, const char *mangled)
+{
+    struct text name = {0};
+
+    if (elf->symbols.is_loaded || elf->packed.items)
+        learn_from_list(elf, family_of(mangled));
+    else
+        learn_from_selection(elf, mangled, family_of(mangled));
 
     bool is_overloaded =
         demangle(mangled, DEMANGLE_NAME, &name) && *signature_of(elf, &name) == several;

@@ -20,6 +20,16 @@ struct symbol_table {
     size_t slot_count;
 };
 
+/* The symbols whose names hold a word, or without one, those that may cover an address. */
+struct selection {
+    const char *word;
+    uint64_t address;
+    uint64_t function_start; /* a symbol without a size reaches the address from here on */
+    bool is_outdated;        /* by a download. Its symbols may still be in use */
+    struct symbol_table table;
+    VECTOR(struct elf_range) hits; /* in the string table that is being read */
+};
+
 struct packed_symbol {
     const char *name;
     uint32_t address;
@@ -61,6 +71,7 @@ struct elf_file {
     struct symbol_table exports;
     struct symbol_table symbols;
     bool has_lent_symbols; /* so they must stay as they are */
+    VECTOR(struct selection *) selections;
     struct packed_symbols packed;
     VECTOR(wchar_t) families; /* these three are overloads.c's */
     struct table learned_families;
@@ -69,7 +80,8 @@ struct elf_file {
     bool has_sought_frames;
     VECTOR(struct elf_function) functions;
     bool has_read_functions;
-    VECTOR(struct elf_range) rseqs; /* by address, in the arena */
+    struct elf_function *indexed_functions; /* until then: one for each entry, read on demand */
+    VECTOR(struct elf_range) rseqs;         /* by address, in the arena */
     bool has_read_rseqs;
     VECTOR(struct elf_pointer) pointers; /* by place, in the arena */
     bool has_read_pointers;
@@ -88,11 +100,33 @@ struct elf_file {
 void elf_identify(struct elf_file *elf);
 
 struct symbol_table *elf_read_symbols(struct elf_file *elf); /* without lending them */
+struct symbol_table *elf_lend_symbols(struct elf_file *elf);
 
-/* For each step of a pass over all symbols, so that their names are never all resident. */
+/* With all of the file's symbols, if `selection` is NULL. */
+void elf_fill_symbols(struct elf_file *elf, struct symbol_table *table,
+                      struct selection *selection);
+
+struct symbol_table *elf_select_by_word(struct elf_file *elf, const char *word);
+void elf_close_selections(struct elf_file *elf);
+void selection_search(struct selection *selection, const Elf_Data *strings); /* sets its hits */
+
+static inline bool selection_takes(const struct selection *selection, const GElf_Sym *entry)
+{
+    if (!selection->word)
+        return entry->st_value <= selection->address &&
+               (entry->st_value >= selection->function_start ||
+                selection->address - entry->st_value < entry->st_size);
+
+    size_t after = vector_count_up_to(&selection->hits, start, entry->st_name);
+
+    return after > 0 && entry->st_name < selection->hits.items[after - 1].end;
+}
+
+/* For each step of a pass over all symbols, so that names that nobody holds are never all resident.
+ */
 static inline void elf_pace_pages(struct elf_file *elf, size_t step)
 {
-    if ((step + 1) % SYMBOLS_BETWEEN_DROPS == 0)
+    if ((step + 1) % SYMBOLS_BETWEEN_DROPS == 0 && !elf->has_lent_symbols)
         elf_drop_pages(elf);
 }
 

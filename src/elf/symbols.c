@@ -83,20 +83,40 @@ static bool classify(const struct elf_file *elf, const GElf_Sym *entry, enum sym
     }
 }
 
+/* A call of libelf for each would be most of what a selection costs. */
+static bool read_symbol(const struct elf_file *source, Elf_Data *data, int index, GElf_Sym *out)
+{
+    if (source->header.e_ident[EI_CLASS] != ELFCLASS64 || data->d_type != ELF_T_SYM)
+        return gelf_getsym(data, index, out) != NULL;
+    if ((size_t)index >= data->d_size / sizeof(*out))
+        return false;
+    memcpy(out, (const char *)data->d_buf + index * sizeof(*out), sizeof(*out));
+    return true;
+}
+
 /* `source` is `elf` or its debug file. False if it has no such table. */
 static bool read_table(struct elf_file *elf, const struct elf_file *source, uint32_t type,
-                       struct symbol_table *table)
+                       struct symbol_table *table, struct selection *selection)
 {
     GElf_Shdr header;
     Elf_Scn *section = elf_next_section(source, NULL, type, &header);
     Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
     struct versions versions = {0};
-    const char *source_file = NULL;
+    size_t source_name = 0;
     GElf_Sym entry;
 
+    if (!data)
+        return false;
+    if (selection && elf_strptr(source->handle, header.sh_link, 0)) /* which unpacks it */
+        selection_search(selection, elf_getdata(elf_getscn(source->handle, header.sh_link), NULL));
     if (type == SHT_DYNSYM)
         read_versions(source, &versions);
-    for (int i = 1; data && gelf_getsym(data, i, &entry); i++) {
+    for (int i = 1; read_symbol(source, data, i, &entry); i++) {
+        if (GELF_ST_TYPE(entry.st_info) == STT_FILE)
+            source_name = entry.st_name;
+        if (selection && !selection_takes(selection, &entry))
+            continue;
+
         struct symbol symbol = {
             .name = elf_strptr(source->handle, header.sh_link, entry.st_name),
             .address = entry.st_value,
@@ -105,19 +125,17 @@ static bool read_table(struct elf_file *elf, const struct elf_file *source, uint
             .is_exported = type == SHT_DYNSYM,
         };
 
-        elf_pace_pages(elf, (size_t)i);
-        if (GELF_ST_TYPE(entry.st_info) == STT_FILE)
-            source_file = symbol.name;
+        elf_pace_pages(elf, table->count);
         if (!symbol.name || !symbol.name[0] || !classify(elf, &entry, &symbol.kind))
             continue;
         set_version(elf, &versions, i, &symbol);
         if (symbol.kind == SYMBOL_FUNCTION && !symbol.is_global && !symbol.version) {
             symbol.has_namesake = true; /* until keep_namesakes has looked */
-            symbol.version = source_file;
+            symbol.version = elf_strptr(source->handle, header.sh_link, source_name);
         }
         vector_push(table, symbol);
     }
-    return data != NULL;
+    return true;
 }
 
 /* Lower is better: the name that programs call, rather than an internal or a retired one. */
@@ -153,7 +171,7 @@ static bool repeats_recent(const struct symbol_table *table, size_t kept, const 
 static struct symbol_table *exports_of(struct elf_file *elf)
 {
     if (!elf->exports.is_loaded)
-        read_table(elf, elf, SHT_DYNSYM, &elf->exports);
+        read_table(elf, elf, SHT_DYNSYM, &elf->exports, NULL);
     elf->exports.is_loaded = true;
     return &elf->exports;
 }
@@ -188,19 +206,15 @@ static void fill_from_runtime_tables(struct elf_file *elf, struct symbol_table *
 
 static void keep_namesakes(struct elf_file *elf, struct symbol_table *table);
 
-struct symbol_table *elf_read_symbols(struct elf_file *elf)
+void elf_fill_symbols(struct elf_file *elf, struct symbol_table *table, struct selection *selection)
 {
-    struct symbol_table *table = &elf->symbols;
     size_t kept = 0;
 
-    elf_take_download(elf);
-    if (table->is_loaded)
-        return table;
-    read_table(elf, elf, SHT_DYNSYM, table);
-    if (!read_table(elf, elf, SHT_SYMTAB, table) &&
-        !(elf_debug_file(elf) && read_table(elf, elf->debug_file, SHT_SYMTAB, table)) &&
+    read_table(elf, elf, SHT_DYNSYM, table, selection);
+    if (!read_table(elf, elf, SHT_SYMTAB, table, selection) &&
+        !(elf_debug_file(elf) && read_table(elf, elf->debug_file, SHT_SYMTAB, table, selection)) &&
         elf_mini_debug_file(elf))
-        read_table(elf, elf->mini_debug_file, SHT_SYMTAB, table);
+        read_table(elf, elf->mini_debug_file, SHT_SYMTAB, table, selection);
     vector_sort(table, compare_symbols);
     fill_from_runtime_tables(elf, table);
     vector_for_each(symbol, table) {
@@ -211,10 +225,17 @@ struct symbol_table *elf_read_symbols(struct elf_file *elf)
     table->count = kept;
     keep_namesakes(elf, table);
     table->is_loaded = true;
-    return table;
 }
 
-static struct symbol_table *symbols_of(struct elf_file *elf)
+struct symbol_table *elf_read_symbols(struct elf_file *elf)
+{
+    elf_take_download(elf);
+    if (!elf->symbols.is_loaded)
+        elf_fill_symbols(elf, &elf->symbols, NULL);
+    return &elf->symbols;
+}
+
+struct symbol_table *elf_lend_symbols(struct elf_file *elf)
 {
     elf->has_lent_symbols = true;
     return elf_read_symbols(elf);
@@ -229,7 +250,7 @@ void elf_close_symbols(struct symbol_table *table)
 
 struct symbols elf_symbols(struct elf_file *elf)
 {
-    const struct symbol_table *table = symbols_of(elf);
+    const struct symbol_table *table = elf_lend_symbols(elf);
 
     return (struct symbols){table->items, table->count};
 }
@@ -334,7 +355,7 @@ static const struct symbol *find_in(struct elf_file *elf, struct symbol_table *t
 
 const struct symbol *elf_find_symbol(struct elf_file *elf, const char *name)
 {
-    return find_in(elf, symbols_of(elf), name);
+    return find_in(elf, elf_select_by_word(elf, name), name);
 }
 
 /* The dynamic linker's Bloom filter spares reading the exports of most files that lack a name. */

@@ -1,10 +1,14 @@
 /* The engine's side of struct host and struct codegen_host. */
 #include "engine/engine.h"
 
+#include <fcntl.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <bpf/btf.h>
 
+#include "base/file.h"
 #include "base/kernel_features.h"
 #include "inject/ptracer.h"
 #include "languages/language.h"
@@ -24,11 +28,28 @@ static const char *option(struct host *host, const char *name)
     return options_given(&session_of(host)->options, name);
 }
 
+/* Since Linux 6.16 it can be mapped, which saves one of libbpf's two copies. */
+static struct btf *read_btf(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    off_t size = lseek(fd, 0, SEEK_END);
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+
+    file_close(&fd);
+    if (bytes == MAP_FAILED)
+        return btf__parse_raw(path);
+
+    struct btf *btf = btf__new(bytes, size);
+
+    munmap(bytes, size);
+    return btf;
+}
+
 static struct btf *load_btf(struct session *session, struct error *error)
 {
     if (session->kernel_btf || !kernel_require(FEATURE_BTF, error))
         return session->kernel_btf;
-    session->kernel_btf = btf__parse_raw("/sys/kernel/btf/vmlinux");
+    session->kernel_btf = read_btf("/sys/kernel/btf/vmlinux");
     if (!session->kernel_btf)
         error_set_errno(error, "failed to read the kernel's BTF");
     return session->kernel_btf;

@@ -169,6 +169,47 @@ static void packed_symbols_give_the_same_names(void **state)
     elf_close(packed);
 }
 
+static void assert_same_symbol(const struct symbol *found, const struct symbol *wanted)
+{
+    assert_int_equal(found != NULL, wanted != NULL);
+    if (!found || !wanted)
+        return;
+    assert_string_equal(found->name, wanted->name);
+    assert_int_equal(found->address, wanted->address);
+}
+
+/* Each question goes to a file that has just been opened, and so has read nothing whole. */
+static void first_answers_equal_those_of_whole_tables(void **state)
+{
+    struct error error;
+    struct process *self = processes_get(*state, getpid(), &error);
+
+    vector_for_each(module, &self->modules) {
+        struct elf_file *whole = (*module)->elf;
+        struct symbols symbols = elf_symbols(whole);
+
+        elf_functions(whole);
+        for (size_t i = 0; elf_descriptor(whole) >= 0 && i < symbols.count;
+             i += symbols.count / 40 + 1) {
+            struct elf_file *fresh = elf_open_path(elf_path(whole), &error);
+            const char *name = symbols.items[i].name;
+            const struct symbol *named = elf_find_symbol(fresh, name);
+            uint64_t address = symbols.items[i].address + i % 3 * symbols.items[i].size / 2;
+            const struct elf_function *function = elf_function_at(fresh, address);
+            const struct elf_function *wanted = elf_function_at(whole, address);
+
+            assert_same_symbol(named, elf_find_symbol(whole, name));
+            assert_string_equal(named->version ?: "", elf_find_symbol(whole, name)->version ?: "");
+            assert_same_symbol(elf_symbol_at(fresh, address), elf_symbol_at(whole, address));
+            assert_int_equal(function != NULL, wanted != NULL);
+            if (function)
+                assert_memory_equal(function, wanted,
+                                    offsetof(struct elf_function, is_fragment) + 1);
+            elf_close(fresh);
+        }
+    }
+}
+
 static int open_registry(void **state)
 {
     *state = processes_open();
@@ -188,6 +229,7 @@ int main(void)
         cmocka_unit_test(the_header_leads_to_every_function),
         cmocka_unit_test(the_table_gives_the_same_rules),
         cmocka_unit_test(packed_symbols_give_the_same_names),
+        cmocka_unit_test(first_answers_equal_those_of_whole_tables),
     };
 
     return cmocka_run_group_tests(tests, open_registry, close_registry);

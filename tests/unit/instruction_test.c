@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "arch/instruction.h"
+#include "arch/scan.h"
 #include "base/macros.h"
 #include "unit.h"
 
@@ -109,9 +110,44 @@ static void five_byte_nops_of_any_spelling_may_become_calls(void **state)
     }
 }
 
+static void keep_jump(void *found, uint64_t from, uint64_t target)
+{
+    ((uint64_t *)found)[0] = from;
+    ((uint64_t *)found)[1] = target;
+}
+
+static void a_jump_to_a_function_is_found_wherever_it_is(void **state)
+{
+    static const uint64_t targets[] = {0x10, 0x3fffd, 0x41000, 0x5000a, 0x7f000000};
+    static uint8_t bytes[2 * 4096 + 40];
+    uint64_t found[2];
+    struct scan scan = {bytes, sizeof(bytes), 0x3f000, keep_jump, found};
+
+    (void)state;
+    for (size_t at = 0; at + 6 <= sizeof(bytes);
+         at += at % 4096 < 40 || at % 4096 > 4000 ? 1 : 37) {
+        for (size_t i = 0; i < 2 * COUNT_OF(targets); i++) {
+            size_t opcode_bytes = 1 + i % 2;
+            uint64_t target = targets[i / 2];
+            int32_t distance = (int32_t)(target - (scan.address + at + opcode_bytes + 4));
+
+            memset(bytes, 0x90, sizeof(bytes));
+            memcpy(bytes + at, i % 2 ? "\x0f\x84" : "\xe9", opcode_bytes);
+            memcpy(bytes + at + opcode_bytes, &distance, sizeof(distance));
+            found[0] = found[1] = 0;
+            scan_long_jumps_to(&scan, target + 1, 8);
+            assert_int_equal(found[1], 0);
+            scan_long_jumps_to(&scan, target - at % 8, 8);
+            assert_int_equal(found[0], scan.address + at);
+            assert_int_equal(found[1], target);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_jump_to_a_function_is_found_wherever_it_is),
         cmocka_unit_test(conditions_agree_with_the_processor),
         cmocka_unit_test(moved_instructions_do_the_same),
         cmocka_unit_test(what_the_kernel_would_misread_is_not_probed),

@@ -248,7 +248,7 @@ static bool trace(struct latency *latency, struct error *error)
         session_expect_little(session);
     /* Where agents do all the timing the script is empty, but only a script starts providers. */
     if (!session_set_option(session, "empty", NULL, error) ||
-        !session_compile(session, &script, error))
+        !subject_size_tables(latency, error) || !session_compile(session, &script, error))
         return false;
     if (!session_start(session, &hooks, error))
         return false;

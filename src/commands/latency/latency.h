@@ -262,6 +262,7 @@ void subject_find_program(struct latency *latency, const struct strings *names);
 /* Without a session, a name's form alone decides its language. */
 bool subject_resolve(struct latency *latency, const char *name, struct error *error);
 bool subject_check_options(struct latency *latency, struct error *error); /* once all are known */
+bool subject_size_tables(struct latency *latency, struct error *error);   /* before compiling */
 void subject_explain_missing(struct latency *latency); /* with the nearest names, if any */
 
 /* Gives rows and timers to new probes. Before there is a script, only to native ones. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "commands/latency/latency.h"
 #include "elf/debug_info.h"
@@ -12,6 +13,10 @@
 
 enum {
     FALLBACKS_NAMED = 5,
+    KEYS_FOR_A_CPU = 8192,     /* between two drains; those of open calls are by thread and depth */
+    KEYS_FOR_A_FUNCTION = 512, /* on each CPU, mostly its histogram's */
+    KEY_BYTES = 72,
+    MOST_SIZED_KEYS = 1 << 18,
 };
 
 /* What the name may mean in this process, the likeliest first. */
@@ -288,6 +293,29 @@ bool subject_resolve(struct latency *latency, const char *name, struct error *er
         vector_push_in(&latency->arena, &latency->subjects, *reading);
     }
     return true;
+}
+
+/* The engine's tables suit any script, and take longer to make than all the rest of a start. */
+bool subject_size_tables(struct latency *latency, struct error *error)
+{
+    struct host *host = session_host(latency->session);
+    struct probes probes = {0};
+    struct error ignored;
+    bool is_bounded = !host->option(host, "aggsize") && !latency_has_values(latency) &&
+                      !latency_has_keys(latency) && !latency_wants_uri(latency->settings);
+
+    vector_for_each(subject, &latency->subjects)
+        is_bounded = is_bounded && subject->language == &native_language && subject->has_matched &&
+                     !glob_is_pattern(subject->name) &&
+                     match(latency, subject, false, &probes, &ignored);
+
+    size_t keys = (KEYS_FOR_A_CPU + probes.count * KEYS_FOR_A_FUNCTION) *
+                  (size_t)sysconf(_SC_NPROCESSORS_CONF);
+
+    vector_close(&probes);
+    return !is_bounded || keys > MOST_SIZED_KEYS ||
+           session_set_option(latency->session, "aggsize",
+                              arena_format(&latency->arena, "%zu", keys * KEY_BYTES), error);
 }
 
 bool subject_check_options(struct latency *latency, struct error *error)

@@ -80,12 +80,12 @@ static bool is_news(struct pid_provider *provider, const struct pid_probe *probe
     return !was_told;
 }
 
-static void **copy_slot(struct pid_provider *provider, const struct elf_file *elf,
-                        enum kinship kinship, const char *stem, size_t length)
+static void **copy_slot(struct pid_provider *provider, const void *owner, enum kinship kinship,
+                        const char *stem, size_t length)
 {
     struct text key = {0};
 
-    text_printf(&key, "%p %d %.*s", (const void *)elf, kinship, (int)length, stem);
+    text_printf(&key, "%p %d %.*s", owner, kinship, (int)length, stem);
 
     void **slot = table_put_string(&provider->copies, key.bytes);
 
@@ -97,12 +97,16 @@ static void **copy_slot(struct pid_provider *provider, const struct elf_file *el
 static const struct symbol *find_copy(struct pid_provider *provider, const struct pid_probe *probe,
                                       enum kinship wanted)
 {
-    struct symbols symbols = elf_symbols(probe->elf);
-    void **is_indexed = copy_slot(provider, probe->elf, KIN_ITSELF, "", 0);
     size_t length;
 
-    if (*is_indexed != symbols.items) {
-        *is_indexed = (void *)symbols.items;
+    spelling_stem(probe->symbol->name, &length);
+
+    const char *stem = arena_substring(&probe->tracee->arena, probe->symbol->name, length);
+    struct symbols symbols = elf_symbols_with(probe->elf, stem);
+    void **is_indexed = copy_slot(provider, symbols.items, KIN_ITSELF, "", 0);
+
+    if (!*is_indexed) {
+        *is_indexed = provider;
         vector_for_each(symbol, &symbols) {
             enum kinship kinship = spelling_stem(symbol->name, &length);
 
@@ -110,8 +114,7 @@ static const struct symbol *find_copy(struct pid_provider *provider, const struc
                 *copy_slot(provider, probe->elf, kinship, symbol->name, length) = (void *)symbol;
         }
     }
-    spelling_stem(probe->symbol->name, &length);
-    return *copy_slot(provider, probe->elf, wanted, probe->symbol->name, length);
+    return *copy_slot(provider, probe->elf, wanted, stem, strlen(stem));
 }
 
 enum coverage copies_coverage(void *self, const struct probe *entry)
@@ -146,7 +149,7 @@ static bool is_other_function(const struct symbol *a, const struct symbol *b)
 /* Compilers and linkers fold functions that have the same code. */
 static const char *find_folded(const struct pid_probe *probe)
 {
-    struct symbols symbols = elf_symbols(probe->elf);
+    struct symbols symbols = elf_symbols_around(probe->elf, probe->symbol->address);
     size_t after = vector_count_up_to(&symbols, address, probe->symbol->address);
 
     while (after-- > 0 && symbols.items[after].address == probe->symbol->address) {
@@ -184,7 +187,7 @@ void copies_tell(struct pid_provider *provider, struct pid_probe *probe)
              is_news(provider, probe, arena_format(&probe->tracee->arena, "%zu", copies)))
         notice(notifier, "%s:%s is also inlined in %zu place%s, where its calls are not seen",
                module, name, copies, plural(copies));
-    else if (copies == 0 && part && part != probe->symbol)
+    else if (copies == 0 && part && part->address != probe->symbol->address)
         notice(notifier, "calls of %s:%s that go straight to its part %s are not seen", module,
                name, string_escaped(&probe->tracee->arena, part->name));
     if (folded)

@@ -1,4 +1,7 @@
-/* Long jumps are gathered once for a whole file. Short ones can only come from the neighbours. */
+/*
+ * Long jumps are sought for each of a file's first few functions, and then gathered once for all.
+ * Short ones can only come from the neighbours.
+ */
 #include "providers/pid/entrances.h"
 
 #include "arch/scan.h"
@@ -6,6 +9,7 @@
 
 enum {
     MAX_CODE_BYTES = 1 << 30,
+    MOST_SEARCHES = 6, /* in a file */
 };
 
 /* A bit for each byte of code that a jump from another unwind entry may go to. */
@@ -13,6 +17,11 @@ struct far_targets {
     uint64_t start;
     uint64_t size;
     uint8_t bits[];
+};
+
+struct searched_file {
+    size_t searches;
+    struct far_targets *targets; /* NULL until they are needed */
 };
 
 static void scan_range(struct elf_file *elf, struct code_range range, scan_visitor *visit,
@@ -70,14 +79,53 @@ static bool is_reached_from_another_part(const struct body *body, const struct s
     return false;
 }
 
+static void add_far_entrance(struct body *body, struct step *step)
+{
+    if (step->is_reachable && !is_reached_from_another_part(body, step))
+        step->is_entrance = true;
+}
+
+static void check_long_jump(void *context, uint64_t from, uint64_t target)
+{
+    struct body *body = context;
+    uint32_t step = body_step_at(body, target);
+    const struct elf_function *source = step == STEP_NONE ? NULL : elf_function_at(body->elf, from);
+
+    if (source && (target < source->start || target >= source->end))
+        add_far_entrance(body, &body->steps.items[step]);
+}
+
+/* False if the unwind entries do not say where the code is. */
+static bool search_far_entrances(struct body *body)
+{
+    struct elf_frame_entries entries = elf_frame_entries(body->elf);
+    struct cfi_entry first, last;
+    struct elf_range code;
+
+    if (entries.count == 0 || !elf_frame_entry(&entries, 0, &first) ||
+        !elf_frame_entry(&entries, entries.count - 1, &last))
+        return false;
+    for (size_t next = 0; elf_next_code_segment(body->elf, &next, &code);) {
+        struct scan scan = {
+            .address = MAX(code.start, first.start), .visit = check_long_jump, .context = body};
+
+        if (scan.address >= MIN(code.end, last.end))
+            continue;
+        scan.bytes = elf_bytes_at(body->elf, scan.address, &scan.size);
+        scan.size = MIN(scan.size, last.end - scan.address);
+        vector_for_each(part, &body->parts)
+            scan_long_jumps_to(&scan, part->start, part->end - part->start);
+    }
+    return true;
+}
+
 static void add_far_entrances(const struct far_targets *targets, struct body *body)
 {
     vector_for_each(step, &body->steps) {
         uint64_t at = step->address - targets->start;
 
-        if (at < targets->size && targets->bits[at / 8] >> at % 8 & 1 && step->is_reachable &&
-            !is_reached_from_another_part(body, step))
-            step->is_entrance = true;
+        if (at < targets->size && targets->bits[at / 8] >> at % 8 & 1)
+            add_far_entrance(body, step);
     }
 }
 
@@ -98,13 +146,16 @@ static void check_short_jump(void *context, uint64_t from, uint64_t target)
 
 void entrances_add_foreign(struct entrances *entrances, struct body *body)
 {
-    void **targets = table_put(&entrances->files, &body->elf, sizeof(body->elf));
+    void **slot = table_put(&entrances->files, &body->elf, sizeof(body->elf));
+    struct searched_file *file = *slot ?: (*slot = memory_alloc(sizeof(*file)));
     struct code_range own = body->parts.items[0];
 
     body->entrances = entrances;
-    if (!*targets)
-        *targets = find_far_targets(body->elf);
-    add_far_entrances(*targets, body);
+    file->searches += body->parts.count;
+    if (file->searches > MOST_SEARCHES || !search_far_entrances(body)) {
+        file->targets = file->targets ?: find_far_targets(body->elf);
+        add_far_entrances(file->targets, body);
+    }
     scan_range(body->elf, (struct code_range){own.start - SCAN_SHORT_JUMP_REACH, own.start},
                check_short_jump, body, scan_short_jumps);
     scan_range(body->elf, (struct code_range){own.end, own.end + SCAN_SHORT_JUMP_REACH},
@@ -113,7 +164,9 @@ void entrances_add_foreign(struct entrances *entrances, struct body *body)
 
 void entrances_close(struct entrances *entrances)
 {
-    table_for_each(entry, &entrances->files)
+    table_for_each(entry, &entrances->files) {
+        free(((struct searched_file *)entry->value)->targets);
         free(entry->value);
+    }
     table_close(&entrances->files);
 }

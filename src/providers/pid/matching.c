@@ -122,7 +122,12 @@ static struct pid_probe *add_probe(struct search *search, const struct symbol *s
                                    struct function *function, enum probe_kind kind, uint64_t offset)
 {
     struct arena *arena = &search->tracee->arena;
-    const uint64_t key[] = {(uintptr_t)symbol, kind, offset, search->current.kinship};
+    const uint64_t key[] = {(uintptr_t)search->module->elf,
+                            symbol->address,
+                            table_hash(symbol->name, strlen(symbol->name)),
+                            kind,
+                            offset,
+                            search->current.kinship};
     struct pid_probe **probe =
         (struct pid_probe **)table_put(&search->tracee->probes, key, sizeof(key));
 
@@ -261,7 +266,7 @@ static bool is_as_good(const struct candidate *candidate, enum fit best)
 static bool gather_candidates(struct search *search)
 {
     static const enum symbol_kind kinds[] = {SYMBOL_INDIRECT_FUNCTION, SYMBOL_FUNCTION};
-    struct symbols symbols = elf_symbols(search->module->elf);
+    struct symbols symbols = elf_symbols_with(search->module->elf, search->spelling.word);
 
     for (size_t k = 0; k < COUNT_OF(kinds); k++) {
         vector_for_each(symbol, &symbols) {

@@ -77,6 +77,11 @@ static const char *with_dashes(struct arena *arena, const char *name)
     return result;
 }
 
+static uint64_t start_of(const struct symbol *function)
+{
+    return function ? function->address : 0;
+}
+
 static void add_note(struct arena *arena, const struct module *module, const struct usdt_note *note,
                      pid_t pid, struct usdt_probes *probes)
 {
@@ -84,7 +89,7 @@ static void add_note(struct arena *arena, const struct module *module, const str
     struct usdt_probe *probe = NULL;
 
     vector_for_each(known, probes)
-        if ((*known)->function == function &&
+        if (start_of((*known)->function) == start_of(function) &&
             string_equals((*known)->notes.items[0]->name, note->name) &&
             string_equals((*known)->notes.items[0]->provider, note->provider))
             probe = *known;
