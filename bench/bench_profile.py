@@ -14,7 +14,7 @@ import os
 import re
 import signal
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -22,12 +22,13 @@ from pathlib import Path
 
 from measuring import Row, Rounds, in_turn, less, processor_ns, scaled
 from peers import first_release
-from support.harness import PROGRAMS, SONDE, Process, Word, conda, program, run, tracing
+from support.harness import PROGRAMS, SONDE, Process, Word, conda, program, run
 
 ROUNDS = 15
 SLICES = 60
 HIGH_HZ = 999  # enough samples to tell what one costs
 PIDFD_GETFD = 438
+FIRST_KEPT = 500  # as in keep_events.c
 BPF, BPF_ENABLE_STATS = 321, 32
 PERF_ENABLE, PERF_DISABLE = 0x2400, 0x2401
 
@@ -36,6 +37,7 @@ PERF_ENABLE, PERF_DISABLE = 0x2400, 0x2401
 class Profiler:
     switch: Callable[[bool], object]
     pids: tuple[int, ...] = ()
+    events: Sequence[int] = ()
     samples: int = 0  # once it has ended
 
 
@@ -43,37 +45,50 @@ Start = Callable[[Process, int], AbstractContextManager[Profiler]]
 
 
 def perf_events(pid: int) -> list[int]:
-    return [int(path.name) for path in Path(f"/proc/{pid}/fd").iterdir() if "perf_event" in str(path.resolve())]
+    return sorted(int(path.name) for path in Path(f"/proc/{pid}/fd").iterdir() if "perf_event" in str(path.resolve()))
+
+
+def switch_events(events: Sequence[int], on: bool) -> None:
+    for event in events:
+        fcntl.ioctl(event, PERF_ENABLE if on else PERF_DISABLE)
 
 
 @contextmanager
-def switched_by_its_events(process: Process) -> Iterator[Profiler]:
+def switched_by_its_events(process: Process, first_fd: int = 0) -> Iterator[Profiler]:
     with ExitStack() as stack:
         stack.callback(os.close, pidfd := os.pidfd_open(process.pid))
-        events = [ctypes.CDLL(None).syscall(PIDFD_GETFD, pidfd, fd, 0) for fd in perf_events(process.pid)]
+        events = [ctypes.CDLL(None).syscall(PIDFD_GETFD, pidfd, fd, 0) for fd in perf_events(process.pid) if fd >= first_fd]
+        assert events and min(events) >= 0
         for event in events:
             stack.callback(os.close, event)
-        yield Profiler(lambda on: [fcntl.ioctl(e, PERF_ENABLE if on else PERF_DISABLE) for e in events], (process.pid,))
+        yield Profiler(partial(switch_events, events), (process.pid,), events)
 
 
 def count_folded(text: str) -> int:
     return sum(int(line.split()[-1]) for line in text.splitlines() if line.count("work") >= 20)
 
 
+def keeping_events(*command: Word) -> Process:
+    library = program("profile/keep_events.c", "-shared", "-fPIC")
+    return Process(*command, env={**os.environ, "LD_PRELOAD": str(library)})
+
+
 @contextmanager
 def sonde(target: Process, hz: int, binary: Word = SONDE) -> Iterator[Profiler]:
-    with Process(binary, "profile", "-p", target.pid, "--hz", hz, "--folded") as process:
+    with keeping_events(binary, "profile", "-p", target.pid, "--hz", hz, "--folded") as process:
         process.wait_for("profiling", "stderr")
-        with switched_by_its_events(process) as profiler:
+        with switched_by_its_events(process, FIRST_KEPT) as profiler:
             yield profiler
         profiler.samples = count_folded(process.interrupt().stdout)
 
 
 @contextmanager
 def empty_clause(target: Process, hz: int) -> Iterator[Profiler]:
-    script = f"profile-{hz} /pid != 0 && progenyof({target.pid})/ {{}}"
-    with tracing(script) as process, switched_by_its_events(process) as profiler:
-        yield profiler
+    script = f'BEGIN {{ printf("live\\n"); }} profile-{hz} /pid == {target.pid}/ {{}}'
+    with keeping_events(SONDE, "-q", "-n", script) as process:
+        process.wait_for("live")
+        with switched_by_its_events(process, FIRST_KEPT) as profiler:
+            yield profiler
 
 
 def perf(call_graph: str) -> Start:
@@ -156,8 +171,11 @@ def programs_ns(pid: int) -> int:
 
 
 def program_us(target: Process, profiler: Profiler) -> float:
+    """Only the target's CPU is sampled. The profiler's last event is that of the last CPU."""
+    os.sched_setaffinity(target.pid, {max(os.sched_getaffinity(0))})
+    on_its_cpu = Profiler(partial(switch_events, profiler.events[-1:]))
     before = programs_ns(*profiler.pids)
-    worked_ns = sum(slice_ns(target, profiler, True) for _ in range(SLICES // 3))
+    worked_ns = sum(slice_ns(target, on_its_cpu, True) for _ in range(SLICES // 3))
     profiler.switch(False)
     return (programs_ns(*profiler.pids) - before) / 1e3 / (worked_ns * HIGH_HZ / 1e9)
 
@@ -180,11 +198,11 @@ def measure() -> Iterator[Row]:
     with Process("php", "-n", "-d", "extension=excimer", PROGRAMS / "profile/timed.php") as php:
         with sonde(php, 99) as profiler:
             sampled, plain = zip(*(round_ns(php, profiler, 3 * SLICES) for _ in range(ROUNDS)))
-        assert profiler.samples > 0.9 * 99 * sum(plain) / 1e9
+        assert 0.9 < profiler.samples / (99 * sum(plain) / 1e9) < 1.3, "just every other slice must be sampled"
         yield Row("PHP work, profiled at 99 Hz", "ms", scaled(1e-6, sampled), "no profiler", scaled(1e-6, plain), 0.99)
-        yield measure_program(php)
         ours, theirs = compare(php, sonde, excimer)
         yield Row("a PHP stack, with its native frames", unit, ours, "Excimer, PHP's frames alone", theirs)
+        yield measure_program(php)
     with Process("/usr/bin/python3", PROGRAMS / "profile/timed.py") as python:
         ours, theirs = compare(python, sonde, py_spy)
         yield Row("a Python stack, with its native frames", unit, ours, "py-spy --nonblocking, Python's alone", theirs)

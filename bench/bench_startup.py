@@ -63,7 +63,8 @@ def measure_large(module: str, function: str, symbol: str, *command: Word) -> Ro
     with Process(*command) as target:
         target.wait_for("ready")
         mapped = (Path(word) for word in Path(f"/proc/{target.pid}/maps").read_text().split())
-        file = next(path for path in mapped if path.name.startswith(module))
+        files = [path for path in mapped if path.name.removeprefix("lib").startswith(module.removeprefix("lib"))]
+        file = max(files, key=lambda path: path.stat().st_size)  # Debian's node is mostly libnode
         script = f"""uprobe:{file}:{symbol} {{ @start[tid] = nsecs; }}
             uretprobe:{file}:{symbol} /@start[tid]/ {{ printf("%s %d %d\\n", comm, pid, nsecs - @start[tid]); }}"""
         mine, peers = in_turn(
@@ -96,8 +97,7 @@ def measure() -> Iterator[Row]:
     ):
         mine, peers = in_turn(ROUNDS, lambda: figure(*ours), lambda: figure(*theirs))
         yield Row(work, unit, mine, peer.name, peers, goal)
-    yield measure_large(
-        "node", "v8::Isolate::GetHeapStatistics", "_ZN2v87Isolate17GetHeapStatisticsEPNS_14HeapStatisticsE", "node", "-e", NODE
-    )
+    symbol = "_ZN2v87Isolate17GetHeapStatisticsEPNS_14HeapStatisticsE"
+    yield measure_large("node", "v8::Isolate::GetHeapStatistics", symbol, "node", "-e", NODE)
     yield measure_large("libjvm", "libjvm:JVM_Sleep", "JVM_Sleep", "java", PROGRAMS / "java/Sleeper.java")
     yield measure_large("libLLVM", "LLVMIsMultithreaded", "LLVMIsMultithreaded", "/usr/bin/python3", "-c", LLVM)

@@ -82,6 +82,8 @@ struct stacks {
     int sent_fd;
     int files_fd; /* -1 unless user stacks are walked */
     int chunks_fd;
+    int hooks_fd;
+    uint64_t enabled_hooks; /* a bit for each enum stack_kind */
     uint32_t next_chunk;
     size_t chunk_count;
     size_t most_chunks; /* 0 for no limit */

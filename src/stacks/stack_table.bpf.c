@@ -7,6 +7,7 @@
 
 enum {
     RING_BYTES = 4 << 20,
+    HASHED_AT_ONCE = 16,
 };
 
 DEFINE_MAP(stack_walks, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
@@ -20,12 +21,25 @@ struct loop {
     const __u64 *addresses;
 };
 
-static long hash_entry(__u32 index, struct loop *loop)
+/* Several to a call, as that costs more than the hashing. */
+static long hash_entries(__u32 batch, struct loop *loop)
 {
-    const __u64 *words = (const __u64 *)&loop->stack->entries[at_most(index, STACK_MAX_DEPTH - 1)];
+    struct stack_message *stack = loop->stack;
+    __u64 first = at_most(batch * HASHED_AT_ONCE, STACK_MAX_DEPTH - HASHED_AT_ONCE);
+    __u64 id = stack->id;
+    __u64 kinds = 0;
 
-    loop->stack->id = stack_mix(stack_mix(loop->stack->id, words[0]), words[1]);
-    loop->stack->is_own |= ((const struct stack_entry *)words)->kind == STACK_JIT;
+#pragma unroll
+    for (__u64 i = 0; i < HASHED_AT_ONCE; i++) {
+        const struct stack_entry *entry = &stack->entries[first + i];
+
+        if (first + i >= stack->count)
+            break;
+        id = stack_mix(stack_mix(id, ((const __u64 *)entry)[0]), ((const __u64 *)entry)[1]);
+        kinds |= 1ULL << entry->kind % 64;
+    }
+    stack->id = id;
+    stack->is_own |= kinds >> STACK_JIT & 1;
     return 0;
 }
 
@@ -69,7 +83,7 @@ ROUTINE stack_intern(struct workspace *space)
     stack->run = stack->pid ? current_run(stack->pid) : 0;
     stack->is_own = stack->pid && walker->walk.is_urgent;
     stack->id = stack_mix(stack->count, (__u64)stack->is_cut_short << 32);
-    bpf_loop(stack->count, hash_entry, &loop, 0);
+    bpf_loop((stack->count + HASHED_AT_ONCE - 1) / HASHED_AT_ONCE, hash_entries, &loop, 0);
     /* Even ids are given out in user space. */
     stack->id = stack_mix(stack->id, stack->is_own ? stack->run : 0) | 1;
     walker->cursor = stack->id + stack->run;

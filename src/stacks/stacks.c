@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
 #include "base/clock.h"
@@ -321,6 +322,18 @@ bool stacks_map_grows_with_rate(const char *name)
     return string_equals(name, STACKS_MAP_NAME) || string_equals(name, "stacks_sent");
 }
 
+static void publish_hooks(const struct stacks *stacks)
+{
+    if (stacks->files_fd >= 0)
+        bpf_map_update_elem(stacks->hooks_fd, &(uint32_t){0}, &stacks->enabled_hooks, BPF_ANY);
+}
+
+void stacks_enable_hook(struct stacks *stacks, enum stack_kind kind)
+{
+    stacks->enabled_hooks |= 1ULL << kind;
+    publish_hooks(stacks);
+}
+
 bool stacks_start(struct stacks *stacks, const struct stack_maps *maps, struct error *error)
 {
     if (!stacks->messages) {
@@ -335,8 +348,10 @@ bool stacks_start(struct stacks *stacks, const struct stack_maps *maps, struct e
     if (maps->is_kernel_only || stacks->files_fd >= 0)
         return true;
     if ((stacks->chunks_fd = maps->descriptor(maps->context, STACKS_USER_MAP_NAME, error)) < 0 ||
+        (stacks->hooks_fd = maps->descriptor(maps->context, "stack_hooks", error)) < 0 ||
         (stacks->files_fd = maps->descriptor(maps->context, "stack_files", error)) < 0)
         return false;
+    publish_hooks(stacks);
     stack_files_load_vdso(stacks);
     vector_for_each(walked, &stacks->followed)
         prepare(stacks, *walked);

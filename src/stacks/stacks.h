@@ -95,6 +95,9 @@ struct frame_namer {
     bool is_interpreted;
 };
 
+/* A language's hook is not called until this has been. */
+void stacks_enable_hook(struct stacks *stacks, enum stack_kind kind);
+
 /*
  * Puts an entry in a map that a hook reads, such as one under a program's image. It is deleted when
  * the last process that it was put there for has gone. False with errno.

@@ -23,6 +23,10 @@ DEFINE_MAP(unwind_chunks, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u32),
            .value_size = sizeof(union unwind_chunk), .max_entries = 1 << 15,
            .flags = BPF_F_NO_PREALLOC);
 
+/* A bit for each language that sonde has met. Asking the others would cost lookups. */
+DEFINE_MAP(stack_hooks, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
+           .value_size = sizeof(__u64), .max_entries = 1);
+
 /* The window stays inside one page, as the next one may not be mapped. */
 ROUTINE stack_move_window(struct workspace *space, __u64 address)
 {
@@ -175,21 +179,15 @@ complete_rule(struct workspace *space, const struct stack_walk *walk, struct unw
     return rule;
 }
 
-/* Moves to the caller. The rule comes packed, as a routine takes only numbers. */
-ROUTINE stack_apply_rule(struct workspace *space, __u64 packed_rule)
+/* Moves to the caller. */
+static __always_inline __u64 apply_rule(struct workspace *space, struct stack_walker *walker,
+                                        struct unwind_rule rule)
 {
-    struct stack_walker *walker = stack_walker_of(space);
-
-    if (!walker)
-        return STACK_STEP_LOST;
-
     struct stack_walk *walk = &walker->walk;
     struct unwind_cursor cursor = {walk->pc, walk->sp, walk->fp, walker->anchor};
     struct reading reading = {space, walker};
-    struct unwind_rule rule;
     enum unwind_result result = UNWIND_CALLED;
 
-    __builtin_memcpy(&rule, &packed_rule, sizeof(rule));
     if (rule.kind == UNWIND_LINKED && walk->level == 0) {
         cursor.pc = saved_register(walk, rule.extra);
         cursor.sp += rule.offset;
@@ -218,7 +216,6 @@ ROUTINE stack_native_step(struct workspace *space)
     struct stack_walk *walk = &walker->walk;
     const struct region *region = &walker->region;
     struct unwind_rule rule = {.kind = UNWIND_UNKNOWN};
-    __u64 packed_rule;
 
     if (region->kind == REGION_FILE) {
         rule = find_rule(walker, address_within(walk));
@@ -232,9 +229,7 @@ ROUTINE stack_native_step(struct workspace *space)
     } else {
         stack_push(walk, STACK_JIT, walk->pc, 0, walk->is_exact);
     }
-    rule = complete_rule(space, walk, rule);
-    __builtin_memcpy(&packed_rule, &rule, sizeof(rule));
-    return stack_apply_rule(space, packed_rule);
+    return apply_rule(space, walker, complete_rule(space, walk, rule));
 }
 
 /* Undoes what uprobes did to the pc: sonde sets no uretprobe, but another tracer may have. */
@@ -276,26 +271,44 @@ ROUTINE stack_locate_step(struct workspace *space)
     return kind == REGION_NOT_CODE && walk->level > 0 ? STACK_STEP_LOST : STACK_STEP_PASS;
 }
 
+static __always_inline bool wants_frame(const struct stack_walk *walk,
+                                        const struct stack_language *language)
+{
+    return !language->is_absent && (!language->code[0].size || !walk->is_in_file || walk->is_over ||
+                                    stack_is_in_code(walk, language));
+}
+
 /* A language that has passed is not asked about the same frame again. */
-#define OFFER_FRAME(name, NAME)                                        \
-    if (walker->phase <= STACK_##NAME && !walk->name.is_absent) {      \
-        walker->phase = STACK_##NAME;                                  \
-        if ((step = name##_stack_step(space)) == STACK_STEP_UNWOUND) { \
-            walk->is_exact = false;                                    \
-            walk->varies = true;                                       \
-        }                                                              \
-        if (step != STACK_STEP_PASS)                                   \
-            return step;                                               \
+#define OFFER_FRAME(name, NAME)                                            \
+    if (walker->phase <= STACK_##NAME && wants_frame(walk, &walk->name)) { \
+        walker->phase = STACK_##NAME;                                      \
+        if ((step = name##_stack_step(space)) == STACK_STEP_UNWOUND) {     \
+            walk->is_exact = false;                                        \
+            walk->varies = true;                                           \
+        }                                                                  \
+        if (step != STACK_STEP_PASS)                                       \
+            return step;                                                   \
     }
 
-#define RESET_LANGUAGE(name, NAME) walk->name = (struct stack_language){0};
+#define RESET_LANGUAGE(name, NAME) \
+    walk->name = (struct stack_language){~*hooks >> STACK_##NAME & 1};
+
+/* As most frames are. */
+static __always_inline bool is_in_last_file(struct stack_walker *walker)
+{
+    const struct region *region = &walker->region;
+
+    return walker->walk.is_in_file = region->kind == REGION_FILE && region->size != 0 &&
+                                     walker->walk.pc - 1 - region->start < region->size - 1;
+}
 
 static __always_inline __u64 run_phase(struct workspace *space, struct stack_walker *walker)
 {
     struct stack_walk *walk = &walker->walk;
     __u64 step = STACK_STEP_PASS;
 
-    if (walker->phase == PHASE_LOCATE && (step = stack_locate_step(space)) != STACK_STEP_PASS)
+    if (walker->phase == PHASE_LOCATE && !is_in_last_file(walker) &&
+        (step = stack_locate_step(space)) != STACK_STEP_PASS)
         return step;
     FOR_EACH_LANGUAGE(OFFER_FRAME)
     return walk->is_over ? STACK_STEP_END : stack_native_step(space);
@@ -331,13 +344,19 @@ static long take_step(__u32 index, struct workspace **space)
     return step_once(*space) ? 1 : 0;
 }
 
+static __always_inline __u64 copied_register(const struct stack_walker *walker, __u64 number)
+{
+    return walker->window[arch_saved_register_offset(number) / sizeof(__u64)];
+}
+
 /* False for a thread that has no user stack: one of the kernel's, or one that is exiting. */
 ROUTINE stack_begin(struct workspace *space, __u64 depth)
 {
     struct stack_walker *walker = stack_walker_of(space);
+    const __u64 *hooks = bpf_map_lookup_elem(&stack_hooks, &(__u32){0});
     __u64 task = bpf_get_current_task();
 
-    if (!walker)
+    if (!walker || !hooks)
         return false;
 
     struct stack_walk *walk = &walker->walk;
@@ -351,19 +370,23 @@ ROUTINE stack_begin(struct workspace *space, __u64 depth)
     /* Through memory, so that the verifier takes the pointer for a number. */
     *(volatile __u64 *)&walk->registers = registers;
     __asm__ volatile("" ::: "memory");
-    walk->pc = saved_register(walk, ARCH_DWARF_PC);
-    walk->sp = saved_register(walk, ARCH_DWARF_SP);
-    walk->fp = saved_register(walk, ARCH_DWARF_FP);
+    bpf_probe_read_kernel(walker->window, at_most(KERNEL_SIZE(pt_regs), sizeof(walker->window)),
+                          (const void *)walk->registers);
+    walk->pc = copied_register(walker, ARCH_DWARF_PC);
+    walk->sp = copied_register(walker, ARCH_DWARF_SP);
+    walk->fp = copied_register(walker, ARCH_DWARF_FP);
+    walker->anchor = copied_register(walker, ARCH_DWARF_ANCHOR);
     if (space && space->given_pc) {
         walk->pc = space->given_pc;
         walk->sp = space->given_sp;
         walk->fp = space->given_fp;
     }
-    walker->anchor = saved_register(walk, ARCH_DWARF_ANCHOR);
     walk->is_exact = true;
     walk->level = walk->is_over = walk->is_urgent = walk->varies = walk->is_small_block = 0;
     walk->depth = depth == 0 || depth > STACK_MAX_DEPTH ? STACK_MAX_DEPTH : depth;
     FOR_EACH_LANGUAGE(RESET_LANGUAGE)
+    walk->image.start_code = KERNEL_WORD(walker->memory, mm_struct, start_code);
+    walk->image.start_stack = KERNEL_WORD(walker->memory, mm_struct, start_stack);
     walk->stack.pid = task_current_pid(space);
     walk->stack.is_cut_short = false;
 

@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "abi/image.h"
 #include "abi/stacks.h"
 #include "bpf/routine.h"
 
@@ -20,9 +21,15 @@ enum stack_step {
     STACK_STEP_LOST,    /* the stack can't be walked further */
 };
 
+struct stack_code {
+    __u64 start;
+    __u64 size;
+};
+
 /* A language's own words, zero when a walk starts. */
 struct stack_language {
-    __u64 is_absent; /* set this, and the hook is not called again in this walk */
+    __u64 is_absent;           /* set this, and the hook is not called again in this walk */
+    struct stack_code code[2]; /* set these, and it is not called for other code of a file */
     __u64 words[15];
 };
 
@@ -46,6 +53,8 @@ struct stack_walk {
      * every object of its own from there may stay out, which spares later blocks the walk.
      */
     __u64 is_small_block;
+
+    struct process_image image;
 
     FOR_EACH_LANGUAGE(STACK_LANGUAGE_MEMBER)
     struct stack_message stack; /* its pid is set */
@@ -72,6 +81,15 @@ static __always_inline void stack_push(struct stack_walk *walk, enum stack_kind 
     walk->stack.entries[at_most(count, STACK_MAX_DEPTH - 1)] =
         (struct stack_entry){address, detail, extra, kind};
     walk->stack.count = count + 1;
+}
+
+static __always_inline bool stack_is_in_code(const struct stack_walk *walk,
+                                             const struct stack_language *language)
+{
+    const struct stack_code *code = language->code;
+    __u64 pc = walk->pc - 1 + walk->is_exact;
+
+    return pc - code[0].start < code[0].size || pc - code[1].start < code[1].size;
 }
 
 /* The hooks. They return an enum stack_step. */

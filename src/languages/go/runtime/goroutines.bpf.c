@@ -26,7 +26,6 @@ enum {
     SYSTEM_SP,    /* and when it next comes back to that */
     SAVED_PC_ADDRESS,
     NEXT_SP, /* that of the next frame, if this one's return address is not on a stack */
-    IMAGE,
 };
 
 DEFINE_MAP(go_processes, BPF_MAP_TYPE_HASH, sizeof(struct process_image), sizeof(struct go_view),
@@ -90,15 +89,6 @@ ROUTINE go_logical_thread(struct workspace *space, __u64 stack_pointer)
 }
 
 /* A step is taken for every frame, so the key is kept. */
-static __always_inline const struct go_view *view_for(struct stack_walk *walk)
-{
-    struct process_image *image = (struct process_image *)&walk->go.words[IMAGE];
-
-    if (!image->start_stack)
-        current_image(image);
-    return bpf_map_lookup_elem(&go_processes, image);
-}
-
 static __always_inline void begin(const struct go_view *view, __u64 *words)
 {
     struct g g;
@@ -144,7 +134,7 @@ static __always_inline void enter_goroutine(struct stack_walk *walk, enum go_swi
 ROUTINE go_stack_step(struct workspace *space)
 {
     struct stack_walk *walk = space ? stack_walk_of(space) : NULL;
-    const struct go_view *view = walk ? view_for(walk) : NULL;
+    const struct go_view *view = walk ? bpf_map_lookup_elem(&go_processes, &walk->image) : NULL;
     __u64 which = GO_SWITCHES;
     __u64 frame_bytes = 0;
 

@@ -99,6 +99,7 @@ bool go_publish_view(struct stacks *stacks, const struct module *module, int map
         return true; /* it has exited */
     if (!read_view(module, &view))
         return error_set(error, "the Go runtime of pid %d is not one that sonde knows", pid);
+    stacks_enable_hook(stacks, STACK_GO);
     return (stacks_publish(stacks, module->process, map_fd, &image, sizeof(image), &view) &&
             (!module->is_executable ||
              stacks_publish(stacks, module->process, map_fd, &any_run, sizeof(any_run), &view))) ||

@@ -166,6 +166,7 @@ static void publish(struct java_frames *frames, struct walked_jvm *jvm)
 
     struct java_process description = describe(jvm);
 
+    stacks_enable_hook(frames->stacks, STACK_JAVA);
     if (description.interpreter.start != 0)
         bpf_map_update_elem(
             frames->maps.descriptor(frames->maps.context, JAVA_PROCESSES_MAP, &ignored), &pid,

@@ -85,6 +85,7 @@ static bool publish(struct php_frames *frames, struct process *process, struct e
     };
     int fd = frames->maps.descriptor(frames->maps.context, "php_processes", error);
 
+    stacks_enable_hook(frames->stacks, STACK_PHP);
     find_interpreter(&runtime, view.interpreter);
     return fd >= 0 && (stacks_publish(frames->stacks, process, fd, &image, sizeof(image), &view) ||
                        error_set_errno(error, "can't describe process %d to BPF", process->pid));

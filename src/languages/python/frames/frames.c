@@ -32,6 +32,7 @@ static bool publish(struct python_frames *frames, const struct module *module, s
 
     int fd = frames->maps.descriptor(frames->maps.context, "python_processes", error);
 
+    stacks_enable_hook(frames->stacks, STACK_PYTHON);
     return fd >= 0 && sent_codes_open(&frames->codes, &frames->maps, error) &&
            (stacks_publish(frames->stacks, module->process, fd, &image, sizeof(image), &view) ||
             error_set_errno(error, "can't describe it to BPF"));

@@ -16,11 +16,9 @@ DEFINE_MAP(python_walks, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
 ROUTINE python_begin(struct workspace *space)
 {
     struct python_walk *python = python_walk_of(space);
-    struct process_image image;
-
-    current_image(&image);
-
-    const struct python_view *view = bpf_map_lookup_elem(&python_processes, &image);
+    const struct stack_walk *walk = space ? stack_walk_of(space) : NULL;
+    const struct python_view *view =
+        walk ? bpf_map_lookup_elem(&python_processes, &walk->image) : NULL;
 
     if (!python || !view)
         return false;
