@@ -174,6 +174,9 @@ static bool size_buffers(const struct sampler *sampler, struct error *error)
         return true;
     if (rate <= MOST_SLOW_SAMPLES && !has_targets(host) && !wants_uri(sampling))
         session_expect_slow_timers(sampler->session);
+    /* At the usual rate, waking a hundred times a second costs more than the samples do. */
+    else if (rate <= MOST_SLOW_SAMPLES && !host_has_command(host) && !wants_uri(sampling))
+        session_expect_little(sampler->session);
     /* A drain empties the table, and a sample that has to add its key costs more. */
     if (!host->option(host, "aggrate") &&
         !session_set_option(sampler->session, "aggrate", "10s", error))
