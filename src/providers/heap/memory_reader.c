@@ -44,7 +44,7 @@ bool memory_reader_open(struct memory_reader *reader, const struct process *proc
                         struct error *error)
 {
     reader->pagemap_fd = open_in(process, "pagemap");
-    reader->windows = memory_alloc(WINDOW_COUNT * sizeof(struct memory_window));
+    reader->windows = memory_alloc(WINDOW_COUNT * sizeof(*reader->windows));
     reader->lines = memory_alloc(sizeof(*reader->lines));
     reader->memory_fd = open_in(process, "mem");
     return reader->memory_fd >= 0 ||
@@ -64,10 +64,11 @@ static void read_or_zero(struct memory_reader *reader, uint64_t start, char *out
     }
 }
 
-static const struct memory_window *fill(struct memory_reader *reader, struct memory_window *window,
-                                        uint64_t address)
+static const struct memory_window *fill(struct memory_reader *reader, uint64_t address)
 {
     uint64_t start = address - address % WINDOW_BYTES;
+    struct memory_window **slot = &reader->windows[address / WINDOW_BYTES % WINDOW_COUNT];
+    struct memory_window *window = *slot = *slot ?: memory_alloc(sizeof(*window));
 
     if (window->end != start + WINDOW_BYTES)
         read_or_zero(reader, start, (char *)window->words, WINDOW_BYTES);
@@ -100,8 +101,7 @@ void memory_reader_visit(struct memory_reader *reader, uint64_t start, uint64_t 
             continue;
         }
 
-        const struct memory_window *window =
-            fill(reader, &reader->windows[at / WINDOW_BYTES % WINDOW_COUNT], at);
+        const struct memory_window *window = fill(reader, at);
         uint64_t stop = MIN(end, window->end);
 
         reader->visited_address = at;
@@ -114,12 +114,12 @@ void memory_reader_visit(struct memory_reader *reader, uint64_t start, uint64_t 
 /* A heap in random order needs a line at a time; one that is read in order, the window's rest. */
 static const char *bytes_at(struct memory_reader *reader, uint64_t address)
 {
-    const struct memory_window *window = &reader->windows[address / WINDOW_BYTES % WINDOW_COUNT];
+    const struct memory_window *window = reader->windows[address / WINDOW_BYTES % WINDOW_COUNT];
     struct memory_lines *lines = reader->lines;
     uint64_t start = address - address % LINE_BYTES;
     size_t line = address / LINE_BYTES % LINE_COUNT;
 
-    if (window->end == address - address % WINDOW_BYTES + WINDOW_BYTES && window->end)
+    if (window && window->end == address - address % WINDOW_BYTES + WINDOW_BYTES && window->end)
         return (const char *)window->words + address % WINDOW_BYTES;
     if (lines->ends[line] != start + LINE_BYTES) {
         bool is_in_order = lines->ends[(line - 1) % LINE_COUNT] == start &&
@@ -155,6 +155,8 @@ void memory_reader_close(struct memory_reader *reader)
 {
     file_close(&reader->memory_fd);
     file_close(&reader->pagemap_fd);
-    free(reader->windows);
+    for (size_t i = 0; reader->windows && i < WINDOW_COUNT; i++)
+        free(reader->windows[i]);
+    free((void *)reader->windows);
     free(reader->lines);
 }

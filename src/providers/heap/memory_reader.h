@@ -9,7 +9,7 @@
 struct memory_reader {
     int memory_fd;
     int pagemap_fd;
-    struct memory_window *windows;
+    struct memory_window **windows; /* each is made when it is first needed */
     struct memory_lines *lines;
     uint64_t visited_address; /* of the first word that a visitor is being shown */
 };
