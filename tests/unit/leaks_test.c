@@ -19,10 +19,11 @@ static uint64_t next_random(uint64_t *state)
     return *state >> 33;
 }
 
+/* The size serves as the time too. */
 static void apply(struct live_heap *live_heap, enum heap_event_kind kind, uint64_t address,
                   uint64_t size)
 {
-    live_heap_apply(live_heap, &(struct live_heap_event){kind, ANY_STACK, address, size}, 0);
+    live_heap_apply(live_heap, &(struct live_heap_event){kind, ANY_STACK, address, size}, size);
 }
 
 static uint64_t outstanding(const struct live_heap *live_heap)
@@ -97,6 +98,7 @@ static void assert_within(const struct live_heap *some, const struct live_heap *
 
             assert_non_null(same);
             assert_int_equal(same->size, block->size);
+            assert_int_equal(same->allocated_tick, block->allocated_tick);
         }
     }
 }
@@ -122,6 +124,7 @@ static void coalescing_changes_no_result(void **state)
         bool fails = kinds[choice] == EVENT_RESIZE && next_random(&random) % 2;
 
         apply(&direct[process], kinds[choice], address, step);
+        coalescer.tick = step;
         coalescer_add(&coalescer, &coalesced[process],
                       heap_slot_of(0, kinds[choice], address, ANY_STACK, step));
         if (fails) {

@@ -15,6 +15,7 @@
 enum {
     SLOTS_BACKED_AHEAD = 1 << 17,
     EVENTS_BETWEEN_TAILS = 256,
+    SLOTS_FETCHED_AHEAD = 128,
 };
 
 _Static_assert(sizeof(struct heap_answers) % HEAP_PAGE_BYTES == 0, "it is a mapping of its own");
@@ -85,6 +86,7 @@ struct sender *channel_add_member(struct channel *channel, struct family_member 
 
     if (sender->member)
         return NULL;
+    coalescer_flush(channel->coalescer);
     if (live_heap_is_empty(sender->live_heap)) {
         free_live_heap(sender->live_heap);
         sender->live_heap = member->live_heap;
@@ -99,6 +101,7 @@ struct sender *channel_add_member(struct channel *channel, struct family_member 
 
 void channel_remove_sender(struct channel *channel, struct sender *sender)
 {
+    coalescer_flush(channel->coalescer);
     for (size_t tag = 0; tag < HEAP_TAGS; tag++) {
         if (channel->by_tag[tag] == sender) {
             channel->by_tag[tag] = NULL;
@@ -140,6 +143,7 @@ static void apply(struct channel *channel, struct family *family, union heap_slo
 size_t channel_drain(struct channel *channel, struct family *family)
 {
     struct heap_ring ring = heap_ring_of(channel->memory, channel->ring_bits);
+    uint64_t mask = (UINT64_C(1) << ring.bits) - 1;
     uint64_t tail = channel->tail;
     size_t total = 0;
 
@@ -148,6 +152,7 @@ size_t channel_drain(struct channel *channel, struct family *family)
         /* Writers read the tail for each event, so each change of it costs them a cache miss. */
         if (++total % EVENTS_BETWEEN_TAILS == 0)
             __atomic_store_n(&ring.ends->tail, tail, __ATOMIC_RELEASE);
+        __builtin_prefetch(&ring.slots[(tail + SLOTS_FETCHED_AHEAD) & mask], 1);
         coalescer_prefetch(channel->coalescer, heap_ring_peek(ring, tail + HEAP_PREFETCHED_SLOTS));
         apply(channel, family, slot);
     }
@@ -155,7 +160,8 @@ size_t channel_drain(struct channel *channel, struct family *family)
         return 0;
     channel->tail = tail;
     __atomic_store_n(&ring.ends->tail, tail, __ATOMIC_RELEASE);
-    coalescer_flush(channel->coalescer);
+    if (channel->walk_budget) /* which goes by what is live now */
+        coalescer_flush(channel->coalescer);
     channel_back_ring(channel,
                       channel->tail + MIN(4 * channel->tail, (uint64_t)SLOTS_BACKED_AHEAD));
     return total;
@@ -167,6 +173,7 @@ void channel_settle(struct channel *channel, struct family *family)
         losses_take(&family->losses, &channel->memory->drops, &channel->counted_drops);
 
     channel_drain(channel, family);
+    coalescer_flush(channel->coalescer);
     for (size_t i = channel->senders.count; i-- > 0;) {
         struct sender *sender = channel->senders.items[i];
 

@@ -60,10 +60,10 @@ struct sensor {
     /* No events come for the member after this.  */
     void (*detach)(void *self, struct family_member *, enum departure);
 
-    /* With the lock: applies the events that have arrived, and returns how many. */
+    /* With the lock: takes the events that have arrived, and returns how many. */
     size_t (*drain)(void *self);
 
-    /* With the lock: drains, removes blocks whose release was missed, and updates `losses`. */
+    /* With the lock: drains, applies all, removes blocks with missed releases, updates `losses`. */
     void (*settle)(void *self);
 
     void (*name_stack)(void *self, uint64_t stack, struct stack_frames *out);

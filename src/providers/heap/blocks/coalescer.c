@@ -8,7 +8,7 @@ static void apply_batch(struct coalescer *coalescer)
         struct live_heap_event event = live_heap_event_in(
             &(union heap_slot){.subject = pending->subject, .detail = pending->detail});
 
-        live_heap_apply(pending->live_heap, &event, coalescer->tick);
+        live_heap_apply(pending->live_heap, &event, pending->tick);
     }
     coalescer->batch_count = 0;
 }

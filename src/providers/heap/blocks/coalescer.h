@@ -20,11 +20,12 @@ struct pending_event {
     struct live_heap *live_heap; /* NULL in an empty slot */
     uint64_t subject;            /* as in the ring */
     uint64_t detail;
+    uint32_t tick;
 };
 
 /* A zeroed one is empty. */
 struct coalescer {
-    uint32_t tick; /* of the events until the next flush */
+    uint32_t tick; /* of the events that are being added */
     size_t batch_count;
     struct pending_event batch[COALESCER_BATCH];
     uint64_t used[COALESCER_SLOTS / 64]; /* a bit for each slot that may hold an event */
@@ -47,7 +48,7 @@ static inline void coalescer_prefetch(const struct coalescer *coalescer, uint64_
 /* For coalescer_add. Moves an event to the batch, and leaves its place empty. */
 void coalescer_pass_on(struct coalescer *coalescer, struct pending_event *event);
 
-/* Nothing else may use the live heap until the next flush. */
+/* The live heap may lag until the next flush, and nothing else may change or free it till then. */
 static inline void coalescer_add(struct coalescer *coalescer, struct live_heap *live_heap,
                                  union heap_slot slot)
 {
@@ -61,7 +62,8 @@ static inline void coalescer_add(struct coalescer *coalescer, struct live_heap *
         live_heap->has_pool_blocks |= event.kind == EVENT_POOL_ALLOCATE;
         if (held->live_heap)
             coalescer_pass_on(coalescer, held);
-        coalescer_pass_on(coalescer, &(struct pending_event){live_heap, slot.subject, slot.detail});
+        coalescer_pass_on(coalescer, &(struct pending_event){live_heap, slot.subject, slot.detail,
+                                                             coalescer->tick});
         return;
     }
 
@@ -71,7 +73,7 @@ static inline void coalescer_add(struct coalescer *coalescer, struct live_heap *
 
     if (MIN(difference, (uintptr_t)held->live_heap))
         coalescer_pass_on(coalescer, held);
-    *held = (struct pending_event){live_heap, slot.subject, slot.detail};
+    *held = (struct pending_event){live_heap, slot.subject, slot.detail, coalescer->tick};
     coalescer->used[index / 64] |= UINT64_C(1) << index % 64;
 }
 
