@@ -82,6 +82,7 @@ struct session {
     struct table constants;
     bool has_only_slow_timers;
     bool expects_little;
+    bool may_doze;
 
     struct script *script;
     struct table descriptions;         /* the text given to session_match, to its struct script */

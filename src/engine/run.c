@@ -22,6 +22,7 @@ enum {
     SHORTEST_NAP_MS = 1,
     LONGEST_NAP_MS = 10,
     SLOW_NAP_MS = 50,
+    LONGEST_DOZE_MS = 250,
     BUSY_FRACTION = 16,
 };
 
@@ -31,6 +32,7 @@ static const uint64_t status_period_ns = NS_PER_SECOND;
 /* When each periodic duty is next due. */
 struct schedule {
     int nap_ms;
+    uint64_t woken_ns;
     uint64_t refresh_ns;
     uint64_t status_ns;
     uint64_t interval_ns;
@@ -255,12 +257,28 @@ static bool serve_script(struct session *session, struct schedule *schedule, uin
     return true;
 }
 
+/* Only after a quiet while, as what woke the session may take several turns. */
+static int doze_ms(const struct session *session, const struct schedule *schedule)
+{
+    uint64_t now_ns = clock_now_ns();
+    uint64_t due_ns = MIN(schedule->end_ns, now_ns + LONGEST_DOZE_MS * NS_PER_MS);
+
+    if (session->hooks.interval_ns)
+        due_ns = MIN(due_ns, schedule->interval_ns);
+    if (!session->may_doze || session->is_stopping || schedule->nap_ms < SLOW_NAP_MS ||
+        now_ns < schedule->woken_ns + LONGEST_DOZE_MS * NS_PER_MS)
+        return schedule->nap_ms;
+    return due_ns > now_ns ? (int)((due_ns - now_ns) / NS_PER_MS) + 1 : schedule->nap_ms;
+}
+
 static bool turn(struct session *session, struct schedule *schedule, struct error *error)
 {
     const struct session_hooks *hooks = &session->hooks;
-    bool was_woken = wait_for_events(session, schedule->nap_ms);
+    bool was_woken = wait_for_events(session, doze_ms(session, schedule));
     uint64_t now_ns = clock_now_ns();
 
+    if (was_woken)
+        schedule->woken_ns = now_ns;
     targets_turn(session);
     if (is_due(&schedule->refresh_ns, refresh_period_ns, now_ns) || was_woken ||
         session->is_stopping)
@@ -289,6 +307,7 @@ static bool loop(struct session *session, struct error *error)
     uint64_t now_ns = clock_now_ns();
     struct schedule schedule = {
         .nap_ms = session->has_clauses ? 0 : LONGEST_NAP_MS,
+        .woken_ns = now_ns,
         .refresh_ns = now_ns + refresh_period_ns,
         .status_ns = now_ns + status_period_ns,
         .interval_ns = now_ns + session->hooks.interval_ns,

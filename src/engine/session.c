@@ -51,6 +51,13 @@ void session_expect_little(struct session *session)
     session->expects_little = true;
 }
 
+void session_allow_dozing(struct session *session)
+{
+    session->may_doze = !session->host.selection && !session->settings.listen;
+    if (session->may_doze)
+        epoll_ctl(session->events_fd, EPOLL_CTL_DEL, session->host.follower->epoll_fd, NULL);
+}
+
 void session_expect_slow_timers(struct session *session)
 {
     session->has_only_slow_timers = session->expects_little = true;

@@ -109,6 +109,9 @@ void session_expect_slow_timers(struct session *session);
 /* There will be no records and few keys, and no new process needs probes at once. */
 void session_expect_little(struct session *session);
 
+/* Further, agents do all the work, so the machine's forks and exits need not wake the session. */
+void session_allow_dozing(struct session *session);
+
 /* All are optional. One that returns false has set the error, and ends the run. */
 struct session_hooks {
     void *context;

@@ -244,8 +244,11 @@ static bool trace(struct latency *latency, struct error *error)
     /* Looking a hundred times a second would cost a server more than timing its requests does. */
     if (latency->question != QUESTIONS && !latency_needs_each_call(latency->settings) &&
         (latency->has_agent_keys || latency->question == QUESTION_REQUESTS) &&
-        !host_has_command(session_host(session)))
+        !host_has_command(session_host(session))) {
         session_expect_little(session);
+        if (latency->has_agent_keys)
+            session_allow_dozing(session);
+    }
     /* Where agents do all the timing the script is empty, but only a script starts providers. */
     if (!session_set_option(session, "empty", NULL, error) ||
         !subject_size_tables(latency, error) || !session_compile(session, &script, error))
