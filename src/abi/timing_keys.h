@@ -125,12 +125,15 @@ static inline void timing_key_fill(struct timing_key *key, struct timing_text te
 static inline int timing_keys_row(struct timing_keys *keys, struct timing_text text,
                                   uint16_t function, int (*pause)(void))
 {
-    bool is_full = __atomic_load_n(&keys->count, __ATOMIC_ACQUIRE) >= keys->limit;
     unsigned row;
 
     timing_keys_search(keys, text, &row);
-    if (row != 0 || is_full)
+    if (row != 0)
         return (int)row - 1;
+    if (__atomic_load_n(&keys->count, __ATOMIC_ACQUIRE) >= keys->limit) {
+        timing_keys_search(keys, text, &row); /* it may just have taken the last */
+        return (int)row - 1;
+    }
     while (__atomic_exchange_n(&keys->is_locked, true, __ATOMIC_ACQUIRE))
         pause();
 

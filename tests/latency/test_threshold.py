@@ -5,9 +5,10 @@ import re
 
 import pytest
 from support.harness import PROGRAMS, SONDE, Process, program
-from support.jvm import DEBIAN_RELEASE, MODEST, compile_java, jdk
+from support.jvm import DEBIAN_RELEASE, MODEST, compile_java, compile_only, jdk
 
 THRESHOLD_NS = 100e6
+LONGEST_TEXT = 256
 DEAREST_CLOCK_NS = 150  # two probes take longer, and two readings of the clock less
 
 
@@ -55,6 +56,23 @@ def test_a_slow_call_has_the_values_that_it_began_with(language, arguments):
         assert re.search(r"sell\b.*:\d+\)\n.*sellAll", "\n".join(listed[values]["stack"][:3]))
     thrown = [values for values in listed if values[1] in ("100", "150")]
     assert rows["sell"]["exceptions"] == len(thrown) and rows["sell"]["floor_ns"] < DEAREST_CLOCK_NS
+
+
+@pytest.mark.parametrize("term", ["args[0]", "args[1]->text"])
+def test_compiled_java_code_keeps_a_string_of_any_length_and_alphabet(term):
+    letters = "abcdefghijklmnopqrstuvwxyz" * 12
+    texts = [*(letters[size % 5 :][:size] for size in (*range(1, 19), 255, 256, 257)), "café", "", "é" * 100, "€😀", "null", "z"]
+    c2 = ("-Xcomp", "-XX:-TieredCompilation", *compile_only("Labels*"))
+    java = (jdk(DEBIAN_RELEASE) / "bin/java", *MODEST, *c2, "-cp", compile_java(PROGRAMS / "latency/Labels.java"))
+    with Process(*java, "Labels") as target:
+        target.wait_for("ready")
+        with Process(SONDE, "latency", "--json", "--slower-than", "1ms", "--show", term, "-p", target.pid, "Labels.print") as tracer:
+            tracer.wait_for("Ctrl-C", "stderr")
+            for text in texts:
+                target.send(text)
+                target.wait_for("ready")
+            *calls, _ = map(json.loads, tracer.interrupt().stdout.splitlines())
+    assert [call["values"][term] for call in calls] == [text[:LONGEST_TEXT] for text in texts]
 
 
 def test_a_slow_native_call_has_its_registers_and_the_stack_that_a_probe_sees():

@@ -50,6 +50,14 @@ static inline unsigned java_key_path(unsigned rule)
     return VALUE_MAX_PATHS + 2 * rule;
 }
 
+/* All that threads need of a path once its steps have been taken, in few cache lines. */
+struct java_route {
+    _Alignas(64) uint16_t root; /* these two are the path's, and the rest is the agent's own */
+    uint16_t step_count;
+    uint32_t generation; /* of the classes that the hops name */
+    uint64_t hops[VALUE_MAX_STEPS];
+};
+
 /* Shared by one sonde and the agent. */
 struct java_values {
     uint32_t longest_text;
@@ -59,6 +67,7 @@ struct java_values {
     struct java_complaint complaints[JAVA_PATHS];
     uint64_t unknown_keys[JAVA_PATHS][RUNTIME_THROUGH_NULL + 1]; /* calls, by what the path gave */
     struct java_key_rule key_rules[JAVA_MAX_KEY_RULES];
+    struct java_route routes[JAVA_PATHS];
     struct timing_keys keys;
 };
 

@@ -44,10 +44,6 @@ struct thread {
     struct call_stack stack;
     unsigned shard_index;
     unsigned call_count;
-    unsigned number;
-    struct batch_writer writers[JAVA_MAX_SESSIONS];
-
-    struct deferring_thread deferring[JAVA_MAX_SESSIONS];
 
     /* For a carrier. BPF reads the id, which is 0 while no virtual thread is mounted. */
     uint64_t virtual_id;
@@ -60,6 +56,11 @@ struct thread {
     unsigned in_natives; /* the sessions whose outermost call is native, and so on no stack */
     uint32_t captured_roots;
     uint64_t captured[JAVA_ROOTS];
+
+    /* What every call needs is above, in few cache lines. */
+    unsigned number;
+    struct batch_writer writers[JAVA_MAX_SESSIONS];
+    struct deferring_thread deferring[JAVA_MAX_SESSIONS];
 
     /* For a compiler's thread. */
     struct translation translation;

@@ -12,9 +12,16 @@
 #include "languages/java/agent/texts.h"
 
 #define HOT static inline __attribute__((always_inline))
+#define APART static __attribute__((noinline))
 
 enum {
     CACHE_BITS = 7,
+    MOST_RAW_BYTES = 256,
+
+    /* A hop is one word: a class's address, an offset, and a type, which is T for bytes of text. */
+    HOP_TYPE_BITS = 7,
+    HOP_OFFSET_BITS = 13,
+    HOP_CLASS_SHIFT = HOP_TYPE_BITS + HOP_OFFSET_BITS - 3, /* as the address is a multiple of 8 */
 };
 
 /* How a step is taken from an object of some class, or how such an object is shown. */
@@ -50,6 +57,8 @@ struct kept_values {
     uint64_t paths; /* that there is room for */
     size_t longest_text;
     char *texts;
+    uint32_t raw_length; /* if not 0, the one value is this Latin-1, which is yet to be converted */
+    uint8_t raw[sizeof(uint64_t) + MOST_RAW_BYTES]; /* after a spare word */
     struct runtime_value values[];
 };
 
@@ -240,7 +249,7 @@ static void complain(struct java_complaint *complaint, const struct object *obje
 }
 
 /* The bytes or characters of a buffer, up to the first 0. */
-static void put_buffer(struct sink *out, const struct object *object, struct java_array array)
+HOT void put_buffer(struct sink *out, const struct object *object, struct java_array array)
 {
     size_t count = 0;
 
@@ -253,9 +262,50 @@ static void put_buffer(struct sink *out, const struct object *object, struct jav
         texts_put_utf16(out, &FIELD(uint16_t, object, array.start), count);
 }
 
+/* The first class stays, so that threads which meet several don't fight over the line. */
+static void note_hop(uint64_t *hop, const struct klass *klass, uint64_t offset, char type)
+{
+    uint64_t address = (uintptr_t)klass;
+
+    if (!__atomic_load_n(hop, __ATOMIC_RELAXED) && offset >> HOP_OFFSET_BITS == 0 &&
+        address >> (64 - HOP_CLASS_SHIFT) == 0)
+        __atomic_store_n(hop, address << HOP_CLASS_SHIFT | offset << HOP_TYPE_BITS | type,
+                         __ATOMIC_RELAXED);
+}
+
+/*
+ * A thread notes a hop while it holds an object of that class. So the note is made before the class
+ * can be unloaded, and before the generation that its address could be reused in.
+ */
+HOT uint64_t *current_hops(struct java_route *route, uint32_t now)
+{
+    if (__atomic_load_n(&route->generation, __ATOMIC_ACQUIRE) != now) {
+        for (unsigned i = 0; i < VALUE_MAX_STEPS; i++)
+            __atomic_store_n(&route->hops[i], 0, __ATOMIC_RELAXED);
+        __atomic_store_n(&route->generation, now, __ATOMIC_RELEASE);
+    }
+    return route->hops;
+}
+
+/* As take_step, or false if the object is not of the hop's class, or may be of a newer one. */
+HOT bool take_hop(uint64_t hop, uint32_t now, struct datum *datum, struct sink *text)
+{
+    const struct object *object = (void *)datum->word;
+    uint32_t offset = (hop >> HOP_TYPE_BITS) % (1 << HOP_OFFSET_BITS);
+    char type = hop % (1 << HOP_TYPE_BITS);
+
+    if ((hop >> HOP_CLASS_SHIFT & ~UINT64_C(7)) != (uintptr_t)object_class(object) ||
+        __atomic_load_n(&generation, __ATOMIC_ACQUIRE) != now)
+        return false;
+    if (type == 'T')
+        put_buffer(text, object, (struct java_array){array_object_length(object), offset, 1, 'B'});
+    *datum = (struct datum){type == 'T' ? 0 : object_load(object, offset, type), type};
+    return true;
+}
+
 /* Leaves the next value in `datum`. Its type is 0 if there is none, or T if it is in `text`. */
-static void take_step(struct value_reader *reader, const struct value_step *step,
-                      struct java_complaint *complaint, struct datum *datum, struct sink *text)
+APART void take_step(struct value_reader *reader, const struct value_step *step, uint64_t *hop,
+                     struct java_complaint *complaint, struct datum *datum, struct sink *text)
 {
     const struct object *object = (void *)datum->word;
     const struct lookup *way = look_up(reader, object, step);
@@ -264,6 +314,7 @@ static void take_step(struct value_reader *reader, const struct value_step *step
 
     *datum = (struct datum){0};
     if (way->way == WAY_FIELD) {
+        note_hop(hop, way->klass, way->offset, way->type);
         *datum = (struct datum){object_load(object, way->offset, way->type), way->type};
     } else if (way->way == WAY_CLASS) {
         texts_put_class(text, way->klass);
@@ -276,6 +327,8 @@ static void take_step(struct value_reader *reader, const struct value_step *step
     } else if (is_array && strcmp(step->name, "length") == 0) {
         *datum = (struct datum){array.length, 'I'};
     } else if (is_array && strcmp(step->name, "text") == 0 && strchr("BC", array.type)) {
+        if (array.type == 'B')
+            note_hop(hop, way->klass, array.start, 'T');
         put_buffer(text, object, array);
         datum->type = 'T';
     } else {
@@ -329,17 +382,21 @@ HOT struct datum find_root(const struct java_signature *signature, unsigned root
 }
 
 /* Takes the steps from `first` up to `last`. False, with the kind of fault, if it can't. */
-HOT bool walk(struct value_reader *reader, struct java_values *shared, unsigned number,
-              unsigned first, unsigned last, struct datum *datum, struct sink *text,
-              struct runtime_value *out)
+APART bool walk(struct value_reader *reader, struct java_values *shared, unsigned number,
+                unsigned first, unsigned last, struct datum *datum, struct sink *text,
+                struct runtime_value *out)
 {
+    uint32_t now = __atomic_load_n(&generation, __ATOMIC_ACQUIRE);
+    uint64_t *hops = current_hops(&shared->routes[number], now);
+
     for (unsigned i = first; i < last; i++) {
         if (datum->type != 'L' || !datum->word) {
             out->kind = datum->type == 'L' ? RUNTIME_THROUGH_NULL : RUNTIME_ABSENT;
             return false;
         }
-        take_step(reader, &shared->paths[number].steps[i], &shared->complaints[number], datum,
-                  text);
+        if (!take_hop(__atomic_load_n(&hops[i], __ATOMIC_RELAXED), now, datum, text))
+            take_step(reader, &shared->paths[number].steps[i], &hops[i],
+                      &shared->complaints[number], datum, text);
     }
     return true;
 }
@@ -347,7 +404,9 @@ HOT bool walk(struct value_reader *reader, struct java_values *shared, unsigned 
 HOT void follow(struct value_reader *reader, struct java_values *shared, unsigned number,
                 unsigned first, struct datum datum, struct sink *text, struct runtime_value *out)
 {
-    if (!walk(reader, shared, number, first, shared->paths[number].step_count, &datum, text, out))
+    unsigned last = shared->routes[number].step_count;
+
+    if (first < last && !walk(reader, shared, number, first, last, &datum, text, out))
         return;
     if (datum.type == 0 || datum.type == 'T')
         out->kind = datum.type == 0 ? RUNTIME_ABSENT : RUNTIME_TEXT;
@@ -390,7 +449,7 @@ HOT void follow_all(struct value_reader *reader, const struct traced *traced, un
 
     for (uint64_t paths = values_used(traced, session, site); paths; paths &= paths - 1) {
         unsigned number = __builtin_ctzll(paths);
-        unsigned root = java_root(&traced->signature, site, shared->paths[number].root);
+        unsigned root = java_root(&traced->signature, site, shared->routes[number].root);
         struct runtime_value *out = &values[number];
         struct sink text = {room, room + shared->longest_text};
 
@@ -439,8 +498,7 @@ const struct runtime_value *values_prepare(const struct traced *traced, unsigned
     return finish_texts(shared, paths, reader->values);
 }
 
-static __attribute__((noinline)) struct kept_values *make_kept(const struct java_values *shared,
-                                                               uint64_t paths)
+static struct kept_values *make_kept(const struct java_values *shared, uint64_t paths)
 {
     size_t count = VALUE_MAX_PATHS - __builtin_clzll(paths);
     struct kept_values *kept =
@@ -451,15 +509,20 @@ static __attribute__((noinline)) struct kept_values *make_kept(const struct java
     return kept;
 }
 
-bool values_keep(struct thread *thread, const struct traced *traced, unsigned session,
-                 const struct call_values *from, struct kept_values **kept)
+HOT bool has_room(const struct kept_values *kept, const struct java_values *shared, uint64_t paths)
+{
+    return kept && !(paths & ~kept->paths) && kept->longest_text == shared->longest_text;
+}
+
+APART bool keep_all(struct thread *thread, const struct traced *traced, unsigned session,
+                    const struct call_values *from, struct kept_values **kept)
 {
     const struct java_values *shared = agent.sessions[session].values;
     uint64_t paths = values_used(traced, session, JAVA_SITE_ENTRY);
     struct value_reader *reader = get_reader(thread, 0);
 
     /* Room for the paths of several methods spares making it again as they take turns. */
-    if (!*kept || paths & ~(*kept)->paths || (*kept)->longest_text != shared->longest_text) {
+    if (!has_room(*kept, shared, paths)) {
         uint64_t earlier = *kept ? (*kept)->paths : 0;
 
         free(*kept);
@@ -467,16 +530,62 @@ bool values_keep(struct thread *thread, const struct traced *traced, unsigned se
     }
     if (!*kept || !reader)
         return false;
+    (*kept)->raw_length = 0;
     follow_all(reader, traced, session, JAVA_SITE_ENTRY, false, from, (*kept)->values,
                (*kept)->texts);
+    return true;
+}
+
+/* The array of a String that has a byte for each character. NULL for anything else. */
+HOT const struct object *latin1_array(const struct object *string)
+{
+    if (!string || object_class(string) != __atomic_load_n(&strings.klass, __ATOMIC_ACQUIRE) ||
+        FIELD(uint8_t, string, strings.coder_offset) != 0)
+        return NULL;
+    return (void *)object_load(string, strings.offset, 'L');
+}
+
+/* The commonest thing to keep, one argument that is a String, is only copied. */
+bool values_keep(struct thread *thread, const struct traced *traced, unsigned session,
+                 const struct call_values *from, struct kept_values **kept)
+{
+    const struct java_values *shared = agent.sessions[session].values;
+    uint64_t paths = values_used(traced, session, JAVA_SITE_ENTRY);
+    unsigned number = __builtin_ctzll(paths);
+    unsigned root = shared->routes[number].root;
+    bool is_plain = !(paths & (paths - 1)) && shared->routes[number].step_count == 0 &&
+                    root < VALUE_MAX_ARGUMENTS && traced->signature.parameters[root] == 'L' &&
+                    from->place == PLACE_CAPTURED && from->count & 1U << root &&
+                    has_room(*kept, shared, paths);
+    const struct object *data = is_plain ? latin1_array((void *)from->words[root]) : NULL;
+    uint32_t length = data ? array_object_length(data) : 0;
+
+    if (length == 0 || length > MOST_RAW_BYTES)
+        return keep_all(thread, traced, session, from, kept);
+
+    const uint8_t *bytes = &FIELD(uint8_t, data, strings.text_start);
+    uint8_t *raw = (*kept)->raw;
+
+    /* From the end, so that what is read beyond the text is the array's own header. */
+    (*kept)->raw_length = length;
+    for (int64_t end = length; end > 0; end -= sizeof(uint64_t))
+        __builtin_memcpy(raw + end, bytes + end - sizeof(uint64_t), sizeof(uint64_t));
     return true;
 }
 
 const struct runtime_value *values_of_kept(const struct traced *traced, unsigned session,
                                            struct kept_values *kept)
 {
-    return finish_texts(agent.sessions[session].values,
-                        values_used(traced, session, JAVA_SITE_ENTRY), kept->values);
+    uint64_t paths = values_used(traced, session, JAVA_SITE_ENTRY);
+
+    if (kept->raw_length) {
+        struct sink text = {kept->texts, kept->texts + kept->longest_text};
+
+        texts_put_latin1(&text, kept->raw + sizeof(uint64_t), kept->raw_length);
+        kept->values[__builtin_ctzll(paths)] = (struct runtime_value){
+            RUNTIME_TEXT, text.next - kept->texts, .text = (uintptr_t)kept->texts};
+    }
+    return finish_texts(agent.sessions[session].values, paths, kept->values);
 }
 
 /* As much of a path's text as the next path says. Returns the number of the one that `out` is of.
@@ -512,7 +621,7 @@ HOT void put_key(struct thread *thread, const struct traced *traced, struct java
     const struct java_key_rule *rule = &shared->key_rules[rule_number];
     struct value_reader *reader = from ? get_reader(thread, 0) : NULL;
     unsigned number = java_key_path(rule_number);
-    unsigned root = java_root(&traced->signature, JAVA_SITE_ENTRY, shared->paths[number].root);
+    unsigned root = java_root(&traced->signature, JAVA_SITE_ENTRY, shared->routes[number].root);
     struct runtime_value value = {RUNTIME_ABSENT};
     const struct sink whole = *text;
 
@@ -538,10 +647,8 @@ HOT void put_key(struct thread *thread, const struct traced *traced, struct java
     }
 }
 
-static __attribute__((noinline)) unsigned find_timing(struct thread *thread,
-                                                      const struct traced *traced, unsigned session,
-                                                      const struct open_call *call,
-                                                      const struct call_values *from)
+APART unsigned find_timing(struct thread *thread, const struct traced *traced, unsigned session,
+                           const struct open_call *call, const struct call_values *from)
 {
     struct java_values *shared = agent.sessions[session].values;
     struct java_interest interest = traced->interests[session];
@@ -573,13 +680,8 @@ static __attribute__((noinline)) unsigned find_timing(struct thread *thread,
  */
 HOT unsigned find_string(struct java_values *shared, const struct object *string, uint16_t scope)
 {
+    const struct object *data = latin1_array(string);
     unsigned row;
-
-    if (!string || object_class(string) != __atomic_load_n(&strings.klass, __ATOMIC_ACQUIRE) ||
-        FIELD(uint8_t, string, strings.coder_offset) != 0)
-        return 0;
-
-    const struct object *data = (void *)object_load(string, strings.offset, 'L');
 
     if (!data || array_object_length(data) > TIMING_KEY_BYTES)
         return 0;

@@ -68,8 +68,11 @@ static void add_path(const struct java_probe *probe, unsigned number,
 
     unsigned root = java_root(&traced->signature, probe->site, value->path->root);
 
-    if (!jvm->path_names[number])
+    if (!jvm->path_names[number]) {
         jvm->agent.values->paths[number] = *value->path;
+        jvm->agent.values->routes[number] =
+            (struct java_route){value->path->root, value->path->step_count};
+    }
     jvm->path_names[number] = value->name;
     if (root != JAVA_ROOTS)
         traced->roots |= 1U << root;
