@@ -62,7 +62,8 @@ def test_a_slow_call_has_the_values_that_it_began_with(language, arguments):
 def test_compiled_java_code_keeps_a_string_of_any_length_and_alphabet(term):
     letters = "abcdefghijklmnopqrstuvwxyz" * 12
     texts = [*(letters[size % 5 :][:size] for size in (*range(1, 19), 255, 256, 257)), "café", "", "é" * 100, "€😀", "null", "z"]
-    c2 = ("-Xcomp", "-XX:-TieredCompilation", *compile_only("Labels*"))
+    texts *= 3  # the first have it compiled
+    c2 = ("-Xbatch", "-XX:CompileThresholdScaling=0.001", "-XX:-TieredCompilation", *compile_only("Labels*"))
     java = (jdk(DEBIAN_RELEASE) / "bin/java", *MODEST, *c2, "-cp", compile_java(PROGRAMS / "latency/Labels.java"))
     with Process(*java, "Labels") as target:
         target.wait_for("ready")
