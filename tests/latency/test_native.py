@@ -87,7 +87,7 @@ def test_slow_calls_with_their_callers():
     printed = sonde(
         "latency", "--slower-than", "350ms", "--stack", "-c", work("requests"), "request"
     ).stdout
-    assert len(re.findall(r"ms  work:request  work \d+/\d+\n.*`request.*\n.*`main", printed)) == 2
+    assert len(re.findall(r" m?s  work:request  work \d+/\d+\n.*`request.*\n.*`main", printed)) == 2
     assert "198 calls took less than --slower-than" in printed
 
 
