@@ -2,7 +2,7 @@
 #include "agents/heap/layouts.h"
 
 enum {
-    NUMBER_SLOTS = 1 << 18,
+    NUMBER_SLOTS = 1 << 15,
     NO_LAYOUT = LAYOUT_WORDS,
 };
 

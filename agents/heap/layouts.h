@@ -10,7 +10,7 @@
 #include "agents/heap/pages.h"
 
 enum {
-    LAYOUT_WORDS = 1 << 17, /* once they are used up, further stacks are always walked */
+    LAYOUT_WORDS = 1 << 16, /* once they are used up, further stacks are always walked */
     LAYOUT_GUESS_BITS = 12,
 };
 
