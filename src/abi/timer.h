@@ -57,6 +57,8 @@ struct timer_thread {
 struct timer_state {
     struct timer_results *results;
     struct timer_call calls[1 << TIMER_CALL_BITS];
-    uint64_t arguments[1 << TIMER_CALL_BITS][TIMER_ARGUMENTS]; /* of those that are deferred */
+
+    /* The rest is mapped only if calls are deferred. */
+    _Alignas(4096) uint64_t arguments[1 << TIMER_CALL_BITS][TIMER_ARGUMENTS];
     struct timer_thread threads[1 << TIMER_THREAD_BITS];
 };

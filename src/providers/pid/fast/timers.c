@@ -28,6 +28,7 @@ struct timers {
     struct shared results;
     uint64_t agent_address;
     uint64_t state_address;
+    size_t state_size;
     uint64_t results_address; /* 0 until the process is patched */
     bool is_ready;
     struct error failure;
@@ -38,9 +39,9 @@ struct timers {
 
 static bool load_agent(struct timers *timers, struct stopped *stopped, struct error *error)
 {
+    timers->state_size = sizeof(struct timer_state);
     return agent_load(&timers->agent, stopped, 0, &timers->agent_address, error) &&
-           mapping_add_wiped_on_fork(stopped, sizeof(struct timer_state), &timers->state_address,
-                                     error);
+           mapping_add_wiped_on_fork(stopped, timers->state_size, &timers->state_address, error);
 }
 
 static size_t results_size(size_t function_count)
@@ -270,13 +271,28 @@ const struct timed_hooks *native_timers_hooks(const struct tracee *tracee)
     return tracee->timers ? &tracee->timers->hooks : &none;
 }
 
+/* The state stays mapped for good, so the part for deferred calls goes if there will be none. */
+static bool trim_state(struct timers *timers, struct stopped *stopped, struct error *error)
+{
+    const struct timer_results *results = timers->results.memory;
+    size_t needed = offsetof(struct timer_state, arguments);
+    size_t spare = timers->state_size - needed;
+
+    for (size_t i = 0; i < timers->numbers.count; i++)
+        if (timing_mode_of(&results->functions[i]) != TIMING_TOTALS)
+            return true;
+    timers->state_size = needed;
+    return spare == 0 || mapping_remove(stopped, timers->state_address + needed, spare, error);
+}
+
 bool native_timers_install(struct tracee *tracee, struct stopped *stopped, struct error *error)
 {
     struct timers *timers = tracee->timers;
 
     if (!timers || timers->numbers.count == 0)
         return true;
-    return shared_map_start(&timers->results, results_size(timers->numbers.count), stopped,
+    return trim_state(timers, stopped, error) &&
+           shared_map_start(&timers->results, results_size(timers->numbers.count), stopped,
                             &timers->results_address, error) &&
            stopped_write(stopped, timers->state_address + offsetof(struct timer_state, results),
                          &timers->results_address, sizeof(timers->results_address), error);
@@ -296,7 +312,7 @@ bool native_timers_release(const struct tracee *tracee, struct stopped *stopped,
         if (ok && (is_own || shared_is_abandoned(stopped, results->address)))
             ok = mapping_blank(stopped, results->address, results->size, error);
         if (ok && is_own)
-            ok = mapping_blank(stopped, timers->state_address, sizeof(struct timer_state), error);
+            ok = mapping_blank(stopped, timers->state_address, timers->state_size, error);
     }
     vector_close(&all);
     return ok;
