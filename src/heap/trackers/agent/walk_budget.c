@@ -82,7 +82,7 @@ static void note_change(void *budget, const struct block *block, int blocks)
         site->kept += (float)blocks;
 }
 
-/* Mappings are released in parts, and so count as never kept. */
+/* Mappings are released in parts, and count as kept: they are few, and each matters. */
 void walk_budget_note(struct walk_budget *budget, struct live_heap *live_heap,
                       const struct live_heap_event *event)
 {
@@ -95,6 +95,7 @@ void walk_budget_note(struct walk_budget *budget, struct live_heap *live_heap,
 
     if (site) {
         site->in_period++;
+        site->kept += event->kind == EVENT_MAP ? 1 : 0;
         live_heap->observer = (struct live_heap_observer){note_change, budget};
     }
 }
