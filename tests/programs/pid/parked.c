@@ -53,8 +53,10 @@ static volatile int steps_left;
 
 static inline __attribute__((always_inline)) void set_stepping(int is_on)
 {
-    __asm__ volatile("lea -128(%%rsp), %%rsp; pushf; andq %0, (%%rsp); orq %1, (%%rsp); popf;"
-                     "lea 128(%%rsp), %%rsp" ::"i"(~TRAP_FLAG),
+    __asm__ volatile("lea -128(%%rsp), %%rsp; .cfi_adjust_cfa_offset 128;"
+                     "pushf; .cfi_adjust_cfa_offset 8; andq %0, (%%rsp); orq %1, (%%rsp);"
+                     "popf; .cfi_adjust_cfa_offset -8;"
+                     "lea 128(%%rsp), %%rsp; .cfi_adjust_cfa_offset -128" ::"i"(~TRAP_FLAG),
                      "r"(is_on ? (long)TRAP_FLAG : 0L)
                      : "memory", "cc");
 }
