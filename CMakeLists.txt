@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(sonde VERSION 0.2.0 LANGUAGES C ASM)
 
 option(SONDE_WERROR "Treat warnings as errors" OFF)
