@@ -57,7 +57,10 @@ def search_at_once(pid):
 
 
 def used_by(worker):
-    return int(worker.wait_for(" used").split()[-2])
+    """It holds that line's text until it reads the next."""
+    used = int(worker.wait_for(" used").split()[-2])
+    wait_until(lambda: "pipe_read" in Path(f"/proc/{worker.pid}/wchan").read_text())
+    return used
 
 
 @pytest.mark.parametrize("settings", [(), OPCACHE], ids=["plain", "opcache"])
