@@ -57,7 +57,7 @@ static uint64_t find_gap(const struct process *process, size_t size, uint64_t ne
         const struct mapping *next = &process->mappings.items[i];
         const struct mapping *previous = i > 0 ? next - 1 : NULL;
         uint64_t start = MAX(previous ? previous->end : 0, LOWEST_ADDRESS);
-        uint64_t address = next->start <= near ? next->start - size : start;
+        uint64_t address = MAX(start + size, MIN(next->start, near)) - size;
         bool heap_grows_here =
             previous && (string_equals(previous->path, "[heap]") ||
                          (process->executable && start >= process->executable->end &&

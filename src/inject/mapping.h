@@ -10,7 +10,8 @@
 /* A zeroed memory file whose size is sealed, or -1. Uprobes attach to /proc/self/fd/N. */
 int mapping_create_file(const char *name, size_t size, struct error *error);
 
-/* Reserves inaccessible addresses, all within 1 GiB of `near` unless that is 0. */
+/* Reserves inaccessible addresses within 1 GiB of `near`, unless that is 0: just below it if free.
+ */
 bool mapping_reserve(struct stopped *stopped, size_t size, uint64_t near, uint64_t *address,
                      struct error *error);
 

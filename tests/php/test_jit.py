@@ -98,8 +98,10 @@ def test_calls_of_methods_that_are_known_to_be_others_stay_compiled(mode, work):
         target.read_line()
         ask(target, f"{work} 5000")
         ask(target, "own_leaves 5000")
+        # Compiled calls spend two fifths of their time in PHP's helpers. Interpreted ones have no share.
+        untraced = compiled_share(target, f"{work} 10000000")
         with tracing(ALL_CALLS, "-p", target.pid) as tracer:
-            assert compiled_share(target, f"{work} 10000000") > 0.5
+            assert compiled_share(target, f"{work} 10000000") > 0.7 * untraced > 0.25
             ask(target, "own_leaves 5000")
             assert table(tracer.interrupt().stdout) == {"t_own": 5000, "t_static": 5000}
 
@@ -257,3 +259,13 @@ def test_a_profile_names_compiled_code(version, mode):
     # While the JIT compiles, its buffer is not executable, and the walk ends there.
     running = [row for row in spinning if "zend_jit_" not in row and "opcache.so`" not in row]
     assert running and [row for row in running if "php_execute_script" not in row] == []
+
+
+def test_a_pool_is_traced_after_leaks_has_been_in_one_worker():
+    """That worker then lacks the addresses that are nearest to the program in the others."""
+    with fpm_site(*jit("tracing")) as site:
+        site.load(100, "/warm")
+        sonde("leaks", "-p", list(site.workers())[-1], "--duration", "10ms")
+        with tracing(SITE_COUNT, "-p", site.master.pid) as tracer:
+            requests = site.load(100, "/users?page=2")
+            assert table(tracer.interrupt().stdout) == counts_for(requests)

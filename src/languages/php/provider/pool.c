@@ -17,6 +17,7 @@
 #include "providers/replay/replayer.h"
 
 #define CHANNEL_PREFIX "php-channel-"
+#define CROWDED_BYTES (UINT64_C(256) << 20)
 
 struct relative {
     pid_t pid;
@@ -280,6 +281,25 @@ static bool join_member(struct joining *joining, const struct php_member *member
     return ok || process_has_gone(member->process, error);
 }
 
+/* Below the program, and below whatever sonde has put there in any one member. */
+static uint64_t find_common_room(const struct php_runtime *target, bool with_relatives)
+{
+    uint64_t program = target->process->executable->start;
+    uint64_t lowest = program;
+    struct php_members members = {0};
+    struct error ignored;
+
+    php_pool_list(target, with_relatives, &members, &ignored);
+    vector_for_each(member, &members) {
+        process_refresh(member->process, &ignored);
+        vector_for_each(mapping, &member->process->mappings)
+            if (mapping->start < lowest && program - mapping->start < CROWDED_BYTES)
+                lowest = mapping->start;
+    }
+    vector_close(&members);
+    return lowest;
+}
+
 /* A child that is born after its parent has joined has joined too, so the passes soon end. */
 bool php_pool_join(const struct php_runtime *target, const struct agent *agent,
                    const struct shared *channel, int rings_fd, bool *has_started,
@@ -294,7 +314,7 @@ bool php_pool_join(const struct php_runtime *target, const struct agent *agent,
 
     process_image_read(target->process->directory, &joining.image, &parent);
     if (php_obstacles_read_jit(target) != PHP_JIT_NONE && target->process->executable)
-        joining.near = target->process->executable->start;
+        joining.near = find_common_room(target, with_relatives);
     *traces = php_traces_find(target);
     for (bool found_unarmed = true; ok && found_unarmed;) {
         struct php_members members = {0};
