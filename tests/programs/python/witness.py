@@ -34,7 +34,7 @@ class Shop:
 
     @property
     def price(self) -> Any:
-        def nested() -> int:
+        def nested() -> Any:
             return mark(), self
 
         return nested()
