@@ -187,6 +187,11 @@ def test_fast_maps_little_and_gives_it_back():
             assert not re.findall("sonde-timer-results|sonde-journal", maps.read())
 
 
+def test_fast_skips_an_ifunc_of_a_glob_that_leads_into_the_vdso():
+    result = sonde("latency", "--json", "--fast", "-c", work("naps"), "libc:get*y", "nap")
+    assert re.search(r"skipping \S+gettimeofday:entry", result.stderr) and "work:nap" in result.stdout
+
+
 def test_fast_skips_a_function_of_a_glob_that_probes_cannot_time_either():
     result = sonde("latency", "--json", "--fast", "-c", work("naps"), "a.out:*")
     assert "skipping" in result.stderr and "deregister_tm_clones" in result.stderr

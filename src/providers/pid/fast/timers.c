@@ -209,8 +209,11 @@ static bool start_timing(struct pid_provider *provider, struct pid_probe *probe,
 
     if (provider->has_started)
         return error_set(error, "it was loaded after timing had begun");
-    if (!pointer_bind(provider, probe))
-        return error_set(error, "it is not known yet which function that name stands for");
+    if (!pointer_bind(provider, probe)) {
+        error_set(error, "it is not known yet which function that name stands for");
+        error->number = ENOTSUP;
+        return false;
+    }
     if (find_results(probe->tracee->timers, probe->function))
         return true;
     detours_undo_abandoned(provider, probe->tracee);

@@ -15,7 +15,8 @@ struct timed_hooks {
     VECTOR_OF(struct timed_hook);
 };
 
-/* The provider's `time`. error->number is ENOTSUP if the function's returns can't be found. */
+/* The provider's `time`. error->number is ENOTSUP if the function, or its returns, can't be found.
+ */
 struct timing_function *native_timers_add(void *self, struct probe *entry, struct error *error);
 
 /* The entry probe by which the function is timed, if its calls are deferred; else NULL. */
