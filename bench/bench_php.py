@@ -53,9 +53,9 @@ def timed_php(*settings: str) -> Iterator[Process]:
         yield target
 
 
-def time_calls(target: Process, calls: int) -> list[float]:
+def time_calls(target: Process, calls: int, others: int = 40_000) -> list[float]:
     """Nanoseconds a call, of the traced method, of another, of a built-in one, and of a function."""
-    target.send(str(calls))
+    target.send(f"{calls} {others}")
     return [float(word) for word in target.read_line().split()]
 
 
@@ -84,26 +84,26 @@ def under(tracer: AbstractContextManager[Process], target: Process, calls: int) 
 def under_xdebug(folder: str) -> list[float]:
     options = ("mode=trace", "start_with_request=yes", f"output_dir={folder}", "use_compression=0")
     with timed_php(f"zend_extension={xdebug()}", *(f"xdebug.{o}" for o in options)) as target:
-        return time_calls(target, 2_000)
+        return time_calls(target, 2_000, 1)
 
 
 def under_jit(mode: str) -> list[tuple[float, float]]:
     with timed_php(*jit(mode)) as target:
-        _, plain_other, _, plain = time_calls(target, 100_000)
-        _, timed_other, _, timed = under(latency(target), target, 100_000)
-        _, asked_other, *_ = under(asking(target, "--queries"), target, 100_000)
+        _, plain_other, _, plain = time_calls(target, 40_000)
+        _, timed_other, _, timed = under(latency(target), target, 40_000)
+        _, asked_other, *_ = under(asking(target, "--queries"), target, 40_000)
     return [(timed, plain), (timed_other, plain_other), (asked_other, plain_other)]
 
 
 def measure_round(folder: str) -> list[tuple[float, float]]:
     """sonde's figure and its peer's, for each of ROWS."""
     with timed_php() as target:
-        plain, plain_other, plain_built_in, _ = time_calls(target, 100_000)
-        timed, timed_other, *_ = under(latency(target), target, 100_000)
-        after, *_ = time_calls(target, 100_000)
-        probed, *_ = under(tracing(PROBES, "-p", target.pid), target, 20_000)
-        _, by_other, *_ = under(asking(target, "--by", "args[0] % 2", "App\\Repo::find"), target, 5_000)
-        _, asked_other, asked_built_in, _ = under(asking(target, "--queries"), target, 100_000)
+        plain, plain_other, plain_built_in, _ = time_calls(target, 40_000)
+        timed, timed_other, *_ = under(latency(target), target, 40_000)
+        after, *_ = time_calls(target, 40_000)
+        probed, *_ = under(tracing(PROBES, "-p", target.pid), target, 5_000)
+        _, by_other, *_ = under(asking(target, "--by", "args[0] % 2", "App\\Repo::find"), target, 500)
+        _, asked_other, asked_built_in, _ = under(asking(target, "--queries"), target, 40_000)
     traced = under_xdebug(folder)[0] - plain
     return [
         *((timed - plain, traced), (probed - plain, traced), (timed_other, plain_other), (after, plain)),

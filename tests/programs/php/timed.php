@@ -1,7 +1,9 @@
 <?php
-// For each line of input, prints the nanoseconds that a call of each function takes: the best of
-// several short runs, which a busy machine disturbs least.
+// For each line of input, prints the nanoseconds that a call of each function takes: the median of
+// several short runs. The line says how many calls a run has: of find, and of each other.
 namespace App;
+
+const RUNS = 11;
 
 class Repo
 {
@@ -41,13 +43,17 @@ function time_plain(int $calls): float
 
 $repo = new Repo();
 echo "ready\n";
-while (($calls = (int)\fgets(STDIN)) > 0) {
-    $find = $other = $built_in = $plain = INF;
-    for ($run = 0; $run < 20; $run++) {
-        $find = \min($find, time_find($repo, $calls));
-        $other = \min($other, time_other($repo, $calls));
-        $built_in = \min($built_in, time_built_in(new \ArrayObject([1]), $calls));
-        $plain = \min($plain, time_plain($calls));
+while (\fscanf(STDIN, '%d %d', $calls, $others) == 2) {
+    $times = [];
+    for ($run = 0; $run < RUNS; $run++) {
+        $times[0][] = time_find($repo, $calls);
+        $times[1][] = time_other($repo, $others);
+        $times[2][] = time_built_in(new \ArrayObject([1]), $others);
+        $times[3][] = time_plain($others);
     }
-    echo "$find $other $built_in $plain\n";
+    foreach ($times as $each) {
+        \sort($each);
+        echo $each[RUNS >> 1], ' ';
+    }
+    echo "\n";
 }
