@@ -203,9 +203,9 @@ static bool join(struct php_tracee *tracee, struct error *error)
 
 static bool admit_after_startup(struct php_tracee *tracee, struct error *error)
 {
-    /* The heir of one that has exited is admitted in its place. */
+    /* The heir of one that exits is admitted in its place. One that still has memory has execed. */
     if (!admit(tracee, error)) {
-        if (error->number == ESRCH && process_is_alive(tracee->runtime.process))
+        if (error->number == ESRCH && process_refresh(tracee->runtime.process, &(struct error){0}))
             tracee->state = TRACEE_RELOADING;
         return process_has_gone(tracee->runtime.process, error);
     }
