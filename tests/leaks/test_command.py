@@ -238,11 +238,13 @@ def test_a_command_in_its_own_pid_namespace_as_another_user(tracker):
 
 
 def test_ctrl_c_lets_the_command_finish():
-    script = 'trap "sleep 0.3; echo saved; exit" INT; echo $$; read line'
-    with Process(SONDE, "leaks", "-c", f"bash -c '{script}'") as tracking:
-        # bash sits on a signal that comes just before its read.
-        sleeps_in = Path(f"/proc/{tracking.read_line()}/wchan")
-        wait_until(lambda: "pipe_read" in sleeps_in.read_text())
+    # A shell's trap would wait for ever on a signal that comes just before its read.
+    script = """import signal, sys, time
+signal.signal(signal.SIGINT, lambda *_: (time.sleep(0.3), print("saved"), sys.exit()))
+print(flush=True)
+while True: time.sleep(0.01)"""
+    with Process(SONDE, "leaks", "-c", f"/usr/bin/python3 -S -c '{script}'") as tracking:
+        tracking.read_line()
         os.killpg(tracking.pid, signal.SIGINT)
         assert tracking.read_line() == "saved"
         assert tracking.finish().stdout.startswith("Outstanding after")

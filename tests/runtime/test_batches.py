@@ -109,7 +109,12 @@ def test_a_logical_thread_counts_its_own_steps_wherever_it_runs(target):
 
 
 def runs_of_uprobe_programs(tracer):
-    files = (path.read_text() for path in Path(f"/proc/{tracer.pid}/fdinfo").iterdir())
+    files = []
+    for path in Path(f"/proc/{tracer.pid}/fdinfo").iterdir():
+        try:
+            files.append(path.read_text())
+        except FileNotFoundError:
+            continue  # one that sonde had open for a moment
     return sum(int(re.search(r"run_cnt:\s*(\d+)", text)[1]) for text in files if "prog_type:\t2\n" in text)
 
 

@@ -64,7 +64,8 @@ def classes(report: Report) -> dict[str, tuple[int, int]]:
 
 
 def valgrind_classes(*command: Word) -> dict[str, tuple[int, int]]:
-    summary = run("valgrind", *command, status=None).stderr.replace(",", "")
+    # In its usual low addresses, any small number of the loader's may seem to point into a block.
+    summary = run("valgrind", "--aspace-minaddr=0x200000000", *command, status=None).stderr.replace(",", "")
     found = re.findall(r"(?:lost|still reachable): (\d+) bytes in (\d+) blocks", summary)
     assert len(found) == len(CLASSES), summary
     return {name: (int(size), int(count)) for name, (size, count) in zip(CLASSES, found)}
