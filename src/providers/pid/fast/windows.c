@@ -82,6 +82,16 @@ static bool unwinds_alike(struct elf_file *elf, uint64_t padding, uint64_t addre
     return !elf_function_at(elf, padding) || memcmp(&here, &there, sizeof(here)) == 0;
 }
 
+/* What is padding to one function may be code that another one runs, where they overlap. */
+static uint64_t unless_over_code(const struct body *body, uint64_t hop)
+{
+    for (size_t i = hop ? vector_count_up_to(&body->steps, address, hop - 1) : body->steps.count;
+         i < body->steps.count && body->steps.items[i].address < hop + TRAMPOLINE_JUMP_BYTES; i++)
+        if (body->steps.items[i].is_reachable)
+            return 0;
+    return hop;
+}
+
 /* A return has no other room for its own jump than the padding after it, so that is taken last. */
 static uint64_t claim_hop_after(const struct search *search, const struct instruction *in,
                                 const struct instruction *last, bool spares_returns)
@@ -152,7 +162,7 @@ static uint64_t claim_hop_in_neighbours(const struct search *search, const struc
             hop = claim_hop_inside(&(struct search){search->patcher, &body}, in, false);
         body_close(&body);
     }
-    return hop;
+    return unless_over_code(search->body, hop);
 }
 
 static uint64_t claim_hop(const struct search *search, const struct instruction *in,
@@ -175,7 +185,7 @@ static uint64_t claim_hop(const struct search *search, const struct instruction 
             (ends_flow(last.flow) || last.flow == FLOW_CALL))
             hop = claim_hop_after(search, in, &last, spares_returns);
     }
-    return hop;
+    return unless_over_code(body, hop);
 }
 
 /* A thread that blocks in a system call may be unwound from there, and a trampoline can't be. */
