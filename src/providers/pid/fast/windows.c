@@ -83,25 +83,27 @@ static bool unwinds_alike(struct elf_file *elf, uint64_t padding, uint64_t addre
 }
 
 /* What is padding to one function may be code that another one runs, where they overlap. */
-static uint64_t unless_over_code(const struct body *body, uint64_t hop)
+static bool has_code_in(const struct body *body, uint64_t start, uint64_t end)
 {
-    for (size_t i = hop ? vector_count_up_to(&body->steps, address, hop - 1) : body->steps.count;
-         i < body->steps.count && body->steps.items[i].address < hop + TRAMPOLINE_JUMP_BYTES; i++)
+    for (size_t i = vector_count_up_to(&body->steps, address, start - 1);
+         i < body->steps.count && body->steps.items[i].address < end; i++)
         if (body->steps.items[i].is_reachable)
-            return 0;
-    return hop;
+            return true;
+    return false;
 }
 
 /* A return has no other room for its own jump than the padding after it, so that is taken last. */
-static uint64_t claim_hop_after(const struct search *search, const struct instruction *in,
-                                const struct instruction *last, bool spares_returns)
+static uint64_t claim_hop_after(const struct search *search, const struct body *owner,
+                                const struct instruction *in, const struct instruction *last,
+                                bool spares_returns)
 {
     uint64_t start = last->address + last->length;
-    uint64_t end = padding_end(search->body, start);
+    uint64_t end = padding_end(owner, start);
 
     if (spares_returns && last->flow == FLOW_RETURN)
         start = last->address + TRAMPOLINE_JUMP_BYTES;
-    return end > start && unwinds_alike(search->body->elf, start, in->address)
+    return end > start && !has_code_in(search->body, start, end) &&
+                   unwinds_alike(owner->elf, start, in->address)
                ? patcher_claim_hop(search->patcher, in, start, end)
                : 0;
 }
@@ -114,10 +116,9 @@ static struct code_range reach_of(const struct instruction *in)
                                in->address + SCAN_SHORT_JUMP_REACH};
 }
 
-static uint64_t claim_hop_inside(const struct search *search, const struct instruction *in,
-                                 bool spares_returns)
+static uint64_t claim_hop_inside(const struct search *search, const struct body *body,
+                                 const struct instruction *in, bool spares_returns)
 {
-    const struct body *body = search->body;
     struct code_range reach = reach_of(in);
     struct instruction last;
     uint64_t hop = 0;
@@ -126,7 +127,7 @@ static uint64_t claim_hop_inside(const struct search *search, const struct instr
          !hop && i < body->steps.count && body->steps.items[i].address < reach.end; i++)
         if (ends_flow(body->steps.items[i].flow) &&
             body_decode(body->elf, body->steps.items[i].address, &last))
-            hop = claim_hop_after(search, in, &last, spares_returns);
+            hop = claim_hop_after(search, body, in, &last, spares_returns);
     return hop;
 }
 
@@ -159,10 +160,10 @@ static uint64_t claim_hop_in_neighbours(const struct search *search, const struc
         body_read(&body, elf, (struct code_range){neighbour->start, neighbour->end});
         entrances_add_foreign(search->body->entrances, &body);
         if (window_suits(&body) && window_is_called(&body))
-            hop = claim_hop_inside(&(struct search){search->patcher, &body}, in, false);
+            hop = claim_hop_inside(search, &body, in, false);
         body_close(&body);
     }
-    return unless_over_code(search->body, hop);
+    return hop;
 }
 
 static uint64_t claim_hop(const struct search *search, const struct instruction *in,
@@ -172,7 +173,7 @@ static uint64_t claim_hop(const struct search *search, const struct instruction 
     struct code_range reach = reach_of(in);
     struct code_range function;
     struct instruction last;
-    uint64_t hop = claim_hop_inside(search, in, spares_returns);
+    uint64_t hop = claim_hop_inside(search, body, in, spares_returns);
 
     for (uint64_t at = reach.start; !hop && at < reach.end; at++) {
         if (!body_find_range(body->elf, at, &function))
@@ -183,9 +184,9 @@ static uint64_t claim_hop(const struct search *search, const struct instruction 
             padding_end(body, function.end) >= function.end + TRAMPOLINE_JUMP_BYTES &&
             body_decode_around(body->elf, function.start, function.end - 1, &last) &&
             (ends_flow(last.flow) || last.flow == FLOW_CALL))
-            hop = claim_hop_after(search, in, &last, spares_returns);
+            hop = claim_hop_after(search, body, in, &last, spares_returns);
     }
-    return unless_over_code(body, hop);
+    return hop;
 }
 
 /* A thread that blocks in a system call may be unwound from there, and a trampoline can't be. */
