@@ -441,7 +441,14 @@ void targets_report(struct session *session)
                session->host.targets.items[0].pid);
 }
 
-/* The ptracer sees no signal that is still on its way, nor one that a signalfd has taken. */
+/* In this order, as a signal is blocked again by the time that sigwait has taken it. */
+static bool may_have_taken_unseen(const struct process *process, int number)
+{
+    return process_has_signal(process, "ShdPnd", number) ||
+           process_has_signal(process, "SigBlk", number);
+}
+
+/* The ptracer sees no signal that is on its way, nor one that sigwait or a signalfd has taken. */
 static bool were_interrupted_too(const struct follower *follower)
 {
     if (!interrupts_are_unattended() && tcgetpgrp(STDERR_FILENO) == getpgrp())
@@ -449,8 +456,8 @@ static bool were_interrupted_too(const struct follower *follower)
     clock_sleep_ns(SIGNAL_TRAVEL_NS);
     vector_for_each(followed, &follower->all)
         if ((*followed)->is_related && (*followed)->process &&
-            (process_has_signal((*followed)->process, "ShdPnd", SIGINT) ||
-             process_has_signal((*followed)->process, "ShdPnd", SIGTERM)))
+            (may_have_taken_unseen((*followed)->process, SIGINT) ||
+             may_have_taken_unseen((*followed)->process, SIGTERM)))
             return true;
     return false;
 }

@@ -237,12 +237,18 @@ def test_a_command_in_its_own_pid_namespace_as_another_user(tracker):
     assert (found["parent"], found["child"], found["spawned"]) == ((100, 1), (200, 1), (400, 1))
 
 
-def test_ctrl_c_lets_the_command_finish():
+@pytest.mark.parametrize("prepare, wait", [
+    ("signal(SIGINT, save)", "while True: time.sleep(0.01)"),
+    ("pthread_sigmask(SIG_BLOCK, [SIGINT])", "save(sigwait([SIGINT]))"),
+], ids=["handler", "sigwait"])
+def test_ctrl_c_lets_the_command_finish(prepare, wait):
     # A shell's trap would wait for ever on a signal that comes just before its read.
-    script = """import signal, sys, time
-signal.signal(signal.SIGINT, lambda *_: (time.sleep(0.3), print("saved"), sys.exit()))
+    script = f"""import sys, time
+from signal import *
+save = lambda *_: (time.sleep(0.3), print("saved"), sys.exit())
+{prepare}
 print(flush=True)
-while True: time.sleep(0.01)"""
+{wait}"""
     with Process(SONDE, "leaks", "-c", f"/usr/bin/python3 -S -c '{script}'") as tracking:
         tracking.read_line()
         os.killpg(tracking.pid, signal.SIGINT)
