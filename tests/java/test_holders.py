@@ -85,6 +85,7 @@ def test_each_object_is_found_on_its_path_while_the_collector_moves_it(jvm):
         assert not [path for path in found if "Held$Only" in path]
         assert 100_000 < found["Held$Plugin.state"][0] < 100_100, "the second loader is garbage"
         assert 50_000 < found["Held.forgotten -> Held$Plugin -> class: Class -> Held$Plugin.state"][0] < 50_100
+        assert 30_000 < found["Held$Library.state"][0] < 30_100, "another loader has used it"
     assert still["(waiting for a finalizer) -> Held$Finalizable"][1] in (EACH - 1, EACH)
 
 

@@ -21,12 +21,26 @@ public class Held {
     static class InVirtualThread { }
     static class Finalizable { @Override protected void finalize() { for (;;) LockSupport.park(); } }
     public static class Plugin { public static byte[] state; }
+    public static class Library { public static byte[] state; }
+
+    /** It has no field for the loader that it took a class from, so only the JVM keeps that one. */
+    static class Borrower extends ClassLoader {
+        @Override protected Class<?> loadClass(String name, boolean resolves) {
+            try {
+                return new PluginLoader().load(name, 30_000);
+            } catch (Exception e) {
+                throw new Error(e);
+            }
+        }
+    }
 
     static class PluginLoader extends ClassLoader {
-        Class<?> load(int stateBytes) throws Exception {
+        Class<?> load(int stateBytes) throws Exception { return load("Held$Plugin", stateBytes); }
+
+        Class<?> load(String name, int stateBytes) throws Exception {
             byte[] code = new byte[4096];
-            try (InputStream in = Held.class.getResourceAsStream("Held$Plugin.class")) {
-                Class<?> plugin = defineClass("Held$Plugin", code, 0, in.read(code));
+            try (InputStream in = Held.class.getResourceAsStream(name + ".class")) {
+                Class<?> plugin = defineClass(name, code, 0, in.read(code));
                 plugin.getField("state").set(null, new byte[stateBytes]);
                 return plugin;
             }
@@ -38,6 +52,7 @@ public class Held {
     static Object[][] further;
     static Link chain;
     static Object plugin, forgotten;
+    static final ClassLoader borrower = new Borrower();
     static volatile Object garbage;
     static volatile long rounds;
 
@@ -118,6 +133,7 @@ public class Held {
                 forgotten = new PluginLoader().load(50_000).getConstructor().newInstance();
                 new PluginLoader().load(700_000);
                 plugin = new PluginLoader().load(100_000).getConstructor().newInstance();
+                Class.forName("Held$Library", false, borrower);
                 plantReferences();
             } catch (Exception e) {
                 throw new Error(e);

@@ -16,6 +16,10 @@ enum {
     ARRAY_COUNT = 8,
     ARRAY_BLOCKS = 24,
     BLOCK_HANDLES = 64,
+
+    /* Nor a loader's handles, whose first chunk is named in the word before its first class. */
+    CHUNK_COUNT = 256,
+    CHUNK_NEXT = 264,
 };
 
 /* The threads of a pool differ only in their numbers, and are one root. */
@@ -100,6 +104,29 @@ static void add_storage(struct heap_search *search, const char *name, const char
     for (uint64_t i = 0; i < MIN(count, MOST_HANDLE_BLOCKS); i++)
         add_handles(search, root, hotspot_pointer(vm, array + ARRAY_BLOCKS + i * sizeof(uint64_t)),
                     BLOCK_HANDLES);
+}
+
+/* JDK 8 keeps them in a list of arrays in the heap, which is named after the loader's object. */
+void heap_search_add_dependencies(struct heap_search *search, const struct shape_loader *loader,
+                                  const struct holder *root)
+{
+    const struct hotspot *vm = search->heap.vm;
+
+    if (vm->release == JAVA_FIRST_RELEASE) {
+        uint64_t object;
+
+        if (hotspot_field(vm, "ClassLoaderData::_class_loader", &object))
+            add_handles(search, root, loader->address + object + sizeof(object), 1);
+        return;
+    }
+
+    uint64_t chunk =
+        hotspot_pointer(vm, loader->address + vm->layout.loader_classes - sizeof(chunk));
+
+    for (uint64_t i = 0; chunk && i < MOST_HANDLE_BLOCKS; i++) {
+        add_handles(search, root, chunk, hotspot_number(vm, chunk + CHUNK_COUNT, sizeof(uint32_t)));
+        chunk = hotspot_pointer(vm, chunk + CHUNK_NEXT);
+    }
 }
 
 void heap_search_find_roots(struct heap_search *search, const struct search_registers *registers)

@@ -392,6 +392,7 @@ static void add_woken(struct heap_search *search, struct edges *level)
 
         vector_for_each(shape, &(*loader)->shapes)
             add_class(search, *shape, root, level);
+        heap_search_add_dependencies(search, *loader, root);
     }
     search->woken.count = 0;
     text_close(&name);

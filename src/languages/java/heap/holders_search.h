@@ -71,6 +71,10 @@ void heap_search_guess_range(struct heap_search *search, const struct holder *ro
 /* Adds those of threads and handles. Classes become roots as their loaders are reached. */
 void heap_search_find_roots(struct heap_search *search, const struct search_registers *registers);
 
+/* Adds what the JVM keeps for a loader, such as the other loaders whose classes it has used. */
+void heap_search_add_dependencies(struct heap_search *search, const struct shape_loader *loader,
+                                  const struct holder *root);
+
 /* Counts all that the roots lead to, and tells the holders of the samples. */
 void heap_search_run(struct heap_search *search, struct java_held_samples *samples);
 
