@@ -3,11 +3,12 @@
 import base64
 import json
 import re
+import shlex
 from collections import Counter
 
 import pytest
 from support.harness import SONDE, Process, sonde, tracing
-from support.jvm import MODES, RELEASES, Jvm, compile_only, java_command
+from support.jvm import MODES, RELEASES, Jvm, classes, compile_only, java_command
 
 NAMES = ["ann", "", "a name that is longer than two words", "café", "€😀"]
 SCRIPT = """
@@ -207,3 +208,10 @@ def test_stacks_are_whole_beside_values(jvm):
         stacks = re.findall(r"(\S+) \(.*\n +(\S+) \(.*\n +(\d+)\n", tracer.interrupt().stdout)
     assert {stack[:2] for stack in stacks} == {("Checksums.name", "Checksums.step")}
     assert sum(int(stack[2]) for stack in stacks) == 6000
+
+
+def test_an_array_has_no_field_of_the_class_whose_memory_its_own_has_taken():
+    command = shlex.join(map(str, java_command(17, "-XX:+UseSerialGC", "Recycling", classes())))
+    result = sonde("-qn", 'java$target:Recycling:take:entry { printf("%d ", args[0]->content); }', "-c", command)
+    assert result.stdout.split() == ["7"] * 6
+    assert "has no field content" in result.stderr

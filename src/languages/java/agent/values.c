@@ -76,6 +76,12 @@ void values_forget_classes(void)
     __atomic_fetch_add(&generation, 1, __ATOMIC_RELEASE);
 }
 
+/* No link, and so no new generation, comes before an array class takes an unloaded one's place. */
+HOT bool is_array_class(const struct klass *klass)
+{
+    return JVM_FIELD(int, klass, class_shape) < 0;
+}
+
 static void choose(struct lookup *lookup, enum way way, const struct klass *klass, const char *name)
 {
     struct field field;
@@ -125,7 +131,8 @@ HOT struct lookup *look_up(struct value_reader *reader, const struct object *obj
     struct lookup *lookup = &reader->cache[hash >> (64 - CACHE_BITS)];
     uint32_t now = __atomic_load_n(&generation, __ATOMIC_ACQUIRE);
 
-    if (lookup->klass != klass || lookup->step != step || lookup->generation != now) {
+    if (lookup->klass != klass || lookup->step != step || lookup->generation != now ||
+        (lookup->way != WAY_NONE && is_array_class(klass))) {
         *lookup = (struct lookup){klass, step, now};
         find_way(lookup);
     }
@@ -293,9 +300,11 @@ HOT bool take_hop(uint64_t hop, uint32_t now, struct datum *datum, struct sink *
     const struct object *object = (void *)datum->word;
     uint32_t offset = (hop >> HOP_TYPE_BITS) % (1 << HOP_OFFSET_BITS);
     char type = hop % (1 << HOP_TYPE_BITS);
+    const struct klass *klass = object_class(object);
 
-    if ((hop >> HOP_CLASS_SHIFT & ~UINT64_C(7)) != (uintptr_t)object_class(object) ||
-        __atomic_load_n(&generation, __ATOMIC_ACQUIRE) != now)
+    if ((hop >> HOP_CLASS_SHIFT & ~UINT64_C(7)) != (uintptr_t)klass ||
+        __atomic_load_n(&generation, __ATOMIC_ACQUIRE) != now ||
+        (type != 'T' && is_array_class(klass)))
         return false;
     if (type == 'T')
         put_buffer(text, object, (struct java_array){array_object_length(object), offset, 1, 'B'});
