@@ -67,6 +67,8 @@ struct host {
     VECTOR(const char *) support_programs; /* by name, those that providers share and have loaded */
     bool is_listing;                       /* -l or -e: nothing will be attached */
 
+    bool guesses_runtime; /* the script has a runtime's probes in case a target comes to have it */
+
     /* Whether a profile waits, with its samples to be forgotten, and for how many processes. */
     bool can_prepare;
     unsigned preparing_count;

@@ -2,17 +2,18 @@
 
 import json
 import random
+import shlex
 import shutil
 import socket
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
 from urllib.request import urlopen
 
 import pytest
-from support.fleet import cgroup
+from support.fleet import cgroup, in_cgroup
 from support.harness import PROGRAMS, SONDE, Process, program, run, sonde, wait_until
 from support.jvm import MODEST, compile_java, jdk
 from support.servers import postgres_command
@@ -144,6 +145,30 @@ def test_a_profile_by_request(way, tmp_path):
             tracer.wait_for("Ctrl-C", "stderr")
             get(site, "/report/1")
             sleeping = [line for line in tracer.interrupt().stdout.splitlines() if "Shop.sleep" in line]
+    assert sleeping and all(line.startswith("/report/{n};") for line in sleeping)
+
+
+@pytest.mark.parametrize("way", ["launcher", pytest.param("selection", marks=pytest.mark.long)])
+def test_a_profile_by_request_of_a_jvm_that_starts_later(way):
+    port = unused_port()
+    classes = compile_java(PROGRAMS / "servers/Shop.java", options=("--release", "11", "-cp", LIBRARIES))
+    java = ("setpriv", "--pdeathsig", "KILL", jdk(17) / "bin/java", *MODEST, "-cp", f"{classes}:{LIBRARIES}", "Shop", port)
+    profile = (SONDE, "profile", "--off-cpu", "--by", "uri", "--folded")
+    with ExitStack() as stack:
+        if way == "launcher":
+            command = shlex.join(map(str, ("sh", "-c", '"$@"; exit', "sh", *java)))
+            tracer = server = stack.enter_context(Process(*profile, "-c", command))
+        else:
+            group = stack.enter_context(cgroup())
+            tracer = stack.enter_context(Process(*profile, "--cgroup", group))
+            tracer.wait_for("Ctrl-C", "stderr")
+            server = stack.enter_context(Process(*in_cgroup(group, *java)))
+            stack.callback(Path(f"/tmp/.java_pid{server.pid}").unlink, missing_ok=True)
+        server.wait_for("Server startup in", "stderr")
+        if way == "selection":
+            tracer.wait_for(f"tracing pid {server.pid} ", "stderr")
+        get(SimpleNamespace(url=f"http://127.0.0.1:{port}"), "/report/1")
+        sleeping = [line for line in tracer.interrupt().stdout.splitlines() if "Shop.sleep" in line]
     assert sleeping and all(line.startswith("/report/{n};") for line in sleeping)
 
 

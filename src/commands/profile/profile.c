@@ -184,7 +184,7 @@ static enum session_following following_for(const struct sampling *sampling,
 
     if (selection_is_given(&session->selection)
             ? wants_uri || sampling->is_exact || sampling->is_of_allocations
-            : wants_uri && session->pids.count > 0)
+            : wants_uri && session->pids.count + session->commands.count > 0)
         return FOLLOWING_WORKERS;
     return FOLLOWING_FAMILY;
 }

@@ -26,6 +26,14 @@ bool runtimes_name_threads(const struct runtimes *runtimes)
     return false;
 }
 
+const struct language *runtimes_probed_for_requests(const struct runtimes *runtimes)
+{
+    for_each_language(language)
+        if (language->questions && !language->request_uri && may_have(runtimes->host, language))
+            return language;
+    return NULL;
+}
+
 static bool is_able(const struct sampling *sampling, const struct language *language)
 {
     return sampling->is_of_locks ? language->shows_locks : language->allocation_probes != NULL;

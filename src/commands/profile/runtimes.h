@@ -16,6 +16,9 @@ struct runtimes {
 /* Whether a target has, or may come to have, longer names for its threads than the kernel. */
 bool runtimes_name_threads(const struct runtimes *runtimes);
 
+/* The language whose requests only probes can tell, if a target has or may come to have it. */
+const struct language *runtimes_probed_for_requests(const struct runtimes *runtimes);
+
 /* Fails if the locks, allocations or exactness that were asked for can't be had in any target. */
 bool runtimes_check(const struct runtimes *runtimes, struct error *error);
 

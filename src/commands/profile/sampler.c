@@ -135,27 +135,22 @@ static void write_script(const struct sampler *sampler, struct text *script)
 {
     const struct sampling *sampling = sampler->sampling;
     struct host *host = sampler->host;
-    const struct language *language = NULL;
     struct questions questions = {0};
     struct error impossible;
+    const char *request = languages_request_uri();
 
-    if (wants_uri(sampling) && host->follower->targets.count > 0 &&
-        host->follower->targets.items[0]->process)
-        language = questions_language(host->follower->targets.items[0]->process);
-    vector_for_each(followed, &host->follower->all)
-        if (wants_uri(sampling) && (host->selection || (*followed)->is_worker) && !language &&
-            (*followed)->process)
-            language = questions_language((*followed)->process);
-    questions_load(&questions, language, NULL, host->arena, &impossible);
-    if (questions_follow_requests(&questions))
+    if (wants_uri(sampling))
+        questions_load(&questions, runtimes_probed_for_requests(&sampler->runtimes), NULL,
+                       host->arena, &impossible);
+    if (questions_follow_requests(&questions)) {
+        host->guesses_runtime = !sampling->is_exact;
         text_append_string(script, "#pragma D option zdefs\n");
-    questions_write_request_entry(&questions, host->arena, script);
-    questions_write_request_return(&questions, host->arena, script);
-
-    const char *request = questions_request(&questions);
-
-    if (questions_follow_requests(&questions) && !sampling->uri)
-        request = arena_format(host->arena, "foldpath(%s)", request);
+        questions_write_request_entry(&questions, host->arena, script);
+        questions_write_request_return(&questions, host->arena, script);
+        request = arena_format(host->arena, "self->request_depth ? %s(%s) : %s",
+                               sampling->uri ? "" : "foldpath", questions_request(&questions),
+                               request);
+    }
     if (sampling->is_exact)
         runtimes_write_exactness(&sampler->runtimes, script);
     write_clauses(sampler, request, script);

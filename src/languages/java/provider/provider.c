@@ -344,7 +344,7 @@ static void java_stop(void *self)
     vector_for_each(item, &java->jvms) {
         struct jvm *jvm = *item;
 
-        if (jvm->state == JVM_EXPECTED && java->jvms.count == 1)
+        if (jvm->state == JVM_EXPECTED && java->jvms.count == 1 && !jvm->host->guesses_runtime)
             notice(jvm->host->notifier,
                    "process %d never became a JVM. If it starts one as a child, trace that with -p",
                    jvm->process->pid);
