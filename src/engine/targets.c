@@ -353,9 +353,14 @@ static void tell_of_orphans(struct session *session)
         !targets->items[0]->has_exited || following == FOLLOWING_TARGETS ||
         following == FOLLOWING_HELD)
         return;
-    session->targets.has_told_of_orphans = true;
-    notice(&session->notifier, "pid %d has exited; following what it left running. Ctrl-C ends",
-           targets->items[0]->pid);
+    /* A child's exit may be heard of after that of a parent which has waited for it. */
+    vector_for_each(followed, &session->host.follower->all)
+        session->targets.has_told_of_orphans |= is_waited_for(session, *followed) &&
+                                                (*followed)->process &&
+                                                process_is_alive((*followed)->process);
+    if (session->targets.has_told_of_orphans)
+        notice(&session->notifier, "pid %d has exited; following what it left running. Ctrl-C ends",
+               targets->items[0]->pid);
 }
 
 void targets_turn(struct session *session)
