@@ -167,7 +167,7 @@ bool elf_is_in_rseq(struct elf_file *elf, uint64_t address);
 /* Visits a section's notes. *position starts at 0. */
 bool elf_next_note(const struct elf_section *section, size_t *position, struct elf_note *out);
 
-/* These work on stripped files too. */
+/* These work on stripped files too. One function may be at different places in two answers. */
 struct elf_functions elf_functions(struct elf_file *elf);
 const struct elf_function *elf_function_at(struct elf_file *elf, uint64_t address);
 

@@ -155,7 +155,7 @@ static uint64_t claim_hop_in_neighbours(const struct search *search, const struc
         if (!neighbour)
             continue;
         at = neighbour->end - 1;
-        if (neighbour == own || !is_plain_function(elf, neighbour))
+        if (neighbour->start == own->start || !is_plain_function(elf, neighbour))
             continue;
         body_read(&body, elf, (struct code_range){neighbour->start, neighbour->end});
         entrances_add_foreign(search->body->entrances, &body);
