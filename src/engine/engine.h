@@ -131,8 +131,8 @@ struct codegen_options compile_generator_options(const struct session *session);
 bool matching_enable(struct session *session, struct error *error);
 
 /* Matches every description again, and enables what is new. */
-void matching_retire(struct session *session, const struct probes *probes);
 void matching_repeat(struct session *session);
+void matching_retire(struct session *session, const struct probes *probes); /* frees their ids */
 
 struct enabling *matching_enabling(struct session *session, uint32_t probe_id);
 
@@ -156,8 +156,9 @@ int attach_load_hidden(struct session *session, const struct firing *firing,
 void attach_drop_overwritten(struct session *session, const struct process *process);
 void attach_forget(struct session *session, const struct process *process, bool waits);
 
-/* Stops the providers, and starts closing the links. Calling it again does nothing. */
 void attach_sweep(struct session *session); /* frees the probes that were forgotten a while ago */
+
+/* Stops the providers, and starts closing the links. Calling it again does nothing. */
 void attach_undo(struct session *session);
 void attach_close(struct session *session);
 

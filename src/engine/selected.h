@@ -8,7 +8,6 @@
 
 struct session;
 struct stand_in;
-struct stand_in;
 
 struct selected {
     struct selector selector;

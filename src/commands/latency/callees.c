@@ -72,10 +72,8 @@ static int compare_callees(const void *left, const void *right)
 {
     const struct amount *a = &(*(struct callee *const *)left)->amount;
     const struct amount *b = &(*(struct callee *const *)right)->amount;
-    uint64_t a_ns = a->on_cpu_ns + a->off_cpu_ns;
-    uint64_t b_ns = b->on_cpu_ns + b->off_cpu_ns;
 
-    return (a_ns < b_ns) - (a_ns > b_ns);
+    return ORDER(b->on_cpu_ns + b->off_cpu_ns, a->on_cpu_ns + a->off_cpu_ns);
 }
 
 static void sort_tree(struct callee *callee)

@@ -23,7 +23,7 @@ static int compare_shares(const void *left, const void *right)
     const struct share *a = left;
     const struct share *b = right;
 
-    return (a->ns < b->ns) - (a->ns > b->ns);
+    return ORDER(b->ns, a->ns);
 }
 
 static void split_time(struct arena *arena, struct summary *summary)

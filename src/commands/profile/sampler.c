@@ -147,9 +147,9 @@ static void write_script(const struct sampler *sampler, struct text *script)
         text_append_string(script, "#pragma D option zdefs\n");
         questions_write_request_entry(&questions, host->arena, script);
         questions_write_request_return(&questions, host->arena, script);
-        request = arena_format(host->arena, "self->request_depth ? %s(%s) : %s",
-                               sampling->uri ? "" : "foldpath", questions_request(&questions),
-                               request);
+        request =
+            arena_format(host->arena, "self->request_depth ? %s(%s) : %s",
+                         sampling->uri ? "" : "foldpath", questions_request(&questions), request);
     }
     if (sampling->is_exact)
         runtimes_write_exactness(&sampler->runtimes, script);

@@ -103,7 +103,7 @@ bool jvm_use(struct traced_method *traced, enum java_use use, struct error *erro
 
     if (traced->interest.uses == 0 && jvm->numbered_count == JAVA_MAX_METHODS)
         return error_set(error, "at most %d methods of a JVM can be traced", JAVA_MAX_METHODS);
-    if (is_first_timing && jvm->timed_count + jvm->most_keys == JAVA_NESTED_TIMING)
+    if (is_first_timing && jvm->timed_count + jvm->most_keys >= JAVA_NESTED_TIMING)
         return error_set(error, "at most %u methods of a JVM can be timed", jvm->timed_count);
     if (traced->interest.uses == 0)
         traced->interest.number = jvm->numbered_count++;

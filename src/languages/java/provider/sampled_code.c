@@ -27,10 +27,7 @@ struct sightings {
 
 static int hottest_first(const void *a, const void *b)
 {
-    uint32_t left = ((const struct sighting *)a)->samples;
-    uint32_t right = ((const struct sighting *)b)->samples;
-
-    return (left < right) - (left > right);
+    return ORDER(((const struct sighting *)b)->samples, ((const struct sighting *)a)->samples);
 }
 
 static void take_sightings(int fd, uint32_t pid, struct sightings *out)
@@ -47,8 +44,7 @@ static void take_sightings(int fd, uint32_t pid, struct sightings *out)
         bpf_map_lookup_elem(fd, &code, &sighting->samples);
         bpf_map_delete_elem(fd, &code);
     }
-    if (out->count > 0)
-        qsort(out->items, out->count, sizeof(*out->items), hottest_first);
+    vector_sort(out, hottest_first);
 }
 
 static bool renew_sampled(struct jvm *jvm, struct error *error)

@@ -319,10 +319,8 @@ static void take_newcomers(struct php_workers *workers)
 
 static int compare_ages(const void *left, const void *right)
 {
-    uint64_t first = (*(struct followed *const *)left)->process->start_time;
-    uint64_t second = (*(struct followed *const *)right)->process->start_time;
-
-    return (first > second) - (first < second);
+    return ORDER((*(struct followed *const *)left)->process->start_time,
+                 (*(struct followed *const *)right)->process->start_time);
 }
 
 /*
