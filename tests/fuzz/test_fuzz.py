@@ -55,14 +55,15 @@ def fuzz(name, folder, optimisation, *options, timeout_s):
         shutil.copy(seed, corpus / str(number))
     words = [f"-dict={path}" for path in HERE.glob(f"{name}.dict")]
     limits = ("-max_len=2048", "-timeout=20")
-    result = run(program, *limits, *words, *options, corpus, cwd=folder, timeout_s=timeout_s)
+    # libFuzzer learns from what is compared, addresses too, so a seed alone does not fix the run.
+    result = run("setarch", "-R", program, *limits, *words, *options, corpus, cwd=folder, timeout_s=timeout_s)
     assert "Done " in result.stderr
 
 
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("name", TARGETS)
 def test_short_seeded_run(name, tmp_path):
-    fuzz(name, tmp_path, "-O0", "-seed=1", "-runs=5000", timeout_s=100)
+    fuzz(name, tmp_path, "-O0", "-seed=1", "-reload=0", "-runs=5000", timeout_s=100)
 
 
 @pytest.mark.long
