@@ -303,6 +303,14 @@ void attach_drop_overwritten(struct session *session, const struct process *proc
     }
 }
 
+void attach_renew_anchors(struct session *session)
+{
+    vector_for_each(program, &session->programs)
+        if ((*program)->probes.count > 0 && (*program)->probes.items[0]->provider->forget)
+            uprobe_renew_anchors(&session->host, &(*program)->links);
+    watch_renew_anchors(session->host.code_watch);
+}
+
 void attach_forget(struct session *session, const struct process *process, bool waits)
 {
     struct links links = {0};

@@ -152,8 +152,10 @@ bool attach_support(struct session *session, struct error *error);
 int attach_load_hidden(struct session *session, const struct firing *firing,
                        const struct firing_part *parts, size_t part_count, struct error *error);
 
-/* Closes the probes of a process, which providers then forget. */
 void attach_drop_overwritten(struct session *session, const struct process *process);
+void attach_renew_anchors(struct session *session);
+
+/* Closes the probes of a process, which providers then forget. */
 void attach_forget(struct session *session, const struct process *process, bool waits);
 
 void attach_sweep(struct session *session); /* frees the probes that were forgotten a while ago */

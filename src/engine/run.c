@@ -27,6 +27,7 @@ enum {
 };
 
 static const uint64_t refresh_period_ns = 50 * NS_PER_MS;
+static const uint64_t anchor_period_ns = 200 * NS_PER_MS;
 static const uint64_t status_period_ns = NS_PER_SECOND;
 
 /* When each periodic duty is next due. */
@@ -34,6 +35,7 @@ struct schedule {
     int nap_ms;
     uint64_t woken_ns;
     uint64_t refresh_ns;
+    uint64_t anchor_ns;
     uint64_t status_ns;
     uint64_t interval_ns;
     uint64_t end_ns;
@@ -283,6 +285,8 @@ static bool turn(struct session *session, struct schedule *schedule, struct erro
     if (is_due(&schedule->refresh_ns, refresh_period_ns, now_ns) || was_woken ||
         session->is_stopping)
         session_refresh(session);
+    if (is_due(&schedule->anchor_ns, anchor_period_ns, now_ns) && !session->is_stopping)
+        attach_renew_anchors(session);
     if ((hooks->turn && !hooks->turn(hooks->context, error)) ||
         (session->has_clauses && !serve_script(session, schedule, now_ns, error)) ||
         !serving_turn(session, error))
@@ -309,6 +313,7 @@ static bool loop(struct session *session, struct error *error)
         .nap_ms = session->has_clauses ? 0 : LONGEST_NAP_MS,
         .woken_ns = now_ns,
         .refresh_ns = now_ns + refresh_period_ns,
+        .anchor_ns = now_ns + anchor_period_ns,
         .status_ns = now_ns + status_period_ns,
         .interval_ns = now_ns + session->hooks.interval_ns,
         .end_ns =

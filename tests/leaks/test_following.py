@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import signal
 from pathlib import Path
 
@@ -16,6 +18,14 @@ CHANGES = ["daemon", "thread-exec", "main-exit"]
 
 def lives():
     return built("lives.c")
+
+
+@pytest.fixture(scope="module", name="lives_alone")
+def lives_alone_fixture(tmp_path_factory):
+    """With its own libc: a tracer that leaves the shared one as a first thread exits takes all probes along."""
+    folder = tmp_path_factory.mktemp("libc")
+    *_, loader = (shutil.copy(path, folder) for path in re.findall(r"/\S+", run("ldd", lives()).stdout))
+    return built("lives.c", f"-Wl,-rpath,{folder},--dynamic-linker,{loader}")
 
 
 def maps_of(pid):
@@ -53,8 +63,8 @@ def test_a_command_behind_a_wrapper(wrapper, tracker, tmp_path):
 
 @either_tracker
 @pytest.mark.parametrize("changes", [*CHANGES, "main-exit daemon", "main-exit thread-exec"])
-def test_a_command_that_changes(changes, tracker):
-    assert lost_after(lives(), changes.split(), *tracker) == (3000, 3)
+def test_a_command_that_changes(changes, tracker, lives_alone):
+    assert lost_after(lives_alone, changes.split(), *tracker) == (3000, 3)
 
 
 def test_an_exit_that_races_with_the_main_threads_is_scanned():
@@ -64,8 +74,8 @@ def test_an_exit_that_races_with_the_main_threads_is_scanned():
 
 @either_tracker
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_process_that_changes(change, tracker):
-    with Process(lives()) as target:
+def test_a_process_that_changes(change, tracker, lives_alone):
+    with Process(lives_alone) as target:
         target.wait_for("ready")
         with attached(target.pid, "--interval", "0.1", *tracker) as tracking:
             pid = ask(target, change)

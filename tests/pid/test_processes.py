@@ -132,6 +132,23 @@ def test_a_process_without_its_first_thread_is_traced(mode):
             assert tracer.interrupt().stdout.split() == ["work", "10"]
 
 
+def test_probes_outlast_the_first_thread_and_another_tracer(tmp_path):
+    with puppet(shutil.copy(program("pid/puppet.c"), tmp_path)) as target, tracing(WORK, "-p", target.pid) as tracer:
+        os.kill(tracer.pid, signal.SIGSTOP)
+        ask(target, "retire")
+        wait_until(lambda: "zombie" in Path(f"/proc/{target.pid}/status").read_text())
+
+        def trace_briefly():
+            sonde("-n", WORK, "-n", "BEGIN { exit(0); }", "-p", target.pid)
+
+        trace_briefly()
+        os.kill(tracer.pid, signal.SIGCONT)
+        tracer.wait_for("lost probes when its oldest thread exited", "stderr")
+        trace_briefly()
+        assert ask(target, "call 3") == "10"
+        assert tracer.interrupt().stdout.split() == ["work", "10"]
+
+
 @pytest.mark.skipif(not Path("/proc/self/ns/time").exists(), reason="this kernel has no time namespaces")
 def test_clocks_that_a_time_namespace_shifts(mode):
     script = """BEGIN { began = timestamp; printf("%d\\n", walltimestamp / 1000000000); }

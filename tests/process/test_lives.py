@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import time
 import uuid
@@ -82,7 +83,8 @@ def check(command, result, workers, is_exact):
 @pytest.mark.parametrize("life", STARTED)
 def test_a_command(life, command, tmp_path):
     line, is_script, workers = STARTED[life]
-    line = line.format(lives())
+    # A copy, as another test's tracer would take the probes out as the first thread exits.
+    line = line.format(shutil.copy(lives(), tmp_path))
     result = sonde(*COMMANDS[command][0], "-c", launcher(tmp_path, line) if is_script else line, status=None)
     # A script's probes are only ever in the shell, where they match nothing.
     assert result.returncode == ((life, command) == ("script-forks", "script")), result.stderr

@@ -17,6 +17,7 @@ enum {
 struct probed {
     pid_t pid;
     struct elf_file *elf; /* or NULL */
+    struct anchor *anchor;
 };
 
 /* By descriptor, as long-lived as the table that it describes: what a link is for. */
@@ -26,6 +27,7 @@ static void push_link(struct links *links, int fd, struct probed probed)
 {
     while (probed_by_fd.count <= (size_t)fd)
         vector_push(&probed_by_fd, (struct probed){0});
+    free(probed_by_fd.items[fd].anchor);
     probed_by_fd.items[fd] = probed;
     vector_push(links, fd);
 }
@@ -75,6 +77,11 @@ void descriptors_keep(struct links *links, int link_fd, pid_t pid, const struct 
     if (module)
         elf_hold(module->elf);
     push_link(links, link_fd, (struct probed){pid, module ? module->elf : NULL});
+}
+
+struct anchor **descriptors_anchor(int link_fd)
+{
+    return &probed_by_fd.items[link_fd].anchor;
 }
 
 void descriptors_take(struct links *links, pid_t pid, struct links *out)

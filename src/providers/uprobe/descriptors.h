@@ -7,6 +7,9 @@
 /* Adds a link. When descriptors run short, many of `links` are replaced by one that holds them. */
 void descriptors_keep(struct links *links, int link_fd, pid_t pid, const struct module *module);
 
+/* Where a kept link has its anchor, or NULL. That is freed when the descriptor is kept again. */
+struct anchor **descriptors_anchor(int link_fd);
+
 /* Moves those that probe only this process. All of `links` must have come from descriptors_keep. */
 void descriptors_take(struct links *links, pid_t pid, struct links *out);
 

@@ -3,21 +3,23 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/bpf_calls.h"
+#include "base/clock.h"
 #include "base/kernel_features.h"
 #include "base/memory.h"
 #include "base/thread.h"
-#include "process/children.h"
+#include "process/follower.h"
 #include "providers/host.h"
+#include "providers/uprobe/anchor.h"
 #include "providers/uprobe/descriptors.h"
 #include "providers/uprobe/hazards.h"
 #include "providers/uprobe/naming.h"
+
+#define LONGEST_EXIT_NS (100 * NS_PER_MS)
 
 enum {
     KERNEL_ENOTSUPP = 524, /* the kernel's own, which libc has no name for */
@@ -174,8 +176,8 @@ static void keep_safe_places(struct attachment *attachment, const struct uprobe_
  * A link puts its breakpoints in the memory of the first thread, which has none once it has exited.
  * It does answer those that an event has put there through another thread.
  */
-static bool place_breakpoints(const struct attachment *attachment,
-                              const struct uprobe_place *places, size_t count)
+static bool place_breakpoints(struct attachment *attachment, const struct uprobe_place *places,
+                              size_t count)
 {
     for (size_t i = 0; i < count && uses_multi() && attachment->tid != attachment->target->pid;
          i++) {
@@ -194,6 +196,22 @@ static bool place_breakpoints(const struct attachment *attachment,
     return true;
 }
 
+static struct anchor *make_anchor(const struct attachment *attachment,
+                                  const struct uprobe_place *places, size_t count)
+{
+    const struct uprobe_target *target = attachment->target;
+
+    if (!target->pid || !target->module)
+        return NULL;
+
+    struct anchor *anchor = memory_alloc(sizeof(*anchor) + count * sizeof(*places));
+
+    *anchor = (struct anchor){attachment->tid, attachment->program_fd, target->on_return,
+                              target->pid,     target->module->elf,    .count = count};
+    memcpy(anchor->places, places, count * sizeof(*places));
+    return anchor;
+}
+
 /* One bad place fails a whole link, so a failed range is halved until the place is found. */
 static bool attach_range(struct attachment *attachment, const struct uprobe_place *places,
                          size_t count)
@@ -205,6 +223,7 @@ static bool attach_range(struct attachment *attachment, const struct uprobe_plac
         if (link >= 0) {
             descriptors_keep(attachment->links, link, attachment->target->pid,
                              attachment->target->module);
+            *descriptors_anchor(link) = make_anchor(attachment, places, count);
             attachment->attached += count;
             return place_breakpoints(attachment, places, count);
         }
@@ -218,33 +237,6 @@ static bool attach_range(struct attachment *attachment, const struct uprobe_plac
     }
     return attach_range(attachment, places, count / 2) &&
            attach_range(attachment, places + count / 2, count - count / 2);
-}
-
-static bool has_memory(pid_t tid)
-{
-    char byte;
-
-    return process_vm_readv(tid, &(struct iovec){&byte, sizeof(byte)}, 1,
-                            &(struct iovec){NULL, sizeof(byte)}, 1, 0) >= 0 ||
-           errno != ESRCH;
-}
-
-/* The oldest, as the likeliest to last. */
-static pid_t find_live_thread(pid_t pid)
-{
-    struct process process = {pid};
-    struct process_ids threads = {0};
-    pid_t found = pid;
-
-    if (pid == 0 || has_memory(pid))
-        return pid;
-    snprintf(process.directory, sizeof(process.directory), "/proc/%d", pid);
-    process_list_threads(&process, &threads);
-    vector_for_each(tid, &threads)
-        if (found == pid && has_memory(*tid))
-            found = *tid;
-    vector_close(&threads);
-    return found;
 }
 
 static bool attach_places(struct attachment *attachment, const struct uprobe_places *places,
@@ -267,8 +259,7 @@ bool uprobe_attach(const struct uprobe_target *target, const struct uprobe_place
                    int program_fd, const struct notifier *notifier, struct links *out,
                    struct error *error)
 {
-    struct attachment attachment = {target, program_fd, notifier, out,
-                                    find_live_thread(target->pid)};
+    struct attachment attachment = {target, program_fd, notifier, out, anchor_find(target->pid)};
     struct uprobe_places safe = {0};
     bool ok;
 
@@ -280,6 +271,68 @@ bool uprobe_attach(const struct uprobe_target *target, const struct uprobe_place
     ok = attach_places(&attachment, &safe, error);
     vector_close(&safe);
     return ok;
+}
+
+/* A link of the older kind has gone with its thread. */
+static bool renew(struct host *host, struct anchor *anchor, struct links *links)
+{
+    const struct followed *followed = follower_find(host->follower, anchor->pid);
+
+    anchor->tid = anchor_find(anchor->pid);
+    if (anchor->tid == anchor->pid || !followed || !followed->process) {
+        anchor->tid = 0; /* it has exited, or has another program */
+        return true;
+    }
+    if (!uses_multi() || anchor_has_lost_breakpoints(anchor, followed->process))
+        anchor->gap_ns = clock_now_ns();
+
+    struct uprobe_target target = {elf_attach_path(anchor->elf), anchor->pid, anchor->on_return};
+    struct attachment attachment = {&target, anchor->program_fd, NULL, links, anchor->tid};
+    size_t count = anchor->count;
+    struct uprobe_place *places = memory_resize(NULL, count, sizeof(*places));
+
+    /* The anchor is freed if its link is parked meanwhile. */
+    memcpy(places, anchor->places, count * sizeof(*places));
+
+    bool ok = (uses_multi() ? place_breakpoints : attach_range)(&attachment, places, count) ||
+              errno == ESRCH;
+
+    free(places);
+    return ok;
+}
+
+bool uprobe_renew_anchors(struct host *host, struct links *links)
+{
+    static pid_t told_of;
+    pid_t holding = 0;
+    bool are_whole = true;
+
+    for (size_t i = 0; i < links->count; i++) {
+        struct anchor *anchor = *descriptors_anchor(links->items[i]);
+
+        if (!anchor || !anchor->tid)
+            continue;
+
+        pid_t pid = anchor->pid;
+
+        if (anchor->tid == holding || anchor_holds(anchor->tid)) {
+            holding = anchor->tid;
+            /* The threads of a process that is exiting go one by one too, and miss nothing. */
+            if (!anchor->gap_ns || clock_now_ns() - anchor->gap_ns < LONGEST_EXIT_NS)
+                continue;
+            anchor->gap_ns = 0;
+        } else if (renew(host, anchor, links)) {
+            continue;
+        }
+        if (told_of != pid)
+            notice(
+                host->notifier,
+                "pid %d lost probes when its oldest thread exited, so calls may have been missed",
+                pid);
+        told_of = pid;
+        are_whole = false;
+    }
+    return are_whole;
 }
 
 static void *close_link(void *fd)

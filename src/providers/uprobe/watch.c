@@ -252,6 +252,11 @@ bool watch_release(struct watch *watch, struct error *error)
     return ok;
 }
 
+void watch_renew_anchors(struct watch *watch)
+{
+    uprobe_renew_anchors(watch->host, &watch->loader_links);
+}
+
 void watch_stop(struct watch *watch)
 {
     vector_for_each(link, &watch->loader_links)

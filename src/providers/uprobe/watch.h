@@ -59,5 +59,7 @@ bool watch_is_asked(const struct watch *watch);
 /* Once the probes are live: probes the loaders, and lets the waiting threads go on. */
 bool watch_release(struct watch *watch, struct error *error);
 
+void watch_renew_anchors(struct watch *watch);
+
 /* Hands the loaders' probes to the engine, to be closed. */
 void watch_stop(struct watch *watch);

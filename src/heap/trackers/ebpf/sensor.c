@@ -367,8 +367,10 @@ static void uprobe_settle(void *self)
     losses->releases += firings;
     missed.unmaps |= firings > 0;
     vector_for_each(member, &sensing->members) {
+        struct probing *probing = (*member)->detail;
+
         losses_set_aside(losses, &missed, (*member)->live_heap);
-        if (firings > 0)
+        if (!uprobe_renew_anchors(host, &probing->links) || firings > 0)
             losses->blocks_set_aside +=
                 blocks_remove_if(&(*member)->live_heap->blocks, is_any, NULL);
     }
