@@ -99,6 +99,25 @@ static bool is_due_for(const struct stand_in *stand_in, const struct language *l
     return stand_in->has_new_code && !stand_in->due_ns;
 }
 
+/* Only a selection waits until it is safe to load an agent into a process that was not held. */
+static void tell_if_left_out(struct session *session, struct stand_in *stand_in,
+                             const struct language *language)
+{
+    const struct followed *followed = stand_in->followed;
+
+    if (session->host.selection || followed->is_fork || stand_in->has_told_lateness ||
+        !language->recognize(followed->process))
+        return;
+    stand_in->has_told_lateness = true;
+    vector_for_each(probe, &session->enabled)
+        if ((*probe)->pid == followed->pid && (*probe)->provider == language->provider)
+            return; /* it has only run its program again, which its provider sees to */
+    notice(&session->notifier,
+           "pid %d began after sonde, and gets no %s probes. To follow restarts, choose it by "
+           "--name, --unit or --cgroup",
+           followed->pid, language->name);
+}
+
 /* `name` comes to hold the provider's name. */
 static struct description description_for(const struct stand_in *stand_in,
                                           const struct description *description, int stem,
@@ -161,6 +180,8 @@ static bool match_everywhere(struct session *session, const struct description *
         struct stand_in *stand_in = &session->targets.stand_ins.items[i];
         size_t before = out->count;
 
+        if (language && !stand_in->may_take_agent)
+            tell_if_left_out(session, stand_in, language);
         if (!is_due_for(stand_in, language))
             continue;
 

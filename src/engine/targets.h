@@ -15,13 +15,13 @@ struct stand_in {
     bool has_new_code;   /* since the last round of attaching */
     bool is_late;        /* it has been running without the probes that it may get */
     bool may_take_agent; /* its runtime is its own, and was found at a safe moment */
+    bool has_told_lateness;
 
     /* For selected.c. */
     pid_t agent_pid;           /* under which its agent is known: its own, or a forebear's */
     uint64_t runtime_check_ns; /* when to ask whether its runtime has started; 0 for never */
     uint64_t ready_ns;         /* since when it has had all the probes that it could */
     bool has_late_probes;
-    bool has_told_lateness;
 };
 
 struct targets {

@@ -7,6 +7,7 @@ import signal
 import time
 import uuid
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from support.fleet import Listening, Service, born_ns, cgroup, container, first_pid, in_cgroup, service_program, unique
@@ -157,6 +158,19 @@ def test_a_runtime_that_comes_later_gets_its_agent(language):
                 service.serve(count)
                 assert service.finish().returncode == 0
         assert calls(tracer.interrupt()) == 57
+
+
+def test_a_runtime_that_a_running_launcher_starts_later_is_said_to_be_left_out():
+    twice = '"$@"; "$@"; exit'
+    with Service("sh", "-c", twice, "sh", "php", "-n", PROGRAMS / "fleet/service.php") as launcher:
+        (first,) = map(int, Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split())
+        with Process(SONDE, "latency", "--json", "-p", launcher.pid, "\\handle") as tracer:
+            tracer.wait_for("Ctrl-C", "stderr")
+            launcher.serve(3)
+            os.kill(first, signal.SIGKILL)
+            launcher.wait_for("ready")
+            assert f"pid {first} " not in tracer.wait_for("gets no php probes", "stderr")
+            assert calls(tracer.interrupt()) == 3
 
 
 def test_a_jvm_goes_by_its_class_and_one_that_refuses_is_left_out():
