@@ -90,6 +90,8 @@ static void search_for_holders(struct php_tracking *self)
 
         if (!self->workers.options->command || ptracer_hold(ptracer, (*process)->pid, &ignored))
             php_holders_search(&self->holders, *process);
+        else
+            self->holders.failures += process_is_alive(*process);
         if (self->workers.options->command)
             ptracer_release(ptracer, (*process)->pid);
         process_release(*process);
