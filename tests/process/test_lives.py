@@ -248,3 +248,7 @@ def test_php_fpm_as_a_daemon_has_a_new_master_after_each_reload(tmp_path):
             assert timed_calls(tracer.interrupt().stdout) == 2 * ROUNDS
     finally:
         os.kill(master(), signal.SIGTERM)
+
+
+def test_a_child_that_was_waited_for_is_not_said_to_be_left_running():
+    assert "left running" not in sonde("profile", "-c", "sh -c 'sleep 0.2; exit'").stderr
