@@ -8,3 +8,6 @@ foreach(source ${unit_sources})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY unit)
   add_dependencies(unit_tests ${name})
 endforeach()
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(leaks_test PRIVATE -mcx16) # it writes to a ring, as an agent does
+endif()

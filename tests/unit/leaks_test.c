@@ -1,6 +1,7 @@
-/* The live heap against a plain model, and the verdicts. */
+/* The live heap against a plain model, its ring, and the verdicts. */
 #include "unit.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -11,6 +12,8 @@ enum {
     ANY_STACK = 7,
     PLACES = 3000,
     STEPS = 60000,
+    RING_SLOTS = 1 << HEAP_MIN_RING_BITS,
+    WRITERS = 3,
 };
 
 static uint64_t next_random(uint64_t *state)
@@ -149,6 +152,95 @@ static void coalescing_changes_no_result(void **state)
     }
 }
 
+struct test_ring {
+    struct liveness liveness;
+    struct heap_ring_ends ends;
+    union heap_slot slots[RING_SLOTS];
+    uint32_t writers;
+};
+
+static struct heap_ring view_of(struct test_ring *ring)
+{
+    return (struct heap_ring){&ring->liveness, &ring->ends, ring->slots, HEAP_MIN_RING_BITS};
+}
+
+static bool put_number(struct test_ring *ring, uint32_t writer, uint64_t number)
+{
+    return heap_ring_put(view_of(ring), heap_slot_of(writer, EVENT_ALLOCATE, 0, 0, number));
+}
+
+/* The reader is preempted between ending a lap and publishing its tail, or it isn't. */
+static void a_ring_holds_as_much_after_a_short_lap(void **state)
+{
+    struct test_ring ring = {.liveness.word = 1};
+    uint64_t random = 4, tail = 0, sent = 0, taken = 0, short_laps = 0, fillings = 0;
+    union heap_slot slot;
+
+    (void)state;
+    for (size_t step = 0; step < PLACES; step++) {
+        size_t burst = next_random(&random) % (next_random(&random) % 8 ? 20 : 2 * RING_SLOTS);
+
+        for (; burst > 0; burst--) {
+            bool has_room = sent - taken < RING_SLOTS;
+
+            assert_int_equal(put_number(&ring, 0, sent), has_room);
+            sent += has_room;
+            fillings += !has_room;
+        }
+        for (size_t left = next_random(&random) % RING_SLOTS; left > 0 && taken < sent; left--) {
+            assert_true(heap_ring_take(view_of(&ring), &tail, &slot));
+            assert_int_equal(slot.detail, taken++);
+        }
+        ring.ends.tail = tail;
+        if (tail % RING_SLOTS == 0 || next_random(&random) % 2)
+            continue;
+        heap_ring_end_lap(view_of(&ring), &tail);
+        assert_int_equal(tail % RING_SLOTS == 0, taken == sent);
+        short_laps += taken == sent;
+        if (next_random(&random) % 2)
+            ring.ends.tail = tail;
+    }
+    assert_true(short_laps > 0 && fillings > 0);
+}
+
+static void *write_numbers(void *argument)
+{
+    struct test_ring *ring = argument;
+    uint32_t writer = __atomic_fetch_add(&ring->writers, 1, __ATOMIC_RELAXED);
+
+    for (uint64_t number = 0; number < STEPS; number++)
+        while (!put_number(ring, writer, number))
+            clock_sleep_ns(NS_PER_US);
+    return NULL;
+}
+
+static void short_laps_keep_each_writers_order(void **state)
+{
+    struct test_ring ring = {.liveness.word = 1};
+    pthread_t writers[WRITERS];
+    uint64_t taken[WRITERS] = {0};
+    uint64_t tail = 0;
+
+    (void)state;
+    for (size_t i = 0; i < WRITERS; i++)
+        assert_int_equal(pthread_create(&writers[i], NULL, write_numbers, &ring), 0);
+    for (size_t left = (size_t)WRITERS * STEPS; left > 0;) {
+        union heap_slot slot;
+
+        if (heap_ring_take(view_of(&ring), &tail, &slot)) {
+            assert_int_equal(slot.detail, taken[heap_slot_tag(&slot)]++);
+            left--;
+        } else if (tail % RING_SLOTS) {
+            heap_ring_end_lap(view_of(&ring), &tail);
+        } else {
+            clock_sleep_ns(NS_PER_US);
+        }
+        __atomic_store_n(&ring.ends.tail, tail, __ATOMIC_RELEASE);
+    }
+    for (size_t i = 0; i < WRITERS; i++)
+        pthread_join(writers[i], NULL);
+}
+
 /* A digit for each second. */
 static struct trend trend_of(const char *digits)
 {
@@ -183,8 +275,9 @@ int main(void)
         cmocka_unit_test(blocks_agree_with_an_array),
         cmocka_unit_test(mappings_agree_with_an_array_of_pages),
         cmocka_unit_test(coalescing_changes_no_result),
+        cmocka_unit_test(a_ring_holds_as_much_after_a_short_lap),
+        cmocka_unit_test(short_laps_keep_each_writers_order),
         cmocka_unit_test(only_a_rising_floor_is_growing),
-
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,9 @@
  * The ring in which agents send a heap's events to sonde. A writer fills a whole slot with one
  * compare-and-swap. There is no reserving and committing, so a thread that is preempted or killed
  * never holds up the reader or another writer. Neither side trusts what it reads there.
+ *
+ * The ring is large for the sake of bursts. A reader that keeps up may end a lap early, so that
+ * only the ring's start is in use, and stays in the cache.
  */
 #pragma once
 
@@ -25,8 +28,8 @@ enum {
 union heap_slot {
     unsigned __int128 whole;
     struct {
-        uint64_t subject; /* tag, kind and address; 0 while the slot is empty */
-        uint64_t detail;  /* stack and size; while it is empty, the lap that may fill it */
+        uint64_t subject; /* tag, kind and address; or else heap_empty_mark */
+        uint64_t detail;  /* stack and size */
     };
 };
 
@@ -68,57 +71,85 @@ static inline uint32_t heap_slot_tag(const union heap_slot *slot)
     return slot->subject >> (HEAP_ADDRESS_BITS + HEAP_KIND_BITS);
 }
 
-/* False if there is no room. */
-static inline bool heap_ring_put(struct heap_ring ring, union heap_slot event)
+/* What has no kind marks an empty slot. It says which lap may fill it, and if the last ended there.
+ */
+static inline uint64_t heap_empty_mark(uint64_t first_lap, bool ended_lap)
 {
-    uint64_t mask = (UINT64_C(1) << ring.bits) - 1;
+    return first_lap << 1 | ended_lap;
+}
 
-    for (uint64_t index = __atomic_load_n(&ring.ends->head, __ATOMIC_RELAXED);; index++) {
+static inline union heap_slot *heap_ring_slot(struct heap_ring ring, uint64_t index)
+{
+    return &ring.slots[index & ((UINT64_C(1) << ring.bits) - 1)];
+}
+
+/* False if there is no room. */
+HEAP_INLINE bool heap_ring_put(struct heap_ring ring, union heap_slot event)
+{
+    for (uint64_t index = __atomic_load_n(&ring.ends->head, __ATOMIC_RELAXED);;) {
         uint64_t tail = __atomic_load_n(&ring.ends->tail, __ATOMIC_ACQUIRE);
 
         if (index < tail)
             index = tail;
-        if (index - tail > mask)
+        if ((index - tail) >> ring.bits)
             return false;
 
-        union heap_slot *slot = &ring.slots[index & mask];
-        union heap_slot empty = {.detail = index >> ring.bits};
+        uint64_t lap = index >> ring.bits;
+        union heap_slot *slot = heap_ring_slot(ring, index);
+        union heap_slot seen = {.subject = __atomic_load_n(&slot->subject, __ATOMIC_ACQUIRE)};
+        bool is_free = seen.subject <= heap_empty_mark(lap, true);
 
-        if (!__atomic_load_n(&slot->subject, __ATOMIC_RELAXED) &&
-            __sync_bool_compare_and_swap(&slot->whole, empty.whole, event.whole)) {
+        seen.detail = __atomic_load_n(&slot->detail, __ATOMIC_RELAXED);
+        if (is_free && __sync_bool_compare_and_swap(&slot->whole, seen.whole, event.whole)) {
             __atomic_store_n(&ring.ends->head, index + 1, __ATOMIC_RELAXED);
-            __builtin_prefetch(&ring.slots[(index + HEAP_PREFETCHED_SLOTS) & mask], 1);
+            __builtin_prefetch(heap_ring_slot(ring, index + HEAP_PREFETCHED_SLOTS), 1);
             return true;
         }
         if (sonde_has_gone(ring.liveness))
             return false;
 
-        /* Others are ahead, so skip what they have filled. */
-        uint64_t head = __atomic_load_n(&ring.ends->head, __ATOMIC_RELAXED);
+        if (seen.subject == heap_empty_mark(lap + 1, true)) {
+            /* The reader would move the tail next, but it may have been preempted. */
+            __sync_bool_compare_and_swap(&ring.ends->tail, tail, (lap + 1) << ring.bits);
+        } else if (!is_free) {
+            /* Others are ahead, so skip what they have filled. */
+            uint64_t head = __atomic_load_n(&ring.ends->head, __ATOMIC_RELAXED);
 
-        if (head > index + 1)
-            index = head - 1;
+            index = head > index ? head : index + 1;
+        }
     }
 }
 
-/* The subject of an event that is yet to be taken, or 0. Only a hint. */
+/* The subject of an event that is yet to be taken, if there is one. Only a hint. */
 static inline uint64_t heap_ring_peek(struct heap_ring ring, uint64_t index)
 {
-    return __atomic_load_n(&ring.slots[index & ((UINT64_C(1) << ring.bits) - 1)].subject,
-                           __ATOMIC_RELAXED);
+    return __atomic_load_n(&heap_ring_slot(ring, index)->subject, __ATOMIC_RELAXED);
 }
 
 /* Takes the event at the reader's own `tail`, if there is one. The reader publishes that later. */
 static inline bool heap_ring_take(struct heap_ring ring, uint64_t *tail, union heap_slot *out)
 {
-    union heap_slot *slot = &ring.slots[*tail & ((UINT64_C(1) << ring.bits) - 1)];
+    union heap_slot *slot = heap_ring_slot(ring, *tail);
 
     out->subject = __atomic_load_n(&slot->subject, __ATOMIC_ACQUIRE);
-    if (!out->subject)
+    if (out->subject <= HEAP_ADDRESS_MASK)
         return false;
     out->detail = __atomic_load_n(&slot->detail, __ATOMIC_RELAXED);
-    __atomic_store_n(&slot->detail, (*tail >> ring.bits) + 1, __ATOMIC_RELAXED);
-    __atomic_store_n(&slot->subject, 0, __ATOMIC_RELEASE);
+    __atomic_store_n(&slot->subject, heap_empty_mark((*tail >> ring.bits) + 1, false),
+                     __ATOMIC_RELEASE);
     ++*tail;
     return true;
+}
+
+/* Moves `tail` to the start of the next lap, unless an event waits. No writer gets past the mark.
+ */
+static inline void heap_ring_end_lap(struct heap_ring ring, uint64_t *tail)
+{
+    uint64_t next_lap = (*tail >> ring.bits) + 1;
+    uint64_t seen = heap_ring_peek(ring, *tail);
+
+    if (seen <= HEAP_ADDRESS_MASK &&
+        __sync_bool_compare_and_swap(&heap_ring_slot(ring, *tail)->subject, seen,
+                                     heap_empty_mark(next_lap, true)))
+        *tail = next_lap << ring.bits;
 }

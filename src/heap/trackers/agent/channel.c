@@ -14,6 +14,7 @@
 
 enum {
     SLOTS_BACKED_AHEAD = 1 << 17,
+    SLOTS_IN_A_SHORT_LAP = 1 << 15,
     EVENTS_BETWEEN_TAILS = 256,
     SLOTS_FETCHED_AHEAD = 128,
 };
@@ -143,7 +144,6 @@ static void apply(struct channel *channel, struct family *family, union heap_slo
 size_t channel_drain(struct channel *channel, struct family *family)
 {
     struct heap_ring ring = heap_ring_of(channel->memory, channel->ring_bits);
-    uint64_t mask = (UINT64_C(1) << ring.bits) - 1;
     uint64_t tail = channel->tail;
     size_t total = 0;
 
@@ -152,18 +152,22 @@ size_t channel_drain(struct channel *channel, struct family *family)
         /* Writers read the tail for each event, so each change of it costs them a cache miss. */
         if (++total % EVENTS_BETWEEN_TAILS == 0)
             __atomic_store_n(&ring.ends->tail, tail, __ATOMIC_RELEASE);
-        __builtin_prefetch(&ring.slots[(tail + SLOTS_FETCHED_AHEAD) & mask], 1);
+        __builtin_prefetch(heap_ring_slot(ring, tail + SLOTS_FETCHED_AHEAD), 1);
         coalescer_prefetch(channel->coalescer, heap_ring_peek(ring, tail + HEAP_PREFETCHED_SLOTS));
         apply(channel, family, slot);
     }
     if (!total)
         return 0;
+
+    uint64_t place = heap_ring_slot(ring, tail) - ring.slots;
+
+    if (place >= SLOTS_IN_A_SHORT_LAP)
+        heap_ring_end_lap(ring, &tail);
     channel->tail = tail;
     __atomic_store_n(&ring.ends->tail, tail, __ATOMIC_RELEASE);
     if (channel->walk_budget) /* which goes by what is live now */
         coalescer_flush(channel->coalescer);
-    channel_back_ring(channel,
-                      channel->tail + MIN(4 * channel->tail, (uint64_t)SLOTS_BACKED_AHEAD));
+    channel_back_ring(channel, place + MIN(4 * place, (uint64_t)SLOTS_BACKED_AHEAD));
     return total;
 }
 
