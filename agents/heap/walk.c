@@ -404,8 +404,8 @@ uint32_t walk_stack(const struct unwind_cursor *start, uint64_t size)
     struct quick_walk quick = {start->pc, start->sp, start->fp};
     uint64_t readable_end = pages_end_below(start->sp);
     enum quick_kind kind = quick_step(&quick, &quick_rules, quick.pc, &readable_end);
-    uint32_t *guess = layouts_guess(start, quick.pc, size < HEAP_LARGE_BLOCK_BYTES);
-    uint32_t number = layouts_check(guess, start);
+    uint32_t *guess;
+    uint32_t number = layouts_recognise(start, quick.pc, size < HEAP_LARGE_BLOCK_BYTES, &guess);
     uint32_t depth = 1;
 
     if (number)
