@@ -139,15 +139,21 @@ struct java_class *java_classes_get(struct java_classes *classes, uint64_t addre
     return get_class(classes, address, 0);
 }
 
-/* Returns the next class of its loader. */
-static uint64_t scan_class(struct java_classes *classes, uint64_t address)
+/* Returns the next class of its loader, whose list has the newest first. */
+static uint64_t scan_class(struct java_classes *classes, uint64_t address, bool only_newest)
 {
     const struct hotspot *vm = classes->vm;
     struct object object;
 
     if (!read_class(vm, address, &object))
         return hotspot_pointer(vm, address + vm->layout.class_next);
-    note_class(classes, address, &object, 0);
+
+    struct java_class *class = note_class(classes, address, &object, 0);
+
+    if (class && class->was_scanned && only_newest)
+        return 0;
+    if (class)
+        class->was_scanned = true;
     return field(&object, vm->layout.class_next, 8);
 }
 
@@ -160,7 +166,7 @@ static void rest(uint64_t *worked_ns)
     clock_sleep_ns((*worked_ns - earlier_ns) * REST_FOR_WORK);
 }
 
-void java_classes_scan(struct java_classes *classes)
+static void scan(struct java_classes *classes, bool only_newest)
 {
     const struct hotspot *vm = classes->vm;
     uint64_t loader = hotspot_read_field(vm, 0, "ClassLoaderDataGraph::_head", sizeof(loader));
@@ -172,7 +178,8 @@ void java_classes_scan(struct java_classes *classes)
     for (; loader && steps++ < MOST_CLASSES;
          loader = hotspot_pointer(vm, loader + vm->layout.loader_next)) {
         for (uint64_t address = hotspot_pointer(vm, loader + vm->layout.loader_classes);
-             address && steps++ < MOST_CLASSES; address = scan_class(classes, address)) {
+             address && steps++ < MOST_CLASSES;
+             address = scan_class(classes, address, only_newest)) {
             if (steps % CLASSES_IN_A_ROUND != 0)
                 continue;
             if (is_first)
@@ -180,6 +187,16 @@ void java_classes_scan(struct java_classes *classes)
             classes->round++;
         }
     }
+}
+
+void java_classes_scan(struct java_classes *classes)
+{
+    scan(classes, false);
+}
+
+void java_classes_scan_newest(struct java_classes *classes)
+{
+    scan(classes, true);
 }
 
 /* Reads one of a method's two names, and hashes it in. */

@@ -32,6 +32,7 @@ struct java_class {
     uint64_t address;
     uint64_t name_address; /* tells it from a later class at the same address */
     uint64_t seen_in;      /* the last round in which it was still there */
+    bool was_scanned;      /* in its loader's list */
     bool has_methods;
     struct java_methods methods;
 };
@@ -54,6 +55,9 @@ struct java_addresses java_read_array(const struct hotspot *vm, uint64_t array);
 
 /* Adds the classes that are new. The first scan of very many sleeps now and then. */
 void java_classes_scan(struct java_classes *classes);
+
+/* The same for far less, but it misses a class that was half built at an earlier scan. */
+void java_classes_scan_newest(struct java_classes *classes);
 
 /* Finds or adds the class at this address. NULL if there is none. */
 struct java_class *java_classes_get(struct java_classes *classes, uint64_t address);

@@ -422,8 +422,10 @@ bool jvm_refresh(struct jvm *jvm, bool *changed, struct error *error)
         take_events(jvm);
     if (jvm->state != JVM_OPEN || !jvm->is_connected)
         return true;
-    if (is_survey_due(jvm) || jvm->needs_scan)
+    if (jvm->needs_scan)
         java_classes_scan(&jvm->classes);
+    else if (is_survey_due(jvm))
+        java_classes_scan_newest(&jvm->classes);
     jvm->needs_scan = false;
     vector_for_each(query, &jvm->queries)
         has_grown |= query_advance(*query, &jvm->classes);
