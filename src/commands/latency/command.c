@@ -248,6 +248,10 @@ static bool trace(struct latency *latency, struct error *error)
         session_expect_little(session);
         if (latency->has_agent_keys)
             session_allow_dozing(session);
+        /* So would searching a table that is nearly empty. Reports and crowding still drain it. */
+        if (!session_host(session)->option(session_host(session), "aggrate") &&
+            !session_set_option(session, "aggrate", "1m", error))
+            return false;
     }
     /* Where agents do all the timing the script is empty, but only a script starts providers. */
     if (!session_set_option(session, "empty", NULL, error) ||
