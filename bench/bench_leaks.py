@@ -21,6 +21,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 
 from measuring import Row, in_turn, processor_ns
 from peers import bpftrace
@@ -28,6 +29,7 @@ from support.harness import PROGRAMS, SONDE, Word, run
 from support.leak_reports import attached, built, last_report, load_redis, redis_server
 
 PEER_ROUNDS = 5
+HEAPTRACK_ROUNDS = 11
 SAMPLING_ROUNDS = 7
 PR_SET_CHILD_SUBREAPER = 36
 REDIS_REQUESTS = 100_000
@@ -101,12 +103,14 @@ def under(*prefix: Word) -> Tool:
 
 
 def beside_heaptrack(load: Load, folder: Path) -> Iterator[Row]:
-    heaptrack = ("heaptrack", "-o", folder / "heaptrack")
-    tools = (leaks(), under(*heaptrack), under(*heaptrack, "--raw"))
-    exact, usual, raw = in_turn(PEER_ROUNDS, *(partial(whole_cost_ns, load, tool) for tool in tools))
-    work = f"leaks, {load.name}, target and tool"
-    yield Row(work, load.unit, exact, "heaptrack", usual, 3)
-    yield Row(work, load.unit, exact, "heaptrack --raw", raw)
+    """sonde's run is the shorter, so it has one on each side of heaptrack's, to meet the same machine."""
+    exact = partial(whole_cost_ns, load, leaks())
+    for options, rounds, goal in (((), HEAPTRACK_ROUNDS, 3), (("--raw",), PEER_ROUNDS, None)):
+        heaptrack = partial(whole_cost_ns, load, under("heaptrack", "-o", folder / "heaptrack", *options))
+        before, theirs, after = in_turn(rounds, exact, heaptrack, exact)
+        ours = [fmean(pair) for pair in zip(before, after)]
+        peer_name = " ".join(("heaptrack", *options))
+        yield Row(f"leaks, {load.name}, target and tool", load.unit, ours, peer_name, theirs, goal)
 
 
 def beside_slower_peers(load: Load) -> Iterator[Row]:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from statistics import fmean
 
-from measuring import Row
+from measuring import Row, in_turn
 from support.harness import CACHE, SONDE, Process, make_once, run, tracing
 from support.php import DEBIAN, OPCACHE, SCRIPTS, jit, php
 
 ROUNDS = 21
+TURNS = 5  # of sonde's clauses and of Xdebug, in one round
 JIT_MODES = ("tracing", "function")
 ROWS = (
     ("PHP: `sonde latency`, added to a call", "Xdebug's trace", 10.0),
@@ -81,10 +84,17 @@ def under(tracer: AbstractContextManager[Process], target: Process, calls: int) 
         return time_calls(target, calls)
 
 
-def under_xdebug(folder: str) -> list[float]:
+def beside_xdebug(target: Process, folder: str) -> tuple[float, float]:
+    """A call under sonde's clauses and one under Xdebug. They take short turns on one CPU, to meet one speed."""
     options = ("mode=trace", "start_with_request=yes", f"output_dir={folder}", "use_compression=0")
-    with timed_php(f"zend_extension={xdebug()}", *(f"xdebug.{o}" for o in options)) as target:
-        return time_calls(target, 2_000, 1)
+    settings = (f"zend_extension={xdebug()}", *(f"xdebug.{o}" for o in options))
+    allowed = os.sched_getaffinity(0)
+    with timed_php(*settings) as peer, tracing(PROBES, "-p", target.pid):
+        for process in (target, peer):
+            os.sched_setaffinity(process.pid, {min(allowed)})
+        probed, traced = in_turn(TURNS, lambda: time_calls(target, 5_000, 1)[0], lambda: time_calls(peer, 500, 1)[0])
+    os.sched_setaffinity(target.pid, allowed)
+    return fmean(probed), fmean(traced)
 
 
 def under_jit(mode: str) -> list[tuple[float, float]]:
@@ -101,10 +111,10 @@ def measure_round(folder: str) -> list[tuple[float, float]]:
         plain, plain_other, plain_built_in, _ = time_calls(target, 40_000)
         timed, timed_other, *_ = under(latency(target), target, 40_000)
         after, *_ = time_calls(target, 40_000)
-        probed, *_ = under(tracing(PROBES, "-p", target.pid), target, 5_000)
+        probed, traced = beside_xdebug(target, folder)
         _, by_other, *_ = under(asking(target, "--by", "args[0] % 2", "App\\Repo::find"), target, 500)
         _, asked_other, asked_built_in, _ = under(asking(target, "--queries"), target, 40_000)
-    traced = under_xdebug(folder)[0] - plain
+    traced -= plain
     return [
         *((timed - plain, traced), (probed - plain, traced), (timed_other, plain_other), (after, plain)),
         *((by_other, plain_other), (asked_other, plain_other), (asked_built_in, plain_built_in)),

@@ -28,7 +28,7 @@ from support.wordpress import mariadb, wordpress
 
 INSTALL_PACKAGES = Path(__file__).resolve().parent.parent / "scripts/install-packages"
 TOMCAT_ROUNDS = 8
-WORDPRESS_ROUNDS = 5
+WORDPRESS_ROUNDS = 11
 MOST_WARMING_LOADS = 30
 MOST_SETTLING_LOADS = 4
 QUIET_JIT_NS = 5_000_000  # in one load
