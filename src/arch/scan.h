@@ -9,6 +9,7 @@
 
 enum {
     SCAN_SHORT_JUMP_REACH = 130,
+    SCAN_LONG_JUMP_BYTES = 6, /* at most */
 };
 
 /* `from` is an address within the instruction. */

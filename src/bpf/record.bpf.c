@@ -58,15 +58,10 @@ ROUTINE exit_tracing(struct workspace *space, __u64 status)
     return 0;
 }
 
-/*
- * Reports the fault, and makes the workspace ERROR's. `site` is the action << 16 | the offset in
- * it.
- */
-ROUTINE fault_begin(struct workspace *space, __u64 fault, __u64 value, __u64 site, __u64 clause)
+/* `site` is the action << 16 | the offset in it. */
+static __always_inline void send_fault(struct workspace *space, __u64 fault, __u64 value,
+                                       __u64 site, __u64 clause)
 {
-    if (!space)
-        return 0;
-
     struct {
         struct record_header header;
         struct fault_record body;
@@ -74,6 +69,22 @@ ROUTINE fault_begin(struct workspace *space, __u64 fault, __u64 value, __u64 sit
                 {site >> 16, fault, site & 0xffff, 0, value}};
 
     send(space, &record, sizeof(record));
+}
+
+/* All that a script without an ERROR clause needs. */
+ROUTINE fault_report(struct workspace *space, __u64 fault, __u64 value, __u64 site, __u64 clause)
+{
+    if (space)
+        send_fault(space, fault, value, site, clause);
+    return 0;
+}
+
+/* Reports the fault, and makes the workspace ERROR's. */
+ROUTINE fault_begin(struct workspace *space, __u64 fault, __u64 value, __u64 site, __u64 clause)
+{
+    if (!space)
+        return 0;
+    send_fault(space, fault, value, site, clause);
     space->before_error.probe_id = space->probe_id;
     space->before_error.unreadable_arguments = space->unreadable_arguments;
     __builtin_memcpy(space->before_error.arguments, space->arguments, sizeof(space->arguments));

@@ -58,7 +58,8 @@ struct codegen_host {
     /* A CONSTANT that a provider or a command has defined; false if none has. */
     bool (*constant)(void *context, const char *name, uint64_t *value);
 
-    const struct btf *(*kernel_btf)(void *context, struct error *);
+    /* Its raw bytes, which last until the program is generated. NULL on failure. */
+    const void *(*kernel_btf)(void *context, struct error *);
 };
 
 struct clause_list {
@@ -116,6 +117,10 @@ bool codegen_next_support_program(struct generator *generator, struct support_pr
 
 /* Asks the host for any map that the generator or the library defines. -1 on failure. */
 int codegen_map(struct generator *generator, const char *name, struct error *error);
+
+/* What a map's definition will be, for "records", a table of variables or one of the library's. */
+void codegen_foresee_maps(const struct codegen_options *options, const char *const *names,
+                          size_t count, struct map_definition *out);
 
 /* Close `out` whether or not this succeeds. */
 bool codegen_program(struct generator *generator, const struct program_request *request,

@@ -1,5 +1,4 @@
 /* The values of CONSTANT(name) in library routines (bpf/routine.h). */
-#include <bpf/btf.h>
 #include <string.h>
 
 #include "base/namespace.h"
@@ -46,43 +45,11 @@ static bool engine_constant(const struct program *p, const char *name, uint64_t 
     return true;
 }
 
-/* In bytes, looking inside anonymous members too; -1 if there is none of that name. */
-static int64_t member_offset(const struct btf *btf, uint32_t record_id, const char *name)
-{
-    const struct btf_type *record = btf__type_by_id(btf, record_id);
-
-    for (unsigned i = 0; btf_is_composite(record) && i < btf_vlen(record); i++) {
-        const struct btf_member *member = &btf_members(record)[i];
-        int64_t offset = btf_member_bit_offset(record, i) / 8;
-
-        if (string_equals(btf__name_by_offset(btf, member->name_off), name))
-            return offset;
-        if (member->name_off != 0)
-            continue;
-
-        int64_t inner = member_offset(btf, btf__resolve_type(btf, member->type), name);
-
-        if (inner >= 0)
-            return offset + inner;
-    }
-    return -1;
-}
-
-/* A search of the kernel's types takes a millisecond, so each name is looked up once. */
-static int find_struct(struct generator *generator, const struct btf *btf, const char *name)
-{
-    void **known = table_put_string(&generator->kernel_structs, name);
-
-    if (!*known)
-        *known = (void *)(intptr_t)btf__find_by_name_kind(btf, name, BTF_KIND_STRUCT);
-    return (int)(intptr_t)*known;
-}
-
 /* `name` is offset__STRUCT__MEMBER, has__STRUCT__MEMBER or size__STRUCT. */
 static bool kernel_constant(struct generator *generator, const char *name, uint64_t *value,
                             struct error *error)
 {
-    const struct btf *btf = generator->host.kernel_btf(generator->host.context, error);
+    const void *btf = generator->host.kernel_btf(generator->host.context, error);
 
     if (!btf)
         return false;
@@ -90,10 +57,8 @@ static bool kernel_constant(struct generator *generator, const char *name, uint6
     const char *start = strstr(name, "__") + 2;
     const char *end = strstr(start + 1, "__");
     const char *tag = end ? arena_substring(&generator->arena, start, end - start) : start;
-    int id = find_struct(generator, btf, tag);
-    int64_t found = id < 0 ? -1
-                    : end  ? member_offset(btf, id, end + 2)
-                           : btf__resolve_size(btf, id);
+    int64_t found = end ? kernel_layout_offset(&generator->kernel_layout, btf, tag, end + 2)
+                        : kernel_layout_size(&generator->kernel_layout, btf, tag);
 
     *value = string_starts_with(name, "has__") ? found >= 0 : found;
     if (found >= 0 || string_starts_with(name, "has__"))

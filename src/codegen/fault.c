@@ -66,6 +66,10 @@ void gen_fault_handler(struct gen *g)
     emit_move(e, R3, R2);
     emit_move(e, R2, R1);
     emit_constant(e, R5, g->clause->index);
+    if (g->around->error_functions.count == 0) {
+        gen_routine(g, "fault_report");
+        return;
+    }
     gen_routine(g, "fault_begin");
     vector_for_each(function, &g->around->error_functions)
         gen_call_clauses(g->p, *function);

@@ -3,9 +3,13 @@
  * maps, and even an empty table takes megabytes, so keys and values come in a few sizes, and all
  * variables or aggregations of the same sizes share a table.
  */
+#include <stdio.h>
+
 #include "bpf/buckets.h"
 #include "bpf/strings.h"
 #include "codegen/generator.h"
+
+#define VARIABLE_TABLE "vars_%u_%u" /* by the sizes of its keys and values */
 
 enum {
     LARGEST_WORKSPACE = 8 << 20,
@@ -39,12 +43,9 @@ static void define_array(struct generator *generator, const char *name, uint32_t
            (struct map_definition){BPF_MAP_TYPE_ARRAY, sizeof(uint32_t), value_size, count, flags});
 }
 
-static struct map_definition *define_table(struct generator *generator, const char *name,
-                                           uint32_t key_size, uint32_t value_size)
+static struct map_definition empty_table(uint32_t key_size, uint32_t value_size)
 {
-    return define(
-        generator, name,
-        (struct map_definition){BPF_MAP_TYPE_HASH, key_size, value_size, 0, BPF_F_NO_PREALLOC});
+    return (struct map_definition){BPF_MAP_TYPE_HASH, key_size, value_size, 0, BPF_F_NO_PREALLOC};
 }
 
 static uint32_t entries_within(uint64_t bytes, const struct map_definition *table, uint32_t usual)
@@ -52,6 +53,30 @@ static uint32_t entries_within(uint64_t bytes, const struct map_definition *tabl
     uint64_t entries = bytes ? bytes / (table->key_size + table->value_size) : usual;
 
     return MAX(MIN(entries, MOST_ENTRIES), FEWEST_ENTRIES);
+}
+
+static struct map_definition variable_table(const struct codegen_options *options,
+                                            uint32_t key_size, uint32_t value_size)
+{
+    struct map_definition table = empty_table(key_size, value_size);
+
+    table.max_entries =
+        entries_within(options->dynamic_variable_size, &table, DEFAULT_VARIABLE_ENTRIES);
+    return table;
+}
+
+static struct map_definition ring(const struct codegen_options *options)
+{
+    return (struct map_definition){BPF_MAP_TYPE_RINGBUF, .max_entries = options->ring_size};
+}
+
+struct map_definition storage_foresee_map(const struct codegen_options *options, const char *name)
+{
+    unsigned key_size, value_size;
+
+    if (sscanf(name, VARIABLE_TABLE, &key_size, &value_size) == 2)
+        return variable_table(options, key_size, value_size);
+    return ring(options);
 }
 
 uint32_t storage_value_size(const struct type *type)
@@ -101,12 +126,8 @@ static bool place_dynamic(struct generator *generator, const struct variable *va
                          key_size + value_size, LARGEST_TABLE_ENTRY);
     home->key_size = key_size;
     home->table =
-        arena_format(&generator->arena, "vars_%u_%u", home->key_size, (unsigned)value_size);
-
-    struct map_definition *table = define_table(generator, home->table, key_size, value_size);
-
-    table->max_entries =
-        entries_within(generator->options.dynamic_variable_size, table, DEFAULT_VARIABLE_ENTRIES);
+        arena_format(&generator->arena, VARIABLE_TABLE, home->key_size, (unsigned)value_size);
+    define(generator, home->table, variable_table(&generator->options, key_size, value_size));
     return true;
 }
 
@@ -140,7 +161,8 @@ static bool place_aggregation(struct generator *generator, const struct aggregat
     for (unsigned generation = 0; generation < 2; generation++) {
         const char *name = arena_format(&generator->arena, "agg%u_%u_%u", generation,
                                         layout->key_size, layout->value_size);
-        struct map_definition *table = define_table(generator, name, key_size, layout->value_size);
+        struct map_definition *table =
+            define(generator, name, empty_table(key_size, layout->value_size));
         /* Without keys, all that can ever be in the table is known. */
         uint64_t all =
             table->max_entries + bucket_count(aggregation) * generator->options.cpu_count;
@@ -236,7 +258,6 @@ bool storage_place_workspace(struct generator *generator, struct error *error)
     define_array(generator, "workspaces", space->size, codegen_workspace_count(generator), 0);
     define_array(generator, "drops", 8, options->cpu_count * DROP_KINDS, BPF_F_MMAPABLE);
     define_array(generator, "speculations", 8, MAX(options->speculation_count, 1), 0);
-    define(generator, "records",
-           (struct map_definition){BPF_MAP_TYPE_RINGBUF, .max_entries = options->ring_size});
+    define(generator, "records", ring(options));
     return true;
 }

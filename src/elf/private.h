@@ -11,6 +11,9 @@
 enum {
     MAX_NESTED_SYMBOLS = 32, /* how far back a symbol that covers an address is looked for */
     SYMBOLS_BETWEEN_DROPS = 1 << 13,
+    PREFETCH_BYTES = 2048, /* the processor's own prefetching stops at the end of a page */
+    SELECTION_FILTER_SIZE = 1024,
+    SELECTION_FILTER_BYTES = 64, /* of a string table, to a place in the filter */
 };
 
 struct symbol_table {
@@ -27,7 +30,8 @@ struct selection {
     uint64_t function_start; /* a symbol without a size reaches the address from here on */
     bool is_outdated;        /* by a download. Its symbols may still be in use */
     struct symbol_table table;
-    VECTOR(struct elf_range) hits; /* in the string table that is being read */
+    VECTOR(struct elf_range) hits;       /* in the string table that is being read */
+    bool may_hit[SELECTION_FILTER_SIZE]; /* by selection_filter_index */
 };
 
 struct packed_symbol {
@@ -110,12 +114,22 @@ struct symbol_table *elf_select_by_word(struct elf_file *elf, const char *word);
 void elf_close_selections(struct elf_file *elf);
 void selection_search(struct selection *selection, const Elf_Data *strings); /* sets its hits */
 
+static inline size_t selection_filter_index(uint64_t name_offset)
+{
+    return name_offset / SELECTION_FILTER_BYTES % SELECTION_FILTER_SIZE;
+}
+
+/* Symbols come in no order, so it avoids branches that could go either way. */
 static inline bool selection_takes(const struct selection *selection, const GElf_Sym *entry)
 {
-    if (!selection->word)
-        return entry->st_value <= selection->address &&
-               (entry->st_value >= selection->function_start ||
-                selection->address - entry->st_value < entry->st_size);
+    if (!selection->word) {
+        uint64_t distance = selection->address - entry->st_value;
+
+        return distance < MAX(entry->st_size, selection->address - selection->function_start + 1) &&
+               entry->st_value <= selection->address;
+    }
+    if (!selection->may_hit[selection_filter_index(entry->st_name)])
+        return false;
 
     size_t after = vector_count_up_to(&selection->hits, start, entry->st_name);
 

@@ -10,6 +10,33 @@ enum {
     MOST_SELECTIONS = 48, /* by then, the whole table would have been no dearer */
 };
 
+typedef uint8_t byte_vector __attribute__((vector_size(16), aligned(1), may_alias));
+typedef uint64_t word_vector __attribute__((vector_size(16)));
+
+/* As memmem, which is several times slower. Few places have both the first and the last byte. */
+static const char *find_word(const char *at, const char *end, const char *word, size_t length)
+{
+    const uint8_t first = word[0], last = word[length - 1];
+
+    for (; (size_t)(end - at) >= sizeof(byte_vector) + length; at += sizeof(byte_vector)) {
+        word_vector has_both = (word_vector)((*(const byte_vector *)at == first) &
+                                             (*(const byte_vector *)(at + length - 1) == last));
+
+        __builtin_prefetch(at + PREFETCH_BYTES);
+        for (size_t i = 0; (has_both[0] | has_both[1]) && i < sizeof(byte_vector); i++)
+            if (at[i] == word[0] && memcmp(at + i, word, length) == 0)
+                return at + i;
+    }
+    return memmem(at, end - at, word, length);
+}
+
+static void add_hit(struct selection *selection, uint64_t start, uint64_t end)
+{
+    vector_push(&selection->hits, {start, end});
+    for (uint64_t at = start; at < end + SELECTION_FILTER_BYTES; at += SELECTION_FILTER_BYTES)
+        selection->may_hit[selection_filter_index(at)] = true;
+}
+
 /* A hit is a whole string, as a name may be the tail of another. */
 void selection_search(struct selection *selection, const Elf_Data *strings)
 {
@@ -17,14 +44,15 @@ void selection_search(struct selection *selection, const Elf_Data *strings)
     size_t length = selection->word ? strlen(selection->word) : 0;
 
     selection->hits.count = 0;
+    memset(selection->may_hit, 0, sizeof(selection->may_hit));
     if (!bytes || length == 0)
         return;
     for (const char *at = bytes, *end = bytes + strings->d_size, *hit;
-         (hit = memmem(at, end - at, selection->word, length));) {
+         (hit = find_word(at, end, selection->word, length));) {
         const char *before = memrchr(at, '\0', hit - at);
 
         at = memchr(hit, '\0', end - hit) ?: end;
-        vector_push(&selection->hits, {before ? before + 1 - bytes : 0, at - bytes});
+        add_hit(selection, before ? before + 1 - bytes : 0, at - bytes);
     }
 }
 

@@ -83,15 +83,19 @@ static bool classify(const struct elf_file *elf, const GElf_Sym *entry, enum sym
     }
 }
 
-/* A call of libelf for each would be most of what a selection costs. */
-static bool read_symbol(const struct elf_file *source, Elf_Data *data, int index, GElf_Sym *out)
+/* NULL past the end. A call of libelf for each, or a copy, would be most of what a selection costs.
+ */
+static const GElf_Sym *read_symbol(const struct elf_file *source, Elf_Data *data, int index,
+                                   GElf_Sym *room)
 {
+    const GElf_Sym *entries = data->d_buf;
+
     if (source->header.e_ident[EI_CLASS] != ELFCLASS64 || data->d_type != ELF_T_SYM)
-        return gelf_getsym(data, index, out) != NULL;
-    if ((size_t)index >= data->d_size / sizeof(*out))
-        return false;
-    memcpy(out, (const char *)data->d_buf + index * sizeof(*out), sizeof(*out));
-    return true;
+        return gelf_getsym(data, index, room);
+    if ((size_t)index >= data->d_size / sizeof(*entries))
+        return NULL;
+    __builtin_prefetch((const char *)&entries[index] + PREFETCH_BYTES);
+    return &entries[index];
 }
 
 /* `source` is `elf` or its debug file. False if it has no such table. */
@@ -103,30 +107,33 @@ static bool read_table(struct elf_file *elf, const struct elf_file *source, uint
     Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
     struct versions versions = {0};
     size_t source_name = 0;
-    GElf_Sym entry;
+    const GElf_Sym *entry;
+    GElf_Sym room;
 
     if (!data)
         return false;
     if (selection && elf_strptr(source->handle, header.sh_link, 0)) /* which unpacks it */
         selection_search(selection, elf_getdata(elf_getscn(source->handle, header.sh_link), NULL));
+    if (selection && selection->word && selection->hits.count == 0)
+        return true;
     if (type == SHT_DYNSYM)
         read_versions(source, &versions);
-    for (int i = 1; read_symbol(source, data, i, &entry); i++) {
-        if (GELF_ST_TYPE(entry.st_info) == STT_FILE)
-            source_name = entry.st_name;
-        if (selection && !selection_takes(selection, &entry))
+    for (int i = 1; (entry = read_symbol(source, data, i, &room)); i++) {
+        if (GELF_ST_TYPE(entry->st_info) == STT_FILE)
+            source_name = entry->st_name;
+        if (selection && !selection_takes(selection, entry))
             continue;
 
         struct symbol symbol = {
-            .name = elf_strptr(source->handle, header.sh_link, entry.st_name),
-            .address = entry.st_value,
-            .size = entry.st_size,
-            .is_global = GELF_ST_BIND(entry.st_info) != STB_LOCAL,
+            .name = elf_strptr(source->handle, header.sh_link, entry->st_name),
+            .address = entry->st_value,
+            .size = entry->st_size,
+            .is_global = GELF_ST_BIND(entry->st_info) != STB_LOCAL,
             .is_exported = type == SHT_DYNSYM,
         };
 
         elf_pace_pages(elf, table->count);
-        if (!symbol.name || !symbol.name[0] || !classify(elf, &entry, &symbol.kind))
+        if (!symbol.name || !symbol.name[0] || !classify(elf, entry, &symbol.kind))
             continue;
         set_version(elf, &versions, i, &symbol);
         if (symbol.kind == SYMBOL_FUNCTION && !symbol.is_global && !symbol.version) {

@@ -22,6 +22,7 @@
 
 enum {
     MOST_SKIPS_NAMED = 20,
+    MOST_LOADS_AT_ONCE = 8,
     SELECTOR_CAPACITY = 1 << 16,
 };
 
@@ -188,6 +189,23 @@ static bool attach_program(struct session *session, struct round *round, struct 
     return true;
 }
 
+/* Verifying is most of a start, and the kernel can do it for several programs at a time. */
+static void start_loading(struct session *session)
+{
+    const struct firing *hold_point = watch_wanted_firing(session->host.code_watch);
+    size_t count = 0;
+
+    vector_for_each(each, &session->programs) {
+        struct program *program = *each;
+
+        if (program->waiting.count > 0 && program->fd < 0 && program->firing->in_user_code &&
+            program->firing->identity == IDENTITY_COOKIE && count++ < MOST_LOADS_AT_ONCE)
+            loader_start(session, program);
+    }
+    if (hold_point && count > 0)
+        loader_start(session, find_program(session, hold_point, (struct clause_list){0}, 0));
+}
+
 static bool attach_new(struct session *session, struct error *error)
 {
     struct round round = {0};
@@ -200,6 +218,7 @@ static bool attach_new(struct session *session, struct error *error)
             !add_sites(session, &round, probe, error))
             return false;
     }
+    start_loading(session);
     /* Attaching may add hidden programs to the list. */
     for (size_t i = 0; i < session->programs.count; i++) {
         struct program *program = session->programs.items[i];
@@ -386,6 +405,7 @@ void attach_undo(struct session *session)
 void attach_close(struct session *session)
 {
     vector_for_each(program, &session->programs) {
+        loader_close(*program);
         file_close(&(*program)->fd);
         vector_close(&(*program)->waiting);
         vector_close(&(*program)->probes);

@@ -51,6 +51,7 @@ struct program {
     struct clause_list clauses;
     VECTOR(struct program_request) parts; /* in the session's arena */
     int fd;
+    struct loading *loading; /* while the kernel verifies it in the background */
     bool uses_probe_names;
     const struct map *selectors;
 
@@ -78,6 +79,8 @@ struct session {
     struct selected selected;
     struct catalog catalog;
     struct btf *kernel_btf;
+    void *mapped_btf; /* or NULL */
+    size_t mapped_btf_size;
     bool has_lent_btf; /* to one who may keep the pointer, as the generator does not */
     struct table constants;
     bool has_only_slow_timers;
@@ -163,6 +166,10 @@ void attach_sweep(struct session *session); /* frees the probes that were forgot
 /* Stops the providers, and starts closing the links. Calling it again does nothing. */
 void attach_undo(struct session *session);
 void attach_close(struct session *session);
+
+/* Lets the kernel verify it meanwhile. loader_load must follow, and tells of any failure. */
+void loader_start(struct session *session, struct program *program);
+void loader_close(struct program *program);
 
 /* Sets program->fd and program->uses_probe_names. */
 bool loader_load(struct session *session, struct program *program, uint64_t cookie,

@@ -14,6 +14,8 @@
 #include "languages/language.h"
 #include "providers/uprobe/watch.h"
 
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+
 enum {
     SLOW_SHRINKAGE = 4,
 };
@@ -28,28 +30,27 @@ static const char *option(struct host *host, const char *name)
     return options_given(&session_of(host)->options, name);
 }
 
-/* Since Linux 6.16 it can be mapped, which saves one of libbpf's two copies. */
-static struct btf *read_btf(const char *path)
+/* NULL before Linux 6.16. */
+static const void *map_btf(struct session *session)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    off_t size = lseek(fd, 0, SEEK_END);
+    if (session->mapped_btf)
+        return session->mapped_btf;
+
+    int fd = open(BTF_PATH, O_RDONLY | O_CLOEXEC);
+    size_t size = lseek(fd, 0, SEEK_END);
     void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
 
     file_close(&fd);
-    if (bytes == MAP_FAILED)
-        return btf__parse_raw(path);
-
-    struct btf *btf = btf__new(bytes, size);
-
-    munmap(bytes, size);
-    return btf;
+    session->mapped_btf_size = size;
+    return session->mapped_btf = bytes == MAP_FAILED ? NULL : bytes;
 }
 
 static struct btf *load_btf(struct session *session, struct error *error)
 {
     if (session->kernel_btf || !kernel_require(FEATURE_BTF, error))
         return session->kernel_btf;
-    session->kernel_btf = read_btf("/sys/kernel/btf/vmlinux");
+    session->kernel_btf = map_btf(session) ? btf__new(session->mapped_btf, session->mapped_btf_size)
+                                           : btf__parse_raw(BTF_PATH);
     if (!session->kernel_btf)
         error_set_errno(error, "failed to read the kernel's BTF");
     return session->kernel_btf;
@@ -263,9 +264,14 @@ static bool generator_constant(void *context, const char *name, uint64_t *value)
     return found != NULL;
 }
 
-static const struct btf *generator_btf(void *context, struct error *error)
+static const void *generator_btf(void *context, struct error *error)
 {
-    return load_btf(context, error);
+    struct session *session = context;
+    uint32_t size;
+
+    if (map_btf(session))
+        return session->mapped_btf;
+    return load_btf(session, error) ? btf__raw_data(session->kernel_btf, &size) : NULL;
 }
 
 struct codegen_host hosting_for_generator(struct session *session)

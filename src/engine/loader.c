@@ -10,11 +10,24 @@
 #include "base/file.h"
 #include "base/kernel_features.h"
 #include "base/memory.h"
+#include "base/thread.h"
 #include "providers/dtrace.h"
 #include "providers/uprobe/listener.h"
 
 enum {
     LOG_BYTES = 16 << 20,
+};
+
+/* A program on its way into the kernel. */
+struct loading {
+    const struct firing *firing;
+    struct program_code code;
+    bool is_generated;
+    struct error error; /* if not */
+    struct job job;
+    int btf_fd;
+    int fd;
+    int error_number;
 };
 
 static int load(const struct firing *firing, const struct program_code *code, int btf_fd, char *log)
@@ -75,31 +88,45 @@ static bool walks_user_stacks(const struct session *session, const struct progra
     return false;
 }
 
-static bool load_code(struct session *session, struct program *program,
-                      const struct program_code *code, struct error *error)
+static void *verify(void *context)
 {
+    struct loading *loading = context;
     uint32_t size = 0;
-    const void *types = btf__raw_data(code->btf, &size);
-    int btf_fd = bpf_btf_load(types, size, NULL);
+    const void *types = btf__raw_data(loading->code.btf, &size);
 
-    if (btf_fd < 0) {
+    loading->btf_fd = bpf_btf_load(types, size, NULL);
+    if (loading->btf_fd >= 0)
+        loading->fd = load(loading->firing, &loading->code, loading->btf_fd, NULL);
+    loading->error_number = errno;
+    return NULL;
+}
+
+static bool take_verdict(struct session *session, struct program *program, struct error *error)
+{
+    struct loading *loading = program->loading;
+
+    if (!loading->is_generated) {
+        *error = loading->error;
+        return false;
+    }
+    job_finish(&loading->job);
+    errno = loading->error_number;
+    if (loading->btf_fd < 0) {
         error_set_errno(error, "the kernel refused the description of a generated program");
         return kernel_explain_refusal(error);
     }
+    if (loading->fd < 0)
+        return explain(session, program->firing, &loading->code, loading->btf_fd, error);
     /* A sampler would see the wait for a new library's tables, and count it. */
     if (program->firing->program_type != BPF_PROG_TYPE_PERF_EVENT)
-        session->host.wants_whole_stacks |= walks_user_stacks(session, code);
-    program->uses_probe_names = code->uses_probe_names;
-    program->fd = load(program->firing, code, btf_fd, NULL);
-
-    bool loaded = program->fd >= 0 || explain(session, program->firing, code, btf_fd, error);
-
-    file_close(&btf_fd);
-    return loaded;
+        session->host.wants_whole_stacks |= walks_user_stacks(session, &loading->code);
+    program->uses_probe_names = loading->code.uses_probe_names;
+    program->fd = loading->fd;
+    loading->fd = -1;
+    return true;
 }
 
-bool loader_load(struct session *session, struct program *program, uint64_t cookie,
-                 struct error *error)
+static bool generate(struct session *session, struct program *program, uint64_t cookie)
 {
     const struct firing *firing = program->firing;
     struct program_request request = {
@@ -113,12 +140,44 @@ bool loader_load(struct session *session, struct program *program, uint64_t cook
         .parts = program->parts.items,
         .part_count = program->parts.count,
     };
-    struct program_code code = {0};
-    bool loaded = codegen_program(session->generator, &request, &code, error) &&
-                  load_code(session, program, &code, error);
+    struct loading *loading = program->loading = memory_alloc(sizeof(*loading));
 
-    program_code_close(&code);
-    if (loaded && !firing->in_user_code && !session->options.is_tracing)
+    *loading = (struct loading){firing, .btf_fd = -1, .fd = -1};
+    loading->is_generated =
+        codegen_program(session->generator, &request, &loading->code, &loading->error);
+    return loading->is_generated;
+}
+
+void loader_start(struct session *session, struct program *program)
+{
+    if (program->fd < 0 && !program->loading && generate(session, program, 0))
+        job_start(&program->loading->job, verify, program->loading);
+}
+
+void loader_close(struct program *program)
+{
+    struct loading *loading = program->loading;
+
+    if (!loading)
+        return;
+    job_finish(&loading->job);
+    file_close(&loading->fd);
+    file_close(&loading->btf_fd);
+    program_code_close(&loading->code);
+    free(loading);
+    program->loading = NULL;
+}
+
+bool loader_load(struct session *session, struct program *program, uint64_t cookie,
+                 struct error *error)
+{
+    if (!program->loading && generate(session, program, cookie))
+        verify(program->loading);
+
+    bool loaded = take_verdict(session, program, error);
+
+    loader_close(program);
+    if (loaded && !program->firing->in_user_code && !session->options.is_tracing)
         maps_warm(&session->maps);
     if (loaded && !session->is_listening && listener_is_needed(&session->host)) {
         session->is_listening = true;

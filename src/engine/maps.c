@@ -9,25 +9,82 @@
 
 #include <bpf/bpf.h>
 
+#include "base/file.h"
 #include "base/kernel_features.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 struct map *maps_find(const struct maps *maps, const char *name)
 {
     return table_get_string(&maps->by_name, name);
 }
 
+static int create(const char *name, const struct map_definition *definition)
+{
+    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = definition->flags);
+
+    return bpf_map_create(definition->type, name, definition->key_size, definition->value_size,
+                          definition->max_entries, &options);
+}
+
+static void *create_early(void *context)
+{
+    struct maps *maps = context;
+
+    vector_for_each(early, &maps->early) {
+        early->fd = create(early->name, &early->definition);
+        sem_post(&early->is_made);
+    }
+    return NULL;
+}
+
+void maps_start_early(struct maps *maps, const struct early_map *wanted, size_t count)
+{
+    maps_drop_early(maps);
+    for (size_t i = 0; i < count; i++)
+        vector_push(&maps->early, wanted[i]);
+    vector_for_each(early, &maps->early)
+        sem_init(&early->is_made, 0, 0);
+    job_start(&maps->early_job, create_early, maps);
+}
+
+void maps_drop_early(struct maps *maps)
+{
+    job_finish(&maps->early_job);
+    vector_for_each(early, &maps->early) {
+        file_close(&early->fd);
+        sem_destroy(&early->is_made);
+    }
+    vector_close(&maps->early);
+}
+
+static int take_or_create(struct maps *maps, const char *name,
+                          const struct map_definition *definition)
+{
+    int fd = -1;
+
+    vector_for_each(early, &maps->early) {
+        if (!string_equals(early->name, name) ||
+            memcmp(&early->definition, definition, sizeof(*definition)) != 0)
+            continue;
+        while (sem_wait(&early->is_made) != 0)
+            continue; /* interrupted */
+        sem_post(&early->is_made);
+        fd = early->fd;
+        early->fd = -1;
+    }
+    return fd >= 0 ? fd : create(name, definition);
+}
+
 struct map *maps_get(struct maps *maps, const char *name, const struct map_definition *definition,
                      struct error *error)
 {
     struct map *map = maps_find(maps, name);
-    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = definition->flags);
 
     if (map)
         return map;
 
-    int fd = bpf_map_create(definition->type, name, definition->key_size, definition->value_size,
-                            definition->max_entries, &options);
+    int fd = take_or_create(maps, name, definition);
 
     if (fd < 0) {
         error_set_errno(error, "failed to create the map '%s'", name);
@@ -103,6 +160,7 @@ void maps_warm(struct maps *maps)
 
 void maps_close(struct maps *maps)
 {
+    maps_drop_early(maps);
     vector_for_each(map, &maps->all) {
         if ((*map)->memory)
             munmap((*map)->memory, (*map)->memory_size);

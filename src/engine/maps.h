@@ -1,11 +1,13 @@
 /* The session's BPF maps, by name. */
 #pragma once
 
+#include <semaphore.h>
 #include <stdbool.h>
 #include <stddef.h>
 
 #include "base/error.h"
 #include "base/table.h"
+#include "base/thread.h"
 #include "base/vector.h"
 #include "bpf/map_definition.h"
 
@@ -17,16 +19,33 @@ struct map {
     size_t memory_size;
 };
 
+/* One that another thread creates before it is asked for. */
+struct early_map {
+    const char *name;
+    struct map_definition definition;
+    int fd; /* negative if that failed, or it has been taken */
+    sem_t is_made;
+};
+
 /* A zeroed one is empty. */
 struct maps {
     struct table by_name;
     VECTOR(struct map *) all;
+    VECTOR(struct early_map) early;
+    struct job early_job;
 };
 
 /* Creates the map unless there is one of this name. NULL on failure. */
 struct map *maps_get(struct maps *maps, const char *name, const struct map_definition *definition,
                      struct error *error);
 struct map *maps_find(const struct maps *maps, const char *name);
+
+/*
+ * The kernel takes milliseconds to clear a large map, so these are created in the background, in
+ * order. One only counts as a map of the session when maps_get asks for its name and definition.
+ */
+void maps_start_early(struct maps *maps, const struct early_map *wanted, size_t count);
+void maps_drop_early(struct maps *maps); /* those that nobody has asked for */
 
 /* The values of a mappable array, until the maps are closed. NULL on failure. */
 void *map_memory(struct map *map, struct error *error);

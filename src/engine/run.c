@@ -181,6 +181,7 @@ bool session_start(struct session *session, const struct session_hooks *hooks, s
     if (!open_shared(session, error) || !overhead_open(session, error) ||
         !attach_round(session, error))
         return false;
+    maps_drop_early(&session->maps);
     if (session->settings.listen)
         free_kernel_btf(session);
     consumer_start(session);

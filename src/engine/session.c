@@ -1,8 +1,10 @@
 /* Opening and closing a session, and its small services. */
 #include "engine/engine.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <bpf/btf.h>
@@ -14,6 +16,10 @@
 #include "elf/debuginfod.h"
 #include "inject/ptracer.h"
 #include "providers/uprobe/watch.h"
+
+enum {
+    USUAL_DESCRIPTORS = 1024,
+};
 
 static void deliver_delayed(struct session *session)
 {
@@ -109,7 +115,7 @@ static bool open_events(struct session *session, struct error *error)
 }
 
 /* Before Linux 6.6 each probe takes a descriptor. Children have started, with the usual limit. */
-static void allow_many_descriptors(void)
+static void allow_many_descriptors(const struct session *session)
 {
     struct rlimit limit;
 
@@ -117,6 +123,11 @@ static void allow_many_descriptors(void)
         limit.rlim_cur = limit.rlim_max;
         setrlimit(RLIMIT_NOFILE, &limit);
     }
+
+    /* Once there is a second thread, each growth of their table waits for an RCU grace period. */
+    int highest = fcntl(session->events_fd, F_DUPFD_CLOEXEC, USUAL_DESCRIPTORS - 1);
+
+    file_close(&highest);
 }
 
 static bool open_parts(struct session *session, struct error *error)
@@ -128,7 +139,7 @@ static bool open_parts(struct session *session, struct error *error)
         !output_open(&session->output, settings->output_path, settings->appends_output, error) ||
         !targets_open(session, error))
         return false;
-    allow_many_descriptors();
+    allow_many_descriptors(session);
     if (listen_to(session, session->serving.listener.channel_fd, EPOLLIN))
         notice(&session->notifier, "listening on %s", session->serving.listener.url);
     if (session->host.follower->targets.count > 0)
@@ -197,6 +208,8 @@ void session_close(struct session *session)
     vector_close(&session->enabled);
     vector_close(&session->awaited);
     btf__free(session->kernel_btf);
+    if (session->mapped_btf)
+        munmap(session->mapped_btf, session->mapped_btf_size);
     table_close(&session->constants);
 
     interrupts_close();

@@ -109,6 +109,9 @@ void session_expect_slow_timers(struct session *session);
 /* There will be no records and few keys, and no new process needs probes at once. */
 void session_expect_little(struct session *session);
 
+/* Starts creating large maps that the script is likely to need. The names must last. */
+void session_expect_maps(struct session *session, const char *const *names, size_t count);
+
 /* Further, agents do all the work, so the machine's forks and exits need not wake the session. */
 void session_allow_dozing(struct session *session);
 

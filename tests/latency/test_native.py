@@ -5,7 +5,7 @@ import math
 import re
 
 import pytest
-from support.harness import SONDE, Process, program, sonde
+from support.harness import SONDE, Process, program, run, sonde
 
 
 def work(mode):
@@ -209,3 +209,16 @@ def test_a_call_that_a_longjmp_may_have_left_is_owned_up_to(how):
     printed = sonde("latency", *how, "-c", program("latency/jumps.c"), "bail_out").stdout
     assert "2 calls ended in an exception or a jump" in printed
     assert re.search(r"1 call never returned.*\n  \(or left by .*a longjmp", printed)
+
+
+@pytest.mark.parametrize("options", [[], ["--events"]])
+def test_the_maps_that_are_made_early_are_those_that_it_needs(options, tmp_path):
+    with Process("sleep", "60") as target:
+        latency = (SONDE, "latency", *options, "--duration", "1ms", "-p", target.pid, "libc:getpid")
+        run("strace", "-f", "-e", "trace=bpf", "-o", tmp_path / "calls", *latency)
+    made = re.findall(r'^(\d+) .*BPF_MAP_CREATE.*map_name="(\w+)"', (tmp_path / "calls").read_text(), re.M)
+    (main_thread,) = (thread for thread, name in made if name == "state")
+    early = {name for thread, name in made if thread != main_thread}
+    assert early == {"records", "vars_64_8", "probe_names", "pid_exit_plans"}
+    assert [name for thread, name in made if thread == main_thread and (name in early or "vars" in name)] == []
+    assert any(name.startswith("agg") for _, name in made) == (not options)

@@ -161,3 +161,8 @@ def test_twenty_thousand_functions(mode):
         assert ask(target, "") == "20000"
         result = tracer.interrupt()
     assert (result.stdout.split(), notices(result)) == (["entry", "20000", "return", "20000"], "")
+
+
+def test_a_jump_from_far_away_into_a_function_is_no_entry():
+    script = 'pid$target:a.out:host?:entry { printf("%s\\n", probefunc); }'
+    assert sorted(trace(script, program("pid/far_jumps.c")).lines) == ["host1", "host2", "host3"]

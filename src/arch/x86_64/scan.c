@@ -5,6 +5,12 @@
 #include <stdbool.h>
 #include <string.h>
 
+enum {
+    LINE_BYTES = 64,
+    BLOCK_BYTES = 4096,
+    PREFETCH_BYTES = 2048, /* the processor's own prefetching stops at the end of a page */
+};
+
 static uint64_t target_of(const struct scan *scan, size_t distance_at)
 {
     int32_t distance;
@@ -43,67 +49,84 @@ static __m128i equals(__m128i bytes, uint8_t value)
     return _mm_cmpeq_epi8(bytes, _mm_set1_epi8((char)value));
 }
 
-/* This reads all of a program's code, so it takes 16 bytes at a time. */
+/* A bit for each of the 16 bytes at `at` that may start a long jump. It reads one more. */
+static unsigned find_long_jumps(const struct scan *scan, size_t at)
+{
+    __m128i first = _mm_loadu_si128((const void *)(scan->bytes + at));
+    __m128i second = _mm_loadu_si128((const void *)(scan->bytes + at + 1));
+    __m128i branches = equals(first, 0x0f) & equals(second & _mm_set1_epi8((char)0xf0), 0x80);
+
+    return _mm_movemask_epi8(branches | equals(first, 0xe9));
+}
+
 void scan_long_jumps(const struct scan *scan)
 {
     size_t at = 0;
 
-    for (; at + sizeof(__m128i) < scan->size; at += sizeof(__m128i)) {
-        __m128i first = _mm_loadu_si128((const void *)(scan->bytes + at));
-        __m128i second = _mm_loadu_si128((const void *)(scan->bytes + at + 1));
-        __m128i branches = equals(first, 0x0f) & equals(second & _mm_set1_epi8((char)0xf0), 0x80);
-
-        for (unsigned found = _mm_movemask_epi8(branches | equals(first, 0xe9)); found;
-             found &= found - 1)
+    for (; at + sizeof(__m128i) < scan->size; at += sizeof(__m128i))
+        for (unsigned found = find_long_jumps(scan, at); found; found &= found - 1)
             offer_long_jump(scan, at + __builtin_ctz(found));
-    }
     for (; at < scan->size; at++)
         offer_long_jump(scan, at);
 }
 
-static void offer_jumps_to(const struct scan *scan, size_t from, size_t to, uint64_t start,
-                           uint64_t size)
+static void offer_jump_to(const struct scan *scan, size_t at, uint64_t start, uint64_t size)
 {
     uint64_t target;
 
-    for (size_t at = from; at < to; at++)
-        if (is_long_jump(scan, at, &target) && target - start < size)
-            scan->visit(scan->context, scan->address + at, target);
+    if (is_long_jump(scan, at, &target) && target - start < size)
+        scan->visit(scan->context, scan->address + at, target);
 }
 
-static __m128i is_within(const uint8_t *halves, __m128i lowest, __m128i span)
+static void offer_jumps_in_line(const struct scan *scan, size_t line, uint64_t start, uint64_t size)
 {
-    __m128i above = _mm_sub_epi16(_mm_loadu_si128((const void *)halves), lowest);
+    /* A branch starts a byte earlier than a jump would. */
+    if (line > 0)
+        offer_jump_to(scan, line - 1, start, size);
+    for (size_t at = line; at < line + LINE_BYTES; at += sizeof(__m128i))
+        for (unsigned found = find_long_jumps(scan, at); found; found &= found - 1)
+            offer_jump_to(scan, at + __builtin_ctz(found), start, size);
+}
 
-    return _mm_cmpeq_epi16(_mm_subs_epu16(above, span), _mm_setzero_si128());
+/* The least of the 16-bit numbers that start at each byte of a line, after subtracting `bias`. */
+static __m128i least_in_line(const uint8_t *line, __m128i bias)
+{
+    __m128i least = _mm_set1_epi16(INT16_MAX);
+
+#pragma GCC unroll 4
+    for (const uint8_t *at = line; at < line + LINE_BYTES; at += sizeof(__m128i)) {
+        __m128i even = _mm_sub_epi16(_mm_loadu_si128((const void *)at), bias);
+        __m128i odd = _mm_sub_epi16(_mm_loadu_si128((const void *)(at + 1)), bias);
+
+        least = _mm_min_epi16(least, _mm_min_epi16(even, odd));
+    }
+    return least;
 }
 
 /* From one block, such jumps have few values in the upper half of their distance. */
 void scan_long_jumps_to(const struct scan *scan, uint64_t start, uint64_t size)
 {
-    enum {
-        BLOCK = 4096,
-        STEP = 16,
-        LONGEST = 6
-    };
+    const size_t reach = BLOCK_BYTES + SCAN_LONG_JUMP_BYTES;
     size_t at = 0;
 
-    for (; at + BLOCK + LONGEST <= scan->size && size < INT32_MAX; at += BLOCK) {
-        int64_t least = (int64_t)(start - (scan->address + at + BLOCK + LONGEST));
-        int64_t most = least + (int64_t)size + BLOCK + LONGEST;
-        __m128i lowest = _mm_set1_epi16((short)(least >> 16));
-        __m128i span = _mm_set1_epi16((short)((most >> 16) - (least >> 16)));
+    for (; at + reach <= scan->size && size < INT32_MAX; at += BLOCK_BYTES) {
+        int64_t least = (int64_t)(start - (scan->address + at + reach));
+        int64_t most = least + (int64_t)(size + reach);
+        /* The bias makes those values the lowest that there are. */
+        __m128i bias = _mm_set1_epi16((short)((least >> 16) - INT16_MIN));
+        __m128i highest = _mm_set1_epi16((short)((most >> 16) - (least >> 16) + INT16_MIN));
 
-        for (size_t step = at; step < at + BLOCK; step += STEP) {
-            const uint8_t *halves = scan->bytes + step + 3;
-            __m128i found = is_within(halves, lowest, span) | is_within(halves + 1, lowest, span);
+        for (size_t line = at; line < at + BLOCK_BYTES; line += LINE_BYTES) {
+            __m128i is_above =
+                _mm_cmpgt_epi16(least_in_line(scan->bytes + line + 3, bias), highest);
 
-            /* A branch starts a byte earlier than a jump would. */
-            if (_mm_movemask_epi8(found))
-                offer_jumps_to(scan, step - (step > 0), step + STEP, start, size);
+            __builtin_prefetch(scan->bytes + line + PREFETCH_BYTES);
+            if (_mm_movemask_epi8(is_above) != UINT16_MAX)
+                offer_jumps_in_line(scan, line, start, size);
         }
     }
-    offer_jumps_to(scan, at - (at > 0), scan->size, start, size);
+    for (at -= at > 0; at < scan->size; at++)
+        offer_jump_to(scan, at, start, size);
 }
 
 void scan_short_jumps(const struct scan *scan)

@@ -159,7 +159,7 @@ struct latency {
     struct questions questions;
     struct table faults;  /* how often the script has had each, by its text */
     const char *parks_in; /* of the target's language, or NULL */
-    bool watches_catches; /* the target has C++'s runtime */
+    bool watches_catches; /* the target has C++'s runtime, and there will be a report */
     bool has_long_names;  /* that a string of the usual size would cut */
     bool has_script;      /* it has been written, and can take no more subjects */
     struct text script;

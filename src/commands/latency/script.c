@@ -90,12 +90,8 @@ static void write_open_call(struct writer *w, const char *change)
     script_line(w, "    @open[%s, tid, arg15] = sum(%s);", w->whole_key, change);
 }
 
-/* A call is known by the stack pointer at its entry, which arg15 is at both ends. */
-static void write_native(struct writer *w)
+static void write_native_count(struct writer *w)
 {
-    bool watches_catches = w->latency->watches_catches && !w->latency->settings->print_script;
-
-    script_begin_on(w, NATIVE, "entry", NULL, ROLE_SILENT);
     script_line(w, "if ((this->earlier = " NATIVE_START ") == 0) {");
     script_line(w, "    @running[%s] = sum(1);", w->whole_key);
     script_line(w, "} else {");
@@ -103,6 +99,16 @@ static void write_native(struct writer *w)
     if (latency_wants_periods(w->latency->settings))
         script_line(w, "    self->open--;");
     script_line(w, "}");
+}
+
+/* A call is known by the stack pointer at its entry, which arg15 is at both ends. */
+static void write_native(struct writer *w)
+{
+    bool watches_catches = w->latency->watches_catches && !w->latency->settings->print_script;
+
+    script_begin_on(w, NATIVE, "entry", NULL, ROLE_SILENT);
+    if (!w->latency->settings->events)
+        write_native_count(w);
     script_line(w, NATIVE_START " = timestamp;");
     if (watches_catches)
         write_open_call(w, "timestamp - this->earlier");
@@ -126,9 +132,11 @@ static void write_native(struct writer *w)
 static void write_managed(struct writer *w)
 {
     script_begin_on(w, MANAGED, "entry", NULL, ROLE_SILENT);
-    if (latency_has_values(w->latency))
-        script_line(w, "if (this->is_wanted)");
-    script_line(w, "@running[%s] = sum(1);", w->first_key);
+    if (!w->latency->settings->events) {
+        if (latency_has_values(w->latency))
+            script_line(w, "if (this->is_wanted)");
+        script_line(w, "@running[%s] = sum(1);", w->first_key);
+    }
     script_line(w, "this->depth = ++self->depth;");
     script_line(w, "self->start[this->depth] = timestamp;");
     script_end(w);
@@ -351,14 +359,6 @@ static void write_summary(struct writer *w)
     script_end(w);
 }
 
-static void write_event_ending(struct writer *w)
-{
-    script_begin(w, "END", NULL, ROLE_SILENT);
-    script_line(w, script_has_any(w, NATIVE) ? "trunc(@running); trunc(@abandoned);"
-                                             : "trunc(@running);");
-    script_end(w);
-}
-
 /* A slow query names its request, though its row does not. */
 static bool needs_request(const struct latency *latency)
 {
@@ -472,6 +472,6 @@ void latency_script(struct latency *latency, struct text *out)
         write_period_owners(&w);
     }
     write_request(&w, questions_write_request_return);
-    if (settings->print_script)
-        (settings->events ? write_event_ending : write_summary)(&w);
+    if (settings->print_script && !settings->events)
+        write_summary(&w);
 }

@@ -99,6 +99,16 @@ static void find_among_selected(struct latency *latency, const struct strings *n
     latency->process = NULL;
 }
 
+/* Creating them takes as long as searching a large program for the names does. */
+static void expect_maps(struct latency *latency, const char *name)
+{
+    static const char *const maps[] = {"records", "vars_64_8", "probe_names", "pid_exit_plans"};
+
+    if (!latency->settings->fast && !latency->settings->print_script &&
+        interpret(latency, name).items[0].language == &native_language)
+        session_expect_maps(latency->session, maps, COUNT_OF(maps));
+}
+
 void subject_find_program(struct latency *latency, const struct strings *names)
 {
     if (session_host(latency->session)->selection) {
@@ -112,6 +122,7 @@ void subject_find_program(struct latency *latency, const struct strings *names)
                      names->items[0]);
 
     latency->process = target->process;
+    expect_maps(latency, names->items[0]);
     /* The launcher of -p may have started it already. */
     vector_for_each(worker, &session_host(latency->session)->follower->all)
         if (target->is_launcher && (*worker)->is_worker && (*worker)->process &&
@@ -277,7 +288,7 @@ bool subject_resolve(struct latency *latency, const char *name, struct error *er
                name,
                subject.has_matched ? "this machine's cycle counter is not steady"
                                    : "it is not loaded yet");
-    if (subject.language == &native_language && process)
+    if (subject.language == &native_language && process && !settings->events)
         latency->watches_catches = process_find_export(process, "__cxa_begin_catch");
     if (subject.language->wait_rules)
         latency->wait_rules = subject.language->wait_rules;
@@ -329,8 +340,8 @@ bool subject_check_options(struct latency *latency, struct error *error)
         has_overrides |= subject->language->provider->list_overrides != NULL;
     }
     for_each_language(language)
-        has_managed |=
-            language->frames && (!latency->process || language->recognize(latency->process));
+        has_managed |= settings->shows_native && language->frames &&
+                       (!latency->process || language->recognize(latency->process));
     /* Release 0.1.0 took it. */
     if (settings->fast && !has_native)
         notice(latency->notifier, "--fast has no effect: it is for native functions");

@@ -6,10 +6,12 @@
 
 #include "arch/scan.h"
 #include "base/memory.h"
+#include "base/thread.h"
 
 enum {
     MAX_CODE_BYTES = 1 << 30,
-    MOST_SEARCHES = 6, /* in a file */
+    MOST_SEARCHES = 6,     /* in a file */
+    PIECE_BYTES = 2 << 20, /* of code, that a thread takes at a time */
 };
 
 /* A bit for each byte of code that a jump from another unwind entry may go to. */
@@ -22,6 +24,23 @@ struct far_targets {
 struct searched_file {
     size_t searches;
     struct far_targets *targets; /* NULL until they are needed */
+};
+
+/* Of one segment, for the jumps to a body. Two threads share it. */
+struct search {
+    const struct body *body;
+    struct scan scan;
+    size_t next_piece;
+};
+
+struct jump {
+    uint64_t from;
+    uint64_t target;
+};
+
+struct searcher {
+    struct search *search;
+    VECTOR(struct jump) found;
 };
 
 static void scan_range(struct elf_file *elf, struct code_range range, scan_visitor *visit,
@@ -85,14 +104,54 @@ static void add_far_entrance(struct body *body, struct step *step)
         step->is_entrance = true;
 }
 
-static void check_long_jump(void *context, uint64_t from, uint64_t target)
+static void check_long_jump(struct body *body, uint64_t from, uint64_t target)
 {
-    struct body *body = context;
     uint32_t step = body_step_at(body, target);
     const struct elf_function *source = step == STEP_NONE ? NULL : elf_function_at(body->elf, from);
 
     if (source && (target < source->start || target >= source->end))
         add_far_entrance(body, &body->steps.items[step]);
+}
+
+static void note_jump(void *context, uint64_t from, uint64_t target)
+{
+    struct searcher *searcher = context;
+
+    vector_push(&searcher->found, {from, target});
+}
+
+static void *search_pieces(void *context)
+{
+    struct search *search = ((struct searcher *)context)->search;
+    const struct scan *whole = &search->scan;
+    size_t at;
+
+    while ((at = __atomic_fetch_add(&search->next_piece, PIECE_BYTES, __ATOMIC_RELAXED)) <
+           whole->size) {
+        size_t size = MIN(whole->size - at, (size_t)PIECE_BYTES + SCAN_LONG_JUMP_BYTES);
+        struct scan piece = {whole->bytes + at, size, whole->address + at, note_jump, context};
+
+        vector_for_each(part, &search->body->parts)
+            scan_long_jumps_to(&piece, part->start, part->end - part->start);
+    }
+    return NULL;
+}
+
+static void search_segment(struct body *body, struct scan scan)
+{
+    struct search search = {body, scan};
+    struct searcher searchers[] = {{&search}, {&search}};
+    struct job job = {0};
+
+    if (scan.size > PIECE_BYTES)
+        job_start(&job, search_pieces, &searchers[1]);
+    search_pieces(&searchers[0]);
+    job_finish(&job);
+    for (size_t i = 0; i < COUNT_OF(searchers); i++) {
+        vector_for_each(jump, &searchers[i].found)
+            check_long_jump(body, jump->from, jump->target);
+        vector_close(&searchers[i].found);
+    }
 }
 
 /* False if the unwind entries do not say where the code is. */
@@ -106,15 +165,13 @@ static bool search_far_entrances(struct body *body)
         !elf_frame_entry(&entries, entries.count - 1, &last))
         return false;
     for (size_t next = 0; elf_next_code_segment(body->elf, &next, &code);) {
-        struct scan scan = {
-            .address = MAX(code.start, first.start), .visit = check_long_jump, .context = body};
+        struct scan scan = {.address = MAX(code.start, first.start)};
 
         if (scan.address >= MIN(code.end, last.end))
             continue;
         scan.bytes = elf_bytes_at(body->elf, scan.address, &scan.size);
         scan.size = MIN(scan.size, last.end - scan.address);
-        vector_for_each(part, &body->parts)
-            scan_long_jumps_to(&scan, part->start, part->end - part->start);
+        search_segment(body, scan);
     }
     return true;
 }

@@ -12,6 +12,8 @@
 #include "providers/uprobe/descriptors.h"
 #include "providers/uprobe/uprobe.h"
 
+#define LOADER_HOOK "_dl_debug_state"
+
 struct watched {
     struct process *process;
     bool wants_loader;
@@ -118,18 +120,24 @@ bool watch_tail_calls(struct watch *watch, watch_tail_call *serve, void *context
     return listen_for_requests(watch, error);
 }
 
-static bool load_hold_point_program(struct watch *watch, struct error *error)
+static const struct firing *hold_point_firing(struct watch *watch)
 {
     struct arena *arena = watch->host->arena;
 
-    if (watch->program_fd >= 0)
-        return true;
+    if (watch->firing.guard)
+        return &watch->firing;
     watch->firing = uprobe_firing();
     watch->firing.passes_gate = true;
     watch->firing.guard =
         location_routine(arena, "uprobe_hold", location_constant(arena, REQUEST_PROBES),
                          register_location(arena, register_program_counter()), NULL);
-    watch->program_fd = watch->host->load_hidden(watch->host, &watch->firing, error);
+    return &watch->firing;
+}
+
+static bool load_hold_point_program(struct watch *watch, struct error *error)
+{
+    if (watch->program_fd < 0)
+        watch->program_fd = watch->host->load_hidden(watch->host, hold_point_firing(watch), error);
     return watch->program_fd >= 0;
 }
 
@@ -161,7 +169,7 @@ bool watch_add_hold_points(struct watch *watch, const struct module *module,
 /* The uprobe outlasts an exec, and so catches the next program too if it has the same loader. */
 static bool probe_loader(struct watch *watch, struct watched *watched, struct error *error)
 {
-    uint64_t hook = process_find_export(watched->process, "_dl_debug_state");
+    uint64_t hook = process_find_export(watched->process, LOADER_HOOK);
     const struct module *loader = hook ? process_module_at(watched->process, hook) : NULL;
     const struct symbol *state;
     struct hold_point hold_point;
@@ -213,16 +221,28 @@ bool watch_is_asked(const struct watch *watch)
     return watch->is_asked;
 }
 
+static bool needs_examining(const struct watch *watch, const struct watched *watched)
+{
+    return watched->examined_generation != watched->process->generation + 1 &&
+           (watched->wants_loader ||
+            (watched->wants_exec && !host_is_held(watch->host, watched->process->pid)));
+}
+
+const struct firing *watch_wanted_firing(struct watch *watch)
+{
+    vector_for_each(watched, &watch->processes)
+        if (watch->program_fd < 0 && needs_examining(watch, watched) &&
+            process_find_export(watched->process, LOADER_HOOK))
+            return hold_point_firing(watch);
+    return NULL;
+}
+
 static bool probe_loaders(struct watch *watch, struct error *error)
 {
     vector_for_each(watched, &watch->processes) {
-        const struct process *process = watched->process;
-
-        if (watched->examined_generation == process->generation + 1 ||
-            !(watched->wants_loader ||
-              (watched->wants_exec && !host_is_held(watch->host, process->pid))))
+        if (!needs_examining(watch, watched))
             continue;
-        watched->examined_generation = process->generation + 1;
+        watched->examined_generation = watched->process->generation + 1;
         if (!probe_loader(watch, watched, error))
             return false;
     }

@@ -50,6 +50,9 @@ bool watch_add_hold_points(struct watch *watch, const struct module *module,
                            const struct hold_points *hold_points, struct links *out,
                            struct error *error);
 
+/* That of the hold points' program, if watch_release is likely to load it; or NULL. */
+const struct firing *watch_wanted_firing(struct watch *watch);
+
 /* Takes the threads' requests, and has the follower look at their processes. */
 void watch_listen(struct watch *watch);
 

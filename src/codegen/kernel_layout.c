@@ -1,0 +1,137 @@
+/* Steps through raw BTF, whose types lie end to end in the order of their ids. */
+#include "codegen/kernel_layout.h"
+
+#include <bpf/btf.h>
+
+#include "base/text.h"
+
+enum {
+    TYPES_TO_A_MARK = 64,
+    PREFETCH_BYTES = 2048,
+};
+
+struct cursor {
+    uint32_t id;
+    uint32_t offset;
+};
+
+/* What follows a struct btf_type of each kind. */
+static const struct {
+    uint8_t fixed;
+    uint8_t for_each_item;
+} trailers[] = {
+    [BTF_KIND_INT] = {sizeof(uint32_t)},
+    [BTF_KIND_ARRAY] = {sizeof(struct btf_array)},
+    [BTF_KIND_STRUCT] = {0, sizeof(struct btf_member)},
+    [BTF_KIND_UNION] = {0, sizeof(struct btf_member)},
+    [BTF_KIND_ENUM] = {0, sizeof(struct btf_enum)},
+    [BTF_KIND_FUNC_PROTO] = {0, sizeof(struct btf_param)},
+    [BTF_KIND_VAR] = {sizeof(struct btf_var)},
+    [BTF_KIND_DATASEC] = {0, sizeof(struct btf_var_secinfo)},
+    [BTF_KIND_DECL_TAG] = {sizeof(struct btf_decl_tag)},
+    [BTF_KIND_ENUM64] = {0, sizeof(struct btf_enum64)},
+};
+
+/* NULL past the last type. */
+static const struct btf_type *type_at(const struct btf_header *btf, struct cursor at)
+{
+    const char *types = (const char *)btf + btf->hdr_len + btf->type_off;
+
+    return at.offset < btf->type_len ? (const void *)(types + at.offset) : NULL;
+}
+
+static const char *name_at(const struct btf_header *btf, uint32_t offset)
+{
+    return (const char *)btf + btf->hdr_len + btf->str_off + offset;
+}
+
+/* Nothing can be read past a type of a kind whose size is not known. */
+static inline struct cursor next_type(struct kernel_layout *layout, const struct btf_header *btf,
+                                      struct cursor at)
+{
+    const struct btf_type *type = type_at(btf, at);
+    unsigned kind = btf_kind(type);
+
+    if (at.id - 1 == layout->marks.count * TYPES_TO_A_MARK)
+        vector_push(&layout->marks, at.offset);
+    if (kind >= COUNT_OF(trailers))
+        return (struct cursor){at.id + 1, btf->type_len};
+    __builtin_prefetch((const char *)type + PREFETCH_BYTES);
+    return (struct cursor){at.id + 1, at.offset + sizeof(*type) + trailers[kind].fixed +
+                                          trailers[kind].for_each_item * btf_vlen(type)};
+}
+
+static const struct btf_type *type_by_id(struct kernel_layout *layout, const struct btf_header *btf,
+                                         uint32_t id)
+{
+    struct cursor at = {1, 0};
+
+    if (id == 0)
+        return NULL;
+    if (layout->marks.count > 0) {
+        size_t mark = MIN((size_t)(id - 1) / TYPES_TO_A_MARK, layout->marks.count - 1);
+
+        at = (struct cursor){mark * TYPES_TO_A_MARK + 1, layout->marks.items[mark]};
+    }
+    while (at.id < id && type_at(btf, at))
+        at = next_type(layout, btf, at);
+    return type_at(btf, at);
+}
+
+static const struct btf_type *find_struct(struct kernel_layout *layout,
+                                          const struct btf_header *btf, const char *tag)
+{
+    void **known = table_put_string(&layout->structs, tag);
+    const struct btf_type *type;
+    struct cursor at = {1, 0};
+
+    if (*known)
+        return type_by_id(layout, btf, (uintptr_t)*known);
+    while ((type = type_at(btf, at)) &&
+           !(btf_is_struct(type) && string_equals(name_at(btf, type->name_off), tag)))
+        at = next_type(layout, btf, at);
+    *known = (void *)(uintptr_t)at.id;
+    return type;
+}
+
+/* It looks inside anonymous members too. */
+static int64_t member_offset(struct kernel_layout *layout, const struct btf_header *btf,
+                             const struct btf_type *record, const char *name)
+{
+    while (record && (btf_is_mod(record) || btf_is_typedef(record)))
+        record = type_by_id(layout, btf, record->type);
+    for (unsigned i = 0; record && btf_is_composite(record) && i < btf_vlen(record); i++) {
+        const struct btf_member *member = &btf_members(record)[i];
+        int64_t offset = btf_member_bit_offset(record, i) / 8;
+
+        if (string_equals(name_at(btf, member->name_off), name))
+            return offset;
+        if (member->name_off != 0)
+            continue;
+
+        int64_t inner = member_offset(layout, btf, type_by_id(layout, btf, member->type), name);
+
+        if (inner >= 0)
+            return offset + inner;
+    }
+    return -1;
+}
+
+int64_t kernel_layout_size(struct kernel_layout *layout, const void *btf, const char *tag)
+{
+    const struct btf_type *record = find_struct(layout, btf, tag);
+
+    return record ? (int64_t)record->size : -1;
+}
+
+int64_t kernel_layout_offset(struct kernel_layout *layout, const void *btf, const char *tag,
+                             const char *member)
+{
+    return member_offset(layout, btf, find_struct(layout, btf, tag), member);
+}
+
+void kernel_layout_close(struct kernel_layout *layout)
+{
+    vector_close(&layout->marks);
+    table_close(&layout->structs);
+}
