@@ -167,7 +167,7 @@ void attach_sweep(struct session *session); /* frees the probes that were forgot
 void attach_undo(struct session *session);
 void attach_close(struct session *session);
 
-/* Lets the kernel verify it meanwhile. loader_load must follow, and tells of any failure. */
+/* For IDENTITY_COOKIE: lets the kernel verify it meanwhile. loader_load tells of any failure. */
 void loader_start(struct session *session, struct program *program);
 void loader_close(struct program *program);
 

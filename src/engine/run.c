@@ -26,6 +26,7 @@ enum {
     BUSY_FRACTION = 16,
 };
 
+static const uint64_t eager_ns = 5 * NS_PER_MS; /* after the start, for a first event */
 static const uint64_t refresh_period_ns = 50 * NS_PER_MS;
 static const uint64_t anchor_period_ns = 200 * NS_PER_MS;
 static const uint64_t status_period_ns = NS_PER_SECOND;
@@ -33,6 +34,7 @@ static const uint64_t status_period_ns = NS_PER_SECOND;
 /* When each periodic duty is next due. */
 struct schedule {
     int nap_ms;
+    uint64_t started_ns;
     uint64_t woken_ns;
     uint64_t refresh_ns;
     uint64_t anchor_ns;
@@ -256,7 +258,8 @@ static bool serve_script(struct session *session, struct schedule *schedule, uin
         attach_sweep(session);
     }
     work = session->consumer.record_count + session->aggregator.entry_count - work;
-    schedule->nap_ms = next_nap_ms(session, schedule->nap_ms, work > 0);
+    schedule->nap_ms = next_nap_ms(
+        session, now_ns < schedule->started_ns + eager_ns ? 0 : schedule->nap_ms, work > 0);
     return true;
 }
 
@@ -312,6 +315,7 @@ static bool loop(struct session *session, struct error *error)
     uint64_t now_ns = clock_now_ns();
     struct schedule schedule = {
         .nap_ms = session->has_clauses ? 0 : LONGEST_NAP_MS,
+        .started_ns = now_ns,
         .woken_ns = now_ns,
         .refresh_ns = now_ns + refresh_period_ns,
         .anchor_ns = now_ns + anchor_period_ns,
