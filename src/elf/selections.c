@@ -8,24 +8,35 @@
 
 enum {
     MOST_SELECTIONS = 48, /* by then, the whole table would have been no dearer */
+    LINE_BYTES = 64,
 };
 
 typedef uint8_t byte_vector __attribute__((vector_size(16), aligned(1), may_alias));
 typedef uint64_t word_vector __attribute__((vector_size(16)));
 
-/* As memmem, which is several times slower. Few places have both the first and the last byte. */
-static const char *find_word(const char *at, const char *end, const char *word, size_t length)
+/* Whether any of a line's places has the word's first byte, and its last where that belongs. */
+static bool may_start_word(const char *line, const char *word, size_t length)
 {
     const uint8_t first = word[0], last = word[length - 1];
+    word_vector has_both = {0};
 
-    for (; (size_t)(end - at) >= sizeof(byte_vector) + length; at += sizeof(byte_vector)) {
-        word_vector has_both = (word_vector)((*(const byte_vector *)at == first) &
-                                             (*(const byte_vector *)(at + length - 1) == last));
+#pragma GCC unroll 4
+    for (const char *at = line; at < line + LINE_BYTES; at += sizeof(byte_vector))
+        has_both |= (word_vector)((*(const byte_vector *)at == first) &
+                                  (*(const byte_vector *)(at + length - 1) == last));
+    return has_both[0] | has_both[1];
+}
 
+/* As memmem, which is several times slower. */
+static const char *find_word(const char *at, const char *end, const char *word, size_t length)
+{
+    for (; (size_t)(end - at) >= LINE_BYTES + length; at += LINE_BYTES) {
         __builtin_prefetch(at + PREFETCH_BYTES);
-        for (size_t i = 0; (has_both[0] | has_both[1]) && i < sizeof(byte_vector); i++)
-            if (at[i] == word[0] && memcmp(at + i, word, length) == 0)
-                return at + i;
+        if (!may_start_word(at, word, length))
+            continue;
+        for (const char *next = at; (next = memchr(next, word[0], at + LINE_BYTES - next)); next++)
+            if (next[length - 1] == word[length - 1] && memcmp(next, word, length) == 0)
+                return next;
     }
     return memmem(at, end - at, word, length);
 }
