@@ -180,7 +180,7 @@ def program_us(target: Process, profiler: Profiler) -> float:
     return (programs_ns(*profiler.pids) - before) / 1e3 / (worked_ns * HIGH_HZ / 1e9)
 
 
-def measure_program(php: Process) -> Row:
+def measure_program(php: Process, stack: str) -> Row:
     release = first_release()
     starts: list[Start] = [sonde, partial(sonde, binary=release.command[0]), empty_clause]
     with programs_timed(), ExitStack() as stack:
@@ -189,7 +189,7 @@ def measure_program(php: Process) -> Row:
             profiler.switch(False)
         ours, theirs, empty = in_turn(2 * ROUNDS, *(partial(program_us, php, each) for each in profilers))
     assert profilers[0].samples > 0.9 * profilers[1].samples > 0
-    work = "a PHP stack: the BPF program, beyond an empty clause"
+    work = f"a PHP stack of {stack}: the BPF program, beyond an empty clause"
     return Row(work, "µs a sample", less(ours, empty), release.name, less(theirs, empty), 3)
 
 
@@ -202,7 +202,9 @@ def measure() -> Iterator[Row]:
         yield Row("PHP work, profiled at 99 Hz", "ms", scaled(1e-6, sampled), "no profiler", scaled(1e-6, plain), 0.99)
         ours, theirs = compare(php, sonde, excimer)
         yield Row("a PHP stack, with its native frames", unit, ours, "Excimer, PHP's frames alone", theirs)
-        yield measure_program(php)
+        yield measure_program(php, "one function")
+    with Process("php", "-n", PROGRAMS / "profile/timed.php", "methods") as php:
+        yield measure_program(php, "20 methods")
     with Process("/usr/bin/python3", PROGRAMS / "profile/timed.py") as python:
         ours, theirs = compare(python, sonde, py_spy)
         yield Row("a Python stack, with its native frames", unit, ours, "py-spy --nonblocking, Python's alone", theirs)

@@ -1,6 +1,7 @@
 <?php
 // Does a slice of work for each empty line of standard input. A line that is a rate has Excimer
 // take that many samples a second from then on, and prints how many it has taken.
+// The work is under 20 calls of one function or, given an argument, under methods of 20 classes.
 
 function work(int $depth): int
 {
@@ -15,10 +16,15 @@ function work(int $depth): int
     return $length;
 }
 
+for ($depth = 1; $depth <= 20; $depth++) {
+    $next = $depth > 1 ? sprintf('(new Layer%1$d)->work%1$d()', $depth - 1) : 'work(0)';
+    eval("class Layer$depth { function work$depth(): int { return $next + 1; } }");
+}
+
 $profiler = null;
 while (($line = fgets(STDIN)) !== false) {
     if ($line == "\n") {
-        echo work(20), "\n";
+        echo $argc > 1 ? (new Layer20)->work20() : work(20), "\n";
     } elseif ($hz = (int)$line) {
         $profiler ??= new ExcimerProfiler();
         $profiler->setPeriod(1 / $hz);
