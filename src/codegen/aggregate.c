@@ -62,9 +62,16 @@ static void gen_table_helper(struct gen *g, int table_fd, int32_t key, enum bpf_
     emit_call_helper(g->e, helper);
 }
 
-/* Goes to `found` with the entry in R0, which it adds if need be, or falls through. */
+struct update {
+    int32_t key; /* this and the next are in the workspace */
+    int32_t amount;
+    struct label found; /* with the entry in R0 */
+    struct label done;
+};
+
+/* Adds the entry if need be, or else falls through. A new one of one word starts as the amount. */
 static void gen_find_entry(struct gen *g, const struct aggregation *aggregation,
-                           unsigned generation, int32_t key, struct label found)
+                           unsigned generation, const struct update *update)
 {
     const struct aggregation_layout *layout = &g->generator->aggregations[aggregation->index];
     struct emitter *e = g->e;
@@ -72,15 +79,14 @@ static void gen_find_entry(struct gen *g, const struct aggregation *aggregation,
     struct label present = emit_new_label(e);
     int table_fd = program_map(g->p, layout->tables[generation]);
     int32_t neutral = gen_new_buffer(g, layout->value_size);
+    int32_t key = update->key;
+    bool is_one_word = layout->value_size == 8;
 
     gen_table_helper(g, table_fd, key, BPF_FUNC_map_lookup_elem);
-    emit_jump_imm(e, BPF_JNE, R0, 0, found);
-    gen_zero(e, neutral, layout->value_size);
-    if (aggregation->function == BUILTIN_MIN || aggregation->function == BUILTIN_MAX) {
-        emit_constant(e, R0, aggregation->function == BUILTIN_MIN ? INT64_MAX : INT64_MIN);
-        emit_store(e, 8, WORKSPACE, neutral, R0);
-    }
-    emit_offset(e, R3, WORKSPACE, neutral);
+    emit_jump_imm(e, BPF_JNE, R0, 0, update->found);
+    if (!is_one_word)
+        gen_zero(e, neutral, layout->value_size);
+    emit_offset(e, R3, WORKSPACE, is_one_word ? update->amount : neutral);
     emit_constant(e, R4, BPF_NOEXIST);
     gen_table_helper(g, table_fd, key, BPF_FUNC_map_update_elem);
     emit_jump_imm(e, BPF_JNE, R0, 0, present);
@@ -88,9 +94,11 @@ static void gen_find_entry(struct gen *g, const struct aggregation *aggregation,
                    offsetof(struct state, aggregation_entries) + 8 * generation);
     emit_constant(e, R2, 1);
     emit_atomic(e, BPF_ADD, 8, R1, 0, R2);
+    if (is_one_word)
+        emit_goto(e, update->done);
     emit_bind(e, present);
     gen_table_helper(g, table_fd, key, BPF_FUNC_map_lookup_elem);
-    emit_jump_imm(e, BPF_JNE, R0, 0, found);
+    emit_jump_imm(e, BPF_JNE, R0, 0, update->found);
     gen_release(g, mark);
 }
 
@@ -128,14 +136,15 @@ void gen_aggregate(struct gen *g, const struct node *node)
     gen_keys(g, node, &layout->keys, key, layout->key_size);
 
     int32_t amount = gen_amount(g, node, key);
+    struct update update = {key, amount, found, done};
 
     /* The kernel inlines a lookup only where it knows the map, so each generation has its own. */
     emit_load(e, 4, R0, WORKSPACE, IN_WORKSPACE(generation));
     emit_jump_imm(e, BPF_JNE, R0, 0, second);
-    gen_find_entry(g, aggregation, 0, key, found);
+    gen_find_entry(g, aggregation, 0, &update);
     emit_goto(e, dropped);
     emit_bind(e, second);
-    gen_find_entry(g, aggregation, 1, key, found);
+    gen_find_entry(g, aggregation, 1, &update);
     emit_bind(e, dropped);
     gen_count_drop(g, DROP_AGGREGATION);
     emit_goto(e, done);

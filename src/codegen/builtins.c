@@ -177,6 +177,11 @@ static int32_t gen_capture_kernel_stack(struct gen *g, int64_t frames)
     if (firing->in_user_code) {
         emit_store_imm(e, 8, WORKSPACE, buffer + 8, 0);
     } else {
+        if (firing->in_kernel) {
+            emit_store_imm(e, 8, WORKSPACE, buffer + 8, 0);
+            gen_fetch(g->p, firing->in_kernel, NULL);
+            emit_jump_imm(e, BPF_JEQ, R0, 0, done);
+        }
         emit_move(e, R1, CONTEXT);
         emit_offset(e, R2, WORKSPACE, buffer);
         emit_constant(e, R3, size);

@@ -31,6 +31,8 @@ struct firing {
     bool passes_gate;  /* fires before BEGIN has finished, and after exit() */
     bool stands_in;    /* its routines see another thread as the current one: abi/stand_in.h */
 
+    const struct location *in_kernel; /* if given, there is a kernel stack only while it is not 0 */
+
     /* The frames of tracing itself, the program's among them, at the top of a kernel stack. */
     unsigned own_kernel_frames;
 

@@ -53,7 +53,11 @@ static void write_predicate(const struct host *host, struct text *script)
 {
     text_append_string(script, "/pid != 0 && pid != $pid");
     if (has_targets(host))
-        text_append_string(script, " && (profile_is_followed(pid)");
+        text_append_string(script, " && (");
+    if (host->targets.count == 1) /* this saves most samples a lookup */
+        text_printf(script, "pid == %d || ", host->targets.items[0].pid);
+    if (has_targets(host))
+        text_append_string(script, "profile_is_followed(pid)");
     if (host->selection)
         text_append_string(script, " || pid == $target");
     vector_for_each(target, &host->targets)

@@ -124,6 +124,7 @@ static bool profile_sites(void *self, struct probe *base, uint32_t used_argument
     (void)used_arguments;
     (void)error;
     firing->program_type = BPF_PROG_TYPE_PERF_EVENT;
+    firing->in_kernel = in_kernel;
     firing->arguments[0] = location_choice(arena, in_kernel, address, zero);
     firing->arguments[1] = location_choice(arena, in_kernel, zero, address);
     if (probe->is_tick) {
