@@ -65,7 +65,8 @@ def switched_by_its_events(process: Process, first_fd: int = 0) -> Iterator[Prof
 
 
 def count_folded(text: str) -> int:
-    return sum(int(line.split()[-1]) for line in text.splitlines() if line.count("work") >= 20)
+    """Release 0.1.0 walks all of a stack of new functions, but names only some."""
+    return sum(int(line.split()[-1]) for line in text.splitlines() if len(re.findall("work|{unknown}", line)) >= 20)
 
 
 def keeping_events(*command: Word) -> Process:
@@ -180,7 +181,7 @@ def program_us(target: Process, profiler: Profiler) -> float:
     return (programs_ns(*profiler.pids) - before) / 1e3 / (worked_ns * HIGH_HZ / 1e9)
 
 
-def measure_program(php: Process, stack: str) -> Row:
+def measure_program(php: Process, calls: str) -> Row:
     release = first_release()
     starts: list[Start] = [sonde, partial(sonde, binary=release.command[0]), empty_clause]
     with programs_timed(), ExitStack() as stack:
@@ -189,7 +190,7 @@ def measure_program(php: Process, stack: str) -> Row:
             profiler.switch(False)
         ours, theirs, empty = in_turn(2 * ROUNDS, *(partial(program_us, php, each) for each in profilers))
     assert profilers[0].samples > 0.9 * profilers[1].samples > 0
-    work = f"a PHP stack of {stack}: the BPF program, beyond an empty clause"
+    work = f"a PHP stack of {calls}: the BPF program, beyond an empty clause"
     return Row(work, "µs a sample", less(ours, empty), release.name, less(theirs, empty), 3)
 
 

@@ -9,6 +9,8 @@
 enum {
     STACK_MAX_DEPTH = 256,
     STACK_PATH_BYTES = 1024,
+    STACK_SENT_SETS = 1 << 14,
+    STACK_SENT_WAYS = 8,
     STACK_VDSO_KEY = 1,
     UNWIND_LEAF_ROWS = 1024,
     UNWIND_LEAF_RULES = 118, /* so that a chunk and the kernel's header just fit a page */
@@ -50,6 +52,7 @@ struct stack_entry {
 enum stack_message_kind {
     STACK_MESSAGE_STACK,
     STACK_MESSAGE_FILE,
+    STACK_MESSAGE_LANGUAGE, /* plus a language's enum stack_kind: for its frame_namer */
 };
 
 /* Sent once for each distinct stack of a process, without the unused entries. */
@@ -62,6 +65,11 @@ struct stack_message {
     __u64 id;
     __u64 count;
     struct stack_entry entries[STACK_MAX_DEPTH];
+};
+
+/* The values of the map `stacks_sent`: a cache line of messages' hashes, the latest first. */
+struct stack_sent_set {
+    __u64 marks[STACK_SENT_WAYS];
 };
 
 /*

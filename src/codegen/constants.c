@@ -28,6 +28,7 @@ static bool engine_constant(const struct program *p, const char *name, uint64_t 
         {"SCRATCH_OFFSET", generator->space.scratch},
         {"SPECULATION_BYTES", generator->options.speculation_size},
         {"SPECULATION_COUNT", generator->options.speculation_count},
+        {"STANDS_IN", p->request->firing->stands_in},
         {"STRING_BYTES", generator->options.string_size},
         {"STRING_WORK_OFFSET", generator->space.string_work},
         {"USES_SCRATCH", generator->uses_scratch},

@@ -15,31 +15,10 @@
 #include "process/private.h"
 
 enum {
-    MOST_SENT = 1 << 15, /* a quarter of what the map holds */
-    BATCH_ENTRIES = 512,
     OWN_MAPPING_BYTES = 1 << 19,
 };
 
 #define THOROUGH_INTERVAL_NS (3 * NS_PER_SECOND)
-
-void stacks_drain_map(int fd, size_t key_size, size_t value_size,
-                      void (*take)(void *context, const void *key, void *value), void *context)
-{
-    char *keys = memory_resize(NULL, BATCH_ENTRIES, key_size);
-    char *values = memory_resize(NULL, BATCH_ENTRIES, value_size);
-    uint32_t position = 0;
-
-    for (int status = 0; status == 0;) {
-        uint32_t count = BATCH_ENTRIES;
-
-        status =
-            bpf_map_lookup_and_delete_batch(fd, &position, &position, keys, values, &count, NULL);
-        for (size_t i = 0; take && (status == 0 || status == -ENOENT) && i < count; i++)
-            take(context, keys + i * key_size, values + i * value_size);
-    }
-    free(keys);
-    free(values);
-}
 
 bool stacks_publish(struct stacks *stacks, struct process *process, int fd, const void *key,
                     size_t key_size, const void *value)
@@ -186,10 +165,4 @@ void stacks_evict(struct stacks *stacks)
     stacks->has_new_idle_files = false;
     if (stacks->is_frugal)
         give_back_pages(stacks);
-
-    /* Those that are still in use are merely sent again. */
-    if (stacks->received_count - stacks->received_at_clearing > MOST_SENT) {
-        stacks->received_at_clearing = stacks->received_count;
-        stacks_drain_map(stacks->sent_fd, sizeof(uint64_t), sizeof(uint8_t), NULL, NULL);
-    }
 }

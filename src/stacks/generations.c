@@ -5,6 +5,7 @@
 #include "stacks/private.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #include <bpf/libbpf.h>
 
@@ -25,8 +26,15 @@ void stacks_begin_generation(struct stacks *stacks)
     if (!stacks->messages)
         return;
     ring_buffer__consume(stacks->messages);
+
+    size_t size = STACK_SENT_SETS * sizeof(struct stack_sent_set);
+    void *sent = mmap(NULL, size, PROT_WRITE, MAP_SHARED, stacks->sent_fd, 0);
+
+    if (sent == MAP_FAILED)
+        return; /* the generation goes on, so nothing more is forgotten */
+    memset(sent, 0, size);
+    munmap(sent, size);
     stacks->generation++;
-    stacks_drain_map(stacks->sent_fd, sizeof(uint64_t), sizeof(uint8_t), NULL, NULL);
 }
 
 void stacks_keep(struct stacks *stacks, uint64_t id)

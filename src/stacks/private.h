@@ -74,7 +74,6 @@ struct stacks {
     struct ring_buffer *messages;
     uint64_t received_count;
     uint64_t vain_searches; /* for ids that never came */
-    uint64_t received_at_clearing;
     uint64_t generation;
     size_t count_at_generation;
     bool is_frugal;

@@ -248,31 +248,6 @@ static __always_inline enum region_kind classify(struct stack_walker *walker, __
     return REGION_FILE;
 }
 
-ROUTINE stack_check_regions(struct workspace *space)
-{
-    struct stack_walker *walker = stack_walker_of(space);
-    __u64 layout = 0;
-
-    if (!walker)
-        return 0;
-
-    /* Since Linux 6.4 this counts the changes to a process's mappings. */
-    if (KERNEL_HAS(mm_struct, mm_lock_seq)) {
-        __u32 changes = KERNEL_WORD(walker->memory, mm_struct, mm_lock_seq);
-        __u64 execs = KERNEL_WORD(bpf_get_current_task(), task_struct, self_exec_id);
-
-        layout = stack_mix(walker->memory, bpf_get_current_pid_tgid() >> 32);
-        layout = stack_mix(layout, execs << 32 | changes);
-    }
-    if (layout != 0 && layout == walker->layout)
-        return 0;
-    walker->layout = layout;
-    walker->region.size = 0;
-    for (unsigned i = 0; i < REMEMBERED_REGIONS; i++)
-        walker->regions[i].size = 0;
-    return 0;
-}
-
 ROUTINE stack_find_region(struct workspace *space, __u64 address)
 {
     struct stack_walker *walker = stack_walker_of(space);

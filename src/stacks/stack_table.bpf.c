@@ -1,20 +1,21 @@
 /*
  * Interns stacks. A stack's id is a hash of its frames, and the frames go to user space the first
  * time that a process has them. The kernel keeps just what has been sent, so no number of distinct
- * stacks fills it: one that does not fit, or has been cleared out, is merely sent again.
+ * stacks fills it: one that has been pushed out, or cleared out, is merely sent again.
  */
 #include "stacks/walker.h"
 
 enum {
     RING_BYTES = 4 << 20,
-    HASHED_AT_ONCE = 16,
+    HASHED_AT_ONCE = 8,
 };
 
 DEFINE_MAP(stack_walks, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
            .value_size = sizeof(struct stack_walker), .max_entries = ONE_FOR_EACH_WORKSPACE);
 DEFINE_MAP(stack_messages, .type = BPF_MAP_TYPE_RINGBUF, .max_entries = RING_BYTES);
-DEFINE_MAP(stacks_sent, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u64),
-           .value_size = sizeof(__u8), .max_entries = 1 << 17, .flags = BPF_F_NO_PREALLOC);
+DEFINE_MAP(stacks_sent, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
+           .value_size = sizeof(struct stack_sent_set), .max_entries = STACK_SENT_SETS,
+           .flags = BPF_F_MMAPABLE);
 
 struct loop {
     struct stack_message *stack;
@@ -35,7 +36,9 @@ static long hash_entries(__u32 batch, struct loop *loop)
 
         if (first + i >= stack->count)
             break;
-        id = stack_mix(stack_mix(id, ((const __u64 *)entry)[0]), ((const __u64 *)entry)[1]);
+        id ^= entry->address + ((const __u64 *)entry)[1] * 0xff51afd7ed558ccdULL;
+        id *= 0x9e3779b97f4a7c15ULL;
+        id ^= id >> 32;
         kinds |= 1ULL << entry->kind % 64;
     }
     stack->id = id;
@@ -60,14 +63,6 @@ static __always_inline __u64 wakeup_for(struct stack_walker *walker)
     return BPF_RB_NO_WAKEUP;
 }
 
-static __always_inline __u64 current_run(__u64 pid)
-{
-    __u64 leader = KERNEL_WORD(bpf_get_current_task(), task_struct, group_leader);
-
-    return stack_mix(KERNEL_WORD(leader, task_struct, start_time),
-                     KERNEL_WORD(leader, task_struct, self_exec_id) << 32 | pid);
-}
-
 ROUTINE stack_intern(struct workspace *space)
 {
     struct stack_walker *walker = stack_walker_of(space);
@@ -77,17 +72,18 @@ ROUTINE stack_intern(struct workspace *space)
 
     struct stack_message *stack = &walker->walk.stack;
     struct loop loop = {stack};
-    __u8 unused = 0;
 
     stack->kind = STACK_MESSAGE_STACK;
-    stack->run = stack->pid ? current_run(stack->pid) : 0;
+    stack->run = stack->pid ? stack->run : 0;
     stack->is_own = stack->pid && walker->walk.is_urgent;
     stack->id = stack_mix(stack->count, (__u64)stack->is_cut_short << 32);
     bpf_loop((stack->count + HASHED_AT_ONCE - 1) / HASHED_AT_ONCE, hash_entries, &loop, 0);
     /* Even ids are given out in user space. */
     stack->id = stack_mix(stack->id, stack->is_own ? stack->run : 0) | 1;
-    walker->cursor = stack->id + stack->run;
-    if (bpf_map_lookup_elem(&stacks_sent, &walker->cursor))
+
+    __u64 mark = stack->id + stack->run;
+
+    if (stack_was_sent(mark))
         return stack->id;
 
     __u64 size = offsetof(struct stack_message, entries) +
@@ -98,7 +94,7 @@ ROUTINE stack_intern(struct workspace *space)
         count_drop(space, DROP_STACK);
         return 0;
     }
-    bpf_map_update_elem(&stacks_sent, &walker->cursor, &unused, BPF_ANY);
+    stack_note_sent(mark);
     return stack->id;
 }
 

@@ -309,17 +309,20 @@ static int receive(void *context, void *bytes, size_t size)
     const struct stack_message *message = bytes;
     struct stacks *stacks = context;
 
-    (void)size;
     if (message->kind == STACK_MESSAGE_STACK)
         receive_stack(stacks, message);
-    else
+    else if (message->kind == STACK_MESSAGE_FILE)
         receive_request(stacks, bytes);
+    else
+        vector_for_each(language, &stacks->languages)
+            if (message->kind == STACK_MESSAGE_LANGUAGE + language->kind)
+                language->namer->receive(language->self, bytes, size);
     return ++stacks->received_count % BATCH_MESSAGES == 0 ? -1 : 0;
 }
 
 bool stacks_map_grows_with_rate(const char *name)
 {
-    return string_equals(name, STACKS_MAP_NAME) || string_equals(name, "stacks_sent");
+    return string_equals(name, STACKS_MAP_NAME);
 }
 
 static void publish_hooks(const struct stacks *stacks)

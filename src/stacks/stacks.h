@@ -93,6 +93,9 @@ struct frame_namer {
 
     /* The machine frame after its entries runs them, so they are the callers of what it inlined. */
     bool is_interpreted;
+
+    /* Optional. What its hook has put in the ring of stacks, ahead of the stacks that need it. */
+    void (*receive)(void *self, const void *message, size_t size);
 };
 
 /* A language's hook is not called until this has been. */
@@ -104,10 +107,6 @@ void stacks_enable_hook(struct stacks *stacks, enum stack_kind kind);
  */
 bool stacks_publish(struct stacks *stacks, struct process *process, int fd, const void *key,
                     size_t key_size, const void *value);
-
-/* Empties a hash map, for a namer whose hook copies names to one. `take` may be NULL. */
-void stacks_drain_map(int fd, size_t key_size, size_t value_size,
-                      void (*take)(void *context, const void *key, void *value), void *context);
 
 /* Whether a map only buffers new stacks, so that a smaller one will do where they come slowly. */
 bool stacks_map_grows_with_rate(const char *name);

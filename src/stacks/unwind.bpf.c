@@ -10,6 +10,8 @@ enum {
     MAX_STEPS = 16 * STACK_MAX_DEPTH,
     PAGE_BYTES = 4096,
     WINDOW_BEHIND_BYTES = 64, /* saved registers lie just below the return address */
+    KNOWN_RULES = 8192,
+    BLOCK_BYTES = 64,
     PF_KTHREAD = 0x00200000,
 };
 
@@ -22,6 +24,18 @@ enum phase {
 DEFINE_MAP(unwind_chunks, .type = BPF_MAP_TYPE_HASH, .key_size = sizeof(__u32),
            .value_size = sizeof(union unwind_chunk), .max_entries = 1 << 15,
            .flags = BPF_F_NO_PREALLOC);
+
+/*
+ * The rows that searches have found, each for the part of a block of code that it covers. All CPUs
+ * write these without a lock, so the check is of the rule too.
+ */
+struct known_rule {
+    __u64 check; /* its low bytes are the first and the last offset in the block */
+    __u64 rule;
+};
+
+DEFINE_MAP(known_rules, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
+           .value_size = sizeof(struct known_rule), .max_entries = KNOWN_RULES);
 
 /* A bit for each language that sonde has met. Asking the others would cost lookups. */
 DEFINE_MAP(stack_hooks, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
@@ -98,24 +112,41 @@ static __always_inline __u32 search_branch(const struct unwind_branch *branch, _
     return branch->first_child + child;
 }
 
-static __always_inline struct unwind_rule search_leaf(const struct unwind_leaf *leaf, __u64 offset)
+/* The offsets are in the file. */
+struct row {
+    union {
+        struct unwind_rule rule;
+        __u64 packed_rule;
+    };
+    __u64 first;
+    __u64 last;
+};
+
+/* Where a leaf's last row ends, only the next leaf knows. */
+static __always_inline void search_leaf(const struct unwind_leaf *leaf, __u64 offset,
+                                        struct row *out)
 {
+    __u64 within = at_most(offset - leaf->base, UNWIND_LEAF_REACH);
     __u64 row = 0;
 
-    offset = at_most(offset - leaf->base, UNWIND_LEAF_REACH);
 #pragma unroll
     for (__u64 half = UNWIND_LEAF_ROWS / 2; half > 0; half /= 2)
-        row += step_if_reached(leaf->starts[row + half], offset, half);
-    return leaf->rules[at_most(leaf->rule_numbers[row], UNWIND_LEAF_RULES - 1)];
+        row += step_if_reached(leaf->starts[row + half], within, half);
+
+    __u64 end = leaf->starts[at_most(row + 1, UNWIND_LEAF_ROWS - 1)];
+
+    out->rule = leaf->rules[at_most(leaf->rule_numbers[row], UNWIND_LEAF_RULES - 1)];
+    if (end > within && end <= UNWIND_LEAF_REACH) {
+        out->first = (__u64)leaf->base + leaf->starts[row];
+        out->last = leaf->base + end - 1;
+    }
 }
 
-static __always_inline struct unwind_rule search_table(struct stack_walker *walker, __u64 offset)
+static __always_inline const struct unwind_leaf *find_leaf(const struct stack_file *file,
+                                                           __u64 offset)
 {
-    const struct stack_file *file = &walker->region.file;
     __u32 number = file->root;
 
-    if (file->levels == 0)
-        return (struct unwind_rule){.kind = UNWIND_UNKNOWN};
 #pragma unroll
     for (unsigned level = 1; level < UNWIND_MAX_LEVELS; level++) {
         const struct unwind_branch *branch =
@@ -124,28 +155,64 @@ static __always_inline struct unwind_rule search_table(struct stack_walker *walk
         if (level < file->levels)
             number = branch ? search_branch(branch, offset) : 0;
     }
-
-    const struct unwind_leaf *leaf = bpf_map_lookup_elem(&unwind_chunks, &number);
-
-    if (leaf)
-        return search_leaf(leaf, offset);
-    walker->layout = 0; /* the table has been taken back, so the next walk must ask for it */
-    return (struct unwind_rule){.kind = UNWIND_UNSUPPORTED};
+    return bpf_map_lookup_elem(&unwind_chunks, &number);
 }
 
-static __always_inline struct unwind_rule find_rule(struct stack_walker *walker, __u64 address)
+static __always_inline __u64 check_of_rule(__u64 block, __u64 packed_rule)
+{
+    return stack_mix(block * 0x9e3779b97f4a7c15ULL, packed_rule) << 16;
+}
+
+static __always_inline struct unwind_rule search_rule(struct stack_walker *walker, __u64 offset)
+{
+    const struct region *region = &walker->region;
+    __u64 block = (__u64)region->file.root << 32 | (__u32)(offset / BLOCK_BYTES);
+    __u32 index = (block + (__u64)region->file.root * 1021) % KNOWN_RULES;
+    volatile struct known_rule *known = bpf_map_lookup_elem(&known_rules, &index);
+
+    if (!known || region->file.levels == 0)
+        return (struct unwind_rule){.kind = UNWIND_UNKNOWN};
+
+    struct row row = {.packed_rule = known->rule, offset, offset};
+    __u64 bounds = known->check ^ check_of_rule(block, row.packed_rule);
+    __u64 within = offset % BLOCK_BYTES;
+
+    if (bounds >> 8 <= within && within <= (__u8)bounds)
+        return row.rule;
+
+    const struct unwind_leaf *leaf = find_leaf(&region->file, offset);
+
+    if (!leaf) {
+        walker->layout = 0; /* the table has been taken back, so the next walk must ask for it */
+        return (struct unwind_rule){.kind = UNWIND_UNSUPPORTED};
+    }
+    search_leaf(leaf, offset, &row);
+    bounds = (within - at_most(offset - row.first, within)) << 8 |
+             at_most(within + row.last - offset, BLOCK_BYTES - 1);
+    known->rule = row.packed_rule;
+    known->check = check_of_rule(block, row.packed_rule) | bounds;
+    return row.rule;
+}
+
+static __always_inline struct unwind_rule find_rule(struct stack_walker *walker, __u64 address,
+                                                    bool is_return)
 {
     const struct region *region = &walker->region;
     __u64 offset = address - region->start + region->offset;
-    __u64 place = region->file.root * 0x9e3779b97f4a7c15ULL + offset;
+    __u64 place = (__u64)region->file.root << 32 | (__u32)offset;
     struct remembered_rule *remembered =
-        &walker->rules[at_most((place ^ place >> 7) % REMEMBERED_RULES, REMEMBERED_RULES - 1)];
+        &walker->rules[place * 0x9e3779b97f4a7c15ULL >> (64 - REMEMBERED_RULE_BITS)];
 
     if (region->file.state == STACK_FILE_WANTED)
         return (struct unwind_rule){.kind = UNWIND_UNKNOWN};
-    if (remembered->place != place)
-        *remembered = (struct remembered_rule){place, search_table(walker, offset)};
-    return remembered->rule;
+    if (remembered->place == place)
+        return remembered->rule;
+
+    struct unwind_rule rule = search_rule(walker, offset);
+
+    if (is_return && rule.kind != UNWIND_UNSUPPORTED)
+        *remembered = (struct remembered_rule){place, rule};
+    return rule;
 }
 
 /* A return address may be just past its function, if the call was the last instruction. */
@@ -206,19 +273,14 @@ static __always_inline __u64 apply_rule(struct workspace *space, struct stack_wa
     return STACK_STEP_UNWOUND;
 }
 
-ROUTINE stack_native_step(struct workspace *space)
+static __always_inline __u64 native_step(struct workspace *space, struct stack_walker *walker)
 {
-    struct stack_walker *walker = stack_walker_of(space);
-
-    if (!walker)
-        return STACK_STEP_LOST;
-
     struct stack_walk *walk = &walker->walk;
     const struct region *region = &walker->region;
     struct unwind_rule rule = {.kind = UNWIND_UNKNOWN};
 
     if (region->kind == REGION_FILE) {
-        rule = find_rule(walker, address_within(walk));
+        rule = find_rule(walker, address_within(walk), !walk->is_exact);
         if (region->file.state != STACK_FILE_AGENT)
             stack_push(walk, STACK_NATIVE, region->key, walk->pc - region->start + region->offset,
                        walk->is_exact || rule.kind == UNWIND_SIGNAL ? STACK_ENTRY_EXACT : 0);
@@ -290,8 +352,11 @@ static __always_inline bool wants_frame(const struct stack_walk *walk,
             return step;                                                   \
     }
 
-#define RESET_LANGUAGE(name, NAME) \
-    walk->name = (struct stack_language){~*hooks >> STACK_##NAME & 1};
+#define RESET_LANGUAGE(name, NAME)               \
+    if (*hooks >> STACK_##NAME & 1)              \
+        walk->name = (struct stack_language){0}; \
+    else                                         \
+        walk->name.is_absent = true;
 
 /* As most frames are. */
 static __always_inline bool is_in_last_file(struct stack_walker *walker)
@@ -311,7 +376,7 @@ static __always_inline __u64 run_phase(struct workspace *space, struct stack_wal
         (step = stack_locate_step(space)) != STACK_STEP_PASS)
         return step;
     FOR_EACH_LANGUAGE(OFFER_FRAME)
-    return walk->is_over ? STACK_STEP_END : stack_native_step(space);
+    return walk->is_over ? STACK_STEP_END : native_step(space, walker);
 }
 
 /* Returns whether the walk has ended. It is inlined, as 6.1 allows only 8 levels of calls. */
@@ -344,9 +409,66 @@ static long take_step(__u32 index, struct workspace **space)
     return step_once(*space) ? 1 : 0;
 }
 
-static __always_inline __u64 copied_register(const struct stack_walker *walker, __u64 number)
+/* Forgets the regions of the last walk, unless it saw the same mappings as this one will. */
+static __always_inline void check_regions(struct stack_walker *walker, __u64 layout)
 {
-    return walker->window[arch_saved_register_offset(number) / sizeof(__u64)];
+    if (layout != 0 && layout == walker->layout)
+        return;
+    walker->layout = layout;
+    walker->region.size = 0;
+    for (unsigned i = 0; i < REMEMBERED_REGIONS; i++)
+        walker->regions[i].size = 0;
+}
+
+/*
+ * The verifier knows the types of the current task and of what it points to, so a member is a load
+ * and not a call of a helper. A stand-in's task is only a number.
+ */
+#define LOAD(type, base, offset)                                  \
+    (is_typed ? *(volatile __typeof__(type) *)((base) + (offset)) \
+              : (type)kernel_word((base) + (offset)))
+#define MEMBER(type, base, structure, member) LOAD(type, base, KERNEL_OFFSET(structure, member))
+#define REGISTER(number) LOAD(__u64, registers, arch_saved_register_offset(number))
+
+static __always_inline bool read_task(struct stack_walker *walker, __u64 task, bool is_typed)
+{
+    struct stack_walk *walk = &walker->walk;
+    __u64 memory = MEMBER(__u64, task, task_struct, mm);
+
+    if (!memory || (MEMBER(__u32, task, task_struct, flags) & PF_KTHREAD))
+        return false;
+    *(volatile __u64 *)&walker->memory = memory;
+    walk->image.start_code = MEMBER(__u64, memory, mm_struct, start_code);
+    walk->image.start_stack = MEMBER(__u64, memory, mm_struct, start_stack);
+
+    __u64 leader = MEMBER(__u64, task, task_struct, group_leader);
+
+    walk->stack.run = stack_mix(MEMBER(__u64, leader, task_struct, start_time),
+                                MEMBER(__u64, leader, task_struct, self_exec_id) << 32 |
+                                    MEMBER(__u32, leader, task_struct, pid));
+
+    /* Since Linux 6.4 this counts changes to mappings. Memory makes the pointer a number. */
+    __u64 layout = 0;
+
+    if (KERNEL_HAS(mm_struct, mm_lock_seq))
+        layout = stack_mix(stack_mix(walk->stack.run, *(volatile __u64 *)&walker->memory),
+                           MEMBER(__u32, memory, mm_struct, mm_lock_seq));
+    check_regions(walker, layout);
+
+    __u64 registers = (__u64)bpf_task_pt_regs(bpf_get_current_task_btf());
+
+    walk->registers = registers;
+    walk->pc = REGISTER(ARCH_DWARF_PC);
+    walk->sp = REGISTER(ARCH_DWARF_SP);
+    walk->fp = REGISTER(ARCH_DWARF_FP);
+    walker->anchor = REGISTER(ARCH_DWARF_ANCHOR);
+    return true;
+}
+
+static __always_inline bool read_current_task(struct stack_walker *walker)
+{
+    return CONSTANT(STANDS_IN) ? read_task(walker, bpf_get_current_task(), false)
+                               : read_task(walker, (__u64)bpf_get_current_task_btf(), true);
 }
 
 /* False for a thread that has no user stack: one of the kernel's, or one that is exiting. */
@@ -354,28 +476,16 @@ ROUTINE stack_begin(struct workspace *space, __u64 depth)
 {
     struct stack_walker *walker = stack_walker_of(space);
     const __u64 *hooks = bpf_map_lookup_elem(&stack_hooks, &(__u32){0});
-    __u64 task = bpf_get_current_task();
 
     if (!walker || !hooks)
         return false;
 
     struct stack_walk *walk = &walker->walk;
-    __u64 registers = (__u64)bpf_task_pt_regs(bpf_get_current_task_btf());
 
     walk->stack.count = 0;
-    walker->memory = KERNEL_WORD(task, task_struct, mm);
-    if (!walker->memory || (KERNEL_WORD(task, task_struct, flags) & PF_KTHREAD))
+    walk->stack.pid = task_current_pid(space);
+    if (!read_current_task(walker))
         return false;
-
-    /* Through memory, so that the verifier takes the pointer for a number. */
-    *(volatile __u64 *)&walk->registers = registers;
-    __asm__ volatile("" ::: "memory");
-    bpf_probe_read_kernel(walker->window, at_most(KERNEL_SIZE(pt_regs), sizeof(walker->window)),
-                          (const void *)walk->registers);
-    walk->pc = copied_register(walker, ARCH_DWARF_PC);
-    walk->sp = copied_register(walker, ARCH_DWARF_SP);
-    walk->fp = copied_register(walker, ARCH_DWARF_FP);
-    walker->anchor = copied_register(walker, ARCH_DWARF_ANCHOR);
     if (space && space->given_pc) {
         walk->pc = space->given_pc;
         walk->sp = space->given_sp;
@@ -385,14 +495,10 @@ ROUTINE stack_begin(struct workspace *space, __u64 depth)
     walk->level = walk->is_over = walk->is_urgent = walk->varies = walk->is_small_block = 0;
     walk->depth = depth == 0 || depth > STACK_MAX_DEPTH ? STACK_MAX_DEPTH : depth;
     FOR_EACH_LANGUAGE(RESET_LANGUAGE)
-    walk->image.start_code = KERNEL_WORD(walker->memory, mm_struct, start_code);
-    walk->image.start_stack = KERNEL_WORD(walker->memory, mm_struct, start_stack);
-    walk->stack.pid = task_current_pid(space);
     walk->stack.is_cut_short = false;
 
     walker->phase = PHASE_LOCATE;
     walker->return_instance = walker->window_size = walker->wanted_file = 0;
-    stack_check_regions(space);
     /* io_uring's workers share a process's memory, but run none of its code */
     return walk->pc != 0;
 }
@@ -476,14 +582,10 @@ ROUTINE stack_rule_for_return(struct workspace *space, __u64 pc)
     struct stack_walker *walker = stack_walker_of(space);
     __u64 packed_rule;
 
-    if (!walker)
-        return 0;
-    walker->memory = KERNEL_WORD(bpf_get_current_task(), task_struct, mm);
-    stack_check_regions(space);
-    if (stack_find_region(space, pc - 1) != REGION_FILE)
+    if (!walker || !read_current_task(walker) || stack_find_region(space, pc - 1) != REGION_FILE)
         return 0;
 
-    struct unwind_rule rule = find_rule(walker, pc - 1);
+    struct unwind_rule rule = find_rule(walker, pc - 1, true);
 
     __builtin_memcpy(&packed_rule, &rule, sizeof(rule));
     return packed_rule;

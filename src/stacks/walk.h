@@ -57,10 +57,10 @@ struct stack_walk {
     struct process_image image;
 
     FOR_EACH_LANGUAGE(STACK_LANGUAGE_MEMBER)
-    struct stack_message stack; /* its pid is set */
+    struct stack_message stack; /* its pid and run are set */
 };
 
-extern struct map_definition stack_walks;
+extern struct map_definition stack_walks, stack_messages, stacks_sent;
 
 static __always_inline struct stack_walk *stack_walk_of(struct workspace *space)
 {
@@ -81,6 +81,35 @@ static __always_inline void stack_push(struct stack_walk *walk, enum stack_kind 
     walk->stack.entries[at_most(count, STACK_MAX_DEPTH - 1)] =
         (struct stack_entry){address, detail, extra, kind};
     walk->stack.count = count + 1;
+}
+
+static __always_inline volatile struct stack_sent_set *stack_sent_set_of(__u64 mark)
+{
+    __u32 set = (mark >> 32) % STACK_SENT_SETS;
+
+    return bpf_map_lookup_elem(&stacks_sent, &set);
+}
+
+/* Whether the message with this hash has been put in stack_messages. It may have been forgotten. */
+static __always_inline bool stack_was_sent(__u64 mark)
+{
+    const volatile struct stack_sent_set *sent = stack_sent_set_of(mark);
+
+    for (unsigned way = 0; sent && way < STACK_SENT_WAYS; way++)
+        if (sent->marks[way] == mark)
+            return true;
+    return false;
+}
+
+static __always_inline void stack_note_sent(__u64 mark)
+{
+    volatile struct stack_sent_set *sent = stack_sent_set_of(mark);
+
+    if (!sent)
+        return;
+    for (unsigned way = STACK_SENT_WAYS - 1; way > 0; way--)
+        sent->marks[way] = sent->marks[way - 1];
+    sent->marks[0] = mark;
 }
 
 static __always_inline bool stack_is_in_code(const struct stack_walk *walk,

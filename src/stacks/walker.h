@@ -5,9 +5,9 @@
 
 enum {
     REMEMBERED_REGIONS = 8,
-    REMEMBERED_RULES = 128,
+    REMEMBERED_RULE_BITS = 6,
     MAPLE_NODE_WORDS = 32,
-    STACK_WINDOW_WORDS = 64,
+    STACK_WINDOW_WORDS = 128,
 };
 
 enum region_kind {
@@ -27,8 +27,9 @@ struct region {
     struct stack_file file;
 };
 
+/* Of a return address. These come up again and again, and are worth having close together. */
 struct remembered_rule {
-    __u64 place; /* made of a table's root and an offset */
+    __u64 place; /* a table's root, and an offset */
     struct unwind_rule rule;
 };
 
@@ -46,7 +47,8 @@ struct stack_walker {
     __u64 region_count;
     __u64
         layout; /* says which state of which process the regions are of; 0 if they can't be kept */
-    struct remembered_rule rules[REMEMBERED_RULES];
+
+    struct remembered_rule rules[1 << REMEMBERED_RULE_BITS];
 
     __u64 window_start; /* a copy of some of the stack, to save a helper call for each word */
     __u64 window_size;
@@ -62,8 +64,6 @@ struct stack_walker {
     char request_overflow[256]; /* lets the verifier see that a part of a path always fits */
 };
 
-extern struct map_definition stack_messages;
-
 static __always_inline struct stack_walker *stack_walker_of(struct workspace *space)
 {
     return space ? (struct stack_walker *)stack_walk_of(space) : NULL;
@@ -71,9 +71,6 @@ static __always_inline struct stack_walker *stack_walker_of(struct workspace *sp
 
 #define KERNEL_WORD(address, structure, member) \
     kernel_word((address) + KERNEL_OFFSET(structure, member))
-
-/* Forgets the regions of the last walk, unless it saw the same mappings as this one will. */
-ROUTINE stack_check_regions(struct workspace *space);
 
 /* Sets walker->region to the one around a user address, and returns its kind. */
 ROUTINE stack_find_region(struct workspace *space, __u64 address);

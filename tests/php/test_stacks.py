@@ -2,10 +2,11 @@
 
 import re
 import shlex
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
-from support.harness import sonde
-from support.php import DEBIAN, OPCACHE, SCRIPTS, VERSIONS, php
+from support.harness import SONDE, Process, sonde, wait_until
+from support.php import DEBIAN, OPCACHE, SCRIPTS, VERSIONS, free_port, is_listening, php
 
 SCRIPT = SCRIPTS / "stacks.php"
 
@@ -64,3 +65,44 @@ def test_frames_are_whole_under_the_jit():
         [f.split()[0] for f in outline(frames) if f != "execute_ex"] == ["App\\spin", "{main}"]
         for frames, _ in samples
     )
+
+
+LOOKS = """syscall::access:entry /progenyof($target) && dirname(copyinstr(arg0)) == "/absent"/
+           { printf("%s", basename(copyinstr(arg0))); ustack(20); }"""
+
+
+def check_looks(output):
+    """Returns the frames that reusing.php said to expect."""
+    looks = re.findall(r"^(\S+@\d+)$.*?^ *look \(.*?^ *([^ `\n]+) \([^\n]*:(\d+)\)$", output, re.M | re.S)
+    expected = [each for each, _, _ in looks]
+    assert [re.sub(r"\{closure.*", "{closure}", name) + f"@{line}" for _, name, line in looks] == expected
+    return expected
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_commands_names_are_right_where_addresses_are_reused(version, tmp_path):
+    command = shlex.join([*php(version), str(SCRIPTS / "reusing.php"), str(tmp_path)])
+    looks = check_looks(sonde("-qn", LOOKS, "-c", command).stdout)
+    assert len(looks) == 24 or (len(looks) == 16 and version != DEBIAN)  # not all can fork
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("settings", [("opcache.enable=0",), OPCACHE], ids=["plain", "opcache"])
+def test_a_servers_names_are_right_where_addresses_are_reused(settings, version, tmp_path):
+    port = free_port()
+    with Process(*php(version, *settings), "-S", f"127.0.0.1:{port}", "-t", tmp_path, SCRIPTS / "reusing.php") as server:
+        wait_until(lambda: is_listening(port))
+        with Process(SONDE, "-qn", 'BEGIN { printf("live\\n"); }' + LOOKS, "-p", server.pid) as tracer:
+            tracer.wait_for("live")
+            for number in range(1, 7):
+                build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/?number={number}").read()
+            assert len(check_looks(tracer.interrupt().stdout)) == 12
+
+
+def test_many_new_functions_in_one_stack_have_names(tmp_path):
+    """The scheduler's probes run with interrupts off, as samples do."""
+    functions = "".join(f"function f{n}() {{ f{n + 1}(); }}" for n in range(60))
+    (tmp_path / "deep.php").write_text(f"<?php {functions} function f60() {{ usleep(20000); }} f0();")
+    script = "sched:::off-cpu /pid == $target/ { @[ustack(100)] = count(); }"
+    output = sonde("-qn", script, "-c", f"php -n {tmp_path}/deep.php").stdout
+    assert set(re.findall(r"^ *f(\d+) ", output, re.M)) == set(map(str, range(61)))

@@ -111,6 +111,17 @@ enum {
     SAPI_MODULE_DEACTIVATE = 40,
 };
 
+/* In words: from the start of opcache's shared memory, and then from that of its globals. */
+enum {
+    OPCACHE_SEGMENTS_POINTER = 0, /* to pointers to segments, which each start with their size */
+    OPCACHE_GLOBALS_POINTER = 7,
+    OPCACHE_HEAD_WORDS = 40, /* covers both */
+
+    OPCACHE_RESTART_COUNTS = 3, /* one for each of three reasons */
+    OPCACHE_START_TIME = 11,    /* or the next, in later versions */
+    OPCACHE_GLOBALS_WORDS = 13,
+};
+
 enum zend_type {
     ZEND_TYPE_UNDEFINED = 0,
     ZEND_TYPE_NULL = 1,
@@ -179,6 +190,7 @@ enum {
     FUNCTION_IS_PRIVATE = 1 << 2,
     FUNCTION_IS_FINAL = 1 << 5,
     FUNCTION_IS_TRAMPOLINE = 1 << 18,
+    FUNCTION_IS_NEVER_CACHED = 1 << 19,
     FUNCTION_IS_GENERATOR = 1 << 24,
     TABLE_IS_PACKED = 1 << 2,
     TREE_CLOSURE = 66,     /* a kind of node, whose one child is a zend_function */
@@ -191,7 +203,8 @@ enum {
     PROPERTY_IS_STATIC = 1 << 4,
     ZEND_HASH_SEED = 5381,
     ZEND_HASH_FACTOR = 33,
-    FRAME_IS_TOP = 1 << 17, /* its return ends a call of execute_ex */
+    FRAME_IS_CODE = 1 << 16, /* of a file or an eval */
+    FRAME_IS_TOP = 1 << 17,  /* its return ends a call of execute_ex */
     FRAME_HAS_EXTRA_ARGUMENTS = 1 << 19,
     FRAME_HAS_SYMBOL_TABLE = 1 << 20, /* in rest[0] */
     FRAME_IS_CLOSURE = 1 << 22,

@@ -1,21 +1,16 @@
 /* See php_frames.h. */
 #include "languages/php/frames/frames.h"
 
+#include <string.h>
+
 #include <bpf/bpf.h>
 
 #include "arch/registers.h"
-#include "base/clock.h"
 #include "base/memory.h"
+#include "base/procfs.h"
 #include "languages/php/arch/vm.h"
 #include "languages/php/zend/runtime.h"
 
-enum {
-    READS_FOR_A_DRAIN = 4096,
-};
-
-#define DRAIN_INTERVAL_NS NS_PER_SECOND
-
-/* The kernel's map of names is only a buffer, which is drained into `functions`. */
 struct php_frames {
     struct stacks *stacks;
     struct stack_maps maps;
@@ -24,9 +19,6 @@ struct php_frames {
     struct table functions; /* struct known_function, by the address in its entries */
     struct arena arena;
     struct arena names; /* of the frame that was named last */
-    size_t read_count;  /* since the last drain */
-    uint64_t drained_at_ns;
-    bool is_in_use;
     bool has_told_of_loss;
 };
 
@@ -36,9 +28,7 @@ struct known_string {
 };
 
 struct known_function {
-    struct known_string class;
-    struct known_string function;
-    struct known_string file;
+    struct known_string names[PHP_NAMES];
 };
 
 static void find_interpreter(const struct php_runtime *runtime, struct php_code_range out[2])
@@ -61,6 +51,44 @@ static struct php_code_range find_function(const struct php_runtime *runtime, co
     return (struct php_code_range){php_runtime_export(runtime, name), symbol ? symbol->size : 0};
 }
 
+/* It is known by the pointers at its start, which lead to just after them. */
+static struct php_opcache find_opcache(const struct process *process)
+{
+    uint64_t head[OPCACHE_HEAD_WORDS];
+
+    vector_for_each(mapping, &process->mappings) {
+        if (!mapping->is_shared || !mapping->is_deleted || mapping->offset != 0 ||
+            !(string_starts_with(mapping->path, "/dev/zero") ||
+              string_starts_with(mapping->path, "/anon_hugepage")) ||
+            !process_read(process, mapping->start, head, sizeof(head)))
+            continue;
+
+        uint64_t globals = (head[OPCACHE_GLOBALS_POINTER] - mapping->start) / sizeof(*head);
+        uint64_t segments = (head[OPCACHE_SEGMENTS_POINTER] - mapping->start) / sizeof(*head);
+
+        if (globals > OPCACHE_HEAD_WORDS - OPCACHE_GLOBALS_WORDS || segments >= globals)
+            continue;
+
+        uint64_t size = (head[segments] - mapping->start) / sizeof(*head);
+
+        if (size < globals)
+            return (struct php_opcache){mapping->start, mapping->inode, size, globals};
+    }
+    return (struct php_opcache){0};
+}
+
+/* Threads may have requests of their own, and PHP's test runner has an option for more. */
+static bool may_run_one_request(const struct php_runtime *runtime)
+{
+    struct text line = {0};
+    bool may = runtime->module->is_executable && !runtime->places.thread_table &&
+               procfs_read(&line, "/proc/%d/cmdline", runtime->process->pid) &&
+               !memmem(text_string(&line), line.length, "--repeat", strlen("--repeat"));
+
+    text_close(&line);
+    return may;
+}
+
 static bool publish(struct php_frames *frames, struct process *process, struct error *error)
 {
     struct php_runtime runtime;
@@ -81,6 +109,9 @@ static bool publish(struct php_frames *frames, struct process *process, struct e
         .frame_register = register_location(&frames->names, php_vm_frame_register())->value,
         .is_apache = php_runtime_export(&runtime, "php_module") ||
                      php_runtime_export(&runtime, "php7_module"),
+        .is_library = !runtime.module->is_executable,
+        .sapi = may_run_one_request(&runtime) ? php_runtime_export(&runtime, "sapi_module") : 0,
+        .opcache = find_opcache(process),
         .layout = *runtime.layout,
     };
     int fd = frames->maps.descriptor(frames->maps.context, "php_processes", error);
@@ -108,71 +139,37 @@ static void prepare(void *self, struct process *process)
     php_frames_follow(self, process);
 }
 
-static struct known_string keep_string(struct php_frames *frames, struct php_copied_string *copy)
+static void keep_function(struct php_frames *frames, const struct php_names_message *message)
 {
-    copy->text[sizeof(copy->text) - 1] = '\0';
-    return (struct known_string){copy->address, copy->address && !copy->text[0]
-                                                    ? NULL
-                                                    : arena_string(&frames->arena, copy->text)};
+    struct known_function *known = ARENA_NEW(&frames->arena, struct known_function);
+    const char *text = message->texts;
+
+    for (size_t i = 0; i < PHP_NAMES; i++, text += strlen(text) + 1) {
+        known->names[i].address = message->addresses[i];
+        known->names[i].text =
+            message->addresses[i] && !*text ? NULL : arena_string(&frames->arena, text);
+    }
+    *table_put(&frames->functions, &message->key, sizeof(message->key)) = known;
 }
 
-static void keep_function(void *context, const void *key, void *value)
-{
-    struct php_frames *frames = context;
-    struct php_function_names *names = value;
-    struct known_function **known =
-        (struct known_function **)table_put(&frames->functions, key, sizeof(uint64_t));
-
-    if (*known)
-        return;
-    *known = ARENA_NEW(&frames->arena, struct known_function);
-    **known = (struct known_function){keep_string(frames, &names->class),
-                                      keep_string(frames, &names->function),
-                                      keep_string(frames, &names->file)};
-}
-
-static int functions_map(const struct php_frames *frames)
-{
-    struct error ignored;
-
-    return frames->maps.descriptor(frames->maps.context, "php_functions", &ignored);
-}
-
-static void refresh(void *self)
+static void receive(void *self, const void *bytes, size_t size)
 {
     struct php_frames *frames = self;
+    struct php_names_message message = {0};
 
-    if (!frames->is_in_use || (frames->read_count < READS_FOR_A_DRAIN &&
-                               clock_now_ns() - frames->drained_at_ns < DRAIN_INTERVAL_NS))
-        return;
-    frames->read_count = 0;
-    frames->drained_at_ns = clock_now_ns();
-    stacks_drain_map(functions_map(frames), sizeof(uint64_t), sizeof(struct php_function_names),
-                     keep_function, frames);
-}
-
-static struct known_function *find_function_names(struct php_frames *frames, const __u64 *key)
-{
-    struct php_function_names names;
-
-    frames->is_in_use = true;
-    if (!table_get(&frames->functions, key, sizeof(*key)) &&
-        bpf_map_lookup_elem(functions_map(frames), key, &names) == 0) {
-        keep_function(frames, key, &names);
-        if (++frames->read_count == READS_FOR_A_DRAIN)
-            refresh(frames);
-    }
-    return table_get(&frames->functions, key, sizeof(*key));
+    memcpy(&message, bytes, MIN(size, sizeof(message) - 1));
+    if (!table_get(&frames->functions, &message.key, sizeof(message.key)))
+        keep_function(frames, &message);
 }
 
 static const char *text_of(struct php_frames *frames, struct known_string *string,
                            const struct process *process)
 {
-    struct php_copied_string copy;
+    char copy[PHP_NAME_BYTES];
 
     if (!string->text && process &&
-        process_read_string(process, string->address, copy.text, sizeof(copy.text)))
-        string->text = arena_string(&frames->arena, copy.text);
+        process_read_string(process, string->address, copy, sizeof(copy)))
+        string->text = arena_string(&frames->arena, copy);
     return string->text ? string->text : "?";
 }
 
@@ -180,16 +177,18 @@ static void name(void *self, struct process *process, const struct stack_entry *
                  struct stack_frames *out)
 {
     struct php_frames *frames = self;
-    struct known_function *known = find_function_names(frames, &entry->address);
+    struct known_function *known =
+        table_get(&frames->functions, &entry->address, sizeof(entry->address));
     struct stack_frame frame = {.kind = STACK_PHP, .function = "{unknown}"};
 
     arena_close(&frames->names);
     if (known) {
-        const char *class = text_of(frames, &known->class, process);
+        struct known_string *file = &known->names[PHP_NAME_FILE];
+        const char *class = text_of(frames, &known->names[PHP_NAME_CLASS], process);
 
         frame.function = arena_format(&frames->names, "%s%s%s", class, *class ? "::" : "",
-                                      text_of(frames, &known->function, process));
-        frame.file = known->file.address ? text_of(frames, &known->file, process) : NULL;
+                                      text_of(frames, &known->names[PHP_NAME_FUNCTION], process));
+        frame.file = file->address ? text_of(frames, file, process) : NULL;
         frame.line = entry->detail;
     } else if (!frames->has_told_of_loss) {
         frames->has_told_of_loss = true;
@@ -220,4 +219,10 @@ static void close_frames(void *self)
     free(frames);
 }
 
-const struct frame_namer php_frame_namer = {open_frames, prepare, refresh, name, close_frames};
+const struct frame_namer php_frame_namer = {
+    .open = open_frames,
+    .prepare = prepare,
+    .name = name,
+    .close = close_frames,
+    .receive = receive,
+};
