@@ -67,7 +67,7 @@ def test_frames_are_whole_under_the_jit():
     )
 
 
-LOOKS = """syscall::access:entry /progenyof($target) && dirname(copyinstr(arg0)) == "/absent"/
+LOOKS = """syscall::readlink:entry /progenyof($target) && dirname(copyinstr(arg0)) == "/absent"/
            { printf("%s", basename(copyinstr(arg0))); ustack(20); }"""
 
 

@@ -1,7 +1,7 @@
 <?php
 // Runs one function after another at the same addresses. Each looks for a file in /absent that is
 // named as the frame that calls look() should be, with its line.
-function look(string $frame) { file_exists("/absent/$frame"); }
+function look(string $frame) { @readlink("/absent/$frame"); }
 
 class A { function __call($name, $arguments) { look('A::__call@' . __LINE__); } }
 class B { function __call($name, $arguments) { look('B::__call@' . __LINE__); } }
