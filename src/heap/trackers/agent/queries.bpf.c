@@ -36,14 +36,13 @@ ROUTINE heap_answer_query(struct workspace *space, __u64 address)
     if (!space || !slot)
         return 0;
 
-    union heap_answer answer = {
-        .ticket = query.ticket,
-        .pid = own_pid(task),
-        .is_readable = query.address && user_read(&byte, 1, query.address) == 0,
-        .is_given = 1,
-    };
+    union heap_answer answer = {.ticket = query.ticket, .is_given = 1};
 
-    if (KERNEL_HAS(task_struct, seccomp))
+    if (query.address)
+        answer.is_readable = user_read(&byte, 1, query.address) == 0;
+    else
+        answer.pid = own_pid(task);
+    if (!query.address && KERNEL_HAS(task_struct, seccomp))
         answer.has_seccomp = (__u32)kernel_word(task + KERNEL_OFFSET(task_struct, seccomp) +
                                                 KERNEL_OFFSET(seccomp, mode)) != 0;
     *(volatile __u64 *)&slot->answer.word = answer.word;

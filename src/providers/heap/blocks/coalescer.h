@@ -11,7 +11,7 @@
 #include "providers/heap/blocks/live_heap.h"
 
 enum {
-    COALESCER_SLOTS = 1 << 15,
+    COALESCER_SLOTS = 1 << 16,
     COALESCER_BATCH = 32,
     COALESCER_GRAIN_BITS = 5, /* glibc's smallest chunk */
 };
