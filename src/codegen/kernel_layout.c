@@ -78,20 +78,49 @@ static const struct btf_type *type_by_id(struct kernel_layout *layout, const str
     return type_at(btf, at);
 }
 
+static uint32_t initials_of(const char *tag)
+{
+    uint32_t initials = 0;
+
+    for (size_t i = 0; i < sizeof(initials) && tag[i]; i++)
+        initials = initials << 8 | (uint8_t)tag[i];
+    return initials;
+}
+
+/* The id of the first with this tag, or one past the last type. */
+static uint32_t search_structs(struct kernel_layout *layout, const struct btf_header *btf,
+                               const char *tag)
+{
+    struct cursor at = {layout->passed_types + 1, layout->passed_bytes};
+    uint32_t initials = initials_of(tag);
+
+    vector_for_each(passed, &layout->passed)
+        if (passed->initials == initials &&
+            string_equals(name_at(btf, type_by_id(layout, btf, passed->id)->name_off), tag))
+            return passed->id;
+    for (const struct btf_type *type; (type = type_at(btf, at)); at = next_type(layout, btf, at)) {
+        if (!btf_is_struct(type))
+            continue;
+
+        struct passed_struct passed = {at.id, initials_of(name_at(btf, type->name_off))};
+
+        if (passed.initials == initials && string_equals(name_at(btf, type->name_off), tag))
+            break;
+        vector_push(&layout->passed, passed);
+    }
+    layout->passed_types = at.id - 1;
+    layout->passed_bytes = at.offset;
+    return at.id;
+}
+
 static const struct btf_type *find_struct(struct kernel_layout *layout,
                                           const struct btf_header *btf, const char *tag)
 {
     void **known = table_put_string(&layout->structs, tag);
-    const struct btf_type *type;
-    struct cursor at = {1, 0};
 
-    if (*known)
-        return type_by_id(layout, btf, (uintptr_t)*known);
-    while ((type = type_at(btf, at)) &&
-           !(btf_is_struct(type) && string_equals(name_at(btf, type->name_off), tag)))
-        at = next_type(layout, btf, at);
-    *known = (void *)(uintptr_t)at.id;
-    return type;
+    if (!*known)
+        *known = (void *)(uintptr_t)search_structs(layout, btf, tag);
+    return type_by_id(layout, btf, (uintptr_t)*known);
 }
 
 /* It looks inside anonymous members too. */
@@ -134,4 +163,5 @@ void kernel_layout_close(struct kernel_layout *layout)
 {
     vector_close(&layout->marks);
     table_close(&layout->structs);
+    vector_close(&layout->passed);
 }

@@ -9,10 +9,20 @@
 #include "base/table.h"
 #include "base/vector.h"
 
+struct passed_struct {
+    uint32_t id;
+    uint32_t initials; /* of its tag */
+};
+
 /* A zeroed one knows nothing yet. It keeps no pointer, so the BTF may move between questions. */
 struct kernel_layout {
     VECTOR(uint32_t) marks; /* the offsets of some types, at even steps of their ids */
     struct table structs;   /* ids, by tag */
+
+    /* How far the search for structs has come, so that no type is passed twice. */
+    VECTOR(struct passed_struct) passed;
+    uint32_t passed_types;
+    uint32_t passed_bytes;
 };
 
 /* In bytes; -1 if there is no such struct or member. `btf` is the kernel's own, so it is trusted.
