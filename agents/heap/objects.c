@@ -10,6 +10,7 @@
 
 enum {
     HASHED_CODE_PAGES = 16,
+    TRUSTED_PAGES = 3,
 };
 
 /* What follows a struct r_debug of version 2: the list of the next dlmopen namespace. */
@@ -18,14 +19,24 @@ struct debug_record {
     const struct debug_record *next;
 };
 
-/* A program can unmap or protect its tables, and their file can be truncated. */
-static bool can_read_table(void *last_page, const uint8_t *byte)
-{
-    uint64_t page = (uintptr_t)byte / HEAP_PAGE_BYTES;
+/* The last that one search has probed, as it goes back and forth between an entry and its CIE. */
+struct probed_pages {
+    uint64_t ends[TRUSTED_PAGES];
+    unsigned count;
+};
 
-    if (page != *(uint64_t *)last_page && !pages_probe(page))
+/* A program can unmap or protect its tables, and their file can be truncated. */
+static bool can_read_table(void *context, const uint8_t *byte)
+{
+    struct probed_pages *probed = context;
+    uint64_t end = (uintptr_t)byte | (HEAP_PAGE_BYTES - 1);
+
+    for (size_t i = 0; i < TRUSTED_PAGES; i++)
+        if (probed->ends[i] == end)
+            return true;
+    if (!pages_probe(end / HEAP_PAGE_BYTES))
         return false;
-    *(uint64_t *)last_page = page;
+    probed->ends[probed->count++ % TRUSTED_PAGES] = end;
     return true;
 }
 
@@ -70,9 +81,9 @@ struct unwind_rule objects_find_rule(uint64_t pc, uint16_t *file)
         if (pc >= __atomic_load_n(&object->end, __ATOMIC_ACQUIRE) || pc < object->start)
             continue;
 
-        uint64_t last_page = UINT64_MAX;
+        struct probed_pages probed = {0};
         struct cfi_region region = {(const uint8_t *)object->region, object->region_size,
-                                    object->region, can_read_table, &last_page};
+                                    object->region, can_read_table, &probed};
         struct cfi_entry entry;
 
         *file = object->file;
