@@ -7,7 +7,7 @@ import statistics
 from pathlib import Path
 
 import pytest
-from support.harness import PROGRAMS, Process
+from support.harness import PROGRAMS, Process, wait_until
 from support.leak_reports import (
     TRACKERS,
     attached,
@@ -48,22 +48,24 @@ def test_many_blocks_and_stacks(blocks, stacks, tracker):
     assert tracker == "ebpf" or sum(named) == blocks
 
 
+def status_bytes(pid, *names):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return sum(int(status.split(f"{name}:")[1].split()[0]) * 1024 for name in names)
+
+
 @pytest.mark.parametrize("reports", [6, pytest.param(120, marks=pytest.mark.long)])
 def test_sondes_memory_is_flat_on_a_steady_target(reports):
+    """Apart from the ring, whose size is fixed: how much of it is in use shows only sonde's longest wait for a CPU."""
     with Process(built("churn.c"), 10**10) as target:
+        wait_until(lambda: "[heap]" in Path(f"/proc/{target.pid}/maps").read_text())
         with attached(target.pid, "--interval", "0.25") as tracking:
-            pages = []
+            used = []
             for _ in range(reports):
                 report = json.loads(tracking.read_line())
                 assert report["blocks"] < 2 * 4096
-                pages.append(int(Path(f"/proc/{tracking.pid}/statm").read_text().split()[1]))
+                used.append(status_bytes(tracking.pid, "RssAnon", "RssFile"))
     # On a busy machine frees are dropped, and the first of them bring in two bitmaps of 2 MiB.
-    assert pages[-1] - pages[1] < 256 + (1024 if any(report["drops"].values()) else 0)
-
-
-def heap_bytes(pid):
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.split("RssAnon:")[1].split()[0]) * 1024
+    assert used[-1] - used[1] < (5 if any(report["drops"].values()) else 1) << 20
 
 
 @pytest.mark.parametrize("child", ["fork", "exec"])
@@ -77,7 +79,7 @@ def test_sondes_memory_is_flat_as_children_come_and_go(child):
                 target.wait_for("ready")
                 while json.loads(tracking.read_line())["blocks"] != 25:
                     pass
-                used.append(heap_bytes(tracking.pid))
+                used.append(status_bytes(tracking.pid, "RssAnon"))
                 target.send()
                 target.wait_for("ready")
                 while json.loads(tracking.read_line())["blocks"] != 0:
