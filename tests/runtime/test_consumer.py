@@ -218,5 +218,5 @@ def test_max_overhead_switches_off_only_what_is_dear(emitter):
 def test_advises_fastprobes_when_probes_dominate():
     words = ("-qn", "pid$target:a.out:work:entry { @ = count(); }", "-c")
     spinner = program("runtime/spinner.c")
-    assert "-x fastprobes" in sonde(*words, f"{spinner} 500000").stderr
+    assert "-x fastprobes" in sonde(*words, f"{spinner} 200000").stderr
     assert sonde(*words, f"{spinner} 10").stderr == ""

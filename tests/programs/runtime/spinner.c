@@ -1,9 +1,10 @@
 /* Does nothing but call work(), as often as its argument says. */
 #include <stdlib.h>
 
+/* The kernel must step a probe here, whose estimate is far above a quarter at any machine speed. */
 __attribute__((noinline)) long work(long number)
 {
-    __asm__ volatile("" : "+r"(number) : : "rbx", "rbp", "r12", "r13");
+    __asm__ volatile("" : "+r"(number));
     return number + 1;
 }
 
