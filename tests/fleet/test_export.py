@@ -33,7 +33,7 @@ def server_of(tracer):
     line = Path(f"/proc/{tracer.pid}/cmdline").read_bytes()
     for folder in Path("/proc").glob("[0-9]*"):
         try:
-            if (folder / "comm").read_text() == "sonde-http\n" and (folder / "cmdline").read_bytes() == line:
+            if (folder / "comm").read_bytes() == b"sonde-http\n" and (folder / "cmdline").read_bytes() == line:
                 return folder
         except OSError:
             continue

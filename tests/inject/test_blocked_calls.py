@@ -5,7 +5,8 @@ import time
 from pathlib import Path
 
 import pytest
-from support.harness import SONDE, Process, program, sonde
+from support.harness import SONDE, Process, program, sonde, wait_until
+from support.workload import stat_fields
 
 # Longer than the program lets a timeout be late, so one that starts again is caught.
 ASLEEP_S = 1.3
@@ -31,6 +32,13 @@ def by_killed_leaks(pid):
         tracer.popen.send_signal(signal.SIGKILL)
 
 
+def let_sleep(target, seconds):
+    """From when all its threads are in their calls, which is after it has said that it is ready."""
+    threads = Path(f"/proc/{target.pid}/task")
+    wait_until(lambda: all(stat_fields(thread.name)[:1] in (["S"], []) for thread in threads.iterdir()))
+    time.sleep(seconds)
+
+
 def check_results(target, count):
     result = target.finish()
     lines = result.stdout.splitlines()
@@ -41,7 +49,8 @@ def check_results(target, count):
 def stop_while_blocked(stop, *arguments, asleep_s=ASLEEP_S):
     with Process(program("blocked_calls.c"), *arguments) as target:
         count = int(target.read_line().split()[1])
-        time.sleep(asleep_s)
+        if asleep_s:
+            let_sleep(target, asleep_s)
         for _ in range(2):
             stop(target.pid)
             target.send()
@@ -73,7 +82,7 @@ def test_calls_that_never_sleep():
 def test_many_stops_do_not_deepen_the_stack():
     with Process(program("blocked_calls.c"), "alone", "epoll_wait") as target:
         target.read_line()
-        time.sleep(0.1)
+        let_sleep(target, 0.1)
         depths = set()
         for _ in range(4):
             sonde("leaks", "-p", target.pid, "--duration", "1ms", status=None)
@@ -104,7 +113,7 @@ def test_no_call_is_added_that_a_filter_forbids(name):
 def test_a_stop_that_shows_is_reported_once(mode, name, effect):
     with Process(program("blocked_calls.c"), mode, name) as target:
         target.read_line()
-        time.sleep(0.1)
+        let_sleep(target, 0.1)
         errors = sonde("latency", "--fast", "-p", target.pid, "--duration", "1ms", "traced").stderr
         expected = [f"sonde: stopping thread {target.pid} of process {target.pid} {effect}"] if effect else []
         assert [line for line in errors.splitlines() if "stopping" in line] == expected

@@ -213,7 +213,9 @@ def test_a_call_that_a_longjmp_may_have_left_is_owned_up_to(how):
 
 @pytest.mark.parametrize("options", [[], ["--events"]])
 def test_the_maps_that_are_made_early_are_those_that_it_needs(options, tmp_path):
-    with Process("sleep", "60") as target:
+    with Process("cat") as target:
+        target.send("ready")
+        target.wait_for("ready")
         latency = (SONDE, "latency", *options, "--duration", "1ms", "-p", target.pid, "libc:getpid")
         run("strace", "-f", "-e", "trace=bpf", "-o", tmp_path / "calls", *latency)
     made = re.findall(r'^(\d+) .*BPF_MAP_CREATE.*map_name="(\w+)"', (tmp_path / "calls").read_text(), re.M)

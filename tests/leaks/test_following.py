@@ -95,6 +95,7 @@ def test_a_process_whose_main_thread_has_exited(tracker):
     with Process(lives()) as target:
         target.wait_for("ready")
         ask(target, "main-exit")
+        wait_until(lambda: "zombie" in Path(f"/proc/{target.pid}/status").read_text())
         with attached(target.pid, *tracker) as tracking:
             for _ in range(4):
                 ask(target)

@@ -83,8 +83,9 @@ def test_a_wait_ends_with_sonde(number):
         target.send(f"load {plugin()}")
         wait_until(lambda: cpu_ms(target) > before_ms + 20)
         tracer.popen.send_signal(number)
+        signalled_ms = cpu_ms(target)
         assert target.read_line() == "3"
-        assert cpu_ms(target) - before_ms < STALL_MS
+        assert cpu_ms(target) - signalled_ms < STALL_MS
 
 
 def test_what_a_suspended_sonde_misses_is_reported():

@@ -10,9 +10,9 @@ libc.free.argtypes = [ctypes.c_void_p]
 
 def work(rounds: int) -> None:
     for _ in range(rounds):
+        libc.malloc(100)  # leak alike
         for _ in range(100):
             libc.free(libc.malloc(100))
-        libc.malloc(100)  # leak alike
         libc.malloc(3000)  # leak larger
 
 
