@@ -12,11 +12,13 @@ import pytest
 from support.harness import Process, tracing, wait_until
 from support.jvm import Jvm
 from support.php import DEBIAN, SCRIPTS, fpm_site, php
+from support.workload import stat_fields
 
 pytestmark = pytest.mark.skipif(
     Path("/sys/devices/system/clocksource/clocksource0/current_clocksource").read_text().strip() in ("hpet", "acpi_pm"),
     reason="reading this machine's clock takes a system call",
 )
+LAST_CPU_FIELD = 36
 COUNT = "OWN:step:entry { @ = count(); }"
 # Batched probes, one that reads a value and shares their variables, and one of the kernel's.
 ORDER = r"""
@@ -131,6 +133,8 @@ def test_a_pool_of_unprivileged_workers_that_come_and_go():
         php$target:App\Repo:find:entry { self->id = arg0; }
         php$target:App\Repo:find:return { @[pid, self->id] = count(); self->id = 0; }"""
     with fpm_site(requests_per_worker=20) as site:
+        # Had it been moved to another CPU in its sleep, stopping it would restart its timeout, with a notice.
+        os.sched_setaffinity(site.master.pid, [int(stat_fields(site.master.pid)[LAST_CPU_FIELD])])
         with tracing(script, "-p", site.master.pid, "-x", "nobatch") as plain:
             with tracing(script, "-p", site.master.pid) as batched:
                 assert all("bpf-map" in Path(f"/proc/{pid}/maps").read_text() for pid in site.workers())
