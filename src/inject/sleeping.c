@@ -33,11 +33,14 @@ static const char *sched_field(const struct text *sched, const char *label)
 /* Returns the thread's flags. */
 static uint64_t read_sleeper(struct sleeper *sleeper)
 {
-    struct procfs_stat stat = procfs_stat(sleeper->directory);
     struct text sched = {0};
     char *fraction;
 
     procfs_read(&sched, "%s/sched", sleeper->directory);
+
+    struct procfs_stat stat = procfs_stat(sleeper->directory);
+
+    sleeper->was_awake = stat.columns[STAT_STATE] != 'S';
     sleeper->cpu = (int)stat.columns[STAT_CPU];
     sleeper->last_ran_ns =
         strtoull(sched_field(&sched, "\nse.exec_start "), &fraction, 10) * NS_PER_MS;
@@ -85,8 +88,11 @@ bool sleeper_observe(struct sleeper *sleeper, const struct process *process, con
 
     uint64_t flags = read_sleeper(sleeper);
 
-    sleeper->was_awake = !is_asleep;
-    if (!is_asleep)
+    /* The note is 0 from when a thread is queued on another CPU until it runs there. */
+    if (is_asleep && !sleeper_is_known(sleeper))
+        read_sleeper(sleeper);
+    sleeper->was_awake |= !is_asleep;
+    if (sleeper->was_awake)
         sleeper->last_ran_ns = 0;
     return !(flags & KERNEL_WORKER_FLAG);
 }
