@@ -188,7 +188,7 @@ def test_a_full_ring_blocks_nothing_and_shows_no_false_leak(tracker):
     assert report["stacks"] == []
 
 
-@pytest.mark.parametrize("cycles", [6, pytest.param(200, marks=pytest.mark.long)])
+@pytest.mark.parametrize("cycles", [8, pytest.param(200, marks=pytest.mark.long)])
 def test_busy_threads_survive_attaching_and_kill_9(cycles):
     with Process(built("threads.cc"), 0) as target:
         target.wait_for("ready")
