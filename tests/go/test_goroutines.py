@@ -26,8 +26,8 @@ def test_latency_pairs_every_call(shop, way):
 
 def test_a_parked_goroutine_is_not_on_a_cpu(shop):
     report = sonde("latency", "--breakdown", "--callees", "-c", f"{shop} sleep", "main.nap").stdout
-    assert re.search(r" 1\d\d ms +[\d.]+%  blocked in runtime.gopark\n", report)
-    assert re.search(r"% +1\d\d ms +time.Sleep\n", report)
+    assert re.search(r" [3-5]\d\d ms +[\d.]+%  blocked in runtime.gopark\n", report)
+    assert re.search(r"% +[3-5]\d\d ms +time.Sleep\n", report)
 
 
 def test_self_and_arg15_follow_the_goroutine(shop, mode):

@@ -4,7 +4,6 @@ import json
 import random
 import shlex
 import shutil
-import socket
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,8 +13,9 @@ from urllib.request import urlopen
 
 import pytest
 from support.fleet import cgroup, in_cgroup
-from support.harness import PROGRAMS, SONDE, Process, program, run, sonde, wait_until
+from support.harness import PROGRAMS, SONDE, Process, open_files, program, sonde
 from support.jvm import MODEST, compile_java, jdk
+from support.php import free_port, load
 from support.servers import postgres_command
 from support.tomcat import APPLICATION, tomcat_arguments
 from support.wordpress import mariadb, require_long_packages
@@ -25,14 +25,9 @@ JARS += tuple(f"jetty9-{part}" for part in ("server", "servlet", "security", "ht
 LIBRARIES = ":".join(f"/usr/share/java/{name}.jar" for name in JARS)
 
 
-def unused_port():
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        return unused.getsockname()[1]
-
-
 @contextmanager
 def shop(kind, base, *options, release=17, launcher=()):
-    port = unused_port()
+    port = free_port()
     classes = compile_java(PROGRAMS / "servers/Shop.java", options=("--release", "11", "-cp", LIBRARIES))
     arguments = ("-cp", f"{classes}:{LIBRARIES}", "Shop$Javax" if kind == "jetty" else "Shop", port)
     if kind == "tomcat":
@@ -67,7 +62,7 @@ def asking(site, *arguments, target=None):
     found = SimpleNamespace()
     with Process(SONDE, "latency", "--json", *(target or ("-p", site.pid)), *arguments) as tracer:
         tracer.wait_for("Ctrl-C", "stderr")
-        found.link_count = sum("link" in str(fd.resolve()) for fd in Path(f"/proc/{tracer.pid}/fd").iterdir())
+        found.link_count = sum("link" in name for name in open_files(tracer.pid))
         yield found
         get(site, "/last")
         result = tracer.interrupt()
@@ -80,11 +75,9 @@ def asking(site, *arguments, target=None):
 def test_counts_under_load_are_what_was_served(tomcat):
     before = get(tomcat, "/last")
     with asking(tomcat, "--requests") as requests, asking(tomcat, "--queries") as queries:
-        run("wrk", "-t1", "-c4", "-d1s", "--timeout=60s", f"{tomcat.url}/users/42?tab=7")
-        get(tomcat, "/users/1")
-        wait_until(lambda: get(tomcat, "/last") == get(tomcat, "/last"))
+        load(tomcat.url, 2000, "/users/42?tab=7", "/users/1")
     served = get(tomcat, "/last") - before
-    assert served > 1 and requests.counts == {"/users/{n}": served}
+    assert served == 2000 and requests.counts == {"/users/{n}": served}
     assert queries.counts == {"select ? + ?": served, "select ?": served}
 
 
@@ -150,7 +143,7 @@ def test_a_profile_by_request(way, tmp_path):
 
 @pytest.mark.parametrize("way", ["launcher", pytest.param("selection", marks=pytest.mark.long)])
 def test_a_profile_by_request_of_a_jvm_that_starts_later(way):
-    port = unused_port()
+    port = free_port()
     classes = compile_java(PROGRAMS / "servers/Shop.java", options=("--release", "11", "-cp", LIBRARIES))
     java = ("setpriv", "--pdeathsig", "KILL", jdk(17) / "bin/java", *MODEST, "-cp", f"{classes}:{LIBRARIES}", "Shop", port)
     profile = (SONDE, "profile", "--off-cpu", "--by", "uri", "--folded")
@@ -211,7 +204,7 @@ def test_other_servers(kind, release, tmp_path):
 def test_postgresql(tmp_path):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
-        place = SimpleNamespace(folder=Path(folder), port=unused_port())
+        place = SimpleNamespace(folder=Path(folder), port=free_port())
         with Process(*postgres_command(place), cwd=folder) as database:
             database.wait_for("ready to accept", "stderr")
             url = f"-Ddatabase=jdbc:postgresql://127.0.0.1:{place.port}/postgres?user=nobody"
@@ -224,7 +217,7 @@ def test_postgresql(tmp_path):
 
 @pytest.mark.long
 def test_mariadb():
-    driver, port = Path("/usr/share/java/mariadb-java-client.jar"), unused_port()
+    driver, port = Path("/usr/share/java/mariadb-java-client.jar"), free_port()
     require_long_packages(driver)
     java = (jdk(17) / "bin/java", *MODEST, "-cp", f"{compile_java(PROGRAMS / 'servers/Statements.java')}:{driver}")
     with mariadb(port):

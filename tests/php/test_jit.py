@@ -68,7 +68,7 @@ def compiled_share(target, line):
     """How much of its time the process spends in the JIT's buffer, while it does that."""
     rows = (row.split() for row in Path(f"/proc/{target.pid}/maps").read_text().splitlines())
     start, end = next(row[0] for row in rows if row[1].endswith("xs")).split("-")
-    script = f"profile-997 /pid == $target && arg1/ {{ @[arg1 >= 0x{start} && arg1 < 0x{end}] = count(); }}"
+    script = f"profile-4999 /pid == $target && arg1/ {{ @[arg1 >= 0x{start} && arg1 < 0x{end}] = count(); }}"
     with tracing(script, "-p", target.pid) as sampler:
         ask(target, line)
         samples = table(sampler.interrupt().stdout)

@@ -68,7 +68,7 @@ def test_py_spy_sees_the_same_frames_in_like_shares(version, tmp_path):
         ours = by_python_frames(profile(target, "--json", seconds=1))
         with Process(*spy, "--duration", 600, "--pid", target.pid) as recorder:
             recorder.wait_for("Sampling")
-            until = cpu_seconds(target.pid) + 2
+            until = cpu_seconds(target.pid) + 3
             wait_until(lambda: cpu_seconds(target.pid) >= until)
             recorder.popen.send_signal(signal.SIGINT)
             recorder.finish()

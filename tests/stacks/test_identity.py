@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from support.harness import PROGRAMS, SONDE, Process, program, run, sonde, tracing
+from support.harness import PROGRAMS, SONDE, Process, open_files, program, run, sonde, tracing
 from support.machine import copies
 
 REPLACEMENTS = {
@@ -43,7 +43,9 @@ def test_a_replaced_library_in_a_script(how, tmp_path):
 
 
 def test_a_replaced_library_in_a_profile(tmp_path):
-    folded = reloading("overwritten", tmp_path, "profile", "--hz", "1999", "--folded")
+    """dlopen does not wait for a profile, so stacks are whole only once sonde has had its turn."""
+    spin = ["-DSPIN_MS=600"]
+    folded = reloading("overwritten", tmp_path, "profile", "--hz", "1999", "--folded", first=spin, later=spin)
     assert set(re.findall(r"main;plugin_run;(\w+) ", folded)) == {"first", "later"}
 
 
@@ -144,7 +146,7 @@ def test_a_program_survives_moving_code_that_has_probes():
 
 def test_a_reused_pid(tmp_path):
     """Without PIE, both programs have the same addresses too."""
-    steps = [f"echo 499 > /proc/sys/kernel/ns_last_pid; {path} 0 200000" for path in copies(tmp_path, 2, "-no-pie")]
+    steps = [f"echo 499 > /proc/sys/kernel/ns_last_pid; {path} 0 500000" for path in copies(tmp_path, 2, "-no-pie")]
     script = """syscall::getpgid:entry /pid == 500/ { ustack(2); }
                 syscall::clock_nanosleep:entry /pid == 500/ { usym(%#x); printf("\\n"); }"""
     symbols = run("nm", tmp_path / "brief_000").stdout
@@ -159,8 +161,13 @@ def test_a_reused_pid(tmp_path):
 def test_classes_that_take_the_memory_of_unloaded_ones(tmp_path):
     run("javac", "-d", tmp_path, PROGRAMS / "java" / "Unloading.java")
     script = """syscall::newfstatat:entry /pid == $target && dirname(copyinstr(arg1)) == "/absent"/
-                { @[basename(copyinstr(arg1)), ustack(8)] = count(); }"""
-    result = sonde("-qn", script, "-c", f"java -XX:+UseSerialGC -cp {tmp_path} Unloading {tmp_path}")
+                { @[basename(copyinstr(arg1)), ustack(8)] = count(); printf("hit\\n"); }"""
+    with Process(SONDE, "-qn", script, "-c", f"java -XX:+UseSerialGC -cp {tmp_path} Unloading {tmp_path}") as tracer:
+        for _ in range(10, 22):
+            tracer.wait_for("hit")
+            tracer.send()
+        result = tracer.finish()
+    assert result.returncode == 0, result.stderr
     pairs = re.findall(r"^ *(Gone\d+) *$.*?(\w+)\.look ", result.stdout, re.MULTILINE | re.DOTALL)
     assert sorted(pairs) == [(f"Gone{number}",) * 2 for number in range(10, 22)]
 
@@ -192,7 +199,7 @@ def churn(tracer, paths, rounds, *arguments):
     for _ in range(rounds):
         for path in paths:
             os.waitpid(os.posix_spawn(path, [path, *arguments], {}), 0)
-        held = (os.path.realpath(link) for link in Path(f"/proc/{tracer.pid}/fd").iterdir())
+        held = open_files(tracer.pid)
         seen.append((*usage(tracer.pid), sum(name.startswith(str(paths[0].parent)) for name in held)))
     print("KiB, descriptors, KiB in maps, files:", *seen[:: max(rounds // 10, 1)], seen[-1])
     assert max(files for *_, files in seen) < 160
@@ -235,7 +242,7 @@ def test_a_profile_of_a_parent_stays_flat(binaries, rounds, tmp_path):
 
 
 def test_the_old_builds_of_a_plugin_are_closed(tmp_path):
-    model = program("stacks/plugin.c", "-shared", "-fPIC", "-Dplugin_run=library_call", "-DTURNS=0").read_bytes()
+    model = program("stacks/plugin.c", "-shared", "-fPIC", "-Dplugin_run=library_call").read_bytes()
     names = [f"build_{number:03}" for number in range(250)]
     script = """syscall::getpgid:entry /pid == $target/ { @[ustack(2)] = count(); }"""
     with Process(program("stacks/commands.c")) as target:

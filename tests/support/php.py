@@ -68,6 +68,16 @@ def php(version: str = DEBIAN, *settings: str) -> list[str]:
     return [str(prefix(version) / "bin/php"), "-n", *(f"-d{setting}" for setting in settings)]
 
 
+def load(url: str, requests: int, *paths: str) -> int:
+    """Has wrk request the paths in turn, and returns its own count."""
+    command = ("wrk", "-t1", "-c4", "-d60", "--timeout", "60", "-s", SCRIPTS / "exactly.lua")
+    with Process(*command, url, "--", requests, *paths) as wrk:
+        wrk.wait_for("all answered", "stderr")
+        report = wrk.interrupt().stdout
+    assert "Non-2xx" not in report, report
+    return int(re.findall(r"(\d+) requests in", report)[0])
+
+
 @dataclass(frozen=True)
 class Site:
     """Serves tests/programs/php/site, whose index.php is the front controller for every path."""
@@ -87,13 +97,7 @@ class Site:
             connection.close()
 
     def load(self, requests: int, *paths: str) -> int:
-        """Has wrk request the paths in turn, and returns its own count."""
-        command = ("wrk", "-t1", "-c4", "-d60", "--timeout", "60", "-s", SCRIPTS / "exactly.lua")
-        with Process(*command, f"http://127.0.0.1:{self.port}", "--", requests, *paths) as wrk:
-            wrk.wait_for("all answered", "stderr")
-            report = wrk.interrupt().stdout
-        assert "Non-2xx" not in report, report
-        return int(re.findall(r"(\d+) requests in", report)[0])
+        return load(f"http://127.0.0.1:{self.port}", requests, *paths)
 
     def workers(self) -> list[int]:
         pid = self.master.pid
@@ -101,7 +105,9 @@ class Site:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    """It is left in TIME_WAIT, so for a minute only a server that names it can have it."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
         return int(listener.getsockname()[1])
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from support.harness import PROGRAMS, Process
 from support.jvm import MODEST, compile_java, jdk
+from support.php import free_port
 
 HOME = Path("/usr/share/tomcat10")
 SERVER = """<Server port="-1"><Service name="s">
@@ -52,8 +53,7 @@ def plant_leak(base: Path) -> None:
 @contextmanager
 def tomcat(release: int, base: Path, *options: str, leaks: bool = False) -> Iterator[tuple[Process, int]]:
     """A server that has started, and its port. With `leaks` it has LeakyServlet."""
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = unused.getsockname()[1]
+    port = free_port()
     arguments = tomcat_arguments(base, port)
     if leaks:
         plant_leak(base)

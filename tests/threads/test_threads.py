@@ -12,6 +12,7 @@ import pytest
 from support.harness import Process, program, sonde, wait_until
 from support.php import fpm_site
 from support.waits import HOLDER, LOCK, MONITOR, each_jvm, waiting_jvm
+from support.workload import stat_fields
 
 
 def groups_of(pid, *options):
@@ -76,14 +77,23 @@ def test_a_profile_gives_java_frames_to_threads_that_never_wake():
     assert sum(stack["microseconds"] for stack in idle) == pytest.approx(12 * profile["duration_ns"] / 1000, rel=0.02)
 
 
+def is_asleep(pid):
+    return "nanosleep" in Path(f"/proc/{pid}/wchan").read_text()
+
+
+def has_spun(pid):
+    """For half a second, by which the request before is older."""
+    return int(stat_fields(pid)[11]) >= 50
+
+
 def test_busy_php_workers_show_their_requests():
     with fpm_site() as site, socket.socket() as asleep, socket.socket() as busy:
         site.get("/")
         began = time.monotonic()
-        for client, path in (asleep, "/stuck/asleep?secret=1"), (busy, "/stuck/busy"):
+        for client, path, is_stuck in (asleep, "/stuck/asleep?secret=1", is_asleep), (busy, "/stuck/busy", has_spun):
             client.connect(("127.0.0.1", site.port))
             client.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
-            time.sleep(0.3)
+            wait_until(lambda: any(map(is_stuck, site.workers())))
         groups = groups_of(site.master.pid)
         elapsed_ns = (time.monotonic() - began) * 1e9
         arguments = "--off-cpu", "--folded", "--uri", "/stuck/asleep", "--duration", "100ms"

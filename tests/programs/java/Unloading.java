@@ -4,7 +4,7 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 
-/** Defines Gone10, Gone11 and so on, each of which takes the memory of the one before. */
+/** Defines Gone10, Gone11 and so on, each of which takes the memory of the one before, at a byte of input. */
 public class Unloading extends ClassLoader {
     public static void main(String[] arguments) throws Exception {
         byte[] model = Files.readAllBytes(Path.of(arguments[0], "Gone00.class"));
@@ -19,7 +19,7 @@ public class Unloading extends ClassLoader {
         Method method = new Unloading().defineClass(name, bytes, 0, bytes.length).getMethod("look");
         method.setAccessible(true);
         method.invoke(null);
-        Thread.sleep(80);
+        System.in.read();
     }
 }
 

@@ -12,23 +12,27 @@ def spin(turns: int) -> None:
     while turns: turns -= 1
 
 
-def heavy() -> None:
-    spin(7000)
+def heavy(unit: int) -> None:
+    spin(7 * unit)
 
 
-def medium() -> None:
-    spin(2000)
+def medium(unit: int) -> None:
+    spin(2 * unit)
 
 
-def light() -> None:
-    spin(1000)
+def light(unit: int) -> None:
+    spin(unit)
 
 
 def split() -> None:
+    """Rounds vary in length, so that they can't keep step with a sampler."""
+    seed = 1
     while True:
-        heavy()
-        medium()
-        light()
+        seed = seed * 75 % 65537
+        unit = 1000 + seed % 2000
+        heavy(unit)
+        medium(unit)
+        light(unit)
 
 
 def ones() -> Iterator[int]:
@@ -47,6 +51,8 @@ def squeeze(data: bytes) -> None:
 
 
 def beside() -> None:
+    """On one CPU, the two threads get like shares whatever else is running."""
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     threading.Thread(target=squeeze, args=(os.urandom(1 << 20),)).start()
     split()
 
@@ -73,7 +79,7 @@ def hangs() -> None:
 
 
 def weigh(item: int) -> int:
-    heavy()
+    heavy(1000)
     nap()
     return item
 

@@ -75,7 +75,7 @@ func risky(n int) (result int) {
 func mark() { sink++ }
 
 //go:noinline
-func nap() { time.Sleep(100 * time.Millisecond) }
+func nap() { time.Sleep(320 * time.Millisecond) }
 
 func inParallel(count int, work func(int)) {
 	var all sync.WaitGroup
