@@ -4,7 +4,7 @@ import re
 import shlex
 
 import pytest
-from support.harness import PROGRAMS, sonde
+from support.harness import PROGRAMS, SONDE, Process, sonde
 from support.jvm import DEBIAN_RELEASE, MODEST, RELEASES, compile_java, jdk
 
 LONG = (pytest.mark.long, pytest.mark.timeout(600))
@@ -16,8 +16,15 @@ def command(release, options, *arguments):
 
 
 def profile(release, options, *arguments):
-    output = sonde("profile", "--hz", "1999", "--folded", "-c", command(release, options, *arguments), timeout_s=300).stdout
-    return [(stack, int(count)) for stack, count in (line.rsplit(" ", 1) for line in output.splitlines())]
+    """Not from the start: the JVM's code that makes stubs would be sampled before sonde has its table."""
+    with Process(*shlex.split(command(release, [*options, "-Dwaits=true"], *arguments))) as jvm:
+        jvm.wait_for("ready")
+        with Process(SONDE, "profile", "--hz", "1999", "--folded", "-p", jvm.pid) as profiler:
+            profiler.wait_for("Ctrl-C", "stderr")
+            jvm.send()
+            result = profiler.finish(timeout_s=300)
+    assert result.returncode == 0, result.stderr
+    return [(stack, int(count)) for stack, count in (line.rsplit(" ", 1) for line in result.stdout.splitlines())]
 
 
 def assert_whole(rows):

@@ -92,7 +92,7 @@ def test_table_of_a_command():
 
 
 def test_children_are_followed_and_kernel_frames_are_on_top():
-    command = "sh -c 'dd if=/dev/zero of=/dev/null bs=1M count=8000; true'"
+    command = "sh -c 'dd if=/dev/zero of=/dev/null bs=1M count=20000; true'"
     stacks = read_folded(sonde("profile", *RATE, "--folded", "--by", "process", "-c", command).stdout)
     heaviest = stacks.most_common(1)[0][0]
     assert heaviest[0] == "dd"

@@ -64,6 +64,10 @@ public class Intrinsics {
         for (String name : List.of("AES/CBC/NoPadding", "AES/CTR/NoPadding")) jobs.put(name, cipher(name));
         for (Checksum sum : List.of(new CRC32(), new CRC32C(), new Adler32())) jobs.put(sum.getClass().getSimpleName(), checksum(sum));
         if (arguments.length > 1) jobs.keySet().retainAll(Arrays.asList(arguments));
+        if (Boolean.getBoolean("waits")) {
+            System.out.println("ready");
+            System.in.read();
+        }
         for (Job job : jobs.values()) spin(job, Long.parseLong(arguments[0]));
     }
 }
