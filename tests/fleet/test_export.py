@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.fleet import Listening, Service, cgroup, container, in_cgroup, service_program, unique
-from support.harness import SONDE, Process, run, wait_until
+from support.harness import SONDE, Process, open_files, run, wait_until
 from support.php import free_port, is_listening
 
 HANDLE = "sonde_call_duration_seconds_%s{function=\"%s:handle\"%s}"
@@ -131,7 +131,7 @@ def test_the_server_has_no_privileges_and_ends_with_sonde(idle):
     status = dict(line.split(":\t", 1) for line in (server / "status").read_text().splitlines() if ":\t" in line)
     assert status["Uid"].split() == ["65534"] * 4 and int(status["CapPrm"], 16) == int(status["CapEff"], 16) == 0
     assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1")
-    assert not [link for link in (server / "fd").iterdir() if "bpf" in str(link.readlink())]
+    assert not [name for name in open_files(int(server.name)) if "bpf" in name]
     idle.popen.kill()
     wait_until(lambda: f"0100007F:{idle.port:04X} 00000000:0000 0A" not in Path("/proc/net/tcp").read_text(), 10)
 
