@@ -40,10 +40,10 @@ static bool constant(void *context, const char *name, uint64_t *value)
     return !strstr(name, "__");
 }
 
-static const struct btf *kernel_btf(void *context, struct error *error)
+static const void *kernel_btf(void *context, struct error *error)
 {
     (void)error;
-    return ((struct fixture *)context)->kernel_btf;
+    return btf__raw_data(((struct fixture *)context)->kernel_btf, &(uint32_t){0});
 }
 
 static bool verifies(const struct program_code *code, const struct firing *firing, const char *name)
