@@ -128,7 +128,8 @@ static bool read_cie(struct reader cie, struct cfi_entry *entry, struct augmenta
     return !cie.failed;
 }
 
-static bool read_entry(const struct cfi_region *region, uint64_t offset, struct cfi_entry *entry)
+__attribute__((flatten)) static bool read_entry(const struct cfi_region *region, uint64_t offset,
+                                                struct cfi_entry *entry)
 {
     struct reader fde = open_record(region, offset);
     uint64_t here = fde.at;
@@ -418,8 +419,10 @@ static struct unwind_rule rule_of(const struct machine *machine)
     return rule;
 }
 
-void cfi_visit_rows(const struct cfi_region *region, const struct cfi_entry *entry,
-                    cfi_row_visitor *visit, void *context)
+/* Flattened, so that the reader stays in registers. */
+__attribute__((flatten)) void cfi_visit_rows(const struct cfi_region *region,
+                                             const struct cfi_entry *entry, cfi_row_visitor *visit,
+                                             void *context)
 {
     struct reader code =
         reader_of(region, entry->initial_instructions[0], entry->initial_instructions[1]);

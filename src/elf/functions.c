@@ -176,6 +176,16 @@ bool elf_function_range_before(struct elf_file *elf, uint64_t address, struct el
 
 bool elf_function_range_at(struct elf_file *elf, uint64_t address, struct elf_range *out)
 {
+    struct elf_frame_entries entries = elf_frame_entries(elf);
+    struct cfi_entry entry;
+
+    /* This search reads one entry, where the other maps a page for each step. */
+    if (entries.header_address &&
+        cfi_find_entry(&entries.region, entries.header_address, address, &entry) &&
+        elf_is_code(elf, entry.start)) {
+        *out = (struct elf_range){entry.start, entry.end};
+        return true;
+    }
     return elf_function_range_before(elf, address, out) && address < out->end;
 }
 

@@ -10,6 +10,8 @@
 enum {
     VERSION_HIDDEN = 0x8000,
     MAX_VERSIONS = 1024,
+    RADIX_BITS = 11,
+    RADIX = 1 << RADIX_BITS,
 };
 
 struct versions {
@@ -164,6 +166,63 @@ static int compare_symbols(const void *left, const void *right)
     return order ? order : strcmp(a->name, b->name);
 }
 
+struct ranked_symbol {
+    uint32_t address; /* its low half */
+    uint32_t index;
+};
+
+/* A stable pass of a radix sort. */
+static void sort_by_digit(const struct ranked_symbol *in, struct ranked_symbol *out, size_t count,
+                          unsigned shift)
+{
+    uint32_t starts[RADIX + 1] = {0};
+
+    for (size_t i = 0; i < count; i++)
+        starts[(in[i].address >> shift) % RADIX + 1]++;
+    for (size_t digit = 1; digit < RADIX; digit++)
+        starts[digit] += starts[digit - 1];
+    for (size_t i = 0; i < count; i++)
+        out[starts[(in[i].address >> shift) % RADIX]++] = in[i];
+}
+
+/* In place, a cycle at a time. */
+static void permute(struct symbol *items, struct ranked_symbol *ranks, size_t count)
+{
+    for (uint32_t start = 0; start < count; start++) {
+        struct symbol first = items[start];
+
+        for (uint32_t to = start, from; (from = ranks[to].index) != to; to = from) {
+            items[to] = from == start ? first : items[from];
+            ranks[to].index = to;
+        }
+    }
+}
+
+/* As vector_sort with compare_symbols, which would be half the cost of reading a large table. */
+static void sort_symbols(struct symbol_table *table)
+{
+    struct symbol *items = table->items;
+    size_t count = table->count;
+    struct ranked_symbol *ranks = memory_resize(NULL, 2 * count + 1, sizeof(*ranks));
+    bool is_narrow = true;
+
+    for (size_t i = 0; i < count; i++) {
+        ranks[count + i] = (struct ranked_symbol){(uint32_t)items[i].address, (uint32_t)i};
+        is_narrow &= items[i].address >> 32 == items[0].address >> 32;
+    }
+    sort_by_digit(ranks + count, ranks, count, 0);
+    sort_by_digit(ranks, ranks + count, count, RADIX_BITS);
+    sort_by_digit(ranks + count, ranks, count, 2 * RADIX_BITS);
+    permute(items, ranks, count);
+    free(ranks);
+    for (size_t start = 0, end = 0; start < count; start = end) {
+        while (end < count && (!is_narrow || items[end].address == items[start].address))
+            end++;
+        if (end - start > 1)
+            qsort(items + start, end - start, sizeof(*items), compare_symbols);
+    }
+}
+
 static bool repeats_recent(const struct symbol_table *table, size_t kept, const struct symbol *next)
 {
     for (size_t i = kept; i-- > 0 && kept - i <= MAX_NESTED_SYMBOLS;) {
@@ -208,7 +267,7 @@ static void fill_from_runtime_tables(struct elf_file *elf, struct symbol_table *
     if (tables.reader)
         tables.reader->visit_symbols(tables.self, add_if_unnamed, &filling);
     if (table->count > filling.sorted_count)
-        vector_sort(table, compare_symbols);
+        sort_symbols(table);
 }
 
 static void keep_namesakes(struct elf_file *elf, struct symbol_table *table);
@@ -222,7 +281,7 @@ void elf_fill_symbols(struct elf_file *elf, struct symbol_table *table, struct s
         !(elf_debug_file(elf) && read_table(elf, elf->debug_file, SHT_SYMTAB, table, selection)) &&
         elf_mini_debug_file(elf))
         read_table(elf, elf->mini_debug_file, SHT_SYMTAB, table, selection);
-    vector_sort(table, compare_symbols);
+    sort_symbols(table);
     fill_from_runtime_tables(elf, table);
     vector_for_each(symbol, table) {
         elf_pace_pages(elf, (size_t)(symbol - table->items));
@@ -299,6 +358,13 @@ static bool is_hashed(const char *name)
 /* Where the source files have one name too, or none, they are numbered. */
 static void keep_namesakes(struct elf_file *elf, struct symbol_table *table)
 {
+    bool has_candidates = false;
+
+    vector_for_each(symbol, table)
+        has_candidates |= symbol->has_namesake;
+    if (!has_candidates)
+        return;
+
     bool *is_shared = memory_alloc(table->count + 1);
     struct table counts = {0};
 
