@@ -56,6 +56,7 @@ struct server {
     int channel_fd;
     struct connection connections[MOST_CONNECTIONS]; /* a ticket is an index */
     size_t waiting_count;
+    struct event *sweeps; /* pending only while a connection has a deadline */
 };
 
 static bool is_open(const struct connection *connection)
@@ -74,6 +75,12 @@ static void release(struct connection *connection)
     *connection = (struct connection){0};
 }
 
+static void sweep_soon(struct server *server)
+{
+    if (!evtimer_pending(server->sweeps, NULL))
+        evtimer_add(server->sweeps, &(struct timeval){.tv_usec = SWEEP_INTERVAL_US});
+}
+
 static void sweep(evutil_socket_t fd, short events, void *context)
 {
     struct server *server = context;
@@ -81,9 +88,14 @@ static void sweep(evutil_socket_t fd, short events, void *context)
 
     (void)fd, (void)events;
     for (struct connection *at = server->connections; at < server->connections + MOST_CONNECTIONS;
-         at++)
-        if (at->stream && !at->waiting && (!is_open(at) || now_ns > at->deadline_ns))
+         at++) {
+        if (!at->stream || at->waiting)
+            continue;
+        if (!is_open(at) || now_ns > at->deadline_ns)
             release(at);
+        else
+            sweep_soon(server);
+    }
 }
 
 static struct bufferevent *on_connection(struct event_base *base, void *context)
@@ -106,6 +118,7 @@ static struct bufferevent *on_connection(struct event_base *base, void *context)
         _exit(EXIT_FAILURE);
     bufferevent_incref(slot->stream);
     bufferevent_setwatermark(slot->stream, EV_READ, 0, 2 * (size_t)MOST_REQUEST_BYTES);
+    sweep_soon(server);
     return slot->stream;
 }
 
@@ -212,6 +225,7 @@ static void on_answer(evutil_socket_t channel_fd, short events, void *context)
     connection->waiting = NULL;
     connection->deadline_ns = clock_now_ns() + RESPONSE_TIME_NS;
     server->waiting_count--;
+    sweep_soon(server);
     if (fd >= 0)
         send_page(request, connection->page, fd);
     else if (answer.outcome == EXPORT_ABSENT)
@@ -225,17 +239,16 @@ static bool prepare(struct server *server, struct event_base *base, int socket_f
     struct evhttp *http = evhttp_new(base);
     struct event *answers =
         event_new(base, server->channel_fd, EV_READ | EV_PERSIST, on_answer, server);
-    struct event *sweeps = event_new(base, -1, EV_PERSIST, sweep, server);
 
-    if (!http || !answers || !sweeps)
+    server->sweeps = evtimer_new(base, sweep, server);
+    if (!http || !answers || !server->sweeps)
         return false;
     evhttp_set_allowed_methods(http, EVHTTP_REQ_GET);
     evhttp_set_max_headers_size(http, MOST_REQUEST_BYTES);
     evhttp_set_max_body_size(http, 0);
     evhttp_set_bevcb(http, on_connection, server);
     evhttp_set_gencb(http, on_request, server);
-    return evhttp_accept_socket(http, socket_fd) == 0 && event_add(answers, NULL) == 0 &&
-           event_add(sweeps, &(struct timeval){.tv_usec = SWEEP_INTERVAL_US}) == 0;
+    return evhttp_accept_socket(http, socket_fd) == 0 && event_add(answers, NULL) == 0;
 }
 
 void server_run(int socket_fd, int channel_fd)

@@ -128,8 +128,8 @@ static void append_gzipped(const struct text *plain, struct text *out)
 {
     z_stream stream = {.next_in = (const Bytef *)plain->bytes, .avail_in = (uInt)plain->length};
     unsigned char piece[1 << 14];
-    int status = deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
-                              MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY);
+    int status = deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MAX_MEM_LEVEL,
+                              Z_DEFAULT_STRATEGY);
 
     while (status == Z_OK) {
         stream.next_out = piece;

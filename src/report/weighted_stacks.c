@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "languages/language.h"
@@ -15,11 +16,12 @@ static const char *copy_or_null(struct arena *arena, const char *string)
 
 uint32_t weighted_stacks_frame(struct weighted_stacks *stacks, const struct weighted_frame *frame)
 {
+    const char *names[] = {frame->function, frame->module, frame->file, frame->label};
     struct text key = {0};
 
-    text_printf(&key, "%s\n%s\n%s\n%u %d", frame->function, frame->module ? frame->module : "",
-                frame->file ? frame->file : "", frame->line, frame->kind);
-    text_append_string(&key, frame->label ? frame->label : "");
+    text_append(&key, (uint32_t[]){frame->line, frame->kind}, sizeof(uint32_t[2]));
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        text_append(&key, names[i] ?: "", strlen(names[i] ?: "") + 1);
 
     void **index = table_put(&stacks->frame_indexes, key.bytes, key.length);
 
