@@ -101,10 +101,25 @@ enum stack_file_state {
     STACK_FILE_GENERATED, /* not a program, but memory that a JIT compiler writes */
 };
 
+/* What the processes that had a file say of the next one. A higher value overrides a lower. */
+enum stack_file_role {
+    STACK_ROLE_UNKNOWN,
+    STACK_ROLE_PLAIN_LIBRARY, /* of a process that had no language's runtime */
+    STACK_ROLE_PLAIN_PROGRAM,
+    STACK_ROLE_RUNTIME_PROGRAM,
+};
+
+/* Whether a process whose files have these roles, a bit for each, need not be read. */
+static inline __attribute__((always_inline)) int stack_roles_are_plain(__u64 roles)
+{
+    return (roles & ~(1ULL << STACK_ROLE_PLAIN_LIBRARY)) == 1ULL << STACK_ROLE_PLAIN_PROGRAM;
+}
+
 /* The values of the map `stack_files`, by key and by hint. */
 struct stack_file {
     __u32 root; /* the top chunk of its table */
-    __u16 levels;
+    __u8 levels;
+    __u8 role; /* unknown unless sonde has the file open */
     __u16 state;
 
     /* For code that a process has moved out of the file. */

@@ -108,7 +108,16 @@ void elf_keep_contents(struct elf_file *elf)
 }
 
 /* On overlayfs a mapping keeps them, where the descriptor moves on to the copy that was changed. */
-bool elf_has_contents(const struct elf_file *elf)
+bool elf_has_contents(struct elf_file *elf)
 {
-    return elf->fd < 0 || hash_mapped_ends(elf) == elf->ends_hash;
+    if (elf->fd < 0)
+        return true;
+
+    struct file_identity now = file_identity_of(elf->fd, "");
+
+    if (memcmp(&now, &elf->intact_identity, sizeof(now)) != 0 &&
+        hash_mapped_ends(elf) != elf->ends_hash)
+        return false;
+    elf->intact_identity = now;
+    return true;
 }

@@ -40,4 +40,4 @@ bool elf_has_overwritten(const struct elf_file *elf, const struct elf_file *earl
  * copies a small one to memory first.
  */
 void elf_keep_contents(struct elf_file *elf);
-bool elf_has_contents(const struct elf_file *elf); /* those that it was opened with */
+bool elf_has_contents(struct elf_file *elf); /* those that it was opened with */

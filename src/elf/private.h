@@ -58,10 +58,11 @@ struct elf_file {
     int root_fd;
     struct file_identity identity;
     uint64_t ends_hash;
-    bool has_copy; /* `bytes` no longer follow the file */
+    struct file_identity intact_identity; /* when `bytes` last had that hash */
+    bool has_copy;                        /* `bytes` no longer follow the file */
     bool is_held;
     bool has_told_of_copy_up;
-    uint64_t used_at_ns; /* when a sweep last found it among the modules of a process */
+    uint64_t used_at_ns; /* when it was last found in a stack, or among a process's modules */
     Elf *handle;
     GElf_Ehdr header;
     const uint8_t *bytes;

@@ -268,11 +268,15 @@ static int doze_ms(const struct session *session, const struct schedule *schedul
 {
     uint64_t now_ns = clock_now_ns();
     uint64_t due_ns = MIN(schedule->end_ns, now_ns + LONGEST_DOZE_MS * NS_PER_MS);
+    uint64_t stirred_ns = session->has_only_slow_timers
+                              ? stacks_last_prepared_ns(session->host.stacks)
+                              : schedule->woken_ns;
 
+    due_ns = MIN(due_ns, serving_due_ns(session));
     if (session->hooks.interval_ns)
         due_ns = MIN(due_ns, schedule->interval_ns);
     if (!session->may_doze || session->is_stopping || schedule->nap_ms < SLOW_NAP_MS ||
-        now_ns < schedule->woken_ns + LONGEST_DOZE_MS * NS_PER_MS)
+        now_ns < stirred_ns + LONGEST_DOZE_MS * NS_PER_MS)
         return schedule->nap_ms;
     return due_ns > now_ns ? (int)((due_ns - now_ns) / NS_PER_MS) + 1 : schedule->nap_ms;
 }

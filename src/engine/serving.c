@@ -252,6 +252,16 @@ bool serving_turn(struct session *session, struct error *error)
     return ok;
 }
 
+uint64_t serving_due_ns(const struct session *session)
+{
+    const struct serving *serving = &session->serving;
+    uint64_t due_ns = serving->waiting.count > 0 ? serving->rest_until_ns : UINT64_MAX;
+
+    vector_for_each(timed, &serving->profiles)
+        due_ns = MIN(due_ns, timed->end_ns);
+    return due_ns;
+}
+
 void serving_close(struct session *session)
 {
     struct serving *serving = &session->serving;

@@ -26,4 +26,5 @@ bool serving_open(struct session *session, struct error *error); /* before all e
 bool serving_turn(struct session *session, struct error *error);
 
 /* Ends the server. Calling it again does nothing. */
+uint64_t serving_due_ns(const struct session *session); /* for a turn, without a new request */
 void serving_close(struct session *session);

@@ -67,6 +67,7 @@ void session_allow_dozing(struct session *session)
 void session_expect_slow_timers(struct session *session)
 {
     session->has_only_slow_timers = session->expects_little = true;
+    session->may_doze = session->settings.listen != NULL;
 }
 
 bool session_set_option(struct session *session, const char *name, const char *value,

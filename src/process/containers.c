@@ -94,11 +94,12 @@ static void search_runtime(size_t runtime, ino_t mounts, struct container *out)
         closedir(folder);
 }
 
-static bool find_id_in_runtimes(pid_t pid, struct container *out)
+static bool find_id_in_runtimes(struct containers *containers, pid_t pid, struct container *out)
 {
     ino_t mounts = mount_namespace(pid);
 
-    if (mounts == 0 || mounts == mount_namespace(getpid()))
+    containers->own_mounts = containers->own_mounts ?: mount_namespace(getpid());
+    if (mounts == 0 || mounts == containers->own_mounts)
         return false;
     for (size_t runtime = 0; runtime < COUNT_OF(runtimes); runtime++)
         search_runtime(runtime, mounts, out);
@@ -139,7 +140,7 @@ static void read_name(struct container *container)
 bool container_find(struct containers *containers, pid_t pid, struct container *out)
 {
     *out = (struct container){0};
-    if (!find_id_in_cgroups(pid, out) && !find_id_in_runtimes(pid, out))
+    if (!find_id_in_cgroups(pid, out) && !find_id_in_runtimes(containers, pid, out))
         return false;
     if (containers->names.count >= MOST_NAMES)
         containers_close(containers);

@@ -18,6 +18,7 @@ struct container {
 /* A cache. A zeroed one is ready. */
 struct containers {
     struct table names; /* by id */
+    ino_t own_mounts;
 };
 
 /* False if the process is in none, or has gone. */

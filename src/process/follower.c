@@ -561,8 +561,10 @@ void follower_look(struct follower *follower, pid_t pid)
 static void mark_gone(struct follower *follower, uint64_t now_ns)
 {
     struct epoll_event ready[64];
+    bool has_descriptors = follower->targets.count > 0 || follower->scope;
 
-    for (int i = epoll_wait(follower->epoll_fd, ready, COUNT_OF(ready), 0); i-- > 0;) {
+    for (int i = has_descriptors ? epoll_wait(follower->epoll_fd, ready, COUNT_OF(ready), 0) : 0;
+         i-- > 0;) {
         struct followed *target = follower_find(follower, (pid_t)ready[i].data.u32);
 
         if (target)

@@ -13,6 +13,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/root.h"
 #include "base/text.h"
 #include "elf/private.h"
@@ -49,7 +50,8 @@ struct elf_file *processes_share_file(struct processes *processes, int fd, const
         close(fd);
     } else if ((elf = elf_open(fd, path, root_fd, &ignored))) {
         *table_put(&processes->files, &elf->identity.version, sizeof(elf->identity.version)) = elf;
-        vector_push(&processes->open_files, (struct open_file){elf});
+        vector_push(&processes->open_files, elf);
+        elf->used_at_ns = clock_now_ns();
     }
     return elf;
 }

@@ -4,11 +4,6 @@
 #include "base/table.h"
 #include "process/process.h"
 
-struct open_file {
-    struct elf_file *elf;
-    struct idleness idle;
-};
-
 struct open_root {
     uint64_t mount;
     uint64_t inode;
@@ -19,7 +14,7 @@ struct processes {
     struct table by_pid; /* the latest process to have each pid */
     VECTOR(struct process *) all;
     struct table files; /* the latest with each struct file_version */
-    VECTOR(struct open_file) open_files;
+    VECTOR(struct elf_file *) open_files;
     VECTOR(struct open_root) roots;
     struct elf_file *vdso;
     const struct notifier *notifier;
@@ -27,7 +22,6 @@ struct processes {
     uint64_t swept_at_ns;
     size_t count_for_a_sweep; /* of processes and files */
     uint64_t gone_count;
-    uint64_t idle_file_counts[2]; /* of small files, and of large ones */
 };
 
 void process_close(struct process *process);

@@ -308,7 +308,7 @@ void processes_close(struct processes *processes)
     vector_for_each(process, &processes->all)
         process_close(*process);
     vector_for_each(file, &processes->open_files)
-        elf_close(file->elf);
+        elf_close(*file);
     vector_for_each(root, &processes->roots)
         close(root->fd);
     elf_close(processes->vdso);

@@ -55,7 +55,7 @@ struct mappings {
     VECTOR_OF(struct mapping);
 };
 
-/* Since when a sweep has found something of no use. All zero until then. */
+/* Since when a sweep has found a process of no use. All zero until then. */
 struct idleness {
     uint64_t number;
     uint64_t since_ns;

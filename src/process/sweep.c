@@ -15,9 +15,17 @@
 enum {
     LINGERING_PROCESSES = 64,
     LINGERING_MODULES = 64,
-    LINGERING_FILES = 32,
-    LARGE_FILE_BYTES = 1 << 20, /* slow to read again, so small ones do not push it out */
+    LINGERING_FILES = 32, /* of each class */
+    LARGE_FILE_BYTES = 1 << 20,
     GROWTH_FOR_A_SWEEP = 32,
+};
+
+/* By the cost of reading a file again, so that cheap ones do not push out dear ones. */
+enum file_class {
+    FILE_SMALL,
+    FILE_LARGE,
+    FILE_WITH_SYMBOLS_READ,
+    FILE_CLASSES,
 };
 
 #define SWEEP_INTERVAL_NS NS_PER_SECOND
@@ -30,13 +38,11 @@ struct sweep {
     struct table used_roots;
 };
 
-/* `count` is of all that have fallen idle so far. The latest `most` of them linger. */
-static bool has_lingered(const struct sweep *sweep, struct idleness *idle, uint64_t *count,
-                         uint64_t most)
+static bool has_lingered(const struct sweep *sweep, const struct idleness *idle)
 {
-    if (idle->number == 0)
-        *idle = (struct idleness){++*count, sweep->now_ns};
-    return *count - idle->number >= most || sweep->now_ns - idle->since_ns > LINGER_NS;
+    return idle->number != 0 &&
+           (sweep->processes->gone_count - idle->number >= LINGERING_PROCESSES ||
+            sweep->now_ns - idle->since_ns > LINGER_NS);
 }
 
 void process_skip_lingering(struct process *process)
@@ -47,8 +53,7 @@ void process_skip_lingering(struct process *process)
 /* Cheaper than process_is_alive. Whoever meets a reused pid gets a new process for it. */
 static bool is_gone(struct process *process)
 {
-    return process->idle.number != 0 ||
-           processes_find(process->registry, process->pid) != process ||
+    return processes_find(process->registry, process->pid) != process ||
            (kill(process->pid, 0) != 0 && errno == ESRCH);
 }
 
@@ -88,8 +93,7 @@ static void sweep_processes(struct sweep *sweep)
     vector_for_each(each, &processes->all) {
         struct process *process = *each;
 
-        if (!is_wanted(process) && process->idle.number != 0 &&
-            has_lingered(sweep, &process->idle, &processes->gone_count, LINGERING_PROCESSES)) {
+        if (!is_wanted(process) && has_lingered(sweep, &process->idle)) {
             sweep->listener->forget_process(sweep->listener->context, process);
             process_close(process);
             continue;
@@ -105,26 +109,40 @@ static void sweep_processes(struct sweep *sweep)
     processes->all.count = kept;
 }
 
+static enum file_class class_of(const struct elf_file *elf)
+{
+    if (elf->size < LARGE_FILE_BYTES)
+        return FILE_SMALL;
+    return elf->packed.count > 0 || elf->symbols.count > 0 ? FILE_WITH_SYMBOLS_READ : FILE_LARGE;
+}
+
+static int compare_last_uses(const void *left, const void *right)
+{
+    return ORDER((*(struct elf_file *const *)right)->used_at_ns,
+                 (*(struct elf_file *const *)left)->used_at_ns);
+}
+
 static void sweep_files(struct sweep *sweep)
 {
     struct processes *processes = sweep->processes;
+    size_t idle_counts[FILE_CLASSES] = {0};
     size_t kept = 0;
 
+    vector_sort(&processes->open_files, compare_last_uses);
     vector_for_each(each, &processes->open_files) {
-        struct elf_file *elf = each->elf;
+        struct elf_file *elf = *each;
         const struct file_version *version = &elf->identity.version;
-        uint64_t *count = &processes->idle_file_counts[elf->size >= LARGE_FILE_BYTES];
 
-        if (elf->is_held || elf->used_at_ns == sweep->now_ns) {
-            each->idle.number = 0;
-        } else if (has_lingered(sweep, &each->idle, count, LINGERING_FILES)) {
+        if (!elf->is_held && elf->used_at_ns < sweep->now_ns &&
+            (++idle_counts[class_of(elf)] > LINGERING_FILES ||
+             sweep->now_ns - elf->used_at_ns > LINGER_NS)) {
             sweep->listener->forget_file(sweep->listener->context, elf);
             if (table_get(&processes->files, version, sizeof(*version)) == elf)
                 table_remove(&processes->files, version, sizeof(*version));
             elf_close(elf);
             continue;
         }
-        processes->open_files.items[kept++] = *each;
+        processes->open_files.items[kept++] = elf;
         use_root(sweep, elf->root_fd);
     }
     processes->open_files.count = kept;
@@ -153,8 +171,8 @@ void processes_sweep(struct processes *processes, const struct sweep_listener *l
         processes->all.count + processes->open_files.count < processes->count_for_a_sweep)
         return;
     vector_for_each(process, &processes->all)
-        if (!is_wanted(*process) && is_gone(*process))
-            has_lingered(&sweep, &(*process)->idle, &processes->gone_count, 0);
+        if (!is_wanted(*process) && (*process)->idle.number == 0 && is_gone(*process))
+            (*process)->idle = (struct idleness){++processes->gone_count, sweep.now_ns};
     sweep_processes(&sweep);
     sweep_files(&sweep);
     sweep_roots(&sweep);

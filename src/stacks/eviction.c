@@ -5,8 +5,10 @@
 #include "stacks/private.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <bpf/bpf.h>
 
@@ -16,9 +18,10 @@
 
 enum {
     OWN_MAPPING_BYTES = 1 << 19,
+    MOST_SPARE_FILE_BYTES = 4 << 20,
 };
 
-#define THOROUGH_INTERVAL_NS (3 * NS_PER_SECOND)
+#define TRIM_INTERVAL_NS (10 * NS_PER_SECOND)
 
 bool stacks_publish(struct stacks *stacks, struct process *process, int fd, const void *key,
                     size_t key_size, const void *value)
@@ -115,6 +118,7 @@ static void close_file(struct stacks *stacks, struct code_file *file)
     }
     table_close(&file->places);
     file->elf = NULL;
+    stack_tables_publish_role(stacks, file);
     stacks->has_new_idle_files |= file->is_loaded;
 }
 
@@ -135,24 +139,51 @@ static void forget_file(void *context, struct elf_file *elf)
 void stacks_be_frugal(struct stacks *stacks)
 {
     stacks->is_frugal = true;
+    stacks->statm_fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
     mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES); /* or it grows, and freed tables stay resident */
 }
 
-/* Reading a few bytes of a file maps many pages, so those that have been named in go at once. */
+/* The third number in statm. */
+static uint64_t resident_file_bytes(const struct stacks *stacks)
+{
+    char line[128] = "";
+    char *at = line;
+    uint64_t pages = 0;
+
+    if (pread(stacks->statm_fd, line, sizeof(line) - 1, 0) > 0)
+        for (int i = 0; i < 3; i++)
+            pages = strtoull(at, &at, 10);
+    return pages * (uint64_t)getpagesize();
+}
+
+/*
+ * Reading a few bytes of a file maps many pages. They go when they have added up: first those of
+ * the files that have been named in, which is mostly enough.
+ */
 static void give_back_pages(struct stacks *stacks)
 {
-    bool is_thorough = clock_now_ns() - stacks->dropped_pages_at_ns > THOROUGH_INTERVAL_NS;
-
+    if (stacks->file_reads < FILE_READS_FOR_A_LOOK)
+        return;
+    stacks->file_reads = 0;
+    if (resident_file_bytes(stacks) < stacks->least_file_bytes + MOST_SPARE_FILE_BYTES)
+        return;
     vector_for_each(file, &stacks->open_files) {
         if ((*file)->has_been_read)
             elf_drop_pages((*file)->elf);
         (*file)->has_been_read = false;
     }
-    if (!is_thorough)
+    if (resident_file_bytes(stacks) < stacks->least_file_bytes + MOST_SPARE_FILE_BYTES / 2)
         return;
-    stacks->dropped_pages_at_ns = clock_now_ns();
     vector_for_each(file, &stacks->processes->open_files)
-        elf_drop_pages(file->elf);
+        elf_drop_pages(*file);
+    stacks->least_file_bytes = resident_file_bytes(stacks);
+}
+
+static void give_back_heap(struct stacks *stacks)
+{
+    if (clock_now_ns() - stacks->trimmed_at_ns < TRIM_INTERVAL_NS)
+        return;
+    stacks->trimmed_at_ns = clock_now_ns();
     malloc_trim(0);
 }
 
@@ -163,6 +194,8 @@ void stacks_evict(struct stacks *stacks)
     if (stacks->has_new_idle_files)
         stack_tables_unload_idle(stacks);
     stacks->has_new_idle_files = false;
-    if (stacks->is_frugal)
+    if (stacks->is_frugal) {
         give_back_pages(stacks);
+        give_back_heap(stacks);
+    }
 }

@@ -5,6 +5,7 @@
 
 #include <bpf/bpf.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/root.h"
@@ -52,6 +53,7 @@ static void set_elf(struct stacks *stacks, struct code_file *file, struct elf_fi
         return;
     file->elf = elf;
     vector_push(&stacks->open_files, file);
+    stack_tables_publish_role(stacks, file);
 }
 
 static struct code_file *file_of(struct stacks *stacks, struct elf_file *elf)
@@ -176,6 +178,47 @@ void stack_files_note(struct stacks *stacks, const struct stack_entry *entry,
     *table_put(&file->places, entry, sizeof(*entry)) = file;
     if (file->elf)
         elf_keep_contents(file->elf);
+}
+
+void stack_files_learn_roles(struct stacks *stacks, const struct process *process, bool has_runtime)
+{
+    vector_for_each(module, &process->modules) {
+        struct code_file *file = file_of(stacks, (*module)->elf);
+        enum stack_file_role role = has_runtime ? STACK_ROLE_UNKNOWN : STACK_ROLE_PLAIN_LIBRARY;
+
+        if ((*module)->is_executable)
+            role = has_runtime ? STACK_ROLE_RUNTIME_PROGRAM : STACK_ROLE_PLAIN_PROGRAM;
+        file->role = MAX(file->role, role);
+        stack_tables_publish_role(stacks, file);
+    }
+}
+
+/* A runtime that a plain program loads is in no plain file, so its first stack shows it. */
+bool stack_files_suffice(struct stacks *stacks, const struct stack_message *message)
+{
+    uint64_t now_ns = clock_now_ns();
+    uint64_t roles = 0;
+
+    for (size_t i = 0; i < message->count; i++) {
+        const struct stack_entry *entry = &message->entries[i];
+
+        if (entry->kind != STACK_NATIVE)
+            return false;
+        if (i > 0 && entry->address == entry[-1].address)
+            continue;
+
+        struct code_file *file =
+            table_get(&stacks->files_by_key, &entry->address, sizeof(entry->address));
+
+        if (!file || file->role == STACK_ROLE_UNKNOWN)
+            return false;
+        open_file(stacks, file, NULL);
+        if (!file->elf)
+            return false;
+        file->elf->used_at_ns = now_ns;
+        roles |= 1ULL << file->role;
+    }
+    return stack_roles_are_plain(roles) && !message->is_own && !message->is_cut_short;
 }
 
 static bool is_generated_code(const struct process *process, uint64_t address)

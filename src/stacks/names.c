@@ -39,6 +39,9 @@ void stack_names_sweep(struct stacks *stacks, const struct table *in_use)
 {
     VECTOR(struct table_entry *) unused = {0};
 
+    table_for_each(entry, &stacks->functions)
+        free(entry->value);
+    table_close(&stacks->functions);
     table_for_each(entry, &stacks->strings)
         if (!table_get(in_use, (const void *)&entry->value, sizeof(entry->value)))
             vector_push(&unused, entry);
@@ -75,6 +78,23 @@ static void set_function(struct stacks *stacks, struct elf_file *elf, struct sta
         frame->label = keep_demangled(stacks, text_string(&original), DEMANGLE_SIGNATURE);
         text_close(&original);
     }
+}
+
+/* Most new addresses are in functions that have been named, and demangling is slow. */
+static void set_symbol(struct stacks *stacks, const struct code_file *file,
+                       struct stack_frame *frame, const struct symbol *symbol)
+{
+    uint64_t key[] = {file->key, symbol->address, (uintptr_t)symbol->name, debuginfod_arrivals()};
+    void **known = table_put(&stacks->functions, key, sizeof(key));
+    struct function_names *names = *known;
+
+    if (!names) {
+        set_function(stacks, file->elf, frame, symbol->name);
+        *known = names = memory_alloc(sizeof(*names));
+        *names = (struct function_names){frame->function, frame->label};
+    }
+    frame->function = names->function;
+    frame->label = names->label;
 }
 
 static void tell_from_namesakes(struct stacks *stacks, const struct symbol *symbol,
@@ -168,7 +188,7 @@ static void name_native(struct stacks *stacks, const struct stack_entry *entry,
     if (!symbol && elf_function_range_at(file->elf, within, &function))
         frame.function_address = function.start;
     if (symbol) {
-        set_function(stacks, file->elf, &frame, symbol->name);
+        set_symbol(stacks, file, &frame, symbol);
         frame.offset = frame.address - symbol->address;
     } else if (step_back == 0) {
         name_if_stub(file->elf, &frame);
@@ -260,6 +280,7 @@ void stack_names_add(struct stacks *stacks, struct walked_process *owner,
         if (file && file->elf) {
             name_native(stacks, entry, detail, &frames);
             file->has_been_read = true;
+            stacks->file_reads++;
             named = remember(stacks, &key, &frames);
         } else if (!named && out) { /* not remembered, as the file may yet be found */
             name_native(stacks, entry, detail, out);

@@ -5,12 +5,17 @@
 #include "stacks/perf_map.h"
 #include "stacks/stacks.h"
 
+enum {
+    FILE_READS_FOR_A_LOOK = 8, /* at how many pages are resident */
+};
+
 struct code_file {
     uint64_t key;
     struct stack_inode inode;
     const char *name;     /* escaped */
     struct elf_file *elf; /* NULL if it could not be opened, or has been let go of */
     struct table places;  /* the entries in it that may not have been named yet */
+    enum stack_file_role role;
     bool is_agent;
     bool is_loaded; /* the kernel has been given `table` */
     bool was_crowded_out;
@@ -59,6 +64,11 @@ struct named {
     struct stack_frame frames[];
 };
 
+struct function_names {
+    const char *function;
+    const char *label;
+};
+
 struct open_namer {
     enum stack_kind kind;
     const struct frame_namer *namer;
@@ -76,8 +86,12 @@ struct stacks {
     uint64_t vain_searches; /* for ids that never came */
     uint64_t generation;
     size_t count_at_generation;
+    uint64_t prepared_at_ns;
     bool is_frugal;
-    uint64_t dropped_pages_at_ns;
+    unsigned file_reads; /* since resident pages were counted */
+    int statm_fd;
+    uint64_t least_file_bytes; /* resident, when all pages had been dropped */
+    uint64_t trimmed_at_ns;
     int sent_fd;
     int files_fd; /* -1 unless user stacks are walked */
     int chunks_fd;
@@ -102,6 +116,7 @@ struct stacks {
     struct table published;  /* by descriptor and key: how many processes need it */
     struct table publishers; /* by process: a table of those keys */
     struct table named;      /* the frames that each entry has been found to stand for */
+    struct table functions;  /* struct function_names, by file and address, in this generation */
     struct table strings;    /* names as they came, to the escaped ones that frames point at */
 };
 
@@ -109,6 +124,7 @@ struct code_file *stack_files_of_module(struct stacks *stacks, const struct modu
 void stack_files_load_vdso(struct stacks *stacks);
 
 void stack_tables_load(struct stacks *stacks, struct code_file *file);
+void stack_tables_publish_role(struct stacks *stacks, struct code_file *file);
 void stack_tables_mark_generated(struct stacks *stacks, struct code_file *file);
 void stack_tables_reload(struct stacks *stacks); /* one of the awaited, if that is due */
 void stack_tables_unload_idle(struct stacks *stacks);
@@ -116,6 +132,11 @@ void stack_tables_unload_idle(struct stacks *stacks);
 /* Sees to it that a native entry of a kept stack can be named later. `process` may be NULL. */
 void stack_files_note(struct stacks *stacks, const struct stack_entry *entry,
                       const struct process *process);
+
+/* Whether a stack can be named without its process, and no language can want to know of that. */
+bool stack_files_suffice(struct stacks *stacks, const struct stack_message *message);
+void stack_files_learn_roles(struct stacks *stacks, const struct process *process,
+                             bool has_runtime);
 
 void stacks_evict(struct stacks *stacks);
 void stacks_close_published(struct stacks *stacks);

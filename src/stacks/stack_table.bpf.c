@@ -46,6 +46,22 @@ static long hash_entries(__u32 batch, struct loop *loop)
     return 0;
 }
 
+/* By the regions that walks in this process have met lately. */
+static __always_inline bool is_in_plain_program(const struct stack_walker *walker)
+{
+    __u64 roles = 0;
+
+    /* Without branches, so that the verifier sees one path. */
+#pragma unroll
+    for (unsigned i = 0; i < REMEMBERED_REGIONS; i++) {
+        __u64 is_used = -walker->regions[i].size;
+
+        __asm__ volatile("" : "+r"(is_used));
+        roles |= is_used >> 63 << walker->regions[i].file.role % 64;
+    }
+    return stack_roles_are_plain(roles);
+}
+
 /*
  * Waking sonde is a large part of what a sample costs, and it soon looks anyway. What can't wait is
  * a program that it may not know, frames that only the process can name, and a flood.
@@ -53,10 +69,11 @@ static long hash_entries(__u32 batch, struct loop *loop)
 static __always_inline __u64 wakeup_for(struct stack_walker *walker)
 {
     __u64 pid = walker->walk.stack.pid;
-    __u64 program = walker->walk.stack.run;
-    bool is_urgent = pid != 0 && (program != walker->last_sender || walker->walk.is_urgent);
+    __u64 program = is_in_plain_program(walker) ? 0 : walker->walk.stack.run;
+    bool is_urgent =
+        pid != 0 && ((program != 0 && program != walker->last_sender) || walker->walk.is_urgent);
 
-    if (pid != 0)
+    if (pid != 0 && program != 0)
         walker->last_sender = program;
     if (is_urgent || bpf_ringbuf_query(&stack_messages, BPF_RB_AVAIL_DATA) > RING_BYTES / 32)
         return BPF_RB_FORCE_WAKEUP;

@@ -7,6 +7,7 @@
 #include <bpf/libbpf.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "elf/truncation.h"
 
@@ -28,6 +29,7 @@ struct stacks *stacks_open(struct processes *processes, struct kernel_symbols *k
         .processes = processes,
         .kernel = kernel,
         .notifier = notifier,
+        .statm_fd = -1,
         .files_fd = -1,
         .chunks_fd = -1,
         .next_chunk = 1,
@@ -43,6 +45,7 @@ void stacks_close(struct stacks *stacks)
         notice(stacks->notifier,
                "a file was truncated while it was in use, so names may be missing");
     ring_buffer__free(stacks->messages);
+    file_close(&stacks->statm_fd);
     vector_for_each(language, &stacks->languages)
         language->namer->close(language->self);
     table_for_each(entry, &stacks->walked) {
@@ -150,17 +153,22 @@ static bool is_worth_loading(const struct walked_process *walked, const struct m
 static void prepare(struct stacks *stacks, struct walked_process *walked)
 {
     struct process *process = walked->process;
+    bool has_runtime = false;
 
     if (stacks->files_fd < 0 ||
         (walked->is_prepared && walked->prepared_generation == process->generation))
         return;
     walked->is_prepared = true;
+    stacks->prepared_at_ns = clock_now_ns();
+    stacks->file_reads += FILE_READS_FOR_A_LOOK;
     walked->prepared_generation = process->generation;
     vector_for_each(module, &process->modules)
         if (is_worth_loading(walked, *module))
             stack_tables_load(stacks, stack_files_of_module(stacks, *module));
     vector_for_each(language, &stacks->languages)
-        language->namer->prepare(language->self, process);
+        has_runtime |= language->namer->prepare(language->self, process);
+    if (stacks->is_frugal)
+        stack_files_learn_roles(stacks, process, has_runtime);
 }
 
 void stacks_follow(struct stacks *stacks, struct process *process)
@@ -280,9 +288,13 @@ static struct walked_process *sender_of(struct stacks *stacks, const struct stac
     return sender;
 }
 
+/* Reading a process costs many times what a sample does, and most that come and go give only one.
+ */
 static void receive_stack(struct stacks *stacks, const struct stack_message *message)
 {
-    struct walked_process *sender = sender_of(stacks, message);
+    struct walked_process *sender = stacks->is_frugal && stack_files_suffice(stacks, message)
+                                        ? NULL
+                                        : sender_of(stacks, message);
 
     if (sender && shows_change(stacks, sender->process, message))
         sender = refresh_if_due(stacks, sender);
@@ -359,6 +371,11 @@ bool stacks_start(struct stacks *stacks, const struct stack_maps *maps, struct e
     vector_for_each(walked, &stacks->followed)
         prepare(stacks, *walked);
     return true;
+}
+
+uint64_t stacks_last_prepared_ns(const struct stacks *stacks)
+{
+    return stacks->prepared_at_ns;
 }
 
 int stacks_descriptor(const struct stacks *stacks)

@@ -71,9 +71,10 @@ struct frame_namer {
 
     /*
      * Called for a process whose stacks will be walked, and again whenever its modules have
-     * changed: the time to fill the maps that the language's BPF hook reads.
+     * changed: the time to fill the maps that the language's BPF hook reads. Returns whether the
+     * process has the language's runtime, even one that is of no use.
      */
-    void (*prepare)(void *self, struct process *process);
+    bool (*prepare)(void *self, struct process *process);
 
     /* Optional. Called on every turn of the loop, for a runtime that is still starting. */
     void (*refresh)(void *self);
@@ -133,6 +134,9 @@ void stacks_follow(struct stacks *stacks, struct process *process);
 void stacks_refresh(struct stacks *stacks);
 int stacks_descriptor(const struct stacks *stacks);
 
+/* When a process was last found to be new or changed. Its runtime may be starting just after. */
+uint64_t stacks_last_prepared_ns(const struct stacks *stacks);
+
 /*
  * Stacks stay, unless a caller that knows where all ids are takes these steps in turn: begin a
  * generation, keep the ids that the kernel still holds, name and drop all others, forget the old.
@@ -144,7 +148,8 @@ void stacks_forget_old(struct stacks *stacks);
 
 /*
  * For a run of days. From now on STACK_SOURCE means STACK_SYMBOLS, so that no DWARF is read and
- * kept, and frames are named as they come, so that no page of a file need be.
+ * kept, and frames are named as they come, so that no page of a file need be. A process is read
+ * only for a stack that needs it.
  */
 void stacks_be_frugal(struct stacks *stacks);
 

@@ -137,6 +137,17 @@ static void enter(struct stacks *stacks, struct code_file *file)
         vector_push(&stacks->loaded_files, file);
 }
 
+void stack_tables_publish_role(struct stacks *stacks, struct code_file *file)
+{
+    enum stack_file_role role = file->elf ? file->role : STACK_ROLE_UNKNOWN;
+
+    if (!file->is_loaded || file->failure || file->table.state != STACK_FILE_LOADED ||
+        file->table.role == role)
+        return;
+    file->table.role = role;
+    bpf_map_update_elem(stacks->files_fd, &file->key, &file->table, BPF_EXIST);
+}
+
 static void send_table(struct stacks *stacks, struct code_file *file)
 {
     uint64_t hint = stack_file_hint(&file->inode);
@@ -149,13 +160,14 @@ static void send_table(struct stacks *stacks, struct code_file *file)
                                     &(struct sending){stacks, file});
 
     enter(stacks, file);
-    file->table.levels = (uint16_t)levels;
+    file->table.levels = (uint8_t)levels;
     describe_code(file->elf, &file->table);
     if (!elf_is_native(file->elf))
         file->table.state = STACK_FILE_WANTED; /* for good, so that walks end there */
     if (levels >= 0 &&
         bpf_map_update_elem(stacks->files_fd, &file->key, &file->table, BPF_ANY) == 0) {
         bpf_map_update_elem(stacks->files_fd, &hint, &file->table, BPF_ANY);
+        stack_tables_publish_role(stacks, file);
         return;
     }
     file->failure = levels < 0 ? file->failure : errno;

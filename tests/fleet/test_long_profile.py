@@ -3,6 +3,7 @@
 import re
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 from support.fleet import Listening, Service
@@ -103,3 +104,40 @@ def test_a_served_profile_of_the_machine_starts_small_and_keeps_no_pages(tmp_pat
         wait_until(lambda: "cc1plus" in tracer.get("/") and tracer.usage().megabytes < 50, 10)
         folded = tracer.interrupt().stdout
     assert weight_of(r"cc1plus;_start;.*;toplev::main.*", folded) > weight_of("cc1plus;.*", folded) / 2
+
+
+def test_later_runs_of_a_program_are_named_without_being_read(tmp_path):
+    def reads():
+        tracer.metrics()
+        return int(re.search(r"syscr: (\d+)", Path(f"/proc/{tracer.own_pid}/io").read_text())[1])
+
+    def reads_for(runs):
+        before = reads()
+        do(machine, f"for each in $(seq {runs}); do ./later 20000000; done")
+        return reads() - before
+
+    def is_known():
+        do(machine, "./brief_000 20000000")
+        return "main" in tracer.get("/")
+
+    (first,) = copies(tmp_path, 1)
+    with Machine(*SHELL, cwd=tmp_path) as machine, MachineProfile(machine, "--folded", "--hz", 99) as tracer:
+        wait_until(is_known)
+        (tmp_path / "later").symlink_to(first)
+        # The kernel's symbols may be read in either round. A process takes about 15 reads.
+        assert min(reads_for(20), reads_for(20)) < 20 * 9
+        folded = tracer.interrupt().stdout
+    assert weight_of("later;_start;.*;main;brief_000(?:;.*)?", folded) > weight_of("later;.*", folded) / 2
+
+
+def test_a_runtime_is_found_in_a_program_that_has_run_without_one(tmp_path):
+    host = program("fleet/python_host.c")
+    (tmp_path / "job.py").write_text("def spin_in_python():\n    for _ in range(5000000): pass\nspin_in_python()\n")
+
+    def shows(function, *arguments):
+        do(machine, " ".join(map(str, (host, *arguments))))
+        return function in tracer.get("/flamegraph")
+
+    with Machine(*SHELL, cwd=tmp_path) as machine, MachineProfile(machine, "--hz", 199) as tracer:
+        wait_until(lambda: shows("count_alone"))
+        wait_until(lambda: shows("spin_in_python", "job.py"))

@@ -30,6 +30,9 @@ struct sampler {
 
     VECTOR(struct window *) windows;
     struct containers containers;
+    struct table container_labels; /* escaped, by the words of a key that say which process */
+    struct arena label_arena;
+    uint64_t labelled_since_ns;
 };
 
 extern const struct session_pages profile_pages;

@@ -19,6 +19,7 @@
 #define WAITING_AT_START 2
 
 #define PREPARATION_NAP_NS (20 * NS_PER_MS)
+#define LABEL_LIFE_NS (5 * NS_PER_SECOND)
 #define LONGEST_UNCOLLECTED_NS (600 * NS_PER_SECOND)
 
 /* What is served runs for days, and must be small. */
@@ -327,19 +328,39 @@ static void name_kernel_frames(const struct sampler *sampler, uint64_t id, struc
         drop_probe_frames(out);
 }
 
-static void add_to_windows(struct sampler *sampler, const struct stack_frames *frames, pid_t pid,
-                           const char *name, const char *uri, uint64_t weight)
+/* NULL if it is in none. A process enters its container before it takes the name that it keeps. */
+static const char *container_of(struct sampler *sampler, const __u64 key[KEY_WORDS])
+{
+    void **label = table_put(&sampler->container_labels, &key[KEY_NAME],
+                             (KEY_WORDS - KEY_NAME) * sizeof(*key));
+    struct container container;
+
+    if (!*label)
+        *label = container_find(&sampler->containers, (pid_t)key[KEY_IDS], &container)
+                     ? string_escaped(&sampler->label_arena, container_label(&container))
+                     : "";
+    return *(const char *)*label ? *label : NULL;
+}
+
+/* As pids are used again, and processes can be moved. */
+static void forget_containers(struct sampler *sampler)
+{
+    table_close(&sampler->container_labels);
+    arena_close(&sampler->label_arena);
+    sampler->labelled_since_ns = clock_now_ns();
+}
+
+static void add_to_windows(struct sampler *sampler, const struct stack_frames *frames,
+                           const __u64 key[KEY_WORDS], const char *name, const char *uri,
+                           uint64_t weight)
 {
     struct stack_labels labels = {.uri = uri};
-    struct container container;
-    struct arena arena = {0};
 
     *(name_taken(sampler->sampling) == NAME_THREAD ? &labels.thread : &labels.process) = name;
-    if (sampler->windows.count > 0 && container_find(&sampler->containers, pid, &container))
-        labels.container = string_escaped(&arena, container_label(&container));
+    if (sampler->windows.count > 0)
+        labels.container = container_of(sampler, key);
     vector_for_each(window, &sampler->windows)
         stack_report_add_labelled(&(*window)->stacks, frames, &labels, weight);
-    arena_close(&arena);
 }
 
 static void add_sample(struct sampler *sampler, const __u64 key[KEY_WORDS], uint64_t weight)
@@ -375,7 +396,7 @@ static void add_sample(struct sampler *sampler, const __u64 key[KEY_WORDS], uint
     weight = sampling->is_off_cpu ? (weight + NS_PER_US / 2) / NS_PER_US : weight;
     if (is_wanted && (!sampling->uri || (uri && glob_matches(sampling->uri, uri)))) {
         stack_report_add(sampler->report, &frames, &groups, weight);
-        add_to_windows(sampler, &frames, (pid_t)key[KEY_IDS], name.bytes, uri, weight);
+        add_to_windows(sampler, &frames, key, name.bytes, uri, weight);
     }
     vector_close(&frames);
     vector_close(&groups);
@@ -420,6 +441,8 @@ bool sampler_collect(struct sampler *sampler, struct error *error)
     for (size_t row = 0; ok && row < totals.count; row++)
         add_sample(sampler, &keys[row * KEY_WORDS], (uint64_t)totals.rows[row].value);
     arena_close(&arena);
+    if (clock_now_ns() - sampler->labelled_since_ns > LABEL_LIFE_NS)
+        forget_containers(sampler);
     if (!sampler->ended_at_ns)
         weighted_stacks_limit(sampler->report, most_stacks);
     vector_for_each(window, &sampler->windows)
@@ -598,6 +621,7 @@ bool sampler_run(struct session *session, const struct sampling *sampling,
     table_close(&sampler.uris);
     arena_close(&sampler.uri_arena);
     vector_close(&sampler.windows);
+    forget_containers(&sampler);
     containers_close(&sampler.containers);
     return has_run && is_read;
 }

@@ -89,7 +89,7 @@ static void *open_frames(struct stacks *stacks, struct stack_maps maps,
 }
 
 /* Without a view, a walk has only frame pointers to change stacks by, and counts where it fails. */
-static void prepare_frames(void *self, struct process *process)
+static bool prepare_frames(void *self, struct process *process)
 {
     const struct go_frames *frames = self;
     const struct module *module = go_runtime_module(process);
@@ -98,6 +98,7 @@ static void prepare_frames(void *self, struct process *process)
 
     if (fd >= 0)
         go_publish_view(frames->stacks, module, fd, &ignored);
+    return module != NULL;
 }
 
 static const struct frame_namer namer = {

@@ -190,7 +190,7 @@ static void forget_methods(struct walked_jvm *jvm)
     arena_close(&jvm->sources);
 }
 
-static void prepare(void *self, struct process *process)
+static bool prepare(void *self, struct process *process)
 {
     struct java_frames *frames = self;
     struct module *library = hotspot_find_library(process);
@@ -201,17 +201,18 @@ static void prepare(void *self, struct process *process)
             (*old)->vm.library != library)
             withdraw(frames, *old);
     if (!library)
-        return;
+        return false;
 
     struct walked_jvm *jvm = get_jvm(frames, process);
 
     if (jvm->is_walked)
-        return;
+        return true;
     jvm->is_walked = true;
     jvm->is_open = false;
     forget_methods(jvm);
     jvm->attempts_left = MOST_ATTEMPTS;
     publish(frames, jvm);
+    return true;
 }
 
 /* A JVM makes its code cache some time after it has loaded its library. */

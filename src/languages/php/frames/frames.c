@@ -134,9 +134,10 @@ void php_frames_follow(struct php_frames *frames, struct process *process)
     notice(frames->notifier, "no PHP frames or php_uri: %s", error.message);
 }
 
-static void prepare(void *self, struct process *process)
+static bool prepare(void *self, struct process *process)
 {
     php_frames_follow(self, process);
+    return php_runtime_module(process) != NULL;
 }
 
 static void keep_function(struct php_frames *frames, const struct php_names_message *message)

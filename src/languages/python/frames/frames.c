@@ -38,14 +38,14 @@ static bool publish(struct python_frames *frames, const struct module *module, s
             error_set_errno(error, "can't describe it to BPF"));
 }
 
-static void prepare(void *self, struct process *process)
+static bool prepare(void *self, struct process *process)
 {
     struct python_frames *frames = self;
     const struct module *module = python_runtime_module(process);
     struct error error;
 
     if (!module || publish(frames, module, &error))
-        return;
+        return module != NULL;
 
     const char *message = arena_format(&frames->names, "no Python frames in %s: %s",
                                        string_escaped(&frames->names, module->path), error.message);
@@ -55,6 +55,7 @@ static void prepare(void *self, struct process *process)
         notice(frames->notifier, "%s", message);
     *given = frames;
     arena_close(&frames->names);
+    return true;
 }
 
 static void refresh(void *self)
