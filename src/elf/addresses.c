@@ -78,7 +78,8 @@ static bool pack(struct packed_symbols *packed, const struct symbol_table *table
     vector_for_each(symbol, table) {
         struct packed_symbol *row = &packed->items[packed->count++];
 
-        *row = (struct packed_symbol){symbol->name, symbol->address, symbol->size, symbol->kind};
+        *row = (struct packed_symbol){symbol->name, symbol->address, symbol->size, symbol->kind,
+                                      symbol->has_namesake};
         if (row->address != symbol->address || row->size != symbol->size)
             return false;
         if (symbol->has_namesake)
@@ -118,7 +119,8 @@ static struct symbols unpack_before(const struct packed_symbols *packed, uint64_
 
     for (size_t i = 0; i < count; i++) {
         const struct packed_symbol *row = &packed->items[after - count + i];
-        const char *source = table_get(&packed->namesakes, &row, sizeof(row));
+        const char *source =
+            row->has_namesake ? table_get(&packed->namesakes, &row, sizeof(row)) : NULL;
 
         window[i] = (struct symbol){row->name, source,    row->address,
                                     row->size, row->kind, .has_namesake = source != NULL};

@@ -37,8 +37,9 @@ struct selection {
 struct packed_symbol {
     const char *name;
     uint32_t address;
-    uint32_t size : 30;
+    uint32_t size : 29;
     uint32_t kind : 2;
+    uint32_t has_namesake : 1;
 };
 
 struct packed_symbols {

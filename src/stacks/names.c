@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "elf/debug_info.h"
 #include "elf/debuginfod.h"
@@ -154,10 +155,16 @@ static struct code_file *file_at(const struct stacks *stacks, const struct stack
 
 static bool is_readable(struct stacks *stacks, struct code_file *file)
 {
+    uint64_t now_ns = clock_now_ns();
+
     if (!file->elf)
         return false;
-    if (elf_has_contents(file->elf))
+    if (now_ns - file->readable_at_ns < NS_PER_MS) /* as for the other frames of a stack */
         return true;
+    if (elf_has_contents(file->elf)) {
+        file->readable_at_ns = now_ns;
+        return true;
+    }
     if (!file->has_told_of_loss)
         notice(stacks->notifier, "%s was truncated or overwritten, so its frames may have no names",
                file->name);

@@ -25,7 +25,8 @@ struct code_file {
     int failure; /* why its table could not be loaded */
     struct stack_file table;
     uint32_t chunk_count; /* the root is the last */
-    uint64_t use;         /* the use_count when a stack last ran through it */
+    uint64_t readable_at_ns;
+    uint64_t use; /* the use_count when a stack last ran through it */
     char path[];
 };
 

@@ -307,10 +307,10 @@ static void receive_stack(struct stacks *stacks, const struct stack_message *mes
 
 static void receive_request(struct stacks *stacks, const struct stack_file_message *request)
 {
-    struct walked_process *owner = walked_of_pid(stacks, (pid_t)request->pid);
+    struct process *known = processes_find(stacks->processes, (pid_t)request->pid);
+    struct walked_process *owner =
+        known ? refresh(stacks, walked_of(stacks, known)) : read_pid(stacks, (pid_t)request->pid);
 
-    if (owner)
-        owner = refresh(stacks, owner);
     stack_files_answer(stacks, request, owner ? owner->process : NULL);
     if (owner)
         prepare(stacks, owner);
