@@ -7,7 +7,7 @@
 
 enum {
     RING_BYTES = 4 << 20,
-    HASHED_AT_ONCE = 8,
+    HASHED_AT_ONCE = 64,
 };
 
 DEFINE_MAP(stack_walks, .type = BPF_MAP_TYPE_ARRAY, .key_size = sizeof(__u32),
@@ -30,7 +30,7 @@ static long hash_entries(__u32 batch, struct loop *loop)
     __u64 id = stack->id;
     __u64 kinds = 0;
 
-#pragma unroll
+#pragma nounroll
     for (__u64 i = 0; i < HASHED_AT_ONCE; i++) {
         const struct stack_entry *entry = &stack->entries[first + i];
 

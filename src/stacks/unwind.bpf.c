@@ -1,17 +1,18 @@
 /*
  * Walks the current thread's user stack, from the registers that it entered the kernel with, so it
- * works alike under every kind of probe. Each machine frame goes through the phases below, one
- * small step for each turn of a single loop, which keeps the verifier's work small.
+ * works alike under every kind of probe. Each machine frame goes through the phases below, a
+ * few small steps for each turn of a single loop, which keeps the verifier's work small.
  */
 #include "abi/arch/frames.h"
 #include "stacks/walker.h"
 
 enum {
     MAX_STEPS = 16 * STACK_MAX_DEPTH,
+    STEPS_FOR_A_TURN = 4,
     PAGE_BYTES = 4096,
     WINDOW_BEHIND_BYTES = 64, /* saved registers lie just below the return address */
-    KNOWN_RULES = 8192,
-    BLOCK_BYTES = 64,
+    KNOWN_RULES = 4096,
+    BLOCK_BYTES = 256,
     PF_KTHREAD = 0x00200000,
 };
 
@@ -403,10 +404,14 @@ static __always_inline bool step_once(struct workspace *space)
     return walk->stack.count >= walk->depth;
 }
 
-static long take_step(__u32 index, struct workspace **space)
+static long take_turn(__u32 index, struct workspace **space)
 {
     (void)index;
-    return step_once(*space) ? 1 : 0;
+#pragma nounroll
+    for (unsigned i = 0; i < STEPS_FOR_A_TURN; i++)
+        if (step_once(*space))
+            return 1;
+    return 0;
 }
 
 /* Forgets the regions of the last walk, unless it saw the same mappings as this one will. */
@@ -514,7 +519,7 @@ static __always_inline void walk_to_end(struct workspace *space, struct stack_wa
 {
     struct workspace *context = space;
 
-    bpf_loop(MAX_STEPS, take_step, &context, 0);
+    bpf_loop(MAX_STEPS / STEPS_FOR_A_TURN, take_turn, &context, 0);
     request_wanted_file(space, walk);
     if (walk->stack.count >= walk->depth && walk->depth < STACK_MAX_DEPTH)
         walk->stack.is_cut_short = false; /* all that was asked for is there */

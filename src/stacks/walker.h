@@ -7,7 +7,7 @@ enum {
     REMEMBERED_REGIONS = 8,
     REMEMBERED_RULE_BITS = 6,
     MAPLE_NODE_WORDS = 32,
-    STACK_WINDOW_WORDS = 128,
+    STACK_WINDOW_WORDS = 256,
 };
 
 enum region_kind {

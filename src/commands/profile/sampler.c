@@ -52,13 +52,12 @@ static bool has_targets(const struct host *host)
 
 static void write_predicate(const struct host *host, struct text *script)
 {
-    text_append_string(script, "/pid != 0 && pid != $pid");
+    text_append_string(script, "/");
+    if (host->targets.count == 1 && host->targets.items[0].pid != getpid())
+        text_printf(script, "pid == %d || ", host->targets.items[0].pid); /* spares a lookup */
+    text_append_string(script, "pid != 0 && pid != $pid");
     if (has_targets(host))
-        text_append_string(script, " && (");
-    if (host->targets.count == 1) /* this saves most samples a lookup */
-        text_printf(script, "pid == %d || ", host->targets.items[0].pid);
-    if (has_targets(host))
-        text_append_string(script, "profile_is_followed(pid)");
+        text_append_string(script, " && (profile_is_followed(pid)");
     if (host->selection)
         text_append_string(script, " || pid == $target");
     vector_for_each(target, &host->targets)
@@ -90,7 +89,7 @@ static enum sample_name name_taken(const struct sampling *sampling)
 
 #define LAST_KEYS "this->uri, profile_name_word(0), profile_name_word(1), profile_name_word(2)"
 
-#define ON_CPU_ENDING "@profile[ustack(%d), stack(%d), " LAST_KEYS "] = count(); }\n"
+#define ON_CPU_ENDING "@profile[ustack(%d), stack(%d), %s] = count(); }\n"
 
 #define ALLOCATION_ENDING                                                              \
     "@profile[stack_intern_with_class(stack_walk_whole(), this->class), 0, " LAST_KEYS \
@@ -132,7 +131,8 @@ static void write_clauses(const struct sampler *sampler, const char *request, st
     } else {
         text_printf(script, "profile:::profile-%" PRIu64 "\n", sampling->hz);
         write_predicate(sampler->host, script);
-        text_printf(script, "{ %s" ON_CPU_ENDING, uri, STACK_MAX_DEPTH, STACK_MAX_DEPTH);
+        text_printf(script, "{ %s" ON_CPU_ENDING, uri, STACK_MAX_DEPTH, STACK_MAX_DEPTH,
+                    name_taken(sampling) == NAME_NONE ? "this->uri, 0, 0, 0" : LAST_KEYS);
     }
 }
 

@@ -53,6 +53,9 @@ static __always_inline volatile struct known_call *place_of_call(const struct ep
     __u64 address = site.opline ? site.opline : site.function;
     __u32 index = (address / sizeof(struct zend_opline) + epochs->lasting) % KNOWN_CALLS;
 
+    /* The code of a file seldom comes twice in a walk, and lasts only in opcache. */
+    if (!site.function && !(site.opline && epochs->opcache.size))
+        return NULL;
     return bpf_map_lookup_elem(&php_calls, &index);
 }
 

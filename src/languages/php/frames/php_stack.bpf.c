@@ -6,7 +6,9 @@
 #include "stacks/walk.h"
 
 enum {
-    FRAMES_FOR_A_STEP = 64,
+    TURNS_FOR_A_STEP = 64,
+    FRAMES_FOR_A_TURN = 8,
+    SENT_KEYS = 64,
     PAGE_BYTES = 4096,
     WINDOW_BYTES = PAGE_BYTES + sizeof(struct zend_frame),
     WALKS_FOR_A_VIEW = 64, /* sonde may learn more of a process later */
@@ -42,6 +44,7 @@ struct reading {
         __u64 function_words[ZEND_FUNCTION_MAX_BYTES / sizeof(__u64)];
     };
     __u64 key;
+    __u64 sent_keys[SENT_KEYS]; /* these are nearer than stacks_sent */
     struct php_names_message names;
     __u64 window[WINDOW_BYTES / sizeof(__u64)]; /* of PHP's stack, where callers lie lower */
 };
@@ -97,7 +100,7 @@ static __always_inline __u64 copy_name(struct php_names_message *names, enum php
 }
 
 /* A map can't carry them: in an interrupt it has room for only a few new entries at once. */
-static __always_inline void send_names(struct reading *reading)
+static __always_inline bool send_names(struct reading *reading)
 {
     struct php_names_message *names = &reading->names;
     __u64 size = copy_name(names, PHP_NAME_CLASS, 0);
@@ -106,10 +109,10 @@ static __always_inline void send_names(struct reading *reading)
     size = offsetof(struct php_names_message, texts) + at_most(size, sizeof(names->texts));
     names->kind = STACK_MESSAGE_LANGUAGE + STACK_PHP;
     names->key = reading->key;
-    if (bpf_ringbuf_output(&stack_messages, names, size, BPF_RB_NO_WAKEUP) == 0)
-        stack_note_sent(reading->key);
-    else
-        reading->has_missed = true;
+    if (bpf_ringbuf_output(&stack_messages, names, size, BPF_RB_NO_WAKEUP) != 0)
+        return false;
+    stack_note_sent(reading->key);
+    return true;
 }
 
 static __always_inline void identify(struct reading *reading, struct progress *progress)
@@ -134,12 +137,18 @@ static __always_inline void identify(struct reading *reading, struct progress *p
     reading->key = mix(reading->key, class ? progress->class_identity : 0);
     reading->key = mix(reading->key, file ? progress->file_identity : 0);
     reading->key = mix(reading->key, identity_of(reading, (__u64)reading->function.name));
-    if (stack_was_sent(reading->key))
+
+    __u64 *sent = &reading->sent_keys[reading->key % SENT_KEYS];
+
+    if (*sent == reading->key)
         return;
     reading->names.addresses[PHP_NAME_CLASS] = reading->function.scope ? progress->class_name : 0;
     reading->names.addresses[PHP_NAME_FUNCTION] = (__u64)reading->function.name;
     reading->names.addresses[PHP_NAME_FILE] = file;
-    send_names(reading);
+    if (stack_was_sent(reading->key) || send_names(reading))
+        *sent = reading->key;
+    else
+        reading->has_missed = true;
 }
 
 static __always_inline bool is_opline_of(const struct reading *reading, __u64 opline)
@@ -165,26 +174,31 @@ static __always_inline __u64 find_opline(const struct reading *reading, __u64 sa
     return is_opline_of(reading, opline) ? opline : 0;
 }
 
+static __always_inline bool is_in_window(const struct progress *progress)
+{
+    return progress->next_frame - progress->window_start < progress->window_size;
+}
+
+static __always_inline const struct zend_frame *frame_in_window(const struct reading *reading,
+                                                                const struct progress *progress)
+{
+    return (const void *)&reading->window[progress->next_frame % PAGE_BYTES / sizeof(__u64)];
+}
+
 /* The window reaches no lower than the frame's page, as the one before may not be mapped. */
 static __always_inline const struct zend_frame *read_frame(struct reading *reading,
                                                            struct progress *progress)
 {
-    const __u64 size = offsetof(struct zend_frame, rest);
-    __u64 address = progress->next_frame;
+    if (!is_in_window(progress)) {
+        __u64 before = progress->next_frame % PAGE_BYTES;
 
-    if (address % sizeof(__u64) != 0)
-        return NULL;
-    if (address - progress->window_start >= progress->window_size) {
-        __u64 before = address % PAGE_BYTES;
-
-        progress->window_start = address - before;
+        progress->window_start = progress->next_frame - before;
         progress->window_size = before + 1;
-        if (user_read(reading->window, before + size, address - before) != 0)
+        if (user_read(reading->window, before + offsetof(struct zend_frame, rest),
+                      progress->window_start) != 0)
             return NULL;
     }
-    return (const void *)&reading
-        ->window[at_most((progress->next_frame - progress->window_start) / sizeof(__u64),
-                         (WINDOW_BYTES - size) / sizeof(__u64))];
+    return progress->next_frame % sizeof(__u64) == 0 ? frame_in_window(reading, progress) : NULL;
 }
 
 struct pushing {
@@ -237,7 +251,26 @@ static __always_inline bool read_call(struct stack_walk *walk, struct reading *r
     return true;
 }
 
-/* Pushes the next frame. Returns 1 if the walker is to have its turn. */
+/* Most frames are known calls of functions, and take less time than a turn of bpf_loop does. */
+static __always_inline void push_known_frames(struct stack_walk *walk, struct reading *reading)
+{
+    struct progress *progress = (struct progress *)walk->php.words;
+
+#pragma nounroll
+    for (unsigned i = 0; i < FRAMES_FOR_A_TURN && is_in_window(progress); i++) {
+        const struct zend_frame *frame = frame_in_window(reading, progress);
+        struct call_site site = {(__u64)frame->function, (__u64)frame->opline};
+        struct call call;
+
+        if (frame->flags & (FRAME_IS_CODE | FRAME_IS_TOP) || !site.function ||
+            !recall_call(&reading->epochs, site, &call) || !call.has_name)
+            return;
+        progress->next_frame = (__u64)frame->previous;
+        stack_push(walk, STACK_PHP, call.key, call.line, PHP_FRAME_FUNCTION);
+    }
+}
+
+/* Pushes the next frames. Returns 1 if the walker is to have its turn. */
 static long push_frame(__u32 index, const struct pushing *pushing)
 {
     struct stack_walk *walk = pushing->walk;
@@ -268,6 +301,7 @@ static long push_frame(__u32 index, const struct pushing *pushing)
         progress->levels_done = walk->level + 1;
         return 1;
     }
+    push_known_frames(walk, reading);
     return !progress->next_frame || walk->stack.count >= walk->depth;
 }
 
@@ -280,7 +314,7 @@ ROUTINE php_stack_push(struct workspace *space)
     struct pushing pushing = {stack_walk_of(space), reading_of(space)};
 
     if (pushing.walk && pushing.reading)
-        bpf_loop(FRAMES_FOR_A_STEP, push_frame, &pushing, 0);
+        bpf_loop(TURNS_FOR_A_STEP, push_frame, &pushing, 0);
     return 0;
 }
 
