@@ -307,6 +307,17 @@ static void forget_probes(struct session *session, struct program *program, pid_
     program->probes.count = kept;
 }
 
+static bool has_probes_of_processes(const struct program *program)
+{
+    return program->probes.count > 0 && program->probes.items[0]->provider->forget;
+}
+
+/* Only then do its links come from uprobe_attach: plockstat has some on system calls. */
+static bool has_uprobes_of_processes(const struct program *program)
+{
+    return has_probes_of_processes(program) && program->firing->in_user_code;
+}
+
 /* A uprobe belongs to an inode, so it would land anywhere in a new build that is written there. */
 void attach_drop_overwritten(struct session *session, const struct process *process)
 {
@@ -314,7 +325,7 @@ void attach_drop_overwritten(struct session *session, const struct process *proc
         struct links links = {0};
 
         vector_for_each(program, &session->programs)
-            if ((*program)->probes.count > 0 && (*program)->probes.items[0]->provider->forget)
+            if (has_uprobes_of_processes(*program))
                 descriptors_take_overwritten(&(*program)->links, *module, &links);
         if (links.count > 0)
             stale_bytes_drop_links(*module, &links);
@@ -325,7 +336,7 @@ void attach_drop_overwritten(struct session *session, const struct process *proc
 void attach_renew_anchors(struct session *session)
 {
     vector_for_each(program, &session->programs)
-        if ((*program)->probes.count > 0 && (*program)->probes.items[0]->provider->forget)
+        if (has_uprobes_of_processes(*program))
             uprobe_renew_anchors(&session->host, &(*program)->links);
     watch_renew_anchors(session->host.code_watch);
 }
@@ -337,9 +348,10 @@ void attach_forget(struct session *session, const struct process *process, bool 
     vector_for_each(item, &session->programs) {
         struct program *program = *item;
 
-        if (program->probes.count == 0 || !program->probes.items[0]->provider->forget)
+        if (!has_probes_of_processes(program))
             continue;
-        descriptors_take(&program->links, process->pid, &links);
+        if (has_uprobes_of_processes(program))
+            descriptors_take(&program->links, process->pid, &links);
         /* Hits that are yet to be replayed need their names. */
         if (!options_given(&session->options, "fastprobes"))
             forget_probes(session, program, process->pid);
