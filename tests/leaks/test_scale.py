@@ -84,7 +84,7 @@ def test_sondes_memory_is_flat_as_children_come_and_go(child):
                 target.wait_for("ready")
                 while json.loads(tracking.read_line())["blocks"] != 0:
                     pass
-    assert used[-1] - used[3] < 512 << 10
+    assert max(used[4:]) - used[3] < 512 << 10
 
 
 def test_a_stack_that_every_child_has_is_kept_once():

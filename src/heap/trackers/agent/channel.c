@@ -19,6 +19,9 @@ enum {
     SLOTS_FETCHED_AHEAD = 128,
 };
 
+/* Mapped, as calloc may clear every page, and most programs would use few of them. */
+#define PRIVATE_BYTES (STACK_WORDS_BYTES + sizeof(struct coalescer))
+
 _Static_assert(sizeof(struct heap_answers) % HEAP_PAGE_BYTES == 0, "it is a mapping of its own");
 
 uint64_t channel_bytes(uint64_t ring_bytes)
@@ -33,7 +36,7 @@ bool channel_open(struct channel *channel, uint64_t ring_bytes, struct error *er
                      SHARED_WRITABLE, error))
         return false;
 
-    void *words = mmap(NULL, STACK_WORDS_BYTES, PROT_READ | PROT_WRITE,
+    void *words = mmap(NULL, PRIVATE_BYTES, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     if (words == MAP_FAILED) {
@@ -45,7 +48,7 @@ bool channel_open(struct channel *channel, uint64_t ring_bytes, struct error *er
     channel->memory->walk_budget.allowed_ns = UINT64_MAX;
     channel->memory->stack_words_used = HEAP_STACK_FIRST;
     channel->by_tag = memory_alloc(HEAP_TAGS * sizeof(struct sender *));
-    channel->coalescer = memory_alloc(sizeof(struct coalescer));
+    channel->coalescer = (struct coalescer *)((char *)words + STACK_WORDS_BYTES);
     vector_push(&channel->files, (struct channel_file){0});
     return true;
 }
@@ -216,7 +219,7 @@ void channel_retire(struct channel *channel)
     size_t bytes = channel->stack_word_count * sizeof(uint64_t);
     uint64_t *kept = memcpy(memory_alloc(bytes + 1), channel->stack_words, bytes);
 
-    munmap(channel->stack_words, STACK_WORDS_BYTES);
+    munmap(channel->stack_words, PRIVATE_BYTES);
     channel->stack_words = kept;
     /* A fork that sonde never found would otherwise hold on to these pages. */
     madvise(channel->memory, channel->shared.size, MADV_REMOVE);
@@ -228,7 +231,6 @@ void channel_retire(struct channel *channel)
     walk_budget_close(channel->walk_budget);
     vector_close(&channel->senders);
     free((void *)channel->by_tag);
-    free(channel->coalescer);
 }
 
 void channel_close(struct channel *channel)

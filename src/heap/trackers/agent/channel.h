@@ -35,7 +35,7 @@ struct channel {
 
     VECTOR(struct sender *) senders;
     struct sender **by_tag;
-    struct coalescer *coalescer; /* empty between drains */
+    struct coalescer *coalescer; /* in the mapping of stack_words */
 
     VECTOR(struct channel_file) files; /* by number */
     uint64_t *stack_words;             /* a mapping, so that it never moves under the main thread */
