@@ -104,6 +104,7 @@ struct stacks {
     uint64_t use_count;
     uint64_t next_reload_ns;
     bool has_new_idle_files; /* with a table and no descriptor */
+    bool has_been_full;
     bool has_told_of_crowding;
 
     struct table by_id;        /* struct stack */

@@ -143,11 +143,15 @@ static struct walked_process *refresh_if_due(struct stacks *stacks, struct walke
                                                                           : refresh(stacks, walked);
 }
 
-/* A process that is not followed gets its large libraries' tables only when it needs them. */
-static bool is_worth_loading(const struct walked_process *walked, const struct module *module)
+/*
+ * A process that is not followed gets its large libraries' tables only when it needs them. So it
+ * does its small ones' once room has run short: most never run, and would push out some that do.
+ */
+static bool is_worth_loading(const struct stacks *stacks, const struct walked_process *walked,
+                             const struct module *module)
 {
     return walked->is_followed || module->is_executable ||
-           elf_frames(module->elf).size <= SMALL_FRAMES_BYTES;
+           (!stacks->has_been_full && elf_frames(module->elf).size <= SMALL_FRAMES_BYTES);
 }
 
 static void prepare(struct stacks *stacks, struct walked_process *walked)
@@ -163,7 +167,7 @@ static void prepare(struct stacks *stacks, struct walked_process *walked)
     stacks->file_reads += FILE_READS_FOR_A_LOOK;
     walked->prepared_generation = process->generation;
     vector_for_each(module, &process->modules)
-        if (is_worth_loading(walked, *module))
+        if (is_worth_loading(stacks, walked, *module))
             stack_tables_load(stacks, stack_files_of_module(stacks, *module));
     vector_for_each(language, &stacks->languages)
         has_runtime |= language->namer->prepare(language->self, process);

@@ -87,6 +87,7 @@ static bool make_room(struct stacks *stacks)
 {
     if (!stacks->most_chunks || stacks->chunk_count < stacks->most_chunks)
         return true;
+    stacks->has_been_full = true;
     vector_sort(&stacks->loaded_files, compare_worths);
     while (stacks->loaded_files.count > 0 &&
            stacks->chunk_count + CHUNKS_FREED_AT_ONCE > stacks->most_chunks)
