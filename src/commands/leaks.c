@@ -369,6 +369,18 @@ static int status_of_command(const struct follower *follower)
                                              : WEXITSTATUS(command->wait_status);
 }
 
+static void explain_missing_holders(const struct run *run)
+{
+    const struct host *host = session_host(run->session);
+
+    if (run->options->finds_holders && run->options->pid &&
+        host->follower->targets.items[0]->has_exited)
+        notice(host->notifier,
+               "process %d exited before it could be searched for holders. End the run sooner, "
+               "with Ctrl-C or --duration.",
+               run->options->pid);
+}
+
 static bool track(struct run *run, struct error *error)
 {
     const struct notifier *notifier = session_host(run->session)->notifier;
@@ -395,6 +407,7 @@ static bool track(struct run *run, struct error *error)
     bool ok = session_run(run->session, error);
 
     run->status = status_of_command(session_host(run->session)->follower);
+    explain_missing_holders(run);
     heaps_stop(&run->heaps);
     if (run->skipped_reports)
         notice(notifier, "%" PRIu64 " reports were left out, as the output was not being read",

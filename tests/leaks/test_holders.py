@@ -53,6 +53,14 @@ def test_a_running_process_is_searched_and_notices_nothing(tracker):
     assert "was stopped for" in notices
 
 
+def test_a_process_that_exits_first_is_said_to_have_no_holders():
+    with Process(built("held.c"), "") as server:
+        server.wait_for("ready")
+        with attached(server.pid, "--holders") as tracking:
+            server.finish()
+            assert "exited before it could be searched for holders" in tracking.finish().stderr
+
+
 def test_a_stop_is_stated_once_and_before_the_run():
     with Process(built("held.c"), "") as server:
         server.wait_for("ready")

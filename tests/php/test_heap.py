@@ -81,7 +81,10 @@ def hunt(version, settings, seconds, *options):
     assert first[3].startswith("Registry::$sessions -> array -> Session"), text
     assert re.search(r"Registry::remember at .*/leaking_worker.php:21\n", first[4]), text
     assert re.search(r"steady\n +held by global \$cache.*\n(.*str_repeat\n)? +cache at ", text), text
-    assert "buffer" not in text.partition("Holders")[0] and "render" not in first[4]
+    # The report may catch one page half rendered, of the 100 kB a millisecond that are freed.
+    garbage = re.findall(r"^  (\d+) bytes (.*)\n(?: {4}.*\n)* +render at ", text, re.MULTILINE)
+    assert sum(int(size) for size, _ in garbage) < 500_000, text
+    assert not [head for _, head in garbage if "growing" in head], text
     # The chunks that the leak has made PHP map are not counted again.
     assert not re.search(r"Native heap(?s:.*)Outstanding after [^\n]*MiB", text), text
 

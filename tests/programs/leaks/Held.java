@@ -64,8 +64,9 @@ public class Held {
 
     static void hold(java.util.function.Supplier<Object> maker, CountDownLatch started) {
         Object[] local = many(maker);
+        Object one = local[0]; // as a stale word would, this leads past the array
         started.countDown();
-        while (local[0] != null) LockSupport.park();
+        while (local[0] == one) LockSupport.park();
     }
 
     static void start(String name, Runnable work) {

@@ -176,6 +176,12 @@ void heap_search_add_root(struct heap_search *search, enum stage stage, const st
         vector_push(&search->roots[stage], (struct edge){object, root->index, LABEL_NONE});
 }
 
+static bool is_leaf(const struct shape *shape)
+{
+    return shape->kind == SHAPE_PRIMITIVE_ARRAY ||
+           (shape->kind == SHAPE_INSTANCE && shape->fields.count == 0);
+}
+
 static void guess_at(struct heap_search *search, const struct holder *root, uint64_t address)
 {
     struct object object;
@@ -185,7 +191,8 @@ static void guess_at(struct heap_search *search, const struct holder *root, uint
     address = where_now(search, address);
     if (is_in_heap(search, address) && read_object(search, address, &object) &&
         has_likely_mark(search, &object))
-        heap_search_add_root(search, STAGE_LOCALS, root, address);
+        heap_search_add_root(search, is_leaf(object.shape) ? STAGE_LEAVES : STAGE_LOCALS, root,
+                             address);
 }
 
 /* Compiled code keeps references in either form. */
@@ -462,7 +469,7 @@ static bool search_next_stage(struct heap_search *search)
         search->stage++;
     if (search->stage == STAGES)
         return false;
-    search->has_guessed |= search->stage == STAGE_LOCALS;
+    search->has_guessed |= search->stage == STAGE_LOCALS || search->stage == STAGE_LEAVES;
     add_woken(search, &level);
     vector_for_each(edge, &search->roots[search->stage])
         follow(search, *edge, &level);

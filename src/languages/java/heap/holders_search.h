@@ -15,6 +15,7 @@ enum stage {
     STAGE_LOADERS, /* classes and their constants */
     STAGE_HANDLES, /* of JNI and of the JVM, which keeps archived objects of unloaded classes */
     STAGE_LOCALS,  /* words on stacks, which may be no references, or stale ones */
+    STAGE_LEAVES,  /* those of them that hold nothing, so that a stale word can't take one away */
     STAGE_FINALIZERS,
     STAGES,
 };
