@@ -252,7 +252,7 @@ bool attach_support(struct session *session, struct error *error)
 
         if (link < 0)
             return error_set_errno(error, "failed to attach to %s", support.raw_tracepoint);
-        vector_push(&session->hidden_links, link);
+        vector_push(&session->hidden_links, {link});
     }
     return true;
 }
@@ -312,12 +312,6 @@ static bool has_probes_of_processes(const struct program *program)
     return program->probes.count > 0 && program->probes.items[0]->provider->forget;
 }
 
-/* Only then do its links come from uprobe_attach: plockstat has some on system calls. */
-static bool has_uprobes_of_processes(const struct program *program)
-{
-    return has_probes_of_processes(program) && program->firing->in_user_code;
-}
-
 /* A uprobe belongs to an inode, so it would land anywhere in a new build that is written there. */
 void attach_drop_overwritten(struct session *session, const struct process *process)
 {
@@ -325,7 +319,7 @@ void attach_drop_overwritten(struct session *session, const struct process *proc
         struct links links = {0};
 
         vector_for_each(program, &session->programs)
-            if (has_uprobes_of_processes(*program))
+            if (has_probes_of_processes(*program))
                 descriptors_take_overwritten(&(*program)->links, *module, &links);
         if (links.count > 0)
             stale_bytes_drop_links(*module, &links);
@@ -336,8 +330,8 @@ void attach_drop_overwritten(struct session *session, const struct process *proc
 void attach_renew_anchors(struct session *session)
 {
     vector_for_each(program, &session->programs)
-        if (has_uprobes_of_processes(*program))
-            uprobe_renew_anchors(&session->host, &(*program)->links);
+        uprobe_renew_anchors(&session->host, &(*program)->links);
+    uprobe_renew_anchors(&session->host, &session->hidden_links);
     watch_renew_anchors(session->host.code_watch);
 }
 
@@ -350,12 +344,12 @@ void attach_forget(struct session *session, const struct process *process, bool 
 
         if (!has_probes_of_processes(program))
             continue;
-        if (has_uprobes_of_processes(program))
-            descriptors_take(&program->links, process->pid, &links);
+        descriptors_take(&program->links, process->pid, &links);
         /* Hits that are yet to be replayed need their names. */
         if (!options_given(&session->options, "fastprobes"))
             forget_probes(session, program, process->pid);
     }
+    descriptors_take(&session->hidden_links, process->pid, &links);
     watch_forget(session->host.code_watch, process->pid, &links);
     vector_for_each(open, &session->catalog.providers)
         if (open->provider->forget)
@@ -405,11 +399,8 @@ void attach_undo(struct session *session)
                 open->provider->stop(open->self);
     session->has_started = false;
     watch_stop(session->host.code_watch);
-    vector_for_each(program, &session->programs) {
-        vector_for_each(link, &(*program)->links)
-            vector_push(&session->hidden_links, *link);
-        vector_close(&(*program)->links);
-    }
+    vector_for_each(program, &session->programs)
+        session->host.keep_links(&session->host, &(*program)->links);
     if (session->hidden_links.count > 0)
         link_closer_start(&session->closer, &session->hidden_links);
 }

@@ -140,9 +140,11 @@ static int load_replaying(struct host *host, const struct firing *firing,
     return attach_load_hidden(session_of(host), firing, parts, part_count, error);
 }
 
-static void keep_link(struct host *host, int link_fd)
+static void keep_links(struct host *host, struct links *links)
 {
-    vector_push(&session_of(host)->hidden_links, link_fd);
+    vector_for_each(link, links)
+        vector_push(&session_of(host)->hidden_links, *link);
+    vector_close(links);
 }
 
 static bool start_hidden(struct host *host, struct error *error)
@@ -221,7 +223,7 @@ void hosting_open(struct session *session)
         .uses_map = uses_map,
         .clause = clause,
         .load_hidden = load_hidden,
-        .keep_link = keep_link,
+        .keep_links = keep_links,
         .start_hidden = start_hidden,
         .drops = drops,
         .give_up = give_up,

@@ -1,9 +1,8 @@
 /* A pool of threads that do nothing but wait in close(). */
 #include "engine/links.h"
 
-#include <unistd.h>
-
 #include "base/thread.h"
+#include "providers/uprobe/descriptors.h"
 
 enum {
     MOST_THREADS = 128,
@@ -15,7 +14,7 @@ static void *close_links(void *argument)
     size_t index;
 
     while ((index = __atomic_fetch_add(&closer->next, 1, __ATOMIC_RELAXED)) < closer->links.count)
-        close(closer->links.items[index]);
+        descriptors_close(&closer->links.items[index]);
     return NULL;
 }
 

@@ -2,8 +2,10 @@
 #include "process/children.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/procfs.h"
@@ -27,11 +29,16 @@ static void list_folder(const char *path, struct process_ids *out)
     closedir(folder);
 }
 
-void process_list_all(struct process_ids *out)
+static bool proc_is_ours(void)
 {
     char self[16] = "";
 
-    if (readlink("/proc/self", self, sizeof(self) - 1) > 0 && strtol(self, NULL, 10) == getpid())
+    return readlink("/proc/self", self, sizeof(self) - 1) > 0 && strtol(self, NULL, 10) == getpid();
+}
+
+void process_list_all(struct process_ids *out)
+{
+    if (proc_is_ours())
         list_folder("/proc", out);
 }
 
@@ -57,4 +64,31 @@ void process_list_children(const struct process *process, struct process_ids *ou
             append_numbers(list.bytes, out);
     vector_close(&threads);
     text_close(&list);
+}
+
+bool thread_has_memory(pid_t tid)
+{
+    char byte;
+
+    return process_vm_readv(tid, &(struct iovec){&byte, sizeof(byte)}, 1,
+                            &(struct iovec){NULL, sizeof(byte)}, 1, 0) >= 0 ||
+           errno != ESRCH;
+}
+
+pid_t process_live_thread(pid_t pid)
+{
+    struct process_ids threads = {0};
+    char path[PATH_MAX];
+    pid_t found = pid;
+
+    if (pid == 0 || thread_has_memory(pid))
+        return pid;
+    snprintf(path, sizeof(path), "/proc/%d/task", pid);
+    if (proc_is_ours())
+        list_folder(path, &threads);
+    vector_for_each(tid, &threads)
+        if (found == pid && thread_has_memory(*tid))
+            found = *tid;
+    vector_close(&threads);
+    return found;
 }

@@ -384,15 +384,11 @@ static int read_through(pid_t tid, uint64_t address, void *out, size_t size)
 
 static bool read_afresh(const struct process *process, uint64_t address, void *out, size_t size)
 {
-    struct process_ids threads = {0};
     int cause = read_through(process->pid, address, out, size);
+    pid_t tid;
 
-    /* A first thread that has ended has no memory, although the process lives on. */
-    if (cause == ESRCH)
-        process_list_threads(process, &threads);
-    for (size_t i = 0; cause == ESRCH && i < threads.count; i++)
-        cause = read_through(threads.items[i], address, out, size);
-    vector_close(&threads);
+    while (cause == ESRCH && (tid = process_live_thread(process->pid)) != process->pid)
+        cause = read_through(tid, address, out, size);
     if (cause != 0)
         errno = cause;
     return cause == 0;

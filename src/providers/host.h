@@ -19,6 +19,7 @@ struct btf;
 struct clause;
 struct follower;
 struct kernel_symbols;
+struct links;
 struct probe;
 struct probes;
 struct processes;
@@ -112,10 +113,11 @@ struct host {
 
     /*
      * Loads a program that only evaluates the firing's guard, once for each firing. The engine
-     * owns it; -1 on failure. Hand its links to keep_link, or close them in `stop`.
+     * owns it; -1 on failure. Hand its links to keep_links, which leaves the list empty and
+     * closes each when the run or the process that it probes has ended.
      */
     int (*load_hidden)(struct host *, const struct firing *, struct error *);
-    void (*keep_link)(struct host *, int link_fd);
+    void (*keep_links)(struct host *, struct links *);
 
     /* In a provider's `sweep`. Their ids go to later probes. */
     void (*retire_probes)(struct host *, const struct probes *);

@@ -77,9 +77,17 @@ static inline uint64_t site_cookie(const struct site *site)
     return (uint64_t)site->data << 32 | site->probe->id;
 }
 
-/* Descriptors that keep programs attached. The engine closes them, many at a time. */
+/* A descriptor that keeps a program attached. The rest is for uprobes. */
+struct link {
+    int fd;
+    pid_t pid;             /* the one process that it probes, or 0 */
+    struct elf_file *elf;  /* or NULL */
+    struct anchor *anchor; /* or NULL; freed when the link is closed */
+};
+
+/* The engine closes them, many at a time. */
 struct links {
-    VECTOR_OF(int);
+    VECTOR_OF(struct link);
 };
 
 /* Where an agent times those calls of a function that have one key. */

@@ -132,21 +132,34 @@ def test_a_process_without_its_first_thread_is_traced(mode):
             assert tracer.interrupt().stdout.split() == ["work", "10"]
 
 
+def retire_beside_another_tracer(target, tracer, script):
+    os.kill(tracer.pid, signal.SIGSTOP)
+    ask(target, "retire")
+    wait_until(lambda: "zombie" in Path(f"/proc/{target.pid}/status").read_text())
+
+    def trace_briefly():
+        sonde("-n", script, "-n", "BEGIN { exit(0); }", "-p", target.pid)
+
+    trace_briefly()
+    os.kill(tracer.pid, signal.SIGCONT)
+    tracer.wait_for("lost probes when its oldest thread exited", "stderr")
+    trace_briefly()
+
+
 def test_probes_outlast_the_first_thread_and_another_tracer(tmp_path):
     with puppet(shutil.copy(program("pid/puppet.c"), tmp_path)) as target, tracing(WORK, "-p", target.pid) as tracer:
-        os.kill(tracer.pid, signal.SIGSTOP)
-        ask(target, "retire")
-        wait_until(lambda: "zombie" in Path(f"/proc/{target.pid}/status").read_text())
-
-        def trace_briefly():
-            sonde("-n", WORK, "-n", "BEGIN { exit(0); }", "-p", target.pid)
-
-        trace_briefly()
-        os.kill(tracer.pid, signal.SIGCONT)
-        tracer.wait_for("lost probes when its oldest thread exited", "stderr")
-        trace_briefly()
+        retire_beside_another_tracer(target, tracer, WORK)
         assert ask(target, "call 3") == "10"
         assert tracer.interrupt().stdout.split() == ["work", "10"]
+
+
+def test_lock_probes_outlast_the_first_thread_too():
+    """The loader takes a mutex."""
+    script = 'plockstat$target:::mutex-acquire /tid != pid && !seen/ { seen = 1; printf("locked\\n"); }'
+    with puppet() as target, tracing(script, "-p", target.pid) as tracer:
+        retire_beside_another_tracer(target, tracer, script)
+        ask(target, f"load {plugin()}")
+        assert tracer.read_line() == "locked"
 
 
 @pytest.mark.skipif(not Path("/proc/self/ns/time").exists(), reason="this kernel has no time namespaces")

@@ -20,7 +20,7 @@ static void remember(void *context, const char *message)
 static void close_links(struct links *links)
 {
     vector_for_each(link, links)
-        close(*link);
+        descriptors_close(link);
     vector_close(links);
 }
 
@@ -92,12 +92,12 @@ static void files_stay_open_beyond_the_limit(void **state)
     (void)state;
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){400, 400}), 0);
     assert_int_equal(pipe(first), 0);
-    descriptors_keep(&links, first[1], 0, NULL);
+    descriptors_keep(&links, (struct link){first[1]});
     for (int i = 0; i < 3000; i++) {
         int fd = open("/dev/null", O_RDONLY);
 
         assert_true(fd >= 0);
-        descriptors_keep(&links, fd, 0, NULL);
+        descriptors_keep(&links, (struct link){fd});
     }
     assert_true(has_writer(first[0]));
     close_links(&links);

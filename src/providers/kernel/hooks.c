@@ -147,11 +147,13 @@ void hook_support(struct hooks *hooks, const char *tracepoint, const struct loca
         load_once(hooks, tracepoint,
                   new_firing(hooks, BPF_PROG_TYPE_RAW_TRACEPOINT, IDENTITY_CONSTANT), guard);
     int link = program < 0 ? -1 : bpf_raw_tracepoint_open(tracepoint, program);
+    struct links links = {0};
 
     if (link >= 0)
-        hooks->host->keep_link(hooks->host, link);
+        vector_push(&links, {link});
     else if (program >= 0)
         fail_to_attach(hooks, tracepoint);
+    hooks->host->keep_links(hooks->host, &links);
 }
 
 void hook_support_call(struct hooks *hooks, enum boundary boundary, const char *call,

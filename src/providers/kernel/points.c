@@ -70,7 +70,7 @@ bool points_accept(const struct firing *firing, uint32_t context_words)
 static bool keep(int link_fd, struct links *out)
 {
     if (link_fd >= 0)
-        vector_push(out, link_fd);
+        vector_push(out, {link_fd});
     return link_fd >= 0;
 }
 

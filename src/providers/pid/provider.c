@@ -406,9 +406,7 @@ static void pid_stop(void *self)
 {
     struct pid_provider *provider = self;
 
-    vector_for_each(link, &provider->hold_points)
-        provider->host->keep_link(provider->host, *link);
-    provider->hold_points.count = 0;
+    provider->host->keep_links(provider->host, &provider->hold_points);
     vector_for_each(tracee, &provider->tracees) {
         moved_code_stop(*tracee);
         detours_undo(provider, *tracee);

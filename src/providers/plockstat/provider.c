@@ -68,7 +68,6 @@ struct library {
     const struct elf_file *elf;
     const struct module *module;
     unsigned mark;                      /* its number, as enum lock_call has it */
-    struct links notes;                 /* of lock_note_entry */
     bool is_noted[COUNT_OF(functions)]; /* lock_note_entry is attached to it */
     struct lock_probe probes[COUNT_OF(definitions)];
 };
@@ -234,10 +233,12 @@ static bool note_entries(struct plockstat_state *state, const struct lock_probe 
     }
 
     int program = host->load_hidden(host, &state->noting, error);
+    struct links notes = {0};
+    bool ok =
+        program >= 0 && uprobe_attach(&target, &places, program, host->notifier, &notes, error);
 
-    return program >= 0 &&
-           (places.count == 0 ||
-            uprobe_attach(&target, &places, program, host->notifier, &library->notes, error));
+    host->keep_links(host, &notes);
+    return ok;
 }
 
 /* A uretprobe would hide the caller from ustack(). False if some way out can't be followed. */
@@ -362,33 +363,9 @@ static void plockstat_forget(void *self, const struct process *process)
 {
     struct plockstat_state *state = self;
 
-    vector_for_each(library, &state->libraries) {
-        if ((*library)->process == process) {
+    vector_for_each(library, &state->libraries)
+        if ((*library)->process == process)
             (*library)->process = NULL;
-            uprobe_close_in_background(&(*library)->notes);
-        }
-    }
-}
-
-static void plockstat_stop(void *self)
-{
-    struct plockstat_state *state = self;
-
-    vector_for_each(library, &state->libraries) {
-        vector_for_each(link, &(*library)->notes)
-            state->host->keep_link(state->host, *link);
-        (*library)->notes.count = 0;
-    }
-}
-
-static void plockstat_close(void *self)
-{
-    struct plockstat_state *state = self;
-
-    vector_for_each(library, &state->libraries) {
-        uprobe_close_in_background(&(*library)->notes);
-        vector_close(&(*library)->notes);
-    }
 }
 
 const struct provider plockstat_provider = {
@@ -400,6 +377,4 @@ const struct provider plockstat_provider = {
     .sites = plockstat_sites,
     .attach = plockstat_attach,
     .forget = plockstat_forget,
-    .stop = plockstat_stop,
-    .close = plockstat_close,
 };

@@ -94,7 +94,7 @@ bool replayer_watch(struct replayer *replayer, const char *tracepoint,
         return false;
     if ((link = bpf_raw_tracepoint_open(tracepoint, program)) < 0)
         return error_set_errno(error, "failed to attach to %s", tracepoint);
-    vector_push(&replayer->links, link);
+    vector_push(&replayer->links, {link});
     return true;
 }
 
@@ -129,7 +129,5 @@ void replayer_explain(struct host *host, pid_t pid, const struct error *cause)
 
 void replayer_stop(struct replayer *replayer)
 {
-    vector_for_each(link, &replayer->links)
-        replayer->host->keep_link(replayer->host, *link);
-    vector_close(&replayer->links);
+    replayer->host->keep_links(replayer->host, &replayer->links);
 }

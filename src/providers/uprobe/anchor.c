@@ -1,37 +1,7 @@
 /* See anchor.h. */
 #include "providers/uprobe/anchor.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <sys/uio.h>
-
-#include "process/children.h"
-
-bool anchor_holds(pid_t tid)
-{
-    char byte;
-
-    return process_vm_readv(tid, &(struct iovec){&byte, sizeof(byte)}, 1,
-                            &(struct iovec){NULL, sizeof(byte)}, 1, 0) >= 0 ||
-           errno != ESRCH;
-}
-
-pid_t anchor_find(pid_t pid)
-{
-    struct process process = {pid};
-    struct process_ids threads = {0};
-    pid_t found = pid;
-
-    if (pid == 0 || anchor_holds(pid))
-        return pid;
-    snprintf(process.directory, sizeof(process.directory), "/proc/%d", pid);
-    process_list_threads(&process, &threads);
-    vector_for_each(tid, &threads)
-        if (found == pid && anchor_holds(*tid))
-            found = *tid;
-    vector_close(&threads);
-    return found;
-}
+#include "process/process.h"
 
 static bool is_unprobed(const struct module *module, uint64_t offset)
 {

@@ -19,11 +19,5 @@ struct anchor {
     struct uprobe_place places[];
 };
 
-/* Whether the thread still has its memory. */
-bool anchor_holds(pid_t tid);
-
-/* The oldest thread that holds, as the likeliest to last; or else `pid`. */
-pid_t anchor_find(pid_t pid);
-
 /* Whether an instruction that should be probed is as the file has it. */
 bool anchor_has_lost_breakpoints(const struct anchor *anchor, const struct process *process);

@@ -4,6 +4,7 @@
  */
 #include "providers/uprobe/descriptors.h"
 
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -13,24 +14,6 @@
 enum {
     SPARE_DESCRIPTORS = 128, /* for the rest of sonde */
 };
-
-struct probed {
-    pid_t pid;
-    struct elf_file *elf; /* or NULL */
-    struct anchor *anchor;
-};
-
-/* By descriptor, as long-lived as the table that it describes: what a link is for. */
-static VECTOR(struct probed) probed_by_fd;
-
-static void push_link(struct links *links, int fd, struct probed probed)
-{
-    while (probed_by_fd.count <= (size_t)fd)
-        vector_push(&probed_by_fd, (struct probed){0});
-    free(probed_by_fd.items[fd].anchor);
-    probed_by_fd.items[fd] = probed;
-    vector_push(links, fd);
-}
 
 static bool is_running_short(int newest_fd)
 {
@@ -46,13 +29,16 @@ static bool is_running_short(int newest_fd)
 }
 
 /* Returns a socket that holds the files, or -1. */
-static int park(const int *descriptors, size_t count)
+static int park(const struct link *links, size_t count)
 {
+    int descriptors[FILE_MOST_SENT];
     int ends[2];
     bool is_sent;
 
     if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
+    for (size_t i = 0; i < count; i++)
+        descriptors[i] = links[i].fd;
     is_sent = file_send(ends[0], NULL, 0, descriptors, count);
     close(ends[0]);
     if (is_sent)
@@ -61,27 +47,28 @@ static int park(const int *descriptors, size_t count)
     return -1;
 }
 
-void descriptors_keep(struct links *links, int link_fd, pid_t pid, const struct module *module)
+void descriptors_close(const struct link *link)
+{
+    close(link->fd);
+    free(link->anchor);
+}
+
+void descriptors_keep(struct links *links, struct link link)
 {
     size_t count = MIN(links->count, (size_t)FILE_MOST_SENT);
 
-    if (count > 1 && is_running_short(link_fd)) {
+    if (count > 1 && is_running_short(link.fd)) {
         int holder = park(links->items + links->count - count, count);
 
         if (holder >= 0) {
             while (count-- > 0)
-                close(links->items[--links->count]);
-            push_link(links, holder, (struct probed){0});
+                descriptors_close(&links->items[--links->count]);
+            vector_push(links, {holder});
         }
     }
-    if (module)
-        elf_hold(module->elf);
-    push_link(links, link_fd, (struct probed){pid, module ? module->elf : NULL});
-}
-
-struct anchor **descriptors_anchor(int link_fd)
-{
-    return &probed_by_fd.items[link_fd].anchor;
+    if (link.elf)
+        elf_hold(link.elf);
+    vector_push(links, link);
 }
 
 void descriptors_take(struct links *links, pid_t pid, struct links *out)
@@ -89,7 +76,7 @@ void descriptors_take(struct links *links, pid_t pid, struct links *out)
     size_t kept = 0;
 
     vector_for_each(link, links) {
-        if (probed_by_fd.items[*link].pid == pid)
+        if (link->pid == pid)
             vector_push(out, *link);
         else
             links->items[kept++] = *link;
@@ -103,10 +90,8 @@ void descriptors_take_overwritten(struct links *links, const struct module *modu
     size_t kept = 0;
 
     vector_for_each(link, links) {
-        const struct probed *probed = &probed_by_fd.items[*link];
-
-        if (probed->elf && (probed->pid == 0 || probed->pid == module->process->pid) &&
-            elf_has_overwritten(module->elf, probed->elf))
+        if (link->elf && (link->pid == 0 || link->pid == module->process->pid) &&
+            elf_has_overwritten(module->elf, link->elf))
             vector_push(out, *link);
         else
             links->items[kept++] = *link;

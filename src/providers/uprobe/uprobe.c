@@ -12,6 +12,7 @@
 #include "base/kernel_features.h"
 #include "base/memory.h"
 #include "base/thread.h"
+#include "process/children.h"
 #include "process/follower.h"
 #include "providers/host.h"
 #include "providers/uprobe/anchor.h"
@@ -172,6 +173,15 @@ static void keep_safe_places(struct attachment *attachment, const struct uprobe_
     }
 }
 
+static void keep_link(const struct attachment *attachment, int fd, struct anchor *anchor)
+{
+    const struct uprobe_target *target = attachment->target;
+
+    descriptors_keep(
+        attachment->links,
+        (struct link){fd, target->pid, target->module ? target->module->elf : NULL, anchor});
+}
+
 /*
  * A link puts its breakpoints in the memory of the first thread, which has none once it has exited.
  * It does answer those that an event has put there through another thread.
@@ -190,8 +200,7 @@ static bool place_breakpoints(struct attachment *attachment, const struct uprobe
 
         if (event < 0)
             return false;
-        descriptors_keep(attachment->links, event, attachment->target->pid,
-                         attachment->target->module);
+        keep_link(attachment, event, NULL);
     }
     return true;
 }
@@ -221,9 +230,7 @@ static bool attach_range(struct attachment *attachment, const struct uprobe_plac
             uses_multi() ? link_multi(attachment, places, count) : link_event(attachment, places);
 
         if (link >= 0) {
-            descriptors_keep(attachment->links, link, attachment->target->pid,
-                             attachment->target->module);
-            *descriptors_anchor(link) = make_anchor(attachment, places, count);
+            keep_link(attachment, link, make_anchor(attachment, places, count));
             attachment->attached += count;
             return place_breakpoints(attachment, places, count);
         }
@@ -259,7 +266,8 @@ bool uprobe_attach(const struct uprobe_target *target, const struct uprobe_place
                    int program_fd, const struct notifier *notifier, struct links *out,
                    struct error *error)
 {
-    struct attachment attachment = {target, program_fd, notifier, out, anchor_find(target->pid)};
+    struct attachment attachment = {target, program_fd, notifier, out,
+                                    process_live_thread(target->pid)};
     struct uprobe_places safe = {0};
     bool ok;
 
@@ -278,7 +286,7 @@ static bool renew(struct host *host, struct anchor *anchor, struct links *links)
 {
     const struct followed *followed = follower_find(host->follower, anchor->pid);
 
-    anchor->tid = anchor_find(anchor->pid);
+    anchor->tid = process_live_thread(anchor->pid);
     if (anchor->tid == anchor->pid || !followed || !followed->process) {
         anchor->tid = 0; /* it has exited, or has another program */
         return true;
@@ -308,14 +316,14 @@ bool uprobe_renew_anchors(struct host *host, struct links *links)
     bool are_whole = true;
 
     for (size_t i = 0; i < links->count; i++) {
-        struct anchor *anchor = *descriptors_anchor(links->items[i]);
+        struct anchor *anchor = links->items[i].anchor;
 
         if (!anchor || !anchor->tid)
             continue;
 
         pid_t pid = anchor->pid;
 
-        if (anchor->tid == holding || anchor_holds(anchor->tid)) {
+        if (anchor->tid == holding || thread_has_memory(anchor->tid)) {
             holding = anchor->tid;
             /* The threads of a process that is exiting go one by one too, and miss nothing. */
             if (!anchor->gap_ns || clock_now_ns() - anchor->gap_ns < LONGEST_EXIT_NS)
@@ -346,10 +354,11 @@ void uprobe_close_in_background(struct links *links)
     pthread_t thread;
 
     vector_for_each(link, links) {
-        if (thread_start(&thread, close_link, (void *)(intptr_t)*link))
+        if (thread_start(&thread, close_link, (void *)(intptr_t)link->fd))
             pthread_detach(thread);
         else
-            close(*link);
+            close(link->fd);
+        free(link->anchor);
     }
     links->count = 0;
 }

@@ -65,7 +65,7 @@ bool uprobe_attach(const struct uprobe_target *target, const struct uprobe_place
                    int program_fd, const struct notifier *notifier, struct links *out,
                    struct error *error);
 
-/* See anchor.h. `links` all came from uprobe_attach. False, with a notice, if probes had gone. */
+/* See anchor.h. False, with a notice, if probes had gone. */
 bool uprobe_renew_anchors(struct host *host, struct links *links);
 
 /* Empties `links`. Closing takes the kernel tens of milliseconds, for which nobody need wait. */

@@ -279,7 +279,5 @@ void watch_renew_anchors(struct watch *watch)
 
 void watch_stop(struct watch *watch)
 {
-    vector_for_each(link, &watch->loader_links)
-        watch->host->keep_link(watch->host, *link);
-    watch->loader_links.count = 0;
+    watch->host->keep_links(watch->host, &watch->loader_links);
 }

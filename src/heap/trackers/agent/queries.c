@@ -51,9 +51,7 @@ static bool answer(struct agent_queries *queries, struct answerer *answerer, str
         ok = uprobe_attach(&(struct uprobe_target){agent->path}, &(struct uprobe_places){&place, 1},
                            answerer->program_fd, NULL, &links, error);
     }
-    vector_for_each(link, &links)
-        queries->host->keep_link(queries->host, *link);
-    vector_close(&links);
+    queries->host->keep_links(queries->host, &links);
     answerer->has_failed = !ok;
     return ok;
 }

@@ -179,9 +179,7 @@ static bool follow_carriers(struct jvm *jvm, struct error *error)
     jvm->follows_carriers = program_fd >= 0 &&
                             attach_at_site(jvm, JAVA_SITE_CARRIER, program_fd, &links, error) &&
                             jvm_agent_want(&jvm->agent, requests, COUNT_OF(requests), error);
-    vector_for_each(link, &links)
-        host->keep_link(host, *link);
-    vector_close(&links);
+    host->keep_links(host, &links);
     jvm->needs_commit = true;
     return jvm->follows_carriers;
 }
