@@ -22,7 +22,7 @@ from pathlib import Path
 
 from measuring import Row, Rounds, in_turn, less, processor_ns, scaled
 from peers import first_release
-from support.harness import PROGRAMS, SONDE, Process, Word, conda, program, run
+from support.harness import PROGRAMS, SONDE, Process, Word, conda, descriptor_notes, program, run
 
 ROUNDS = 15
 SLICES = 60
@@ -64,9 +64,8 @@ def switched_by_its_events(process: Process, first_fd: int = 0) -> Iterator[Prof
         yield Profiler(partial(switch_events, events), (process.pid,), events)
 
 
-def count_folded(text: str) -> int:
-    """Release 0.1.0 walks all of a stack of new functions, but names only some."""
-    return sum(int(line.split()[-1]) for line in text.splitlines() if len(re.findall("work|{unknown}", line)) >= 20)
+def count_folded(text: str, frame: str = "work") -> int:
+    return sum(int(line.split()[-1]) for line in text.splitlines() if len(re.findall(frame, line)) >= 20)
 
 
 def keeping_events(*command: Word) -> Process:
@@ -80,7 +79,8 @@ def sonde(target: Process, hz: int, binary: Word = SONDE) -> Iterator[Profiler]:
         process.wait_for("profiling", "stderr")
         with switched_by_its_events(process, FIRST_KEPT) as profiler:
             yield profiler
-        profiler.samples = count_folded(process.interrupt().stdout)
+        # Release 0.1.0 walks all of a stack of new functions, but names only some.
+        profiler.samples = count_folded(process.interrupt().stdout, "work" if binary == SONDE else "work|{unknown}")
 
 
 @contextmanager
@@ -167,7 +167,7 @@ def programs_timed() -> Iterator[None]:
 
 def programs_ns(pid: int) -> int:
     """Of its programs for perf events."""
-    texts = (path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir())
+    texts = descriptor_notes(pid)
     return sum(int(ns) for text in texts for ns in re.findall(r"(?s)^prog_type:\t7$.*run_time_ns:\t(\d+)", text, re.M))
 
 

@@ -8,7 +8,7 @@ import uuid
 import pytest
 import yaml
 from support.harness import BUILD, ROOT, SONDE, Process, conda, program, run, wait_until
-from support.php import free_port
+from support.loopback import free_port
 
 FILES = ROOT / "packaging/fleet"
 _, DAEMON_SET = yaml.safe_load_all((FILES / "daemonset.yaml").read_text())

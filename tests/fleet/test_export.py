@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from support.fleet import Listening, Service, cgroup, container, in_cgroup, service_program, unique
 from support.harness import SONDE, Process, open_files, run, wait_until
-from support.php import free_port, is_listening
+from support.loopback import free_port, is_listening
 
 HANDLE = "sonde_call_duration_seconds_%s{function=\"%s:handle\"%s}"
 

@@ -7,7 +7,7 @@ import pytest
 from support.harness import SONDE, Process, wait_until
 from support.java_workloads import H2, TOMCAT
 from support.jvm import RELEASES, jdk
-from support.php import free_port, is_listening
+from support.loopback import free_port, is_listening
 
 LOAD_S = 12
 

@@ -15,7 +15,7 @@ import pytest
 from support.fleet import cgroup, in_cgroup
 from support.harness import PROGRAMS, SONDE, Process, open_files, program, sonde
 from support.jvm import MODEST, compile_java, jdk
-from support.php import free_port, load
+from support.loopback import free_port, load
 from support.servers import postgres_command
 from support.tomcat import APPLICATION, tomcat_arguments
 from support.wordpress import mariadb, require_long_packages

@@ -4,10 +4,9 @@ import os
 import shutil
 import signal
 import tempfile
-from pathlib import Path
 
 import pytest
-from support.harness import SONDE, Process, sonde, wait_until
+from support.harness import SONDE, Process, sonde
 from support.leak_reports import (
     TRACKERS,
     built,

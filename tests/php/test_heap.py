@@ -15,8 +15,9 @@ import pytest
 from support.harness import Process, run, sonde, wait_until
 from support.jobs import phpcs_command
 from support.leak_reports import attached, last_report
+from support.loopback import free_port, is_listening
 from support.php import DEBIAN, OPCACHE, SCRIPTS, THREAD_SAFE, VERSIONS, Site, apache_site, fpm_site
-from support.php import free_port, is_listening, jit, php
+from support.php import jit, php
 from support.servers import DOKUWIKI
 from support.workload import started
 

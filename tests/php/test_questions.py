@@ -12,7 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from support.harness import SONDE, Process, run, sonde
-from support.php import DEBIAN, SCRIPTS, apache_site, fpm_site, free_port, jit, php
+from support.loopback import free_port
+from support.php import DEBIAN, SCRIPTS, apache_site, fpm_site, jit, php
 from support.servers import AS_NOBODY, newest
 from support.wordpress import mariadb, require_long_packages, wordpress
 

@@ -6,7 +6,8 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from support.harness import SONDE, Process, sonde, wait_until
-from support.php import DEBIAN, OPCACHE, SCRIPTS, VERSIONS, free_port, is_listening, php
+from support.loopback import free_port, is_listening
+from support.php import DEBIAN, OPCACHE, SCRIPTS, VERSIONS, php
 
 SCRIPT = SCRIPTS / "stacks.php"
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 from support.harness import PROGRAMS, SONDE, Process, program, run, sonde, wait_until
-from support.php import fpm_site, free_port
+from support.loopback import free_port
+from support.php import fpm_site
 
 SOURCES = PROGRAMS / "profile"
 RATE = "--hz", 2999

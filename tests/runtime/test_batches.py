@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from support.harness import Process, tracing, wait_until
+from support.harness import Process, descriptor_notes, tracing, wait_until
 from support.jvm import Jvm
 from support.php import DEBIAN, SCRIPTS, fpm_site, php
 from support.workload import stat_fields
@@ -111,12 +111,7 @@ def test_a_logical_thread_counts_its_own_steps_wherever_it_runs(target):
 
 
 def runs_of_uprobe_programs(tracer):
-    files = []
-    for path in Path(f"/proc/{tracer.pid}/fdinfo").iterdir():
-        try:
-            files.append(path.read_text())
-        except FileNotFoundError:
-            continue  # one that sonde had open for a moment
+    files = descriptor_notes(tracer.pid)
     return sum(int(re.search(r"run_cnt:\s*(\d+)", text)[1]) for text in files if "prog_type:\t2\n" in text)
 
 

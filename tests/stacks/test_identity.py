@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from support.harness import PROGRAMS, SONDE, Process, program, run, wait_until
+from support.harness import PROGRAMS, SONDE, Process, descriptor_notes, program, run, wait_until
 from support.jvm import DEBIAN_RELEASE, MODEST, compile_java, jdk
 
 COUNT = "{ @[probefunc, ustack(4)] = count(); }"
@@ -117,13 +117,7 @@ def attached(tracer, target):
 
 
 def loaded_programs(pid):
-    ids = set()
-    for info in Path(f"/proc/{pid}/fdinfo").iterdir():
-        try:
-            ids.update(re.findall(r"^prog_id:\t(\d+)", info.read_text(), re.M))
-        except OSError:
-            continue  # it has been closed
-    return ids
+    return set(re.findall(r"^prog_id:\t(\d+)", "".join(descriptor_notes(pid)), re.M))
 
 
 def is_loaded(program_id):

@@ -147,3 +147,12 @@ def conda(*packages: str) -> Path:
     prefix = CACHE / "-".join(packages).replace("=", "-")
     command = ("micromamba", "create", "-qy", "-p", str(prefix), "-c", "conda-forge", *packages)
     return make_once(prefix, lambda: run(*command, timeout_s=600))
+
+
+def descriptor_notes(pid: int) -> list[str]:
+    """What /proc says of each open file. One that is closed meanwhile is left out."""
+    notes = []
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with suppress(FileNotFoundError):
+            notes.append(path.read_text())
+    return notes

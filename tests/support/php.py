@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
 import shutil
-import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +14,7 @@ import pytest
 
 from support.debian import unpack_debians_source, unpack_from_debian
 from support.harness import CACHE, PROGRAMS, Process, conda, make_once, run, wait_until
+from support.loopback import free_port, is_listening, load
 
 SCRIPTS = PROGRAMS / "php"
 DEBIAN = "debian"
@@ -68,16 +67,6 @@ def php(version: str = DEBIAN, *settings: str) -> list[str]:
     return [str(prefix(version) / "bin/php"), "-n", *(f"-d{setting}" for setting in settings)]
 
 
-def load(url: str, requests: int, *paths: str) -> int:
-    """Has wrk request the paths in turn, and returns its own count."""
-    command = ("wrk", "-t1", "-c4", "-d60", "--timeout", "60", "-s", SCRIPTS / "exactly.lua")
-    with Process(*command, url, "--", requests, *paths) as wrk:
-        wrk.wait_for("all answered", "stderr")
-        report = wrk.interrupt().stdout
-    assert "Non-2xx" not in report, report
-    return int(re.findall(r"(\d+) requests in", report)[0])
-
-
 @dataclass(frozen=True)
 class Site:
     """Serves tests/programs/php/site, whose index.php is the front controller for every path."""
@@ -102,18 +91,6 @@ class Site:
     def workers(self) -> list[int]:
         pid = self.master.pid
         return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-
-def free_port() -> int:
-    """It is left in TIME_WAIT, so for a minute only a server that names it can have it."""
-    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
-        listener.accept()[0].close()
-        return int(listener.getsockname()[1])
-
-
-def is_listening(port: int) -> bool:
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager

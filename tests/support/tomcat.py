@@ -10,7 +10,7 @@ from pathlib import Path
 
 from support.harness import PROGRAMS, Process
 from support.jvm import MODEST, compile_java, jdk
-from support.php import free_port
+from support.loopback import free_port
 
 HOME = Path("/usr/share/tomcat10")
 SERVER = """<Server port="-1"><Service name="s">

@@ -10,7 +10,7 @@ import signal
 import struct
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import DEVNULL
@@ -19,7 +19,7 @@ from typing import Any
 import pytest
 
 from support.harness import SONDE, Process, Word, wait_until
-from support.php import free_port, is_listening
+from support.loopback import free_port, is_listening
 from support.ways import Way
 
 # From <linux/pidfd.h>: the one way to learn how another process's child ended.
