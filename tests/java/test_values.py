@@ -201,12 +201,16 @@ def test_values_in_a_jvm_that_sonde_starts():
     assert {row["key"]: row["calls"] for row in summary["functions"]} == Counter(NAMES * 10)
 
 
-def test_stacks_are_whole_beside_values(jvm):
-    script = "java$target:Checksums:name:entry, java$target:Checksums:name:return { this->x = args[1]; @[ustack(2)] = count(); }"
-    with tracing(script, "-p", jvm.pid) as tracer:
-        jvm.call("Checksums run 3000 1")
-        stacks = re.findall(r"(\S+) \(.*\n +(\S+) \(.*\n +(\d+)\n", tracer.interrupt().stdout)
-    assert {stack[:2] for stack in stacks} == {("Checksums.name", "Checksums.step")}
+@pytest.mark.parametrize("release", [17, *(pytest.param(other, marks=pytest.mark.long) for other in (11, 21, 25))])
+@pytest.mark.parametrize("reading", ["", "this->x = args[1];"], ids=["plain", "values"])
+def test_stacks_are_whole_where_c2_has_lost_a_probes_position(release, reading):
+    script = "java$target:Checksums:name:entry, java$target:Checksums:name:return { %s @[ustack(2)] = count(); }" % reading
+    with Jvm(release, *EAGER) as jvm:
+        jvm.call("Checksums run 1 1")
+        with tracing(script, "-p", jvm.pid) as tracer:
+            jvm.call("Checksums run 3000 1")
+            stacks = re.findall(r"(\S+) \(.*\n +(.*)\n +(\d+)\n", tracer.interrupt().stdout)
+    assert {stack[:2] for stack in stacks} == {("Checksums.name", "Checksums.step (Checksums.java:112)")}
     assert sum(int(stack[2]) for stack in stacks) == 6000
 
 

@@ -137,4 +137,5 @@ struct java_caller {
      * inlined there, but often loses that for the exit probe.
      */
     uint64_t entry_pc;
+    uint64_t probed; /* the traced method, if it runs in the frame at pc; it may be inlined there */
 };

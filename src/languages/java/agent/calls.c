@@ -261,7 +261,7 @@ HOT struct call_stack *current_stack(struct thread *thread, struct java_thread *
 }
 
 HOT void enter(struct java_thread *java_thread, const struct method *method,
-               const struct java_caller *caller, const struct call_values *values)
+               struct java_caller *caller, const struct call_values *values)
 {
     const struct traced *traced = methods_find(method);
     unsigned sessions = __atomic_load_n(&traced->active, __ATOMIC_ACQUIRE);
@@ -286,6 +286,7 @@ HOT void enter(struct java_thread *java_thread, const struct method *method,
     call->index = traced - methods.traced;
     call->sessions = sessions;
     call->compiled_pc = caller->method ? 0 : caller->pc;
+    caller->probed = (uintptr_t)method;
     report_entry(call, thread, thread->shard_index, caller, values, true);
 }
 
@@ -338,6 +339,7 @@ HOT void leave(struct java_thread *java_thread, const struct method *method, boo
     if (RARELY(stack->calls[stack->depth - 1].index != index) && !unwind_to(stack, index, caller))
         return;
     caller->entry_pc = stack->calls[stack->depth - 1].compiled_pc;
+    caller->probed = (uintptr_t)method;
     report_exit(&stack->calls[--stack->depth], thread, thread->shard_index, is_unwinding, caller,
                 values);
     if (RARELY(stack != &thread->stack) && stack->depth == 0)

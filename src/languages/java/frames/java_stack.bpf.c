@@ -15,6 +15,7 @@ enum {
     LARGEST_STUB_FRAME = 1 << 16,
     MOST_STUB_WORDS = 256,
     MOST_PUSHED_WORDS = 6,
+    MOST_SCOPES_SEARCHED = 512,
 };
 
 #define NAME_COMPILED 0x00646f6874656d6eULL /* "nmethod" */
@@ -102,6 +103,7 @@ ROUTINE java_leave_site(struct workspace *space)
         user_read(&caller, sizeof(caller), top_register(at.walk, JAVA_REGISTER_SITE_CALLER)) != 0)
         return STACK_STEP_LOST;
     at.state->entry_pc = caller.method ? 0 : caller.entry_pc;
+    at.state->probed = caller.method ? 0 : caller.probed;
     if (caller.method)
         java_push_method(space, caller.method,
                          caller.bytecode ? caller.bytecode - bytecodes_of(at.jvm, caller.method)
@@ -220,7 +222,25 @@ static __always_inline __u32 next_number(const struct java_process *jvm, __u64 *
     return number;
 }
 
+struct scope {
+    __u64 caller; /* the offset of its scope, or 0 */
+    __u64 method;
+    __u64 bytecode;
+};
+
 /* A scope holds its caller's offset, its method's index and its bytecode's, each counted from 1. */
+static __always_inline struct scope read_scope(const struct context *at, __u64 offset)
+{
+    __u64 address = at->state->scopes + offset;
+    __u64 caller = next_number(at->jvm, &address);
+    __u64 method_index = next_number(at->jvm, &address);
+    __u64 bytecode = next_number(at->jvm, &address);
+
+    return (struct scope){caller < offset ? caller : 0,
+                          read_word(at->state->metadata + (method_index - 1) * ARCH_WORD_BYTES),
+                          bytecode > 0 ? bytecode - 1 : 0};
+}
+
 ROUTINE java_push_scope(struct workspace *space)
 {
     struct context at;
@@ -228,15 +248,50 @@ ROUTINE java_push_scope(struct workspace *space)
     if (!find_context(space, &at))
         return 0;
 
-    __u64 address = at.state->scopes + at.state->next_scope;
-    __u64 caller = next_number(at.jvm, &address);
-    __u64 method_index = next_number(at.jvm, &address);
-    __u64 bytecode = next_number(at.jvm, &address);
+    struct scope scope = read_scope(&at, at.state->next_scope);
 
-    java_push_method(space, read_word(at.state->metadata + (method_index - 1) * ARCH_WORD_BYTES),
-                     bytecode > 0 ? bytecode - 1 : 0);
-    at.state->next_scope = caller < at.state->next_scope ? caller : 0;
+    java_push_method(space, scope.method, scope.bytecode);
+    at.state->next_scope = scope.caller;
     return 0;
+}
+
+/* `low` is the next position, and `high` the next scope of the one before it. */
+static long try_scope(__u32 turn, struct context *at)
+{
+    struct java_walk *state = at->state;
+    struct position position = {0};
+
+    (void)turn;
+    if (!state->high) {
+        user_read(&position, sizeof(position), state->table + state->low++ * POSITION_BYTES);
+        state->high = position.scope;
+        return !position.scope; /* the table's end */
+    }
+
+    struct scope scope = read_scope(at, state->high);
+
+    state->high = scope.caller;
+    state->wanted = scope.method == state->probed;
+    return state->wanted;
+}
+
+/*
+ * C2 gives a probe's position to any instruction without bytes that follows it. The method's own
+ * code comes next, and tells where it is inlined. Leaves next_scope at its caller, if it can.
+ */
+ROUTINE java_find_probed_scope(struct workspace *space)
+{
+    struct context at;
+
+    if (!find_context(space, &at))
+        return 0;
+    at.state->high = at.state->wanted = 0;
+    if (at.state->next_scope)
+        bpf_loop(MOST_SCOPES_SEARCHED, try_scope, &at, 0);
+    if (!find_context(space, &at) || !at.state->wanted)
+        return false;
+    at.state->next_scope = at.state->high;
+    return true;
 }
 
 /* How much of the blob's frame exists. Only an interrupted one can be partly built. */
@@ -412,9 +467,17 @@ static __always_inline __u64 step_blob(struct workspace *space, const struct con
         java_note_sampled_code(space);
     if (name_start == NAME_COMPILED && part == JAVA_PART_WHOLE)
         java_find_scope(space, java_compiled_offset(space));
+
+    __u64 method = read_word(blob + layout->compiled_method);
+    __u64 probed = name_start == NAME_COMPILED && at->walk->level == 1 ? at->state->probed : 0;
+    bool has_probed_scope = probed && java_find_probed_scope(space);
+
+    if (has_probed_scope || (probed && probed != method))
+        java_push_method(space, probed, 0);
     if (at->state->next_scope)
         return STACK_STEP_AGAIN;
-    java_push_method(space, read_word(blob + layout->compiled_method), JAVA_NO_BYTECODE);
+    if (!has_probed_scope)
+        java_push_method(space, method, JAVA_NO_BYTECODE);
     return leave_blob(space, at, part);
 }
 

@@ -19,6 +19,7 @@ struct java_walk {
     __u64 metadata;
     __u64 next_scope; /* not 0 while the methods inlined at this pc are being pushed */
     __u64 entry_pc;   /* stands in for the pc of the frame that a site was called from */
+    __u64 probed;     /* the method that called it, in that frame */
 
     /* For a virtual thread's frames in the heap. */
     __u64 continuation_entry;
