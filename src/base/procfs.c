@@ -85,3 +85,12 @@ struct procfs_stat procfs_stat(const char *directory)
     text_close(&file);
     return stat;
 }
+
+bool procfs_is_kernel_thread(const char *directory)
+{
+    enum {
+        PF_KTHREAD = 0x200000
+    };
+
+    return procfs_stat(directory).columns[STAT_FLAGS] & PF_KTHREAD;
+}

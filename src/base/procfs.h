@@ -40,3 +40,4 @@ struct procfs_stat {
 
 /* Of the process or thread that has this directory. All 0 if it has gone. */
 struct procfs_stat procfs_stat(const char *directory);
+bool procfs_is_kernel_thread(const char *directory);

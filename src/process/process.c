@@ -247,7 +247,9 @@ static bool read_maps(struct process *process, struct text *maps, struct error *
     memcpy(process->memory_directory, process->directory, sizeof(process->directory));
     if (was_read && maps->length == 0)
         move_to_live_thread(process, maps);
-    if (!process_is_alive(process) || (was_read && maps->length == 0 && process->executable)) {
+    /* A process gives up its memory some time before it is a zombie. */
+    if (!process_is_alive(process) ||
+        (was_read && maps->length == 0 && !procfs_is_kernel_thread(process->directory))) {
         error_set(error, "process %d has exited", process->pid);
         error->number = ESRCH;
         return false;

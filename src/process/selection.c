@@ -12,10 +12,6 @@
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 
-enum {
-    PF_KTHREAD = 0x200000,
-};
-
 bool selection_is_given(const struct selection *selection)
 {
     return selection->names.count || selection->units.count || selection->cgroups.count ||
@@ -147,7 +143,7 @@ static bool can_be_target(pid_t pid, struct arena *arena)
 {
     struct stat own, other;
 
-    if (procfs_stat(arena_format(arena, "/proc/%d", pid)).columns[STAT_FLAGS] & PF_KTHREAD)
+    if (procfs_is_kernel_thread(arena_format(arena, "/proc/%d", pid)))
         return false;
     return stat("/proc/self/exe", &own) != 0 ||
            stat(arena_format(arena, "/proc/%d/exe", pid), &other) != 0 ||
