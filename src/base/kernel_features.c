@@ -132,8 +132,8 @@ static const struct {
 
 bool kernel_has(enum kernel_feature feature)
 {
-    /* There is one kernel, whatever the number of sessions. */
-    static signed char answers[FEATURE_COUNT];
+    /* There is one kernel, whatever the number of sessions. Two threads may both try it. */
+    static _Atomic signed char answers[FEATURE_COUNT];
 
     if (answers[feature] == 0)
         answers[feature] = features[feature].try() ? 1 : -1;

@@ -4,13 +4,11 @@
  */
 #include "bpf/engine.h"
 
-extern struct map_definition workspaces, drops;
+extern struct map_definition workspaces, drops, probe_names;
 
 DEFINE_MAP(state, BPF_MAP_TYPE_ARRAY, sizeof(__u32), sizeof(struct state), 1, BPF_F_MMAPABLE);
 DEFINE_MAP(claims, BPF_MAP_TYPE_ARRAY, sizeof(__u32), sizeof(struct claim), ONE_FOR_EACH_WORKSPACE,
            BPF_F_MMAPABLE);
-DEFINE_MAP(probe_names, BPF_MAP_TYPE_HASH, sizeof(__u32), sizeof(struct probe_names), 1 << 17,
-           BPF_F_NO_PREALLOC);
 
 static __always_inline void count_on(__u32 cpu, __u64 kind)
 {

@@ -94,7 +94,6 @@ void codegen_close(struct generator *generator)
         return;
     library_close(&generator->library);
     table_close(&generator->maps);
-    kernel_layout_close(&generator->kernel_layout);
     table_close(&generator->lasting_strings);
     arena_close(&generator->arena);
     free(generator);
@@ -171,20 +170,6 @@ int codegen_map(struct generator *generator, const char *name, struct error *err
     if (definition.max_entries == ONE_FOR_EACH_WORKSPACE)
         definition.max_entries = codegen_workspace_count(generator);
     return generator->host.map(generator->host.context, name, &definition, error);
-}
-
-void codegen_foresee_maps(const struct codegen_options *options, const char *const *names,
-                          size_t count, struct map_definition *out)
-{
-    struct library library;
-
-    library_open(&library);
-    for (size_t i = 0; i < count; i++) {
-        const struct map_definition *found = table_get_string(&library.maps, names[i]);
-
-        out[i] = found ? *found : storage_foresee_map(options, names[i]);
-    }
-    library_close(&library);
 }
 
 static bool build(struct program *p, struct program_code *out)

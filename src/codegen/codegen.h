@@ -25,6 +25,7 @@
 #include "base/error.h"
 #include "base/vector.h"
 #include "bpf/map_definition.h"
+#include "codegen/kernel_layout.h"
 #include "codegen/layout.h"
 #include "dlang/firing.h"
 
@@ -48,6 +49,15 @@ struct codegen_options {
     bool record_all; /* a clause without data-recording actions writes a record too, for -F */
 };
 
+struct named_map {
+    const char *name;
+    struct map_definition definition;
+};
+
+struct named_maps {
+    VECTOR_OF(struct named_map);
+};
+
 /* What the generator asks of the runtime. */
 struct codegen_host {
     void *context;
@@ -60,6 +70,7 @@ struct codegen_host {
 
     /* Its raw bytes, which last until the program is generated. NULL on failure. */
     const void *(*kernel_btf)(void *context, struct error *);
+    struct kernel_layout *kernel_layout; /* of those bytes; not to be used before they are given */
 };
 
 struct clause_list {
@@ -118,9 +129,9 @@ bool codegen_next_support_program(struct generator *generator, struct support_pr
 /* Asks the host for any map that the generator or the library defines. -1 on failure. */
 int codegen_map(struct generator *generator, const char *name, struct error *error);
 
-/* What a map's definition will be, for "records", a table of variables or one of the library's. */
-void codegen_foresee_maps(const struct codegen_options *options, const char *const *names,
-                          size_t count, struct map_definition *out);
+/* The large ones of a script that keeps times in self->start[probemod, probefunc, NUMBER]. */
+struct named_maps codegen_maps_for_timing(const struct codegen_options *options,
+                                          struct arena *arena);
 
 /* Close `out` whether or not this succeeds. */
 bool codegen_program(struct generator *generator, const struct program_request *request,

@@ -196,6 +196,7 @@ static void gen_argument(struct program *p, unsigned index)
     else
         emit_constant(e, R0, 0);
     if (emit_label_is_used(e, unreadable)) {
+        p->fallible_arguments |= 1U << index;
         emit_goto(e, store);
         emit_bind(e, unreadable);
         emit_load(e, 8, R1, WORKSPACE, IN_WORKSPACE(unreadable_arguments));

@@ -10,6 +10,8 @@ static void gen_argument_value(struct gen *g, unsigned index)
         return;
     }
     emit_load(g->e, 8, R0, WORKSPACE, IN_WORKSPACE(arguments) + 8 * (int32_t)index);
+    if (!g->p->is_dry_run && !(g->p->fallible_arguments >> index & 1))
+        return;
     emit_load(g->e, 8, R1, WORKSPACE, IN_WORKSPACE(unreadable_arguments));
     emit_alu_imm(g->e, BPF_AND, R1, 1 << index);
     gen_fault_if(g, BPF_JNE, R1, 0, FAULT_BAD_ADDRESS, R0);

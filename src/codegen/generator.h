@@ -2,7 +2,6 @@
 #pragma once
 
 #include "codegen/codegen.h"
-#include "codegen/kernel_layout.h"
 #include "codegen/library.h"
 #include "dlang/script.h"
 
@@ -54,7 +53,6 @@ struct generator {
     struct codegen_host host;
     struct library library;
     struct table maps; /* the generator's own definitions, by name */
-    struct kernel_layout kernel_layout;
 
     struct variable_home *homes;
     struct aggregation_layout *aggregations;
@@ -81,6 +79,5 @@ uint32_t survey_field_size(const struct generator *generator, const struct node 
 
 /* storage.c */
 bool storage_place_variables(struct generator *generator, struct error *error);
-struct map_definition storage_foresee_map(const struct codegen_options *options, const char *name);
 bool storage_place_workspace(struct generator *generator, struct error *error);
 uint32_t storage_value_size(const struct type *type);

@@ -7,7 +7,6 @@
 
 enum {
     TYPES_TO_A_MARK = 64,
-    PREFETCH_BYTES = 2048,
 };
 
 struct cursor {
@@ -56,7 +55,7 @@ static inline struct cursor next_type(struct kernel_layout *layout, const struct
         vector_push(&layout->marks, at.offset);
     if (kind >= COUNT_OF(trailers))
         return (struct cursor){at.id + 1, btf->type_len};
-    __builtin_prefetch((const char *)type + PREFETCH_BYTES);
+    PREFETCH_AHEAD(type);
     return (struct cursor){at.id + 1, at.offset + sizeof(*type) + trailers[kind].fixed +
                                           trailers[kind].for_each_item * btf_vlen(type)};
 }

@@ -21,6 +21,7 @@ struct program {
     bool is_dry_run; /* only sizes are wanted, so nothing is asked of the host */
     bool is_sleepable;
     bool uses_probe_names;
+    uint32_t fallible_arguments; /* a bit for each that it may fail to fetch */
     bool has_failed;
     struct error *error;
 };

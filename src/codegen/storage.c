@@ -3,13 +3,9 @@
  * maps, and even an empty table takes megabytes, so keys and values come in a few sizes, and all
  * variables or aggregations of the same sizes share a table.
  */
-#include <stdio.h>
-
 #include "bpf/buckets.h"
 #include "bpf/strings.h"
 #include "codegen/generator.h"
-
-#define VARIABLE_TABLE "vars_%u_%u" /* by the sizes of its keys and values */
 
 enum {
     LARGEST_WORKSPACE = 8 << 20,
@@ -22,25 +18,27 @@ enum {
     DEFAULT_VARIABLE_ENTRIES = 1 << 18,
     DEFAULT_AGGREGATION_ENTRIES = 1 << 19,
     MOST_CACHED_VARIABLES = 8,
+    MOST_NAMED_PROBES = 1 << 17,
+    GLOBAL_KEY_BYTES = 8, /* before those that the script gives */
+    THREAD_KEY_BYTES = 16,
     FEWEST_ENTRIES = 16,
     MOST_ENTRIES = 1 << 26,
 };
 
-static struct map_definition *define(struct generator *generator, const char *name,
-                                     struct map_definition definition)
+static struct map_definition *define(struct generator *generator, struct named_map map)
 {
-    void **slot = table_put_string(&generator->maps, name);
+    void **slot = table_put_string(&generator->maps, map.name);
 
     if (!*slot)
-        *slot = arena_copy(&generator->arena, &definition, sizeof(definition));
+        *slot = arena_copy(&generator->arena, &map.definition, sizeof(map.definition));
     return *slot;
 }
 
 static void define_array(struct generator *generator, const char *name, uint32_t value_size,
                          uint32_t count, uint32_t flags)
 {
-    define(generator, name,
-           (struct map_definition){BPF_MAP_TYPE_ARRAY, sizeof(uint32_t), value_size, count, flags});
+    define(generator, (struct named_map){
+                          name, {BPF_MAP_TYPE_ARRAY, sizeof(uint32_t), value_size, count, flags}});
 }
 
 static struct map_definition empty_table(uint32_t key_size, uint32_t value_size)
@@ -55,29 +53,26 @@ static uint32_t entries_within(uint64_t bytes, const struct map_definition *tabl
     return MAX(MIN(entries, MOST_ENTRIES), FEWEST_ENTRIES);
 }
 
-static struct map_definition variable_table(const struct codegen_options *options,
-                                            uint32_t key_size, uint32_t value_size)
+static struct named_map variable_table(const struct codegen_options *options, uint32_t key_size,
+                                       uint32_t value_size, struct arena *arena)
 {
     struct map_definition table = empty_table(key_size, value_size);
 
     table.max_entries =
         entries_within(options->dynamic_variable_size, &table, DEFAULT_VARIABLE_ENTRIES);
-    return table;
+    return (struct named_map){arena_format(arena, "vars_%u_%u", key_size, value_size), table};
 }
 
-static struct map_definition ring(const struct codegen_options *options)
+static struct named_map ring(const struct codegen_options *options)
 {
-    return (struct map_definition){BPF_MAP_TYPE_RINGBUF, .max_entries = options->ring_size};
+    return (struct named_map){"records", {BPF_MAP_TYPE_RINGBUF, .max_entries = options->ring_size}};
 }
 
-struct map_definition storage_foresee_map(const struct codegen_options *options, const char *name)
-{
-    unsigned key_size, value_size;
-
-    if (sscanf(name, VARIABLE_TABLE, &key_size, &value_size) == 2)
-        return variable_table(options, key_size, value_size);
-    return ring(options);
-}
+static const struct named_map probe_names = {
+    "probe_names",
+    {BPF_MAP_TYPE_HASH, sizeof(uint32_t), sizeof(struct probe_names), MOST_NAMED_PROBES,
+     BPF_F_NO_PREALLOC},
+};
 
 uint32_t storage_value_size(const struct type *type)
 {
@@ -93,6 +88,18 @@ static uint64_t size_class(uint64_t size)
     while (class < size)
         class *= 2;
     return class;
+}
+
+struct named_maps codegen_maps_for_timing(const struct codegen_options *options,
+                                          struct arena *arena)
+{
+    uint32_t key_size = size_class(THREAD_KEY_BYTES + 3 * sizeof(uint64_t));
+    struct named_maps maps = {0};
+
+    vector_push_in(arena, &maps, ring(options));
+    vector_push_in(arena, &maps, probe_names);
+    vector_push_in(arena, &maps, variable_table(options, key_size, sizeof(uint64_t), arena));
+    return maps;
 }
 
 /* Returns the size of the whole key. */
@@ -118,16 +125,20 @@ static bool place_dynamic(struct generator *generator, const struct variable *va
                           struct error *error)
 {
     struct variable_home *home = &generator->homes[variable->index];
-    uint64_t key_size = place_keys(&home->keys, variable->scope == SCOPE_GLOBAL ? 8 : 16);
+    uint64_t key_size = place_keys(&home->keys, variable->scope == SCOPE_GLOBAL ? GLOBAL_KEY_BYTES
+                                                                                : THREAD_KEY_BYTES);
     uint64_t value_size = size_class(storage_value_size(variable->type));
 
     if (key_size + value_size > LARGEST_TABLE_ENTRY)
         return too_large(error, arena_format(&generator->arena, "an element of %s", variable->name),
                          key_size + value_size, LARGEST_TABLE_ENTRY);
+
+    struct named_map table =
+        variable_table(&generator->options, key_size, value_size, &generator->arena);
+
     home->key_size = key_size;
-    home->table =
-        arena_format(&generator->arena, VARIABLE_TABLE, home->key_size, (unsigned)value_size);
-    define(generator, home->table, variable_table(&generator->options, key_size, value_size));
+    home->table = table.name;
+    define(generator, table);
     return true;
 }
 
@@ -162,7 +173,7 @@ static bool place_aggregation(struct generator *generator, const struct aggregat
         const char *name = arena_format(&generator->arena, "agg%u_%u_%u", generation,
                                         layout->key_size, layout->value_size);
         struct map_definition *table =
-            define(generator, name, empty_table(key_size, layout->value_size));
+            define(generator, (struct named_map){name, empty_table(key_size, layout->value_size)});
         /* Without keys, all that can ever be in the table is known. */
         uint64_t all =
             table->max_entries + bucket_count(aggregation) * generator->options.cpu_count;
@@ -258,6 +269,7 @@ bool storage_place_workspace(struct generator *generator, struct error *error)
     define_array(generator, "workspaces", space->size, codegen_workspace_count(generator), 0);
     define_array(generator, "drops", 8, options->cpu_count * DROP_KINDS, BPF_F_MMAPABLE);
     define_array(generator, "speculations", 8, MAX(options->speculation_count, 1), 0);
-    define(generator, "records", ring(options));
+    define(generator, ring(options));
+    define(generator, probe_names);
     return true;
 }

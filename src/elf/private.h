@@ -11,7 +11,6 @@
 enum {
     MAX_NESTED_SYMBOLS = 32, /* how far back a symbol that covers an address is looked for */
     SYMBOLS_BETWEEN_DROPS = 1 << 13,
-    PREFETCH_BYTES = 2048, /* the processor's own prefetching stops at the end of a page */
     SELECTION_FILTER_SIZE = 1024,
     SELECTION_FILTER_BYTES = 64, /* of a string table, to a place in the filter */
 };

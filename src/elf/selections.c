@@ -31,7 +31,7 @@ static bool may_start_word(const char *line, const char *word, size_t length)
 static const char *find_word(const char *at, const char *end, const char *word, size_t length)
 {
     for (; (size_t)(end - at) >= LINE_BYTES + length; at += LINE_BYTES) {
-        __builtin_prefetch(at + PREFETCH_BYTES);
+        PREFETCH_AHEAD(at);
         if (!may_start_word(at, word, length))
             continue;
         for (const char *next = at; (next = memchr(next, word[0], at + LINE_BYTES - next)); next++)

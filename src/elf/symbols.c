@@ -1,6 +1,7 @@
 /* Merges a file's symbol tables into one, which is searched by name here. */
 #include "elf/private.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -85,19 +86,27 @@ static bool classify(const struct elf_file *elf, const GElf_Sym *entry, enum sym
     }
 }
 
-/* NULL past the end. A call of libelf for each, or a copy, would be most of what a selection costs.
+/*
+ * The first from `*index` on that names a source file or that the selection takes, or NULL. A call
+ * of libelf for each, or a copy, would be most of what a selection costs.
  */
-static const GElf_Sym *read_symbol(const struct elf_file *source, Elf_Data *data, int index,
-                                   GElf_Sym *room)
+static const GElf_Sym *next_symbol(const struct elf_file *source, Elf_Data *data,
+                                   const struct selection *selection, int *index, GElf_Sym *room)
 {
     const GElf_Sym *entries = data->d_buf;
+    size_t count = MIN(data->d_size / sizeof(*entries), (size_t)INT_MAX);
 
     if (source->header.e_ident[EI_CLASS] != ELFCLASS64 || data->d_type != ELF_T_SYM)
-        return gelf_getsym(data, index, room);
-    if ((size_t)index >= data->d_size / sizeof(*entries))
-        return NULL;
-    __builtin_prefetch((const char *)&entries[index] + PREFETCH_BYTES);
-    return &entries[index];
+        return gelf_getsym(data, *index, room);
+    for (size_t at = *index; at < count; at++) {
+        PREFETCH_AHEAD(&entries[at]);
+        if (!selection || GELF_ST_TYPE(entries[at].st_info) == STT_FILE ||
+            selection_takes(selection, &entries[at])) {
+            *index = (int)at;
+            return &entries[at];
+        }
+    }
+    return NULL;
 }
 
 /* `source` is `elf` or its debug file. False if it has no such table. */
@@ -120,7 +129,7 @@ static bool read_table(struct elf_file *elf, const struct elf_file *source, uint
         return true;
     if (type == SHT_DYNSYM)
         read_versions(source, &versions);
-    for (int i = 1; (entry = read_symbol(source, data, i, &room)); i++) {
+    for (int i = 1; (entry = next_symbol(source, data, selection, &i, &room)); i++) {
         if (GELF_ST_TYPE(entry->st_info) == STT_FILE)
             source_name = entry->st_name;
         if (selection && !selection_takes(selection, entry))

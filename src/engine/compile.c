@@ -141,18 +141,6 @@ struct codegen_options compile_generator_options(const struct session *session)
     };
 }
 
-void session_expect_maps(struct session *session, const char *const *names, size_t count)
-{
-    struct codegen_options options = compile_generator_options(session);
-    struct map_definition *definitions = ARENA_ARRAY(&session->arena, struct map_definition, count);
-    struct early_map *wanted = ARENA_ARRAY(&session->arena, struct early_map, count);
-
-    codegen_foresee_maps(&options, names, count, definitions);
-    for (size_t i = 0; i < count; i++)
-        wanted[i] = (struct early_map){names[i], definitions[i]};
-    maps_start_early(&session->maps, wanted, count);
-}
-
 static bool open_generator(struct session *session, struct error *error)
 {
     struct codegen_options options = compile_generator_options(session);

@@ -16,6 +16,7 @@
  */
 #pragma once
 
+#include "base/thread.h"
 #include "codegen/codegen.h"
 #include "engine/aggregator.h"
 #include "engine/catalog.h"
@@ -81,6 +82,8 @@ struct session {
     struct btf *kernel_btf;
     void *mapped_btf; /* or NULL */
     size_t mapped_btf_size;
+    bool has_tried_mapping_btf;
+    struct kernel_layout kernel_layout;
     bool has_lent_btf; /* to one who may keep the pointer, as the generator does not */
     struct table constants;
     bool has_only_slow_timers;
@@ -94,6 +97,7 @@ struct session {
     VECTOR(struct awaited) awaited;
     struct generator *generator;
 
+    struct job head_start; /* has `kernel_layout` and the early maps until it is finished */
     struct maps maps;
     struct strings pretended_maps; /* by -S, which creates none */
     struct control control;
@@ -125,7 +129,11 @@ struct session {
 
 void hosting_open(struct session *session);
 struct codegen_host hosting_for_generator(struct session *session);
+const void *hosting_map_btf(struct session *session); /* NULL before Linux 6.16 */
 bool hosting_start_stacks(struct session *session, struct error *error);
+
+void head_start_begin(struct session *session);
+void head_start_end(struct session *session); /* drops the maps that nobody has asked for */
 
 struct script *compile_open_script(struct session *session, const struct session_script *request);
 struct codegen_options compile_generator_options(const struct session *session);

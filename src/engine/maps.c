@@ -27,33 +27,31 @@ static int create(const char *name, const struct map_definition *definition)
                           definition->max_entries, &options);
 }
 
-static void *create_early(void *context)
+void maps_expect(struct maps *maps, const char *name, const struct map_definition *definition)
 {
-    struct maps *maps = context;
+    struct early_map *early = memory_alloc(sizeof(*early));
 
-    vector_for_each(early, &maps->early) {
+    *early = (struct early_map){name, *definition, .fd = -1};
+    sem_init(&early->is_made, 0, 0);
+    vector_push(&maps->early, early);
+}
+
+void maps_create_early(struct maps *maps)
+{
+    vector_for_each(each, &maps->early) {
+        struct early_map *early = *each;
+
         early->fd = create(early->name, &early->definition);
         sem_post(&early->is_made);
     }
-    return NULL;
-}
-
-void maps_start_early(struct maps *maps, const struct early_map *wanted, size_t count)
-{
-    maps_drop_early(maps);
-    for (size_t i = 0; i < count; i++)
-        vector_push(&maps->early, wanted[i]);
-    vector_for_each(early, &maps->early)
-        sem_init(&early->is_made, 0, 0);
-    job_start(&maps->early_job, create_early, maps);
 }
 
 void maps_drop_early(struct maps *maps)
 {
-    job_finish(&maps->early_job);
     vector_for_each(early, &maps->early) {
-        file_close(&early->fd);
-        sem_destroy(&early->is_made);
+        file_close(&(*early)->fd);
+        sem_destroy(&(*early)->is_made);
+        free(*early);
     }
     vector_close(&maps->early);
 }
@@ -63,7 +61,9 @@ static int take_or_create(struct maps *maps, const char *name,
 {
     int fd = -1;
 
-    vector_for_each(early, &maps->early) {
+    vector_for_each(each, &maps->early) {
+        struct early_map *early = *each;
+
         if (!string_equals(early->name, name) ||
             memcmp(&early->definition, definition, sizeof(*definition)) != 0)
             continue;
@@ -160,7 +160,6 @@ void maps_warm(struct maps *maps)
 
 void maps_close(struct maps *maps)
 {
-    maps_drop_early(maps);
     vector_for_each(map, &maps->all) {
         if ((*map)->memory)
             munmap((*map)->memory, (*map)->memory_size);

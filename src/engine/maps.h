@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "base/table.h"
-#include "base/thread.h"
 #include "base/vector.h"
 #include "bpf/map_definition.h"
 
@@ -31,8 +30,7 @@ struct early_map {
 struct maps {
     struct table by_name;
     VECTOR(struct map *) all;
-    VECTOR(struct early_map) early;
-    struct job early_job;
+    VECTOR(struct early_map *) early;
 };
 
 /* Creates the map unless there is one of this name. NULL on failure. */
@@ -41,11 +39,12 @@ struct map *maps_get(struct maps *maps, const char *name, const struct map_defin
 struct map *maps_find(const struct maps *maps, const char *name);
 
 /*
- * The kernel takes milliseconds to clear a large map, so these are created in the background, in
- * order. One only counts as a map of the session when maps_get asks for its name and definition.
+ * The kernel takes milliseconds to clear a large map, so another thread may create those that are
+ * expected. One only counts as a map of the session when maps_get asks for its name and definition.
  */
-void maps_start_early(struct maps *maps, const struct early_map *wanted, size_t count);
-void maps_drop_early(struct maps *maps); /* those that nobody has asked for */
+void maps_expect(struct maps *maps, const char *name, const struct map_definition *definition);
+void maps_create_early(struct maps *maps); /* on that thread, in order */
+void maps_drop_early(struct maps *maps);   /* once it has ended */
 
 /* The values of a mappable array, until the maps are closed. NULL on failure. */
 void *map_memory(struct map *map, struct error *error);

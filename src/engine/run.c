@@ -27,6 +27,7 @@ enum {
 };
 
 static const uint64_t eager_ns = 5 * NS_PER_MS; /* after the start, for a first event */
+static const uint64_t eager_nap_ns = NS_PER_MS / 5;
 static const uint64_t refresh_period_ns = 50 * NS_PER_MS;
 static const uint64_t anchor_period_ns = 200 * NS_PER_MS;
 static const uint64_t status_period_ns = NS_PER_SECOND;
@@ -176,6 +177,7 @@ bool session_start(struct session *session, const struct session_hooks *hooks, s
         prefetch_debug_files(session);
     debuginfod_forbid_waiting(&session->host);
     if (!session->has_clauses) {
+        head_start_end(session);
         free_kernel_btf(session);
         return true;
     }
@@ -183,7 +185,7 @@ bool session_start(struct session *session, const struct session_hooks *hooks, s
     if (!open_shared(session, error) || !overhead_open(session, error) ||
         !attach_round(session, error))
         return false;
-    maps_drop_early(&session->maps);
+    head_start_end(session);
     if (session->settings.listen)
         free_kernel_btf(session);
     consumer_start(session);
@@ -198,16 +200,17 @@ bool session_start(struct session *session, const struct session_hooks *hooks, s
 }
 
 /* Whether a watched descriptor is readable. */
-static bool wait_for_events(struct session *session, int nap_ms)
+static bool wait_for_events(struct session *session, uint64_t nap_ns)
 {
     struct pollfd descriptors[] = {
         {.fd = session->events_fd, .events = POLLIN},
         {.fd = output_backlog(&session->output) ? session->output.fd : -1, .events = POLLOUT},
     };
+    struct timespec nap = {nap_ns / NS_PER_SECOND, nap_ns % NS_PER_SECOND};
     struct epoll_event events[16];
     bool is_watched = false;
 
-    if (poll(descriptors, COUNT_OF(descriptors), nap_ms) > 0 && descriptors[0].revents)
+    if (ppoll(descriptors, COUNT_OF(descriptors), &nap, NULL) > 0 && descriptors[0].revents)
         for (int i = epoll_wait(session->events_fd, events, COUNT_OF(events), 0); i-- > 0;)
             is_watched |= events[i].data.fd == session->watched_fd;
     return is_watched;
@@ -281,10 +284,19 @@ static int doze_ms(const struct session *session, const struct schedule *schedul
     return due_ns > now_ns ? (int)((due_ns - now_ns) / NS_PER_MS) + 1 : schedule->nap_ms;
 }
 
+static uint64_t next_wait_ns(const struct session *session, const struct schedule *schedule)
+{
+    uint64_t wait_ns = doze_ms(session, schedule) * NS_PER_MS;
+    bool is_eager = session->has_clauses && !session->expects_little &&
+                    clock_now_ns() < schedule->started_ns + eager_ns;
+
+    return is_eager ? MIN(wait_ns, eager_nap_ns) : wait_ns;
+}
+
 static bool turn(struct session *session, struct schedule *schedule, struct error *error)
 {
     const struct session_hooks *hooks = &session->hooks;
-    bool was_woken = wait_for_events(session, doze_ms(session, schedule));
+    bool was_woken = wait_for_events(session, next_wait_ns(session, schedule));
     uint64_t now_ns = clock_now_ns();
 
     if (was_woken)

@@ -131,6 +131,19 @@ static void allow_many_descriptors(const struct session *session)
     file_close(&highest);
 }
 
+/* Commands are forked before the limit rises, and while there is one thread. */
+static bool open_targets(struct session *session, struct error *error)
+{
+    bool has_commands = session->settings.commands.count > 0;
+
+    if (has_commands && !targets_open(session, error))
+        return false;
+    allow_many_descriptors(session);
+    if (session->settings.expects_timing)
+        head_start_begin(session);
+    return has_commands || targets_open(session, error);
+}
+
 static bool open_parts(struct session *session, struct error *error)
 {
     const struct session_settings *settings = &session->settings;
@@ -138,9 +151,8 @@ static bool open_parts(struct session *session, struct error *error)
     if (!set_options(session, error) || !serving_open(session, error) ||
         !open_events(session, error) ||
         !output_open(&session->output, settings->output_path, settings->appends_output, error) ||
-        !targets_open(session, error))
+        !open_targets(session, error))
         return false;
-    allow_many_descriptors(session);
     if (listen_to(session, session->serving.listener.channel_fd, EPOLLIN))
         notice(&session->notifier, "listening on %s", session->serving.listener.url);
     if (session->host.follower->targets.count > 0)
@@ -175,6 +187,7 @@ void session_close(struct session *session)
 {
     if (!session)
         return;
+    head_start_end(session);
     serving_close(session);
     attach_undo(session);
     debuginfod_allow_waiting(&session->host);
@@ -208,6 +221,7 @@ void session_close(struct session *session)
     vector_close(&session->enablings);
     vector_close(&session->enabled);
     vector_close(&session->awaited);
+    kernel_layout_close(&session->kernel_layout);
     btf__free(session->kernel_btf);
     if (session->mapped_btf)
         munmap(session->mapped_btf, session->mapped_btf_size);

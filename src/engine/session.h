@@ -57,7 +57,8 @@ struct session_settings {
     double max_overhead_percent;
     enum session_following following;
     bool is_listing;
-    bool tells_exits; /* "pid N has exited", unless it is quiet */
+    bool expects_timing; /* of calls, by uprobes. What that needs is prepared from the start */
+    bool tells_exits;    /* "pid N has exited", unless it is quiet */
     const struct notifier *notifier;
 
     /* If given, session_close sets it if output was lost, and else leaves it alone. */
@@ -108,9 +109,6 @@ void session_expect_slow_timers(struct session *session);
 
 /* There will be no records and few keys, and no new process needs probes at once. */
 void session_expect_little(struct session *session);
-
-/* Starts creating large maps that the script is likely to need. The names must last. */
-void session_expect_maps(struct session *session, const char *const *names, size_t count);
 
 /* Further, agents do all the work, so the machine's forks and exits need not wake the session. */
 void session_allow_dozing(struct session *session);

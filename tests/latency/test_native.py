@@ -221,6 +221,6 @@ def test_the_maps_that_are_made_early_are_those_that_it_needs(options, tmp_path)
     made = re.findall(r'^(\d+) .*BPF_MAP_CREATE.*map_name="(\w+)"', (tmp_path / "calls").read_text(), re.M)
     (main_thread,) = (thread for thread, name in made if name == "state")
     early = {name for thread, name in made if thread != main_thread}
-    assert early == {"records", "vars_64_8", "probe_names", "pid_exit_plans"}
+    assert early == {"records", "vars_64_8", "probe_names"}
     assert [name for thread, name in made if thread == main_thread and (name in early or "vars" in name)] == []
     assert any(name.startswith("agg") for _, name in made) == (not options)

@@ -166,3 +166,9 @@ def test_twenty_thousand_functions(mode):
 def test_a_jump_from_far_away_into_a_function_is_no_entry():
     script = 'pid$target:a.out:host?:entry { printf("%s\\n", probefunc); }'
     assert sorted(trace(script, program("pid/far_jumps.c")).lines) == ["host1", "host2", "host3"]
+
+
+@pytest.mark.parametrize(("name", "hits"), [("entry", 1), ("return", 2)])
+def test_no_probe_moves_or_patches_across_a_jump_from_far_away(mode, name, hits):
+    script = f'pid$target:a.out:late_host:{name} {{ printf("hit\\n"); }} pid$target::exit:entry {{ trace(arg0); }}'
+    assert trace(script, program("pid/far_jumps.c"), *mode).lines == [*["hit"] * hits, "0"]

@@ -17,14 +17,11 @@ static inline __attribute__((always_inline)) unsigned condition_opposite(unsigne
 static inline __attribute__((always_inline)) bool condition_holds(unsigned condition,
                                                                   unsigned long long flags)
 {
-    unsigned carry = flags & 1;
-    unsigned parity = flags >> 2 & 1;
-    unsigned zero = flags >> 6 & 1;
-    unsigned sign = flags >> 7 & 1;
-    unsigned overflow = flags >> 11 & 1;
-    unsigned less = sign ^ overflow;
-    unsigned truths = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
-                      parity << 5 | less << 6 | (less | zero) << 7 | 1U << 8;
+    /* Carry, parity, zero and sign stay in place. Overflow goes to bit 3, and "less" to bit 1. */
+    unsigned facts = (flags & 0xc5) | (flags >> 8 & 8) | ((flags >> 6 ^ flags >> 10) & 2);
+    /* A byte for each of o, b, e, be, s, p, l and le, with the facts that make it true. */
+    const unsigned long long causes = 0x4202048041400108ULL;
 
-    return (truths >> (condition >> 1) ^ condition) & 1;
+    return condition == CONDITION_ALWAYS ||
+           ((causes >> (condition >> 1 & 7) * 8 & facts) != 0) != (condition & 1);
 }

@@ -5,10 +5,11 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/macros.h"
+
 enum {
     LINE_BYTES = 64,
     BLOCK_BYTES = 4096,
-    PREFETCH_BYTES = 2048, /* the processor's own prefetching stops at the end of a page */
 };
 
 static uint64_t target_of(const struct scan *scan, size_t distance_at)
@@ -120,7 +121,7 @@ void scan_long_jumps_to(const struct scan *scan, uint64_t start, uint64_t size)
             __m128i is_above =
                 _mm_cmpgt_epi16(least_in_line(scan->bytes + line + 3, bias), highest);
 
-            __builtin_prefetch(scan->bytes + line + PREFETCH_BYTES);
+            PREFETCH_AHEAD(scan->bytes + line);
             if (_mm_movemask_epi8(is_above) != UINT16_MAX)
                 offer_jumps_in_line(scan, line, start, size);
         }

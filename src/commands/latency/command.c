@@ -335,6 +335,9 @@ static bool run_with(struct latency *latency, struct invocation *invocation, str
         !check_usage(latency, invocation, has_target, error))
         return false;
     invocation->session.is_listing = latency->settings->print_script;
+    invocation->session.expects_timing = latency->question == QUESTIONS &&
+                                         !latency->settings->fast &&
+                                         !latency->settings->print_script;
     invocation->session.following = FOLLOWING_WORKERS;
     if (has_target && !(latency->session = session_open(&invocation->session, error)))
         return false;

@@ -99,16 +99,6 @@ static void find_among_selected(struct latency *latency, const struct strings *n
     latency->process = NULL;
 }
 
-/* Creating them takes as long as searching a large program for the names does. */
-static void expect_maps(struct latency *latency, const char *name)
-{
-    static const char *const maps[] = {"records", "vars_64_8", "probe_names", "pid_exit_plans"};
-
-    if (!latency->settings->fast && !latency->settings->print_script &&
-        interpret(latency, name).items[0].language == &native_language)
-        session_expect_maps(latency->session, maps, COUNT_OF(maps));
-}
-
 void subject_find_program(struct latency *latency, const struct strings *names)
 {
     if (session_host(latency->session)->selection) {
@@ -122,7 +112,6 @@ void subject_find_program(struct latency *latency, const struct strings *names)
                      names->items[0]);
 
     latency->process = target->process;
-    expect_maps(latency, names->items[0]);
     /* The launcher of -p may have started it already. */
     vector_for_each(worker, &session_host(latency->session)->follower->all)
         if (target->is_launcher && (*worker)->is_worker && (*worker)->process &&

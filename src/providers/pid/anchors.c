@@ -5,6 +5,7 @@
  */
 #include "providers/pid/anchors.h"
 
+#include "providers/pid/entrances.h"
 #include "providers/pid/values.h"
 
 enum {
@@ -63,9 +64,9 @@ static bool advance(const struct body *body, uint32_t at, struct values *values)
     struct instruction in;
 
     if (body->is_wild || step->flow != FLOW_NEXT || step_may_be_usdt(step) || step->is_in_rseq ||
-        at + 1 == body->steps.count || step[1].starts_part || step[1].is_entrance ||
-        step[1].first_jumper != STEP_NONE || !body_decode(body->elf, step->address, &in) ||
-        in.may_take_long)
+        at + 1 == body->steps.count || step[1].starts_part || step[1].first_jumper != STEP_NONE ||
+        !body_decode(body->elf, step->address, &in) || in.may_take_long ||
+        entrances_include(body, at + 1))
         return false;
     values_step(values, &in);
     return true;
@@ -295,6 +296,17 @@ static bool retreat_from_exit(const struct retreat *retreat)
     return false;
 }
 
+/* An entrance can only bar the way, so far ones are sought only if there is one without them. */
+static bool can_retreat(const struct retreat *retreat)
+{
+    if (!retreat_from_exit(retreat))
+        return false;
+    if (!entrances_complete(retreat->body))
+        return true;
+    retreat->anchors->count = 0;
+    return retreat_from_exit(retreat);
+}
+
 bool anchor_exit(const struct body *body, const struct body_exit *exit, const struct needs *needs,
                  struct anchors *out)
 {
@@ -304,7 +316,7 @@ bool anchor_exit(const struct body *body, const struct body_exit *exit, const st
 
     out->count = 0;
     if (should_move && !body->is_wild && exit->condition == CONDITION_ALWAYS &&
-        retreat_from_exit(&retreat))
+        can_retreat(&retreat))
         return true;
     out->count = 0;
     return add_anchor(&retreat, exit->step, exit->condition, exit->step);

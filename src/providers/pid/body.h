@@ -73,6 +73,7 @@ struct body {
     VECTOR(struct body_exit) exits;
     uint32_t entry;
     struct entrances *entrances; /* which have told it of jumps from other functions, or NULL */
+    bool lacks_far_entrances;    /* so is_entrance may yet turn true: see entrances_include */
     bool is_wild;                /* it jumps to places that are not known */
     int32_t least_wild_frame;    /* no such jump starts from, or so lands in, a smaller frame */
     bool knows_endless_calls;

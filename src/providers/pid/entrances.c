@@ -201,18 +201,46 @@ static void check_short_jump(void *context, uint64_t from, uint64_t target)
         body_add_entrance(body, step);
 }
 
-void entrances_add_foreign(struct entrances *entrances, struct body *body)
+static size_t count_entrances(const struct body *body)
 {
-    void **slot = table_put(&entrances->files, &body->elf, sizeof(body->elf));
-    struct searched_file *file = *slot ?: (*slot = memory_alloc(sizeof(*file)));
-    struct code_range own = body->parts.items[0];
+    size_t count = 0;
 
-    body->entrances = entrances;
+    vector_for_each(step, &body->steps)
+        count += step->is_entrance;
+    return count;
+}
+
+bool entrances_complete(const struct body *known)
+{
+    if (!known->lacks_far_entrances)
+        return false;
+
+    struct body *body = (struct body *)known; /* it only learns what was true all along */
+    void **slot = table_put(&body->entrances->files, &body->elf, sizeof(body->elf));
+    struct searched_file *file = *slot ?: (*slot = memory_alloc(sizeof(*file)));
+    size_t count = count_entrances(body);
+
+    body->lacks_far_entrances = false;
     file->searches += body->parts.count;
     if (file->searches > MOST_SEARCHES || !search_far_entrances(body)) {
         file->targets = file->targets ?: find_far_targets(body->elf);
         add_far_entrances(file->targets, body);
     }
+    return count_entrances(body) > count;
+}
+
+bool entrances_include(const struct body *body, uint32_t step)
+{
+    entrances_complete(body);
+    return body->steps.items[step].is_entrance;
+}
+
+void entrances_add_foreign(struct entrances *entrances, struct body *body)
+{
+    struct code_range own = body->parts.items[0];
+
+    body->entrances = entrances;
+    body->lacks_far_entrances = true;
     scan_range(body->elf, (struct code_range){own.start - SCAN_SHORT_JUMP_REACH, own.start},
                check_short_jump, body, scan_short_jumps);
     scan_range(body->elf, (struct code_range){own.end, own.end + SCAN_SHORT_JUMP_REACH},

@@ -12,5 +12,10 @@ struct entrances {
     struct table files;
 };
 
+/* Finding long jumps means reading all of the file's code, so that waits for one of the next two.
+ */
 void entrances_add_foreign(struct entrances *entrances, struct body *body);
+bool entrances_include(const struct body *body, uint32_t step);
+bool entrances_complete(const struct body *body); /* whether that has added any */
+
 void entrances_close(struct entrances *entrances);

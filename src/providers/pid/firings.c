@@ -121,6 +121,7 @@ static struct firing *foreign_entry(struct pid_provider *provider,
     entry = ARENA_NEW(&provider->arena, struct foreign_entry);
     *entry = (struct foreign_entry){convention, uprobe_firing()};
     describe_entry(&provider->arena, convention->register_of_argument, &entry->firing);
+    entry->firing.guard = location_routine(&provider->arena, "pid_enter_conditionally", NULL);
     vector_push_in(&provider->arena, &provider->foreign_entries, entry);
     return &entry->firing;
 }

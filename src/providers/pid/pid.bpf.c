@@ -71,7 +71,7 @@ static __always_inline __u64 saved_pc(const struct workspace *space)
     return work ? work->pc : 0;
 }
 
-static __always_inline __u64 saved_register(__u64 number)
+ROUTINE pid_saved_register(__u64 number)
 {
     if (number == PID_NO_REGISTER)
         return 0;
@@ -101,9 +101,9 @@ static __always_inline __u64 evaluate(const struct workspace *space, const struc
         return 0;
     if (CONSTANT(REPLAYS))
         return recorded_value(space, value);
-    result += saved_register(value->base);
+    result += pid_saved_register(value->base);
     if (value->index != PID_NO_REGISTER)
-        result += saved_register(value->index) * value->scale;
+        result += pid_saved_register(value->index) * value->scale;
     if (!value->is_loaded)
         return value->size == sizeof(__u32) ? (__u32)result : result;
     user_read(&loaded, at_most(value->size, sizeof(loaded)), result);
@@ -154,6 +154,12 @@ ROUTINE pid_give_frame(struct workspace *space, __u64 pc, __u64 sp, __u64 fp)
 }
 
 ROUTINE pid_enter(struct workspace *space)
+{
+    return space && is_first(space);
+}
+
+/* Where the entry is at a branch, after a check of the stack's size. */
+ROUTINE pid_enter_conditionally(struct workspace *space)
 {
     __u32 condition;
 
@@ -303,7 +309,7 @@ ROUTINE pid_join_chain(struct workspace *space, __u64 target)
     __u64 returns_to = is_call ? saved_pc(space) + plan->call_bytes : return_address(space);
 
     if (is_call)
-        key.address = saved_register(ARCH_DWARF_SP) - ARCH_ENTRY_CFA_OFFSET;
+        key.address = pid_saved_register(ARCH_DWARF_SP) - ARCH_ENTRY_CFA_OFFSET;
     earlier = bpf_map_lookup_elem(&pid_chains, &key);
     if ((!is_call && waits_for(earlier, plan, space)) || has_just_grown(earlier, space, returns_to))
         chain = *earlier;
@@ -408,7 +414,7 @@ static __always_inline __u64 stack_at_entry(const struct workspace *space,
                                             const struct pid_exit_plan *plan)
 {
     if (!CONSTANT(REPLAYS))
-        return saved_register(plan->stack_base) + plan->stack_offset;
+        return pid_saved_register(plan->stack_base) + plan->stack_offset;
 
     struct replay_work *work = replay_work_of(space);
 

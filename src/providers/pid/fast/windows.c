@@ -256,7 +256,7 @@ static bool has_other_way_in(const struct body *body, uint32_t at)
     const struct step *step = &body->steps.items[at];
     uint32_t before = body_step_before(body, at);
 
-    return step->is_entrance || step->starts_part || may_be_label(body, at) ||
+    return entrances_include(body, at) || step->starts_part || may_be_label(body, at) ||
            has_name(body->elf, step->address) ||
            (before != STEP_NONE && step[-1].flow != FLOW_NEXT && step[-1].flow != FLOW_BRANCH);
 }
