@@ -129,5 +129,6 @@ void replayer_explain(struct host *host, pid_t pid, const struct error *cause)
 
 void replayer_stop(struct replayer *replayer)
 {
-    replayer->host->keep_links(replayer->host, &replayer->links);
+    if (replayer->host) /* it may never have been opened */
+        replayer->host->keep_links(replayer->host, &replayer->links);
 }
