@@ -7,6 +7,7 @@ from support.jvm import RELEASES, Jvm, count_script, counts, java_command, mixed
 COLLECTORS = ("G1", "Parallel", "Z")
 # A short run then takes each method through the interpreter, C1 and C2, whatever the load.
 EAGER = ("-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=CompileThresholdScaling,Calls*::*,0.1")
+NATIVE_COUNTS = paired("Natives.many", 4000) | paired("Natives.registered", 4000, 1000)
 
 
 @pytest.mark.parametrize("collector", COLLECTORS)
@@ -43,18 +44,26 @@ def test_the_traced_method_is_compiled_and_inlined(release, tmp_path):
     assert any("Traced::tiny" in line and "inline (hot)" in line for line in log.open())
 
 
+def assert_bound_natives_are_counted(jvm):
+    assert jvm.call("Natives run 4000") == "done"
+    assert traced_counts(jvm, "Natives run 4000", "Natives:many:", "Natives:registered:") == NATIVE_COUNTS
+
+
 @pytest.mark.parametrize("release", RELEASES)
 def test_native_methods(release):
-    expected = paired("Natives.many", 4000) | paired("Natives.registered", 4000, 1000)
     quiet = ["--enable-native-access=ALL-UNNAMED"] if release > 17 else []
     with Jvm(release, "-Xbatch", *quiet) as jvm:
         script = count_script("Natives:many:", "Natives:registered:")
         with tracing(script, "-p", jvm.pid) as tracer:  # before they are loaded or bound
             assert jvm.call("Natives run 4000") == "done"
-            assert counts(tracer.interrupt().stdout) == expected
-        assert jvm.call("Natives run 4000") == "done"
-        seen = traced_counts(jvm, "Natives run 4000", "Natives:many:", "Natives:registered:")
-        assert seen == expected
+            result = tracer.interrupt()
+        assert counts(result.stdout) == NATIVE_COUNTS, result
+        assert_bound_natives_are_counted(jvm)
+
+
+def test_native_methods_that_were_bound_without_an_agent():
+    with Jvm(17, "-Xbatch") as jvm:
+        assert_bound_natives_are_counted(jvm)
 
 
 def test_an_intrinsic_is_called_after_all():

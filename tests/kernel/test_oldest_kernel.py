@@ -17,12 +17,13 @@ ESSENTIALS = (
     "tests/kernel/test_kernel_variables.py",
     "tests/pid/test_real_php.py::test_timing_a_compilation",
     "tests/pid/test_replay.py::test_two_sondes_keep_their_hits_apart",
-    "tests/java/test_counts.py::test_native_methods[17]",
+    "tests/java/test_counts.py::test_native_methods_that_were_bound_without_an_agent",
     "tests/leaks/test_command.py::test_inlined_frames_are_shown",
     "tests/leaks/test_descriptors.py::test_every_way_to_get_and_lose_a_descriptor",
     "tests/leaks/test_kernel.py::test_pages_count_once_and_only_the_kernels_own",
 )
-MORE = ("tests/engine", "tests/kernel", "tests/leaks/test_kernel.py")
+# A class that loads later waits 3 seconds for sonde, which emulation meets only on a quiet machine.
+MORE = ("tests/engine", "tests/kernel", "tests/leaks/test_kernel.py", "tests/java/test_counts.py::test_native_methods[17]")
 
 
 def pass_in_guest(*tests, package="linux-image-amd64"):
