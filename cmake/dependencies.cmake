@@ -2,7 +2,7 @@
 find_package(Threads REQUIRED)
 add_library(sonde_dependencies INTERFACE)
 
-foreach(name bpf dw elf Zydis iberty jansson event_extra event_core protobuf-c lzma zstd z)
+foreach(name bpf dw elf Zydis iberty jansson event_extra event_core protobuf-c lzma zstd deflate z)
   find_library(SONDE_LIBRARY_${name} ${name})
   if(NOT SONDE_LIBRARY_${name})
     message(FATAL_ERROR "lib${name} is missing. Run scripts/install-packages build.")

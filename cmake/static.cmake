@@ -7,5 +7,5 @@ if(SONDE_STATIC_ZYDIS)
   target_link_options(sonde-static PRIVATE -static -s)
   target_link_libraries(sonde-static PRIVATE
     bpf dw elf ${SONDE_STATIC_ZYDIS} iberty jansson event_extra event_core
-    protobuf-c z lzma bz2 zstd m Threads::Threads)
+    protobuf-c z lzma bz2 zstd deflate m Threads::Threads)
 endif()

@@ -13,7 +13,7 @@ static struct cfi_region debug_frames_in(struct elf_file *holder)
     GElf_Shdr header;
 
     if (!holder || !elf_find_section(holder, ".debug_frame", &(struct elf_section){0}) ||
-        !(holder = elf_unpacked(holder)))
+        !elf_unpack(holder))
         return (struct cfi_region){0};
     elf_getshdrstrndx(holder->handle, &names);
     for (Elf_Scn *section = NULL;

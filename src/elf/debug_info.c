@@ -81,19 +81,18 @@ Dwarf *debug_info_handle(struct elf_file *elf)
     struct elf_file *holder = has_dwarf(elf) ? elf : elf_debug_file(elf);
     struct elf_section link;
 
-    if (!has_dwarf(holder) || !elf_unpacked(holder))
+    if (!has_dwarf(holder) || !elf_unpack(holder))
         return NULL;
     info->supplement_file = elf_open_supplement(elf, holder);
-    if (info->supplement_file && elf_unpacked(info->supplement_file))
-        info->supplement =
-            dwarf_begin_elf(elf_unpacked(info->supplement_file)->handle, DWARF_C_READ, NULL);
+    if (info->supplement_file && elf_unpack(info->supplement_file))
+        info->supplement = dwarf_begin_elf(info->supplement_file->handle, DWARF_C_READ, NULL);
 
     /* Left to itself, libdw would open whatever path the target's file names. */
     if (!info->supplement && elf_find_section(holder, ".gnu_debugaltlink", &link))
         return NULL;
     info->holder = holder;
     info->has_unsafe_links = elf_find_section(holder, ".debug_sup", &link);
-    info->dwarf = dwarf_begin_elf(elf_unpacked(holder)->handle, DWARF_C_READ, NULL);
+    info->dwarf = dwarf_begin_elf(holder->handle, DWARF_C_READ, NULL);
     if (info->dwarf && info->supplement)
         dwarf_setalt(info->dwarf, info->supplement);
     return info->dwarf;

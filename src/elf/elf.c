@@ -90,7 +90,6 @@ void elf_close(struct elf_file *elf)
     debug_info_close(elf->debug_info);
     elf_close(elf->debug_file);
     elf_close(elf->mini_debug_file);
-    elf_close(elf->unpacked);
     elf_close_packed_symbols(elf);
     table_close(&elf->learned_families);
     table_close(&elf->signatures);

@@ -94,7 +94,8 @@ struct elf_file {
     bool has_sought_debug_file;
     bool has_told_of_trouble;
     struct elf_file *mini_debug_file;
-    struct elf_file *unpacked;
+    bool has_tried_unpacking;
+    bool is_unpacked;
     struct download *download;           /* that we went on without */
     struct symbol_table earlier_symbols; /* from before it came: they may still be in use */
     struct debug_info *debug_info;
@@ -169,9 +170,9 @@ struct elf_file *elf_debug_file(struct elf_file *elf);
 /* MiniDebugInfo: the symbols that .dynsym lacks, in a packed ELF file inside this one. */
 struct elf_file *elf_mini_debug_file(struct elf_file *elf);
 
-/* The file, or a copy with what libelf can't unpack unpacked. NULL, with a notice, for a bad one.
+/* Must come before libelf or libdw reads a compressed section. False, with a notice, if it's bad.
  */
-struct elf_file *elf_unpacked(struct elf_file *elf);
+bool elf_unpack(struct elf_file *elf);
 
 /* Whether libdw may be left to open the split DWARF that `holder` names. If not, says why. */
 bool elf_has_split_file(struct elf_file *holder, const char *directory, const char *name);
