@@ -1,7 +1,8 @@
 """
 What leak tracking costs. Beside heaptrack, both tools get the same load, and the figure is the
-processor time of the target and all of the tool's processes, from start to exit. Both walk the
-stack of every allocation. sonde keeps the live blocks, searches for lost ones and prints its report;
+processor time of the target and all of the tool's processes, from start to exit. They run at once
+on one CPU, so that both meet the same machine. Both walk the stack of every allocation.
+sonde keeps the live blocks, searches for lost ones and prints its report;
 heaptrack names the frames and compresses a trace of every call, and leaves adding it up to
 heaptrack_print; with --raw it leaves the naming for later too.
 
@@ -16,12 +17,11 @@ import re
 import resource
 import tempfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 
 from measuring import Row, in_turn, processor_ns
 from peers import bpftrace
@@ -84,11 +84,11 @@ def reaped_ns() -> float:
     return (used.ru_utime + used.ru_stime) * 1e9
 
 
-def whole_cost_ns(load: Load, tool: Tool) -> float:
-    """Each tool has helpers that it does not wait for, so they are adopted and waited for here."""
+def whole_cost_ns(load: Load, heaptrack: tuple[Word, ...] = ()) -> float:
+    """Of sonde, or of this command. Each has helpers that it does not wait for, so they are adopted here."""
     before = reaped_ns()
     with adopting_orphans(), suppress(ChildProcessError):
-        cost_ns(load, tool, 1)
+        cost_ns(load, under(*heaptrack) if heaptrack else leaks(), 1)
         while True:
             os.wait()
     return (reaped_ns() - before) / load.work
@@ -103,12 +103,11 @@ def under(*prefix: Word) -> Tool:
 
 
 def beside_heaptrack(load: Load, folder: Path) -> Iterator[Row]:
-    """sonde's run is the shorter, so it has one on each side of heaptrack's, to meet the same machine."""
-    exact = partial(whole_cost_ns, load, leaks())
+    """Each is run by a process of its own, whose children's time is then that tool's alone."""
     for options, rounds, goal in (((), HEAPTRACK_ROUNDS, 3), (("--raw",), PEER_ROUNDS, None)):
-        heaptrack = partial(whole_cost_ns, load, under("heaptrack", "-o", folder / "heaptrack", *options))
-        before, theirs, after = in_turn(rounds, exact, heaptrack, exact)
-        ours = [fmean(pair) for pair in zip(before, after)]
+        tools = ((), ("heaptrack", "-o", folder / "heaptrack", *options))
+        with on_one_cpu(), ProcessPoolExecutor(len(tools)) as pool:
+            ours, theirs = zip(*(list(pool.map(partial(whole_cost_ns, load), tools)) for _ in range(rounds)))
         peer_name = " ".join(("heaptrack", *options))
         yield Row(f"leaks, {load.name}, target and tool", load.unit, ours, peer_name, theirs, goal)
 

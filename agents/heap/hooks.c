@@ -4,6 +4,8 @@
 
 #include "agents/heap/pages.h"
 
+#define APART __attribute__((noinline))
+
 enum note {
     NOTE_WAS_TRACKED = 1,  /* the block that is being resized */
     NOTE_IS_DUE = 2,       /* the new block is to be reported */
@@ -32,7 +34,7 @@ void heap_wipe(void *pages, size_t size)
 }
 
 /* Makes the hooks pass calls straight on, as patched code can't safely be changed from inside. */
-static __attribute__((noinline)) void switch_off(void)
+static APART void switch_off(void)
 {
     if (__atomic_exchange_n(&is_active, false, __ATOMIC_RELAXED))
         sample_stop();
@@ -131,23 +133,25 @@ static inline bool release(enum heap_event_kind kind, uint64_t address)
     return true;
 }
 
-static inline uint32_t stack_of(const struct heap_call *call)
+static inline uint32_t stack_of(const struct heap_call *call, uint64_t size)
 {
     struct unwind_cursor caller = heap_call_caller(call);
 
-    return walk_stack(&caller, requested_size(call));
+    return walk_stack(&caller, size);
 }
 
-static inline void allocate(const struct heap_call *call, uint64_t address)
+static inline __attribute__((always_inline)) void allocate(const struct heap_call *call,
+                                                           uint64_t address)
 {
-    uint32_t stack = stack_of(call);
+    uint64_t size = requested_size(call);
+    uint32_t stack = stack_of(call, size);
 
     if (stack == HEAP_STACK_NESTED)
         return;
     if (heap_setup.sample_bytes)
         sample_remember(address);
-    send_event(call->hook->function.is_pool ? EVENT_POOL_ALLOCATE : EVENT_ALLOCATE, address,
-               requested_size(call), stack);
+    send_event(call->hook->function.is_pool ? EVENT_POOL_ALLOCATE : EVENT_ALLOCATE, address, size,
+               stack);
 }
 
 static void unmap(enum heap_event_kind kind, uint64_t address, uint64_t size)
@@ -158,12 +162,10 @@ static void unmap(enum heap_event_kind kind, uint64_t address, uint64_t size)
     send_event(kind, address, heap_pages(size), 0);
 }
 
-enum heap_way heap_before(struct heap_call *call)
+static APART enum heap_way prepare(struct heap_call *call)
 {
     struct heap_function function = call->hook->function;
 
-    if (!is_tracking())
-        return WAY_JUMP;
     if (function.role == ROLE_REMAP && !(call->arguments[3] & MREMAP_DONTUNMAP))
         unmap(EVENT_REMAP, call->arguments[0], call->arguments[1]);
     if (function.role == ROLE_MAP || function.role == ROLE_REMAP) {
@@ -184,20 +186,35 @@ enum heap_way heap_before(struct heap_call *call)
     return WAY_JUMP;
 }
 
+/* Most calls are of malloc or the like, while every block is tracked. */
+static inline bool is_plain(struct heap_function function)
+{
+    return function.role == ROLE_ALLOCATE && !function.may_throw && !heap_setup.sample_bytes;
+}
+
+enum heap_way heap_before(struct heap_call *call)
+{
+    if (!is_tracking())
+        return WAY_JUMP;
+    if (!is_plain(call->hook->function))
+        return prepare(call);
+    call->note = NOTE_IS_DUE;
+    return WAY_CALL;
+}
+
 static void finish_mapping(const struct heap_call *call, uint64_t result)
 {
     if (result != (uintptr_t)MAP_FAILED)
-        send_event(EVENT_MAP, result, heap_pages(requested_size(call)), stack_of(call));
+        send_event(EVENT_MAP, result, heap_pages(requested_size(call)),
+                   stack_of(call, requested_size(call)));
     else if (call->hook->function.role == ROLE_REMAP)
         send_event(EVENT_REMAP_FAILED, call->arguments[0], 0, 0);
 }
 
-void heap_after(const struct heap_call *call, uint64_t result)
+static APART void finish(const struct heap_call *call, uint64_t result)
 {
     enum heap_role role = call->hook->function.role;
 
-    if (!is_tracking())
-        return;
     if (role == ROLE_MAP || role == ROLE_REMAP) {
         finish_mapping(call, result);
         return;
@@ -214,6 +231,16 @@ void heap_after(const struct heap_call *call, uint64_t result)
     }
 }
 
+void heap_after(const struct heap_call *call, uint64_t result)
+{
+    if (!is_tracking())
+        return;
+    if (result && call->hook->function.role == ROLE_ALLOCATE && call->note & NOTE_IS_DUE)
+        allocate(call, result);
+    else
+        finish(call, result);
+}
+
 static void report_exit(const struct heap_call *call)
 {
     send_event(EVENT_EXIT, heap_call_caller(call).sp, 0, 0);
@@ -222,12 +249,10 @@ static void report_exit(const struct heap_call *call)
             send_event(EVENT_ROOT, call->preserved[i], 0, 0);
 }
 
-void heap_observe(const struct heap_call *call)
+static APART void observe(const struct heap_call *call)
 {
     struct heap_function function = call->hook->function;
 
-    if (!is_tracking())
-        return;
     if (function.role == ROLE_RELEASE)
         release(function.is_pool ? EVENT_POOL_RELEASE : EVENT_RELEASE,
                 call->arguments[function.block_argument]);
@@ -237,4 +262,16 @@ void heap_observe(const struct heap_call *call)
         report_exit(call);
     else if (objects_update())
         send_loader_event();
+}
+
+void heap_observe(const struct heap_call *call)
+{
+    struct heap_function function = call->hook->function;
+
+    if (!is_tracking())
+        return;
+    if (function.role == ROLE_RELEASE && !function.is_pool && !heap_setup.sample_bytes)
+        release(EVENT_RELEASE, call->arguments[function.block_argument]);
+    else
+        observe(call);
 }

@@ -11,32 +11,35 @@
 #include "agents/heap/pages.h"
 
 enum {
-    LAYOUT_WORDS = 1 << 16, /* once they are used up, further stacks are always walked */
+    LAYOUT_WORDS = 1 << 17, /* once they are used up, further stacks are always walked */
     LAYOUT_GUESS_BITS = 12,
     LAYOUT_GUESSES = 3, /* for one stack */
 };
 
-/* Offsets are from the stack pointer of the allocator's caller. */
-struct layout_frame {
-    uint64_t return_address;
-    uint32_t top;      /* the end of the frame, and of that word; 0 after the last */
-    uint32_t fp_place; /* if the frame is built on a frame pointer, the end of where that is kept */
+/*
+ * A layout is a header, a step for each word to be compared, and a step of 0. It never changes, so
+ * threads need no lock. Places are in words from the stack pointer of the allocator's caller.
+ */
+struct layout_header {
+    uint64_t first_pc;
+    uint32_t fp; /* the offset at which the register must point, or LAYOUT_ANY_FP */
+    uint32_t number;
 };
 
-/* A layout is a header and then its frames. It never changes, so threads need no lock. */
-union layout_word {
-    struct layout_frame frame;
-    struct {
-        uint64_t first_pc;
-        uint32_t fp; /* where the register must point, or LAYOUT_ANY_FP */
-        uint32_t number;
-    };
+/*
+ * Most steps are a return address above the place of its frame's top. Before that of a frame which
+ * is built on a saved frame pointer comes the end of where that is saved, above LAYOUT_SAVED_FP.
+ */
+enum {
+    LAYOUT_PLACE_BITS = 16,
+    LAYOUT_SAVED_FP = (1 << LAYOUT_PLACE_BITS) - 1,
+    LAYOUT_HEADER_WORDS = sizeof(struct layout_header) / sizeof(uint64_t),
 };
 
 #define LAYOUT_ANY_FP UINT32_MAX
 #define LAYOUT_FP_TO_TOP (2 * sizeof(uint64_t))
 
-extern union layout_word layouts[LAYOUT_WORDS];
+extern uint64_t layouts[LAYOUT_WORDS];
 extern uint32_t layout_guesses[2][1 << LAYOUT_GUESS_BITS];
 
 static inline uint32_t *layouts_guess(const struct unwind_cursor *start, uint64_t outer_pc,
@@ -51,31 +54,38 @@ static inline uint32_t *layouts_guess(const struct unwind_cursor *start, uint64_
 static inline uint32_t layouts_check(const uint32_t *guess, const struct unwind_cursor *start,
                                      uint64_t *other_pc)
 {
-    const union layout_word *word = &layouts[__atomic_load_n(guess, __ATOMIC_ACQUIRE)];
-    uint32_t number = word->number;
-    uint64_t sp = start->sp;
-    uint64_t readable_end = pages_end_below(sp);
+    const uint64_t *step = &layouts[__atomic_load_n(guess, __ATOMIC_ACQUIRE)];
+    const struct layout_header *header = (const void *)step;
+    const uint64_t *stack = (const void *)start->sp;
+    uint64_t readable_end = pages_end_below(start->sp);
 
-    if (word->first_pc != start->pc || (word->fp != LAYOUT_ANY_FP && sp + word->fp != start->fp))
+    if (header->first_pc != start->pc ||
+        (header->fp != LAYOUT_ANY_FP && start->sp + header->fp != start->fp))
         return 0;
-    while ((++word)->frame.top) {
-        const struct layout_frame *frame = &word->frame;
-        uint64_t top = sp + frame->top;
+    for (step += LAYOUT_HEADER_WORDS;;) {
+        /* The last step and those for frame pointers never pass this test. */
+        uint64_t readable = (readable_end - start->sp) / sizeof(*stack);
+        uint64_t limit = readable < LAYOUT_SAVED_FP - 1 ? readable : LAYOUT_SAVED_FP - 1;
+        uint64_t last;
 
-        if (__builtin_expect(frame->fp_place, 0) &&
-            quick_word(NULL, sp + frame->fp_place - sizeof(uint64_t)) != top - LAYOUT_FP_TO_TOP)
-            return 0;
-        if (!quick_reach(&readable_end, top, 1))
-            return 0;
-
-        uint64_t pc = quick_word(NULL, top - sizeof(uint64_t));
-
-        if (pc != frame->return_address) {
-            *other_pc = pc;
+        for (; (last = (uint16_t)*step - UINT64_C(1)) < limit; step++) {
+            if (stack[last] != *step >> LAYOUT_PLACE_BITS) {
+                *other_pc = stack[last];
+                return 0;
+            }
+        }
+        if (!*step)
+            return header->number;
+        if ((uint16_t)*step != LAYOUT_SAVED_FP) {
+            if (!quick_reach(&readable_end, (uintptr_t)&stack[last + 1], 1))
+                return 0;
+        } else if (stack[(*step >> LAYOUT_PLACE_BITS) - 1] ==
+                   (uintptr_t)&stack[(uint16_t)step[1]] - LAYOUT_FP_TO_TOP) {
+            step++;
+        } else {
             return 0;
         }
     }
-    return number;
 }
 
 /* The stack's number, or else 0 and the last guess that was tried. */

@@ -38,7 +38,7 @@ static inline bool put(union heap_slot event)
 }
 
 /* Threads that race here get a tag each, and sonde takes both for the same process. */
-static __attribute__((noinline)) uint64_t announce(void)
+static __attribute__((noinline, cold)) uint64_t announce(void)
 {
     uint32_t *owners = heap_setup.channel->owners;
     uint32_t pid = query_kernel(0).pid;
@@ -59,16 +59,20 @@ static __attribute__((noinline)) uint64_t announce(void)
     return 0;
 }
 
-bool send_event(enum heap_event_kind kind, uint64_t address, uint64_t size, uint32_t stack)
+static __attribute__((noinline, cold)) bool drop(enum heap_event_kind kind, uint64_t address)
+{
+    heap_count_drop(&heap_setup.channel->drops, kind, address);
+    return false;
+}
+
+__attribute__((flatten)) bool send_event(enum heap_event_kind kind, uint64_t address, uint64_t size,
+                                         uint32_t stack)
 {
     uint64_t who = LOAD(identity->tag_and_pid);
 
     if (!who || LOAD(heap_setup.channel->owners[who >> 32]) != (uint32_t)who)
         who = announce();
-    if (who && put(heap_slot_of(who >> 32, kind, address, stack, size)))
-        return true;
-    heap_count_drop(&heap_setup.channel->drops, kind, address);
-    return false;
+    return (who && put(heap_slot_of(who >> 32, kind, address, stack, size))) || drop(kind, address);
 }
 
 bool send_has_room(uint64_t events)

@@ -399,17 +399,15 @@ static __attribute__((noinline)) uint32_t walk_fully(const struct unwind_cursor 
     return HEAP_STACK_UNKNOWN;
 }
 
-uint32_t walk_stack(const struct unwind_cursor *start, uint64_t size)
+static __attribute__((noinline)) uint32_t walk_quickly(const struct unwind_cursor *start,
+                                                       uint64_t size, uint32_t *guess)
 {
     struct quick_walk quick = {start->pc, start->sp, start->fp};
     uint64_t readable_end = pages_end_below(start->sp);
-    enum quick_kind kind = quick_step(&quick, &quick_rules, quick.pc, &readable_end);
-    uint32_t *guess;
-    uint32_t number = layouts_recognise(start, quick.pc, size < HEAP_LARGE_BLOCK_BYTES, &guess);
-    uint32_t depth = 1;
+    enum quick_kind kind = QUICK_CALLED;
+    uint32_t depth = 0;
+    uint32_t number;
 
-    if (number)
-        return number;
     for (; kind == QUICK_CALLED && depth < HEAP_STACK_DEPTH; depth++)
         kind = quick_step(&quick, &quick_rules, quick.pc, &readable_end);
     if (kind == QUICK_NESTED)
@@ -420,4 +418,15 @@ uint32_t walk_stack(const struct unwind_cursor *start, uint64_t size)
     if (number && kind == QUICK_END)
         layouts_note(guess, start, depth, number, &quick_rules);
     return number ?: spare_walker(quick.hash, size) ?: walk_fully(start, size, true);
+}
+
+uint32_t walk_stack(const struct unwind_cursor *start, uint64_t size)
+{
+    struct quick_walk quick = {start->pc, start->sp, start->fp};
+    uint64_t readable_end = pages_end_below(start->sp);
+    uint32_t *guess;
+
+    quick_step(&quick, &quick_rules, quick.pc, &readable_end);
+    return layouts_recognise(start, quick.pc, size < HEAP_LARGE_BLOCK_BYTES, &guess)
+               ?: walk_quickly(start, size, guess);
 }

@@ -9,6 +9,7 @@
 #include "base/thread.h"
 
 #define SHORTEST_NAP_NS NS_PER_MS
+#define ROOMY_NAP_NS (4 * NS_PER_MS) /* each waking finds the cache cold, and leaves it so */
 #define LONGEST_NAP_NS (16 * NS_PER_MS)
 
 enum {
@@ -30,12 +31,13 @@ static void *keep_draining(void *argument)
         pthread_mutex_lock(drainer->lock);
 
         size_t count = drainer->drain(drainer->context, &expects_more);
+        bool has_room = drainer->has_large_rings && count < MANY_EVENTS;
 
         pthread_mutex_unlock(drainer->lock);
-        if (count > FEW_EVENTS || expects_more)
+        if (expects_more || (count > FEW_EVENTS && !has_room))
             nap_ns = SHORTEST_NAP_NS;
         else
-            nap_ns = MIN(nap_ns + nap_ns / 8, LONGEST_NAP_NS);
+            nap_ns = MIN(nap_ns + nap_ns / 8, count > FEW_EVENTS ? ROOMY_NAP_NS : LONGEST_NAP_NS);
         if (count < MANY_EVENTS)
             clock_sleep_ns(nap_ns);
     }

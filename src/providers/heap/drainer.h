@@ -10,6 +10,7 @@ struct drainer {
     /* Returns how many events it took. It sets `expects_more` if the next nap must be short. */
     size_t (*drain)(void *context, bool *expects_more);
     void *context;
+    bool has_large_rings; /* `drain` may set it: each holds a million events or more */
 
     pthread_t thread;
     bool is_running;

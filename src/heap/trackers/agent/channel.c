@@ -174,13 +174,14 @@ size_t channel_drain(struct channel *channel, struct family *family)
     return total;
 }
 
-void channel_settle(struct channel *channel, struct family *family)
+void channel_settle(struct channel *channel, struct family *family, bool may_lag)
 {
     struct missed missed =
         losses_take(&family->losses, &channel->memory->drops, &channel->counted_drops);
 
     channel_drain(channel, family);
-    coalescer_flush(channel->coalescer);
+    if (!may_lag || missed.releases || missed.unmaps)
+        coalescer_flush(channel->coalescer);
     for (size_t i = channel->senders.count; i-- > 0;) {
         struct sender *sender = channel->senders.items[i];
 

@@ -59,7 +59,7 @@ void channel_back_ring(struct channel *channel, uint64_t slots);
 struct sender *channel_add_member(struct channel *channel, struct family_member *member);
 void channel_remove_sender(struct channel *channel, struct sender *sender);
 size_t channel_drain(struct channel *channel, struct family *family); /* live heaps may lag */
-void channel_settle(struct channel *channel, struct family *family);
+void channel_settle(struct channel *channel, struct family *family, bool may_lag);
 
 /* Copies a stack's words (abi/heap/channel.h) and the flags of its first, and returns its depth. */
 size_t channel_read_stack(const struct channel *channel, uint32_t stack,

@@ -415,7 +415,10 @@ static size_t agent_drain(void *self)
     struct agent_sensing *sensing = self;
     size_t count = 0;
 
+    sensing->family->drainer.has_large_rings = true;
     vector_for_each(channel, &sensing->live_channels) {
+        sensing->family->drainer.has_large_rings &=
+            (*channel)->ring_bits >= heap_ring_bits_for(EXACT_RING_BYTES);
         count += channel_drain(*channel, sensing->family);
         if ((*channel)->walk_budget)
             walk_budget_share_out((*channel)->walk_budget);
@@ -423,12 +426,12 @@ static size_t agent_drain(void *self)
     return count;
 }
 
-static void agent_settle(void *self)
+static void agent_settle(void *self, bool may_lag)
 {
     struct agent_sensing *sensing = self;
 
     vector_for_each(channel, &sensing->live_channels)
-        channel_settle(*channel, sensing->family);
+        channel_settle(*channel, sensing->family, may_lag);
 }
 
 static void agent_name_stack(void *self, uint64_t stack, struct stack_frames *out)

@@ -352,7 +352,7 @@ static bool is_any(const struct block *block, const void *context)
     return true;
 }
 
-static void uprobe_settle(void *self)
+static void uprobe_settle(void *self, bool may_lag)
 {
     struct uprobe_sensing *sensing = self;
     struct losses *losses = &sensing->family->losses;
@@ -360,6 +360,7 @@ static void uprobe_settle(void *self)
     struct host *host = sensing->family->host;
     uint64_t firings = host->drops(host, DROP_FIRING) - sensing->counted_firings;
 
+    (void)may_lag;
     uprobe_drain(sensing);
 
     /* A probe that the engine had no room to run may have been any block's release. */

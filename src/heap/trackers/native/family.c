@@ -105,7 +105,7 @@ static void admit(struct family *family, struct family_member *member)
 void family_settle(struct family *family)
 {
     pthread_mutex_lock(&family->lock);
-    family->sensor->settle(family->sensing);
+    family->sensor->settle(family->sensing, false);
     pthread_mutex_unlock(&family->lock);
 }
 
@@ -219,7 +219,7 @@ static void on_forked(void *context, const struct followed *forker, struct follo
     /* The scan at its exit must know the parent's blocks, which may point to its own. */
     if (family->options->command) {
         pthread_mutex_lock(&family->lock);
-        family->sensor->settle(family->sensing);
+        family->sensor->settle(family->sensing, false);
         live_heap_inherit(child->live_heap, parent->live_heap);
         child->live_heap_is_whole = parent->live_heap_is_whole;
         pthread_mutex_unlock(&family->lock);

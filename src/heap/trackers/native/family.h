@@ -63,8 +63,11 @@ struct sensor {
     /* With the lock: takes the events that have arrived, and returns how many. */
     size_t (*drain)(void *self);
 
-    /* With the lock: drains, applies all, removes blocks with missed releases, updates `losses`. */
-    void (*settle)(void *self);
+    /*
+     * With the lock: drains, removes blocks with missed releases, and updates `losses`. It applies
+     * all events too, unless the live heaps `may_lag`.
+     */
+    void (*settle)(void *self, bool may_lag);
 
     void (*name_stack)(void *self, uint64_t stack, struct stack_frames *out);
 

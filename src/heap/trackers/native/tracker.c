@@ -136,7 +136,9 @@ static void family_turn(void *self)
 
     eventfd_read(family->wake_fd, &(eventfd_t){0});
     if (clock_now_ns() >= family->next_settle_ns) {
-        family_settle(family);
+        pthread_mutex_lock(&family->lock);
+        family->sensor->settle(family->sensing, true);
+        pthread_mutex_unlock(&family->lock);
         family->next_settle_ns = clock_now_ns() + SETTLE_INTERVAL_NS;
     }
     family_track_newcomers(family, NEWCOMER_AGE_NS);

@@ -11,9 +11,9 @@
 #include "providers/heap/blocks/live_heap.h"
 
 enum {
-    COALESCER_SLOTS = 1 << 16,
+    COALESCER_SLOTS = 1 << 17,
     COALESCER_BATCH = 32,
-    COALESCER_GRAIN_BITS = 5, /* glibc's smallest chunk */
+    COALESCER_GRAIN_BITS = 4, /* what malloc aligns to, as chunks part and join in new places */
 };
 
 struct pending_event {
