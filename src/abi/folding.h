@@ -36,9 +36,9 @@ enum {
 
 /* What the segment of a path holds so far. */
 enum {
-    FOLD_HAS_DIGIT = 1,
-    FOLD_HAS_HEX = 2,
     FOLD_HAS_OTHER = 4,
+    FOLD_HAS_HEX = FOLD_HAS_OTHER >> 1,
+    FOLD_HAS_DIGIT = FOLD_HAS_OTHER >> 2,
     FOLD_IS_QUERY = 8,
 };
 
@@ -69,9 +69,10 @@ FOLD_STEP struct fold_piece fold_path_step(struct folding *state, uint64_t next)
     struct fold_piece piece = {next, 1};
 
     if (next != '/' && next != '?' && next != '\0') {
-        state->detail |= fold_is_digit(next)                            ? FOLD_HAS_DIGIT
-                         : fold_alphabet_place(next) < 6 || next == '-' ? FOLD_HAS_HEX
-                                                                        : FOLD_HAS_OTHER;
+        /* No branch, as none on a path's characters can be predicted. */
+        uint64_t is_hex = (fold_alphabet_place(next) < 6) | (next == '-');
+
+        state->detail |= FOLD_HAS_OTHER >> (2 * fold_is_digit(next) + is_hex);
         return piece;
     }
     if (state->detail == FOLD_HAS_DIGIT || (state->detail == (FOLD_HAS_DIGIT | FOLD_HAS_HEX) &&

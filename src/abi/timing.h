@@ -90,11 +90,14 @@ static inline void timing_raise(uint64_t *highest, uint64_t value)
 static inline struct timing_shard *timing_shard(struct timing_function *function,
                                                 unsigned shard_index)
 {
+    struct timing_shard *shard = &function->shards[shard_index % TIMING_SHARDS];
     uint64_t bit = UINT64_C(1) << shard_index % TIMING_SHARDS;
 
-    if (!(__atomic_load_n(&function->used_shards, __ATOMIC_RELAXED) & bit))
-        __atomic_fetch_or(&function->used_shards, bit, __ATOMIC_RELAXED);
-    return &function->shards[shard_index % TIMING_SHARDS];
+    /* The bit is on another page, and was set before the first call was entered. */
+    if (__builtin_expect(!__atomic_load_n(&shard->entered, __ATOMIC_RELAXED), 0) &&
+        !(__atomic_load_n(&function->used_shards, __ATOMIC_RELAXED) & bit))
+        __atomic_fetch_or(&function->used_shards, bit, __ATOMIC_ACQUIRE);
+    return shard;
 }
 
 /* Read the clock after this, and before timing_leave, to keep both out of the call's time. */

@@ -41,24 +41,27 @@ struct timing_keys {
     struct timing_key rows[TIMING_MAX_KEYS];
 };
 
-/* The text must end in a NUL. `out` has room for a key's words. Returns the length. */
-static inline uint64_t timing_key_fold(char *out, enum fold fold, const char *text)
+FOLD_STEP void timing_key_fold_step(char *out, enum fold fold, struct folding *state, uint8_t next,
+                                    bool is_last)
+{
+    struct fold_piece piece =
+        fold == FOLD_PATH ? fold_path_step(state, next) : fold_sql_step(state, next);
+    uint64_t at = state->at < TIMING_KEY_BYTES ? state->at : TIMING_KEY_BYTES;
+
+    /* A path's NUL is the last of its piece, and a query's is no part of it. */
+    piece.count -= is_last && piece.count;
+    __builtin_memcpy(out + at, &piece.word, sizeof(piece.word));
+    state->at = at + piece.count < TIMING_KEY_BYTES ? at + piece.count : TIMING_KEY_BYTES;
+}
+
+/* `out` has room for a key's words. Returns the length. */
+FOLD_STEP uint64_t timing_key_fold(char *out, enum fold fold, const char *text, uint64_t length)
 {
     struct folding state = {0};
-    uint8_t next;
 
-    do {
-        next = *text++;
-
-        struct fold_piece piece =
-            fold == FOLD_PATH ? fold_path_step(&state, next) : fold_sql_step(&state, next);
-        uint64_t at = state.at < TIMING_KEY_BYTES ? state.at : TIMING_KEY_BYTES;
-
-        /* A path's NUL is the last of its piece, and a query's is no part of it. */
-        piece.count -= !next && piece.count;
-        __builtin_memcpy(out + at, &piece.word, sizeof(piece.word));
-        state.at = at + piece.count < TIMING_KEY_BYTES ? at + piece.count : TIMING_KEY_BYTES;
-    } while (next);
+    for (uint64_t i = 0; i < length; i++)
+        timing_key_fold_step(out, fold, &state, text[i], false);
+    timing_key_fold_step(out, fold, &state, '\0', true);
     return state.at;
 }
 
@@ -90,16 +93,22 @@ static inline bool timing_key_has(const struct timing_key *key, struct timing_te
     return difference == 0;
 }
 
-/* The text's slot, or the empty one that it would take. `row` gets what that holds. */
-static inline __attribute__((always_inline)) uint16_t *
-timing_keys_search(struct timing_keys *keys, struct timing_text text, unsigned *row)
+/* Its highest bits are the best. */
+static inline uint64_t timing_text_hash(struct timing_text text)
 {
     const uint64_t factor = UINT64_C(0x9e3779b97f4a7c15);
     uint64_t hash = (text.last_word ^ (uint64_t)text.scope << 48) * factor;
 
     for (uint64_t i = 0; i < text.length / 8; i++)
         hash = ((hash << 32 | hash >> 32) ^ timing_text_word(text.bytes + 8 * i)) * factor;
-    for (unsigned at = hash >> (64 - TIMING_KEY_SLOT_BITS);; at++) {
+    return hash;
+}
+
+/* The text's slot, or the empty one that it would take. `row` gets what that holds. */
+static inline __attribute__((always_inline)) uint16_t *
+timing_keys_search(struct timing_keys *keys, struct timing_text text, unsigned *row)
+{
+    for (unsigned at = timing_text_hash(text) >> (64 - TIMING_KEY_SLOT_BITS);; at++) {
         uint16_t *slot = &keys->slots[at % (1 << TIMING_KEY_SLOT_BITS)];
 
         *row = __atomic_load_n(slot, __ATOMIC_ACQUIRE);

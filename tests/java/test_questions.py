@@ -81,6 +81,18 @@ def test_counts_under_load_are_what_was_served(tomcat):
     assert queries.counts == {"select ? + ?": served, "select ?": served}
 
 
+def test_a_path_that_comes_again_has_the_same_row(tomcat):
+    """The agent finds a known row in another way. Tomcat's buffer still holds the end of a longer path."""
+    long_path = "/a" + "/x" * 260
+    keys = {"/a/7/items/0badf00d": "/a/{n}/items/{n}", "/a/7/items": "/a/{n}/items", "/a/7": "/a/{n}", "/a": "/a", "/a/v2": "/a/v2"}
+    with asking(tomcat, "--requests") as found:
+        for path in 3 * [*keys, long_path]:
+            get(tomcat, path)
+    assert [found.counts.pop(key) for key in keys.values()] == len(keys) * [3]
+    ((key, count),) = found.counts.items()
+    assert count == 3 and long_path.startswith(key)
+
+
 def test_the_agent_has_the_rows_of_the_script(tomcat, tmp_path):
     """Any --if takes a script. Shop.serve is inside a request, and as a query it holds the real ones."""
     choose = random.Random(19)

@@ -166,12 +166,13 @@ enum java_use {
     JAVA_USE_TIME = 1 << JAVA_SITE_KINDS,
     JAVA_USE_VALUES = JAVA_USE_TIME << 1, /* see used_paths */
     JAVA_USE_KEY = JAVA_USE_TIME << 2,    /* it is timed by its key_rule */
+    JAVA_USE_FOLD = JAVA_USE_TIME << 3,   /* which folds, as it is of requests or queries */
 };
 
 struct java_interest {
     uint16_t number;
     uint8_t key_rule;
-    uint8_t key_root; /* if the key is just that object, as it is; else JAVA_ROOTS */
+    uint8_t key_root; /* if the key is just that object, or is a folded path; else JAVA_ROOTS */
     uint16_t timing;  /* index among the shared struct timing_functions */
     uint16_t uses;
 };

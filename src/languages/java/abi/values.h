@@ -19,6 +19,9 @@ enum {
     JAVA_MAX_KEY_RULES = TIMING_MAX_KEY_RULES,
     JAVA_PATHS = VALUE_MAX_PATHS + 2 * JAVA_MAX_KEY_RULES,
     JAVA_COMPLAINT_BYTES = 900,
+    JAVA_RECENT_ROW_BITS = 9,
+
+    JAVA_PLAIN_COLLECTORS = 3, /* those that have no barrier on loading a strong reference */
 };
 
 /* Types are the letters of a descriptor, with L for any object, and 0 for no parameter. */
@@ -42,7 +45,6 @@ struct java_key_rule {
     uint8_t shared_steps; /* of its two paths, which are taken once */
     bool has_length;
     bool is_constant;
-    char constant[VALUE_NAME_BYTES];
 };
 
 static inline unsigned java_key_path(unsigned rule)
@@ -52,9 +54,10 @@ static inline unsigned java_key_path(unsigned rule)
 
 /* All that threads need of a path once its steps have been taken, in few cache lines. */
 struct java_route {
-    _Alignas(64) uint16_t root; /* these two are the path's, and the rest is the agent's own */
+    _Alignas(64) uint16_t root; /* these two are the path's */
     uint16_t step_count;
-    uint32_t generation; /* of the classes that the hops name */
+    struct java_key_rule rule; /* sonde's, for the first path of a rule */
+    uint32_t generation;       /* of the classes that the hops name */
     uint64_t hops[VALUE_MAX_STEPS];
 };
 
@@ -66,23 +69,24 @@ struct java_values {
 
     struct java_complaint complaints[JAVA_PATHS];
     uint64_t unknown_keys[JAVA_PATHS][RUNTIME_THROUGH_NULL + 1]; /* calls, by what the path gave */
-    struct java_key_rule key_rules[JAVA_MAX_KEY_RULES];
+    char constant_keys[JAVA_MAX_KEY_RULES][VALUE_NAME_BYTES];
     struct java_route routes[JAVA_PATHS];
+    uint16_t recent_rows[1 << JAVA_RECENT_ROW_BITS]; /* the agent's guesses at keys.slots, which
+                                                        fill many pages */
     struct timing_keys keys;
 };
 
 /* The parts of libjvm that only values need. All is 0 if this build lacks one of them. */
 struct java_value_plan {
-    uint64_t load_reference; /* with the collector's barrier */
-    uint64_t resolve_handle;
-    uint64_t handle_kind; /* a JNI function */
+    uint64_t load_reference; /* with the collector's barrier; 0 in JDK 8 */
+    uint64_t resolve_handle; /* these two are 0 in JDK 8, where native methods have no values */
+    uint64_t handle_kind;    /* a JNI function */
 
-    /* Variables, in place of those three in JDK 8, where native methods have no values. */
+    /* Variables. A JVM that is starting has not set them yet. */
+    uint64_t uses_plain_collector[JAVA_PLAIN_COLLECTORS]; /* each may be 0 */
     uint64_t narrows_references;
     uint64_t reference_base;
     uint64_t reference_shift;
-
-    /* Variables. A JVM that is starting has not set them yet. */
     uint64_t narrows_classes;
     uint64_t has_compact_headers; /* may be 0 */
     uint64_t class_base;

@@ -47,11 +47,12 @@ HOT void fire_probe(const struct traced *traced, unsigned session, enum java_sit
              deferral);
 }
 
+/* Requests and queries are too far apart for a shard of the thread's own to stay in the cache. */
 HOT unsigned shard_for(struct java_interest interest, unsigned timing, unsigned shard_index)
 {
     bool is_late_key = timing != interest.timing && timing < JAVA_NESTED_TIMING - KEYS_WITH_SHARDS;
 
-    return RARELY(is_late_key) ? shard_shared(0) : shard_index;
+    return RARELY(is_late_key) || interest.uses & JAVA_USE_FOLD ? shard_shared(0) : shard_index;
 }
 
 HOT struct timing_function *timing_of(const struct traced *traced, unsigned session)
@@ -358,7 +359,9 @@ HOT struct thread *quick_thread(const struct java_thread *java_thread, const str
     if (RARELY(!sessions || sessions & (sessions - 1) || !thread || thread->virtual_id ||
                (traced->interests[__builtin_ctz(sessions)].uses &
                 (JAVA_USE_TIME | JAVA_USE_CARRIER)) != JAVA_USE_TIME ||
-               thread->shard_index >= SHARDS_OWNED || may_be_virtual(java_thread)))
+               (thread->shard_index >= SHARDS_OWNED &&
+                !(traced->interests[__builtin_ctz(sessions)].uses & JAVA_USE_FOLD)) ||
+               may_be_virtual(java_thread)))
         return NULL;
     return thread;
 }
@@ -454,7 +457,7 @@ static APART void leave_with(struct java_thread *thread, const struct method *me
     leave(thread, method, is_unwinding, &caller, &values);
 }
 
-void calls_compiled_entry(struct java_thread *thread, struct method *method)
+EVERY_CALL void calls_compiled_entry(struct java_thread *thread, struct method *method)
 {
     void *frame = __builtin_frame_address(0);
 
@@ -462,7 +465,7 @@ void calls_compiled_entry(struct java_thread *thread, struct method *method)
         enter_compiled(thread, method, machine_caller_of_c_frame(frame), no_values);
 }
 
-void calls_compiled_return(struct java_thread *thread, struct method *method)
+EVERY_CALL void calls_compiled_return(struct java_thread *thread, struct method *method)
 {
     if (!leave_quickly(thread, method))
         leave_with(thread, method, false, machine_caller_of_c_frame(__builtin_frame_address(0)),
@@ -483,7 +486,7 @@ HOT struct call_values captured_values(void)
                   : no_values;
 }
 
-void calls_captured_entry(struct java_thread *thread, struct method *method)
+EVERY_CALL void calls_captured_entry(struct java_thread *thread, struct method *method)
 {
     void *frame = __builtin_frame_address(0);
 

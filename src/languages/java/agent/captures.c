@@ -7,6 +7,7 @@
 
 #include "languages/java/agent/machine.h"
 #include "languages/java/agent/objects.h"
+#include "languages/java/agent/values.h"
 
 /* In C2's classes, which the JVM does not describe. They are the same in every tested release. */
 enum {
@@ -112,8 +113,10 @@ long captures_hook_c2_exception(ANY_PARAMETERS)
     return note_outcome(ORIGINAL(any_function, C2_EXCEPTION)(ANY_ARGUMENTS));
 }
 
-static void capture_word(unsigned which, uint64_t word)
+static EVERY_CALL void capture_word(unsigned which, uint64_t word)
 {
+    values_prefetch();
+
     struct thread *thread = threads_current();
 
     if (thread) {

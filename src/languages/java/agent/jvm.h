@@ -40,14 +40,22 @@
 #define JVM_FUNCTION(type, name) ((type *)agent.plan.symbols.name)
 #define ORIGINAL(type, hook) ((type *)agent.plan.originals[JAVA_HOOK_##hook])
 
+/* For the functions that every timed call runs, which then lie side by side. */
+#define EVERY_CALL __attribute__((hot))
+
 /* Visits the number of each session in a set. */
 #define for_each_session(number, set)                                                \
     for (unsigned rest = (set), number; rest && ((number) = __builtin_ctz(rest), 1); \
          rest &= rest - 1)
 
+enum {
+    EXPECTED_PLACES = 10,
+};
+
 /* HotSpot's own classes. */
 struct klass;
 struct method;
+struct object;
 struct symbol;
 struct java_thread;
 struct java_vm;
@@ -71,12 +79,39 @@ struct session {
     uint64_t losses[JAVA_LOSSES];
 };
 
+/* A copy of the JVM's variables, which lie on many pages. See objects_learn_format. */
+struct object_format {
+    uint64_t class_mask;
+    uint64_t class_base;
+    uint64_t reference_base;
+    uint64_t (*load_reference)(const struct object *, int offset); /* NULL without a barrier */
+    uint8_t class_offset;
+    uint8_t class_first_bit;
+    uint8_t class_shift;
+    uint8_t length_offset;
+    uint8_t reference_shift;
+    bool narrows_references;
+    bool is_known;
+};
+
+struct string_format {
+    const struct klass *klass; /* the JVM's own String, once the rest is known */
+    uint32_t array_offset;
+    uint32_t coder_offset;
+    uint32_t text_start;
+};
+
 /*
  * The lock guards the sessions and every change to the table of methods. Its holder never waits
  * for the JVM, so the JVM's threads may take it in any state. Traced calls don't take it: they
  * run as Java code, and a safepoint keeps them out.
  */
 struct agent {
+    /* A server's calls find the cache cold, so what they all read shares a page. */
+    _Alignas(4096) struct object_format objects;
+    struct string_format strings;
+    uint32_t class_generation;             /* see values_forget_classes */
+    const void *expected[EXPECTED_PLACES]; /* see values_prefetch */
     struct java_plan plan;
     uint64_t epoch; /* goes up whenever a session opens */
     struct session sessions[JAVA_MAX_SESSIONS];

@@ -6,6 +6,8 @@
 enum {
     ARRAY_DATA = 4, /* in a HotSpot Array of bytes or shorts */
     OFFSET_TAG_BITS = 2,
+    MARK_BYTES = 8,
+    COMPACT_CLASS_FIRST_BIT = 42,
 
     /* UNSIGNED5, without the byte 0. */
     LOW_CODES = 191,
@@ -19,6 +21,39 @@ enum {
 struct description {
     unsigned name, type, offset, access;
 };
+
+static bool is_set(uint64_t flag)
+{
+    return flag && *(const bool *)flag;
+}
+
+/* Threads that come here at once write the same values, and nothing else. */
+void objects_learn_format(void)
+{
+    const struct java_value_plan *plan = &agent.plan.values;
+    volatile struct object_format *format = &agent.objects;
+
+    if (__atomic_load_n(&format->is_known, __ATOMIC_ACQUIRE))
+        return;
+
+    bool is_narrow = is_set(plan->narrows_classes);
+    bool is_compact = is_set(plan->has_compact_headers);
+    bool is_plain = false;
+
+    for (unsigned i = 0; i < JAVA_PLAIN_COLLECTORS; i++)
+        is_plain |= is_set(plan->uses_plain_collector[i]);
+    format->class_offset = is_compact ? 0 : MARK_BYTES;
+    format->class_first_bit = is_compact ? COMPACT_CLASS_FIRST_BIT : 0;
+    format->class_mask = is_narrow ? UINT32_MAX : UINT64_MAX;
+    format->class_base = is_narrow ? *VALUE_PLAN(uint64_t, class_base) : 0;
+    format->class_shift = is_narrow ? *VALUE_PLAN(int, class_shift) : 0;
+    format->length_offset = MARK_BYTES + (is_compact ? 0 : is_narrow ? 4 : 8);
+    format->load_reference = is_plain ? NULL : VALUE_PLAN(void, load_reference);
+    format->narrows_references = is_set(plan->narrows_references);
+    format->reference_base = *VALUE_PLAN(uint64_t, reference_base);
+    format->reference_shift = *VALUE_PLAN(int, reference_shift);
+    __atomic_store_n(&format->is_known, true, __ATOMIC_RELEASE);
+}
 
 static unsigned take_number(const uint8_t **next)
 {

@@ -8,8 +8,6 @@
 
 #define VALUE_PLAN(type, name) ((type *)agent.plan.values.name)
 
-struct object;
-
 struct field {
     const struct symbol *name;
     uint32_t offset;
@@ -30,49 +28,37 @@ bool objects_is_named(const struct symbol *symbol, const char *name);
 /* The class itself, or the superclass, that has this name; or NULL. */
 const struct klass *objects_find_class(const struct klass *klass, const char *name);
 
-static inline bool has_compact_headers(void)
-{
-    return agent.plan.values.has_compact_headers && *VALUE_PLAN(bool, has_compact_headers);
-}
-
-enum {
-    OBJECT_CLASS_OFFSET = 8,
-    COMPACT_CLASS_SHIFT = 42,
-};
+/* Must come before any of the following, and once Java code runs. Any thread may call it. */
+void objects_learn_format(void);
 
 static inline const struct klass *object_class(const struct object *object)
 {
-    if (!*VALUE_PLAN(bool, narrows_classes))
-        return FIELD(struct klass *, object, OBJECT_CLASS_OFFSET);
+    const struct object_format *format = &agent.objects;
+    uint64_t word = FIELD(uint64_t, object, format->class_offset) >> format->class_first_bit;
 
-    uint64_t narrow = has_compact_headers() ? FIELD(uint64_t, object, 0) >> COMPACT_CLASS_SHIFT
-                                            : FIELD(uint32_t, object, OBJECT_CLASS_OFFSET);
-
-    return (void *)(*VALUE_PLAN(uint64_t, class_base) + (narrow << *VALUE_PLAN(int, class_shift)));
+    return (void *)(format->class_base + ((word & format->class_mask) << format->class_shift));
 }
 
-static inline uint64_t object_load_without_barrier(const struct object *object, uint64_t offset)
+static inline uint64_t object_load_reference(const struct object *object, uint64_t offset)
 {
-    if (!*VALUE_PLAN(bool, narrows_references))
-        return FIELD(volatile uint64_t, object, offset);
+    const struct object_format *format = &agent.objects;
 
-    uint64_t narrow = FIELD(volatile uint32_t, object, offset);
+    if (__builtin_expect(format->load_reference != NULL, 0))
+        return format->load_reference(object, (int)offset);
+    if (__builtin_expect(!format->narrows_references, 0))
+        return __atomic_load_n(&FIELD(uint64_t, object, offset), __ATOMIC_ACQUIRE);
 
-    return narrow ? *VALUE_PLAN(uint64_t, reference_base) +
-                        (narrow << *VALUE_PLAN(int, reference_shift))
-                  : 0;
+    uint64_t narrow = __atomic_load_n(&FIELD(uint32_t, object, offset), __ATOMIC_ACQUIRE);
+
+    return narrow ? format->reference_base + (narrow << format->reference_shift) : 0;
 }
 
 /* What a field or an element holds: for the type L, a struct object *. */
 static inline uint64_t object_load(const struct object *object, uint64_t offset, char type)
 {
-    typedef uint64_t load_function(const struct object *, int offset);
-
     switch (type) {
     case 'L':
-        if (!agent.plan.values.load_reference)
-            return object_load_without_barrier(object, offset);
-        return VALUE_PLAN(load_function, load_reference)(object, (int)offset);
+        return object_load_reference(object, offset);
     case 'Z':
     case 'B':
         return FIELD(uint8_t, object, offset);
@@ -96,9 +82,7 @@ struct java_array {
 
 static inline uint32_t array_object_length(const struct object *array)
 {
-    unsigned class_bytes = has_compact_headers() ? 0 : *VALUE_PLAN(bool, narrows_classes) ? 4 : 8;
-
-    return FIELD(uint32_t, array, OBJECT_CLASS_OFFSET + class_bytes);
+    return FIELD(uint32_t, array, agent.objects.length_offset);
 }
 
 /* An array's class has a negative shape, whose bytes are the start, the type and the size's log. */

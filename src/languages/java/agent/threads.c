@@ -17,7 +17,8 @@ enum {
     BUCKET_LOCKED = 1,
 };
 
-struct thread *threads_cache[1 << THREAD_CACHE_BITS];
+struct thread threads_pool[THREADS_IN_POOL];
+uint16_t threads_cache[1 << THREAD_CACHE_BITS];
 
 static pthread_key_t threads_key;
 
@@ -34,7 +35,8 @@ static void empty_stack(struct call_stack *stack)
 {
     for (uint32_t i = 0; i < stack->capacity; i++)
         free(stack->calls[i].kept);
-    free(stack->calls);
+    if (stack->calls != &stack->first)
+        free(stack->calls);
     stack->calls = NULL;
     stack->depth = stack->capacity = 0;
 }
@@ -67,7 +69,7 @@ static void end_thread(void *value)
 
     pthread_mutex_lock(&threads_lock);
     if (thread->owner)
-        __atomic_store_n(threads_slot(thread->owner), NULL, __ATOMIC_RELAXED);
+        __atomic_store_n(threads_slot(thread->owner), 0, __ATOMIC_RELAXED);
     empty_stack(&thread->stack);
     free_stack(thread->spare);
     free(thread->reader);
@@ -85,6 +87,12 @@ bool threads_start(void)
     return has_key;
 }
 
+static struct thread *new_thread(void)
+{
+    return thread_count + 1 < THREADS_IN_POOL ? &threads_pool[thread_count + 1]
+                                              : calloc(1, sizeof(struct thread));
+}
+
 static struct thread *add_thread(void)
 {
     struct thread *thread;
@@ -92,7 +100,7 @@ static struct thread *add_thread(void)
     pthread_mutex_lock(&threads_lock);
     for (thread = threads; thread && thread->is_in_use; thread = thread->next)
         continue;
-    if (!thread && (thread = calloc(1, sizeof(*thread)))) {
+    if (!thread && (thread = new_thread())) {
         thread->number = thread_count++;
         thread->shard_index = shard_shared(thread->number);
         thread->next = threads;
@@ -107,24 +115,31 @@ static struct thread *add_thread(void)
 struct thread *threads_find(void)
 {
     struct thread *thread = pthread_getspecific(threads_key);
-    struct thread **slot = threads_slot(__builtin_thread_pointer());
-    struct thread *none = NULL;
+    uint16_t *slot = threads_slot(__builtin_thread_pointer());
+    uint16_t none = 0;
 
     if (!thread)
         thread = add_thread();
-    if (thread && !__atomic_load_n(slot, __ATOMIC_RELAXED) &&
-        __atomic_compare_exchange_n(slot, &none, thread, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+    if (thread && thread->number + 1 < THREADS_IN_POOL &&
+        !__atomic_load_n(slot, __ATOMIC_RELAXED) &&
+        __atomic_compare_exchange_n(slot, &none, thread->number + 1, false, __ATOMIC_RELAXED,
+                                    __ATOMIC_RELAXED))
         thread->owner = __builtin_thread_pointer();
     return thread;
 }
 
 bool threads_grow_stack(struct call_stack *stack)
 {
-    uint32_t capacity = stack->capacity ? stack->capacity * 2 : FIRST_CAPACITY;
-    struct open_call *calls = realloc(stack->calls, capacity * sizeof(*calls));
+    bool has_block = stack->capacity > 1;
+    uint32_t capacity = has_block ? stack->capacity * 2 : stack->capacity ? FIRST_CAPACITY : 1;
+    struct open_call *calls =
+        capacity == 1 ? &stack->first
+                      : realloc(has_block ? stack->calls : NULL, capacity * sizeof(*calls));
 
     if (!calls)
         return false;
+    if (stack->capacity == 1)
+        calls[0] = stack->first;
     memset(calls + stack->capacity, 0, (capacity - stack->capacity) * sizeof(*calls));
     stack->calls = calls;
     stack->capacity = capacity;

@@ -19,11 +19,12 @@ struct open_call {
 
 /* A virtual thread has one only while it is inside a traced call. */
 struct call_stack {
-    struct open_call *calls;
+    struct open_call *calls; /* `first`, until there are more */
     uint32_t depth;
     uint32_t capacity;
     uint64_t virtual_id;
     struct call_stack *next;
+    struct open_call first;
 };
 
 /* A traced method that a compiler is translating. */
@@ -75,15 +76,23 @@ struct thread {
 
 enum {
     THREAD_CACHE_BITS = 12,
+    THREADS_IN_POOL = 1 << 12,
 };
 
-/* Spares a call of pthread_getspecific. Of two threads with one slot, the later does without. */
-extern struct thread *threads_cache[1 << THREAD_CACHE_BITS] __attribute__((visibility("hidden")));
+/* The first threads lie side by side: a page of its own would cost each a walk of the page tables.
+ */
+extern struct thread threads_pool[THREADS_IN_POOL] __attribute__((visibility("hidden")));
+
+/*
+ * Places in the pool, whose first is nobody's. Spares a call of pthread_getspecific. Of two threads
+ * with one slot, the later does without.
+ */
+extern uint16_t threads_cache[1 << THREAD_CACHE_BITS] __attribute__((visibility("hidden")));
 
 bool threads_start(void);
 struct thread *threads_find(void);
 
-static inline struct thread **threads_slot(const void *owner)
+static inline uint16_t *threads_slot(const void *owner)
 {
     return &threads_cache[(uintptr_t)owner * UINT64_C(0x9e3779b97f4a7c15) >>
                           (64 - THREAD_CACHE_BITS)];
@@ -92,9 +101,9 @@ static inline struct thread **threads_slot(const void *owner)
 static inline struct thread *threads_cached(void)
 {
     void *self = __builtin_thread_pointer();
-    struct thread *thread = __atomic_load_n(threads_slot(self), __ATOMIC_RELAXED);
+    struct thread *thread = &threads_pool[__atomic_load_n(threads_slot(self), __ATOMIC_RELAXED)];
 
-    return thread && thread->owner == self ? thread : NULL;
+    return thread->owner == self ? thread : NULL;
 }
 
 /* NULL only if there is no memory. */
@@ -111,6 +120,11 @@ void threads_release_virtual(struct thread *carrier, struct call_stack *stack); 
 
 /* Gives the thread a shard of its own (shards.h), if it has none and one is free. */
 void threads_claim_shard(struct thread *thread);
+
+static inline bool threads_may_be_in_call(const struct thread *thread)
+{
+    return thread->virtual_id | thread->in_natives | thread->stack.depth;
+}
 
 /* Whether the session has no other call with a key open around this one, which is beginning. */
 bool threads_begin_outermost(struct thread *thread, const struct open_call *call, unsigned session,

@@ -9,10 +9,12 @@
 #include <string.h>
 
 #include "languages/java/agent/machine.h"
+#include "languages/java/agent/shards.h"
 #include "languages/java/agent/texts.h"
 
 #define HOT static inline __attribute__((always_inline))
 #define APART static __attribute__((noinline))
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 
 enum {
     CACHE_BITS = 7,
@@ -68,12 +70,10 @@ struct datum {
     char type;
 };
 
-static uint32_t generation;
-static struct lookup strings; /* of the JVM's own String, once its text_start is known */
-
 void values_forget_classes(void)
 {
-    __atomic_fetch_add(&generation, 1, __ATOMIC_RELEASE);
+    __atomic_fetch_add(&agent.class_generation, 1, __ATOMIC_RELEASE);
+    __atomic_store_n(&agent.expected[0], NULL, __ATOMIC_RELAXED);
 }
 
 /* No link, and so no new generation, comes before an array class takes an unloaded one's place. */
@@ -129,7 +129,7 @@ HOT struct lookup *look_up(struct value_reader *reader, const struct object *obj
     const struct klass *klass = object_class(object);
     uint64_t hash = ((uintptr_t)klass + (uintptr_t)step) * UINT64_C(0x9e3779b97f4a7c15);
     struct lookup *lookup = &reader->cache[hash >> (64 - CACHE_BITS)];
-    uint32_t now = __atomic_load_n(&generation, __ATOMIC_ACQUIRE);
+    uint32_t now = __atomic_load_n(&agent.class_generation, __ATOMIC_ACQUIRE);
 
     if (lookup->klass != klass || lookup->step != step || lookup->generation != now ||
         (lookup->way != WAY_NONE && is_array_class(klass))) {
@@ -152,11 +152,11 @@ HOT void put_string(struct sink *out, const struct object *string, struct lookup
     if (!data || !object_as_array(data, &array))
         return;
     way->text_start = way->coder_offset ? array.start : 0;
-    if (way->text_start && !strings.klass) {
-        strings.offset = way->offset;
-        strings.coder_offset = way->coder_offset;
-        strings.text_start = way->text_start;
-        __atomic_store_n(&strings.klass, way->klass, __ATOMIC_RELEASE);
+    if (way->text_start && !agent.strings.klass) {
+        agent.strings.array_offset = way->offset;
+        agent.strings.coder_offset = way->coder_offset;
+        agent.strings.text_start = way->text_start;
+        __atomic_store_n(&agent.strings.klass, way->klass, __ATOMIC_RELEASE);
     }
     if (way->coder_offset && FIELD(uint8_t, string, way->coder_offset) == 0)
         texts_put_latin1(out, &FIELD(uint8_t, data, array.start), array.length);
@@ -294,17 +294,39 @@ HOT uint64_t *current_hops(struct java_route *route, uint32_t now)
     return route->hops;
 }
 
-/* As take_step, or false if the object is not of the hop's class, or may be of a newer one. */
+HOT uint32_t hop_offset(uint64_t hop)
+{
+    return (hop >> HOP_TYPE_BITS) % (1 << HOP_OFFSET_BITS);
+}
+
+HOT char hop_type(uint64_t hop)
+{
+    return hop % (1 << HOP_TYPE_BITS);
+}
+
+HOT const struct klass *hop_class(uint64_t hop)
+{
+    return (void *)(hop >> HOP_CLASS_SHIFT & ~UINT64_C(7));
+}
+
+/* False if the object is not of the hop's class, or may be of a newer one. */
+HOT bool is_hop_from(uint64_t hop, uint32_t now, const struct object *object)
+{
+    const struct klass *klass = object_class(object);
+
+    return !RARELY(hop_class(hop) != klass) &&
+           !RARELY(__atomic_load_n(&agent.class_generation, __ATOMIC_ACQUIRE) != now) &&
+           (hop_type(hop) == 'T' || !RARELY(is_array_class(klass)));
+}
+
+/* As take_step, or false if the hop is not for this object. */
 HOT bool take_hop(uint64_t hop, uint32_t now, struct datum *datum, struct sink *text)
 {
     const struct object *object = (void *)datum->word;
-    uint32_t offset = (hop >> HOP_TYPE_BITS) % (1 << HOP_OFFSET_BITS);
-    char type = hop % (1 << HOP_TYPE_BITS);
-    const struct klass *klass = object_class(object);
+    uint32_t offset = hop_offset(hop);
+    char type = hop_type(hop);
 
-    if ((hop >> HOP_CLASS_SHIFT & ~UINT64_C(7)) != (uintptr_t)klass ||
-        __atomic_load_n(&generation, __ATOMIC_ACQUIRE) != now ||
-        (type != 'T' && is_array_class(klass)))
+    if (!is_hop_from(hop, now, object))
         return false;
     if (type == 'T')
         put_buffer(text, object, (struct java_array){array_object_length(object), offset, 1, 'B'});
@@ -395,7 +417,7 @@ APART bool walk(struct value_reader *reader, struct java_values *shared, unsigne
                 unsigned first, unsigned last, struct datum *datum, struct sink *text,
                 struct runtime_value *out)
 {
-    uint32_t now = __atomic_load_n(&generation, __ATOMIC_ACQUIRE);
+    uint32_t now = __atomic_load_n(&agent.class_generation, __ATOMIC_ACQUIRE);
     uint64_t *hops = current_hops(&shared->routes[number], now);
 
     for (unsigned i = first; i < last; i++) {
@@ -426,6 +448,7 @@ HOT void follow(struct value_reader *reader, struct java_values *shared, unsigne
 HOT struct value_reader *get_reader(struct thread *thread, size_t text_bytes)
 {
     if (thread && (!thread->reader || thread->reader->text_bytes < text_bytes)) {
+        objects_learn_format();
         free(thread->reader);
         thread->reader = calloc(1, sizeof(*thread->reader) + text_bytes);
         if (thread->reader)
@@ -548,10 +571,12 @@ APART bool keep_all(struct thread *thread, const struct traced *traced, unsigned
 /* The array of a String that has a byte for each character. NULL for anything else. */
 HOT const struct object *latin1_array(const struct object *string)
 {
-    if (!string || object_class(string) != __atomic_load_n(&strings.klass, __ATOMIC_ACQUIRE) ||
-        FIELD(uint8_t, string, strings.coder_offset) != 0)
+    const struct klass *klass = __atomic_load_n(&agent.strings.klass, __ATOMIC_ACQUIRE);
+
+    if (!string || !klass || object_class(string) != klass ||
+        FIELD(uint8_t, string, agent.strings.coder_offset) != 0)
         return NULL;
-    return (void *)object_load(string, strings.offset, 'L');
+    return (void *)object_load(string, agent.strings.array_offset, 'L');
 }
 
 /* The commonest thing to keep, one argument that is a String, is only copied. */
@@ -572,7 +597,7 @@ bool values_keep(struct thread *thread, const struct traced *traced, unsigned se
     if (length == 0 || length > MOST_RAW_BYTES)
         return keep_all(thread, traced, session, from, kept);
 
-    const uint8_t *bytes = &FIELD(uint8_t, data, strings.text_start);
+    const uint8_t *bytes = &FIELD(uint8_t, data, agent.strings.text_start);
     uint8_t *raw = (*kept)->raw;
 
     /* From the end, so that what is read beyond the text is the array's own header. */
@@ -627,7 +652,7 @@ static unsigned follow_and_cut(struct value_reader *reader, struct java_values *
 HOT void put_key(struct thread *thread, const struct traced *traced, struct java_values *shared,
                  unsigned rule_number, const struct call_values *from, struct sink *text)
 {
-    const struct java_key_rule *rule = &shared->key_rules[rule_number];
+    const struct java_key_rule *rule = &shared->routes[java_key_path(rule_number)].rule;
     struct value_reader *reader = from ? get_reader(thread, 0) : NULL;
     unsigned number = java_key_path(rule_number);
     unsigned root = java_root(&traced->signature, JAVA_SITE_ENTRY, shared->routes[number].root);
@@ -656,30 +681,49 @@ HOT void put_key(struct thread *thread, const struct traced *traced, struct java
     }
 }
 
+/* Once in a generation, so that threads don't fight over the line. */
+static void expect_paths(const struct traced *traced, unsigned session)
+{
+    const struct session *own = &agent.sessions[session];
+    struct java_interest interest = traced->interests[session];
+    const struct java_route *route = &own->values->routes[java_key_path(interest.key_rule)];
+    const void *places[EXPECTED_PLACES] = {traced, route, route + 1, &own->timing[interest.timing],
+                                           own->values->recent_rows};
+
+    if (__atomic_load_n(&agent.expected[0], __ATOMIC_RELAXED))
+        return;
+    for (unsigned i = 0, step = 0; i < EXPECTED_PLACES; i++) {
+        uint64_t hop = places[i] ? 0 : __atomic_load_n(&route->hops[step++], __ATOMIC_RELAXED);
+
+        if (hop && hop_type(hop) != 'T')
+            places[i] = &JVM_FIELD(int, hop_class(hop), class_shape);
+        __atomic_store_n(&agent.expected[i], places[i] ?: traced, __ATOMIC_RELAXED);
+    }
+}
+
 APART unsigned find_timing(struct thread *thread, const struct traced *traced, unsigned session,
-                           const struct open_call *call, const struct call_values *from)
+                           const struct call_values *from)
 {
     struct java_values *shared = agent.sessions[session].values;
     struct java_interest interest = traced->interests[session];
-    const struct java_key_rule *rule = &shared->key_rules[interest.key_rule];
+    const struct java_key_rule *rule = &shared->routes[java_key_path(interest.key_rule)].rule;
     bool folds = rule->fold != FOLD_NONE;
     uint64_t words[2][TIMING_KEY_BYTES / sizeof(uint64_t) + 2]; /* a spare one at each end */
     char *start = (char *)&words[0][1];
     struct sink text = {start, start + rule->most_bytes};
 
-    if (folds && thread &&
-        !threads_begin_outermost(thread, call, session, !from || from->place == PLACE_JNI))
-        return JAVA_NESTED_TIMING;
     if (rule->is_constant)
-        texts_put_string(&text, rule->constant);
+        texts_put_string(&text, shared->constant_keys[interest.key_rule]);
     else
         put_key(thread, traced, shared, interest.key_rule, from, &text);
-    *text.next = '\0';
+    if (rule->fold == FOLD_PATH)
+        expect_paths(traced, session);
 
     char *folded = (char *)&words[1][1];
     struct timing_text key =
-        folds ? timing_text(folded, timing_key_fold(folded, rule->fold, start), 0)
-              : timing_text(start, text.next - start, interest.timing);
+        folds
+            ? timing_text(folded, timing_key_fold(folded, rule->fold, start, text.next - start), 0)
+            : timing_text(start, text.next - start, interest.timing);
     int row = timing_keys_row(&shared->keys, key, interest.timing, sched_yield);
 
     return row < 0 ? interest.timing : JAVA_NESTED_TIMING - 1U - row;
@@ -696,20 +740,142 @@ HOT unsigned find_string(struct java_values *shared, const struct object *string
         return 0;
     timing_keys_search(
         &shared->keys,
-        timing_text(&FIELD(char, data, strings.text_start), array_object_length(data), scope),
+        timing_text(&FIELD(char, data, agent.strings.text_start), array_object_length(data), scope),
         &row);
     return row && shared->keys.rows[row - 1].is_ascii ? row : 0;
 }
 
-unsigned values_find_timing(struct thread *thread, const struct traced *traced, unsigned session,
-                            const struct open_call *call, const struct call_values *from)
+/* Where these hops lead, if all are known and all are of references. Otherwise NULL. */
+HOT const struct object *hop_along(const struct java_route *route, unsigned first, unsigned last,
+                                   uint32_t now, const struct object *object)
+{
+    for (unsigned i = first; i < last && !RARELY(!object); i++) {
+        uint64_t hop = __atomic_load_n(&route->hops[i], __ATOMIC_RELAXED);
+
+        if (RARELY(hop_type(hop) != 'L' || !is_hop_from(hop, now, object)))
+            return NULL;
+        object = (void *)object_load_reference(object, hop_offset(hop));
+    }
+    return object;
+}
+
+/* 0 unless the route has steps from `first` on, and was taken in this generation. */
+HOT uint64_t last_hop(const struct java_route *route, unsigned first, uint32_t now)
+{
+    if (RARELY(route->step_count <= first ||
+               __atomic_load_n(&route->generation, __ATOMIC_ACQUIRE) != now))
+        return 0;
+    return __atomic_load_n(&route->hops[route->step_count - 1], __ATOMIC_RELAXED);
+}
+
+/* A request's path where it lies in the heap. */
+struct heap_text {
+    const char *bytes; /* NULL if it takes more than known hops to find */
+    uint32_t length;
+    bool is_latin1;
+};
+
+/* The bytes of a buffer, as many as an int beside it says. */
+HOT struct heap_text hop_to_buffer(const struct java_route *route, uint32_t now,
+                                   const struct object *root)
+{
+    unsigned first = route->rule.shared_steps;
+    uint64_t to_text = last_hop(&route[0], first, now);
+    uint64_t to_length = last_hop(&route[1], first, now);
+
+    if (RARELY(hop_type(to_text) != 'T' || hop_type(to_length) != 'I'))
+        return (struct heap_text){0};
+
+    const struct object *fork = hop_along(route, 0, first, now, root);
+    const struct object *array = hop_along(&route[0], first, route[0].step_count - 1, now, fork);
+    const struct object *holder = hop_along(&route[1], first, route[1].step_count - 1, now, fork);
+
+    if (RARELY(!array || !holder || !is_hop_from(to_text, now, array) ||
+               !is_hop_from(to_length, now, holder)))
+        return (struct heap_text){0};
+
+    uint32_t length = FIELD(volatile uint32_t, holder, hop_offset(to_length));
+
+    if (RARELY(length > array_object_length(array)))
+        return (struct heap_text){0};
+    return (struct heap_text){&FIELD(char, array, hop_offset(to_text)), length};
+}
+
+HOT struct heap_text hop_to_string(const struct java_route *route, uint32_t now,
+                                   const struct object *root)
+{
+    if (route->step_count > 0 && !last_hop(route, 0, now))
+        return (struct heap_text){0};
+
+    const struct object *data = latin1_array(hop_along(route, 0, route->step_count, now, root));
+
+    if (!data)
+        return (struct heap_text){0};
+    return (struct heap_text){&FIELD(char, data, agent.strings.text_start),
+                              array_object_length(data), true};
+}
+
+/*
+ * As find_string, for a request's path. No row has a NUL in its text, so a path with one is left
+ * to find_timing too.
+ */
+HOT unsigned find_path(struct java_values *shared, const struct timing_function *timing,
+                       unsigned rule_number, const struct object *root)
+{
+    const struct java_route *route = &shared->routes[java_key_path(rule_number)];
+    uint32_t now = __atomic_load_n(&agent.class_generation, __ATOMIC_ACQUIRE);
+    struct heap_text text =
+        route->rule.has_length ? hop_to_buffer(route, now, root) : hop_to_string(route, now, root);
+    uint64_t words[TIMING_KEY_BYTES / sizeof(uint64_t) + 2]; /* a spare one at each end */
+    char *folded = (char *)&words[1];
+
+    /* Folding at most doubles a path, so one this short is not cut. */
+    if (RARELY(!text.bytes || text.length > route->rule.most_bytes ||
+               text.length >= TIMING_KEY_BYTES / 2))
+        return 0;
+
+    struct timing_text key =
+        timing_text(folded, timing_key_fold(folded, FOLD_PATH, text.bytes, text.length), 0);
+    uint16_t *recent = &shared->recent_rows[timing_text_hash(key) >> (64 - JAVA_RECENT_ROW_BITS)];
+    unsigned row = __atomic_load_n(recent, __ATOMIC_ACQUIRE);
+
+    __builtin_prefetch(&timing[JAVA_NESTED_TIMING - row].shards[shard_shared(0)], 1);
+    if (RARELY(!row || !timing_key_has(&shared->keys.rows[row - 1], key))) {
+        timing_keys_search(&shared->keys, key, &row);
+        if (row)
+            __atomic_store_n(recent, row, __ATOMIC_RELEASE);
+    }
+    return row && (!text.is_latin1 || shared->keys.rows[row - 1].is_ascii) ? row : 0;
+}
+
+APART uint64_t find_uncaptured_root(const struct traced *traced, unsigned root,
+                                    const struct call_values *from)
+{
+    return find_root(&traced->signature, root, from).word;
+}
+
+EVERY_CALL unsigned values_find_timing(struct thread *thread, const struct traced *traced,
+                                       unsigned session, const struct open_call *call,
+                                       const struct call_values *from)
 {
     struct java_values *shared = agent.sessions[session].values;
     const struct java_interest *interest = &traced->interests[session];
+    bool folds = interest->uses & JAVA_USE_FOLD;
+    bool is_native = !from || from->place == PLACE_JNI;
     unsigned root = interest->key_root;
     unsigned row = 0;
 
-    if (root != JAVA_ROOTS && from && from->place == PLACE_CAPTURED && from->count & 1U << root)
-        row = find_string(shared, (void *)from->words[root], interest->timing);
-    return row ? JAVA_NESTED_TIMING - row : find_timing(thread, traced, session, call, from);
+    if (folds && thread && RARELY(is_native || threads_may_be_in_call(thread)) &&
+        !threads_begin_outermost(thread, call, session, is_native))
+        return JAVA_NESTED_TIMING;
+    if (!RARELY(root == JAVA_ROOTS || is_native)) {
+        const struct object *object =
+            (void *)(RARELY(from->place != PLACE_CAPTURED || !(from->count & 1U << root))
+                         ? find_uncaptured_root(traced, root, from)
+                         : from->words[root]);
+
+        row = folds ? find_path(shared, agent.sessions[session].timing, interest->key_rule, object)
+                    : find_string(shared, object, interest->timing);
+    }
+    return RARELY(!row) ? find_timing(thread, traced, session, from) : JAVA_NESTED_TIMING - row;
 }

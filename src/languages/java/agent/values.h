@@ -45,5 +45,19 @@ static inline uint64_t values_used(const struct traced *traced, unsigned session
 unsigned values_find_timing(struct thread *thread, const struct traced *traced, unsigned session,
                             const struct open_call *call, const struct call_values *from);
 
+/*
+ * Between two requests a server runs so much else that each page which timing one reads takes a
+ * walk of the page tables. This starts at once all that don't depend on the request. A prefetch
+ * never faults, so the addresses may be stale.
+ */
+static inline void values_prefetch(void)
+{
+    if (!__atomic_load_n(&agent.expected[0], __ATOMIC_RELAXED))
+        return;
+#pragma GCC unroll 16
+    for (unsigned i = 0; i < EXPECTED_PLACES; i++)
+        __builtin_prefetch(__atomic_load_n(&agent.expected[i], __ATOMIC_RELAXED));
+}
+
 /* For a class that is new, as it may have the address of another; and for new paths. */
 void values_forget_classes(void);

@@ -13,6 +13,15 @@ static const struct row {
     {AT(load_reference), {"_ZNK7oopDesc17obj_field_acquireEi"}, true},
     {AT(resolve_handle), {"_ZN10JNIHandles22resolve_external_guardEP8_jobject"}, true},
     {AT(handle_kind), {"jni_GetObjectRefType"}, true},
+    {AT(uses_plain_collector[0]), {"UseSerialGC", ""}},
+    {AT(uses_plain_collector[1]), {"UseParallelGC", ""}},
+    {AT(uses_plain_collector[2]), {"UseG1GC", ""}},
+    {AT(narrows_references), {"UseCompressedOops"}},
+    {AT(reference_base),
+     {"CompressedOops::_base", "CompressedOops::_narrow_oop._base", "Universe::_narrow_oop._base"}},
+    {AT(reference_shift),
+     {"CompressedOops::_shift", "CompressedOops::_narrow_oop._shift",
+      "Universe::_narrow_oop._shift"}},
     {AT(narrows_classes), {"UseCompressedClassPointers"}},
     {AT(has_compact_headers), {"UseCompactObjectHeaders", ""}},
     {AT(class_base),
@@ -53,20 +62,12 @@ static bool find(const struct hotspot *vm, const char *name, uint64_t *out)
     return *out || !name[0];
 }
 
-/* JDK 8 has no function that loads a reference, and only Shenandoah needs a barrier there. */
-static bool plan_plain_loads(const struct hotspot *vm, struct java_value_plan *plan)
-{
-    return !hotspot_flag(vm, "UseShenandoahGC", false) &&
-           find(vm, "UseCompressedOops", &plan->narrows_references) &&
-           find(vm, "Universe::_narrow_oop._base", &plan->reference_base) &&
-           find(vm, "Universe::_narrow_oop._shift", &plan->reference_shift);
-}
-
 bool jvm_value_plan_make(const struct hotspot *vm, struct java_value_plan *plan)
 {
     bool is_plain = vm->release == JAVA_FIRST_RELEASE;
 
-    if (is_plain && !plan_plain_loads(vm, plan))
+    /* JDK 8 has no function that loads a reference, and only Shenandoah needs a barrier there. */
+    if (is_plain && hotspot_flag(vm, "UseShenandoahGC", false))
         return false;
     for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
         const char *const *name = row->names;

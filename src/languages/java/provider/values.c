@@ -112,9 +112,11 @@ static unsigned count_shared_steps(const struct value_path *a, const struct valu
     return count;
 }
 
-static unsigned plain_root(const struct java_signature *signature, const struct key_rule *key)
+/* The agent has a quick way to find these two kinds of key. */
+static unsigned quick_root(const struct java_signature *signature, const struct key_rule *key)
 {
-    if (key->fold != FOLD_NONE || !key->value || key->length || key->value->path->step_count > 0)
+    if (!key->value || (key->fold != FOLD_PATH && (key->fold != FOLD_NONE || key->length ||
+                                                   key->value->path->step_count > 0)))
         return JAVA_ROOTS;
 
     unsigned root = java_root(signature, JAVA_SITE_ENTRY, key->value->path->root);
@@ -133,24 +135,23 @@ bool jvm_values_time_by(const struct java_probe *entry, const struct key_rule *k
         return false;
     while (jvm->key_rules[number] && jvm->key_rules[number] != key)
         number++;
-    if (!jvm->key_rules[number]) {
-        struct java_key_rule *rule = &shared->key_rules[number];
-
-        *rule = (struct java_key_rule){
-            key->most_bytes, key->fold,
-            key->length ? count_shared_steps(key->value->path, key->length->path) : 0,
-            key->length != NULL, key->constant != NULL};
-        snprintf(rule->constant, sizeof(rule->constant), "%s", key->constant ? key->constant : "");
-    }
-    jvm->key_rules[number] = key;
-    entry->traced->interest.key_rule = number;
-    shared->keys.limit = jvm->most_keys = MIN(most_keys, (unsigned)TIMING_MAX_KEYS);
     if (key->value)
         add_path(entry, java_key_path(number), key->value);
     if (key->length)
         add_path(entry, java_key_path(number) + 1, key->length);
-    entry->traced->interest.key_root = plain_root(&entry->traced->signature, key);
-    return jvm_use(entry->traced, JAVA_USE_KEY, error);
+    if (!jvm->key_rules[number]) {
+        shared->routes[java_key_path(number)].rule = (struct java_key_rule){
+            key->most_bytes, key->fold,
+            key->value && key->length ? count_shared_steps(key->value->path, key->length->path) : 0,
+            key->length != NULL, key->constant != NULL};
+        snprintf(shared->constant_keys[number], VALUE_NAME_BYTES, "%s", key->constant ?: "");
+    }
+    jvm->key_rules[number] = key;
+    entry->traced->interest.key_rule = number;
+    shared->keys.limit = jvm->most_keys = MIN(most_keys, (unsigned)TIMING_MAX_KEYS);
+    entry->traced->interest.key_root = quick_root(&entry->traced->signature, key);
+    return jvm_use(entry->traced, JAVA_USE_KEY | (key->fold != FOLD_NONE ? JAVA_USE_FOLD : 0),
+                   error);
 }
 
 bool jvm_values_next_key(struct jvm *jvm, struct timed_key *out)
