@@ -51,7 +51,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     channel.stack_word_count = HEAP_STACK_WORDS;
     memory->drops.counts.unmaps = size % 2;
 
-    channel_settle(&channel, &family);
+    channel_settle(&channel, &family, false);
     count(&channel);
     for (uint32_t back = 0; back <= LAST_WORDS; back++)
         read_stack(&channel, HEAP_STACK_WORDS - back);

@@ -8,7 +8,7 @@ from support.harness import BUILD, ROOT, run
 
 HERE = Path(__file__).parent
 TARGETS = sorted(path.name.removesuffix("_fuzz.c") for path in HERE.glob("*_fuzz.c"))
-LIBRARIES = [f"-l{name}" for name in ("bpf", "dw", "elf", "Zydis", "iberty", "jansson", "protobuf-c", "lzma", "zstd", "z", "m")]
+LIBRARIES = [f"-l{name}" for name in ("bpf", "dw", "elf", "Zydis", "iberty", "jansson", "protobuf-c", "lzma", "zstd", "deflate", "z", "m")]
 FLAGS = ["-g1", "-D_GNU_SOURCE", f"-I{ROOT}", f"-I{ROOT}/src", f"-I{BUILD}/generated", "-fno-sanitize-recover=all"]
 
 # The sources that are instrumented for each target. The rest comes from the ordinary build.
