@@ -17,7 +17,7 @@ def install_package(root):
     run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", root.parent / "package", cwd=BUILD)
     (package,) = (root.parent / "package").glob("*.deb")
     depends = run("dpkg-deb", "-f", package, "Depends").stdout
-    assert "libbpf1" in depends and "libjansson4" in depends and "debuginfod" not in depends
+    assert "libbpf1" in depends and "libdw1" in depends and "debuginfod" not in depends
     run("dpkg-deb", "-x", package, root)
 
 

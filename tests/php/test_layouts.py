@@ -12,7 +12,7 @@ from support.php import DEBIAN, THREAD_SAFE, VERSIONS, php, prefix
 
 def libraries():
     """Those that the build links."""
-    return re.findall(r"^SONDE_LIBRARY_\w.*=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)
+    return re.findall(r"^SONDE_LIBRARIES:.*=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[0].split(";")
 
 
 def files_of(version):
