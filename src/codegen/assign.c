@@ -167,14 +167,22 @@ static void gen_fit(struct gen *g, const struct object *object)
         gen_extract(g, &lowest);
 }
 
+static bool is_zero(const struct node *node)
+{
+    if (node->kind == NODE_INTEGER)
+        return node->value == 0;
+    return node->kind == NODE_CAST &&
+           (node->conversion == CONVERT_ZERO ||
+            (node->conversion == CONVERT_SCALAR && is_zero(node_operand(node, 0))));
+}
+
 void gen_assign(struct gen *g, const struct node *node)
 {
     const struct node *source = node_operand(node, 1);
     int32_t value = gen_saved_value(g, source);
     struct object object = gen_object(g, node_operand(node, 0), true);
 
-    if (is_whole_element(&object) && source->kind == NODE_CAST &&
-        source->conversion == CONVERT_ZERO)
+    if (is_whole_element(&object) && is_zero(source))
         gen_table_call(g, &object, BPF_FUNC_map_delete_elem);
     else
         gen_store(g, &object, value);

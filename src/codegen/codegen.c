@@ -94,6 +94,7 @@ void codegen_close(struct generator *generator)
         return;
     library_close(&generator->library);
     table_close(&generator->maps);
+    kernel_layout_close(&generator->kernel_layout);
     table_close(&generator->lasting_strings);
     arena_close(&generator->arena);
     free(generator);

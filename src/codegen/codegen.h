@@ -25,7 +25,6 @@
 #include "base/error.h"
 #include "base/vector.h"
 #include "bpf/map_definition.h"
-#include "codegen/kernel_layout.h"
 #include "codegen/layout.h"
 #include "dlang/firing.h"
 
@@ -70,7 +69,6 @@ struct codegen_host {
 
     /* Its raw bytes, which last until the program is generated. NULL on failure. */
     const void *(*kernel_btf)(void *context, struct error *);
-    struct kernel_layout *kernel_layout; /* of those bytes; not to be used before they are given */
 };
 
 struct clause_list {

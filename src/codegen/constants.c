@@ -58,8 +58,8 @@ static bool kernel_constant(struct generator *generator, const char *name, uint6
     const char *start = strstr(name, "__") + 2;
     const char *end = strstr(start + 1, "__");
     const char *tag = end ? arena_substring(&generator->arena, start, end - start) : start;
-    int64_t found = end ? kernel_layout_offset(generator->host.kernel_layout, btf, tag, end + 2)
-                        : kernel_layout_size(generator->host.kernel_layout, btf, tag);
+    int64_t found = end ? kernel_layout_offset(&generator->kernel_layout, btf, tag, end + 2)
+                        : kernel_layout_size(&generator->kernel_layout, btf, tag);
 
     *value = string_starts_with(name, "has__") ? found >= 0 : found;
     if (found >= 0 || string_starts_with(name, "has__"))

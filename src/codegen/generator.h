@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/codegen.h"
+#include "codegen/kernel_layout.h"
 #include "codegen/library.h"
 #include "dlang/script.h"
 
@@ -53,6 +54,7 @@ struct generator {
     struct codegen_host host;
     struct library library;
     struct table maps; /* the generator's own definitions, by name */
+    struct kernel_layout kernel_layout;
 
     struct variable_home *homes;
     struct aggregation_layout *aggregations;

@@ -1,12 +1,18 @@
 /* Steps through raw BTF, whose types lie end to end in the order of their ids. */
 #include "codegen/kernel_layout.h"
 
+#include <string.h>
+#include <wchar.h>
+
 #include <bpf/btf.h>
 
 #include "base/text.h"
 
+#define TASK_TAG "task_struct"
+
 enum {
     TYPES_TO_A_MARK = 64,
+    FEWEST_TASK_MEMBERS = 64, /* too many to look right by chance */
 };
 
 struct cursor {
@@ -14,7 +20,7 @@ struct cursor {
     uint32_t offset;
 };
 
-/* What follows a struct btf_type of each kind. */
+/* What follows a struct btf_type of each kind, but for a prototype. */
 static const struct {
     uint8_t fixed;
     uint8_t for_each_item;
@@ -24,7 +30,6 @@ static const struct {
     [BTF_KIND_STRUCT] = {0, sizeof(struct btf_member)},
     [BTF_KIND_UNION] = {0, sizeof(struct btf_member)},
     [BTF_KIND_ENUM] = {0, sizeof(struct btf_enum)},
-    [BTF_KIND_FUNC_PROTO] = {0, sizeof(struct btf_param)},
     [BTF_KIND_VAR] = {sizeof(struct btf_var)},
     [BTF_KIND_DATASEC] = {0, sizeof(struct btf_var_secinfo)},
     [BTF_KIND_DECL_TAG] = {sizeof(struct btf_decl_tag)},
@@ -53,11 +58,18 @@ static inline struct cursor next_type(struct kernel_layout *layout, const struct
 
     if (at.id - 1 == layout->marks.count * TYPES_TO_A_MARK)
         vector_push(&layout->marks, at.offset);
-    if (kind >= COUNT_OF(trailers))
-        return (struct cursor){at.id + 1, btf->type_len};
     PREFETCH_AHEAD(type);
-    return (struct cursor){at.id + 1, at.offset + sizeof(*type) + trailers[kind].fixed +
-                                          trailers[kind].for_each_item * btf_vlen(type)};
+    at = (struct cursor){at.id + 1, at.offset + sizeof(*type)};
+    /* Most are of these two kinds, and a branch lets the processor run ahead as a table can't. */
+    if (kind == BTF_KIND_FUNC)
+        return at;
+    if (kind == BTF_KIND_FUNC_PROTO)
+        at.offset += btf_vlen(type) * sizeof(struct btf_param);
+    else if (kind < COUNT_OF(trailers))
+        at.offset += trailers[kind].fixed + trailers[kind].for_each_item * btf_vlen(type);
+    else
+        at.offset = btf->type_len;
+    return at;
 }
 
 static const struct btf_type *type_by_id(struct kernel_layout *layout, const struct btf_header *btf,
@@ -145,6 +157,54 @@ static int64_t member_offset(struct kernel_layout *layout, const struct btf_head
     return -1;
 }
 
+/* Whether these bytes would make a struct, each of whose members has a whole string for a name. */
+static bool looks_like_struct(const struct btf_header *btf, const struct btf_type *type,
+                              size_t room)
+{
+    if (room < sizeof(*type) || !btf_is_struct(type) || btf_vlen(type) < FEWEST_TASK_MEMBERS ||
+        room < sizeof(*type) + btf_vlen(type) * sizeof(struct btf_member))
+        return false;
+    for (unsigned i = 0; i < btf_vlen(type); i++) {
+        uint32_t name = btf_members(type)[i].name_off;
+
+        if (name >= btf->str_len || (name > 0 && *name_at(btf, name - 1) != '\0'))
+            return false;
+    }
+    return true;
+}
+
+/*
+ * Most scripts need no other, and where types are sorted it is near their end. Searching for the
+ * word that names it takes a fifth of the time that stepping there does. Past the end if it fails.
+ */
+static uint32_t search_task_struct(const struct btf_header *btf)
+{
+    const char *names = name_at(btf, 0);
+    const char *before = memmem(names, btf->str_len, "\0" TASK_TAG, sizeof("\0" TASK_TAG));
+    const wchar_t *words = (const void *)type_at(btf, (struct cursor){1, 0});
+    const wchar_t *end = words + btf->type_len / sizeof(*words);
+
+    for (const wchar_t *at = words;
+         before && (at = wmemchr(at, (wchar_t)(before + 1 - names), end - at)); at++)
+        if (looks_like_struct(btf, (const void *)at, (end - at) * sizeof(*at)))
+            return (at - words) * sizeof(*at);
+    return btf->type_len;
+}
+
+/* -1 also for a member of an anonymous one. */
+static int64_t task_member_offset(struct kernel_layout *layout, const struct btf_header *btf,
+                                  const char *name)
+{
+    layout->task_offset = layout->task_offset ?: search_task_struct(btf);
+
+    const struct btf_type *task = type_at(btf, (struct cursor){.offset = layout->task_offset});
+
+    for (unsigned i = 0; task && i < btf_vlen(task); i++)
+        if (string_equals(name_at(btf, btf_members(task)[i].name_off), name))
+            return btf_member_bit_offset(task, i) / 8;
+    return -1;
+}
+
 int64_t kernel_layout_size(struct kernel_layout *layout, const void *btf, const char *tag)
 {
     const struct btf_type *record = find_struct(layout, btf, tag);
@@ -155,7 +215,9 @@ int64_t kernel_layout_size(struct kernel_layout *layout, const void *btf, const 
 int64_t kernel_layout_offset(struct kernel_layout *layout, const void *btf, const char *tag,
                              const char *member)
 {
-    return member_offset(layout, btf, find_struct(layout, btf, tag), member);
+    int64_t offset = string_equals(tag, TASK_TAG) ? task_member_offset(layout, btf, member) : -1;
+
+    return offset >= 0 ? offset : member_offset(layout, btf, find_struct(layout, btf, tag), member);
 }
 
 void kernel_layout_close(struct kernel_layout *layout)

@@ -18,6 +18,7 @@ struct passed_struct {
 struct kernel_layout {
     VECTOR(uint32_t) marks; /* the offsets of some types, at even steps of their ids */
     struct table structs;   /* ids, by tag */
+    uint32_t task_offset;   /* of task_struct among the types, once it has been sought */
 
     /* How far the search for structs has come, so that no type is passed twice. */
     VECTOR(struct passed_struct) passed;

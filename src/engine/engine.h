@@ -82,8 +82,6 @@ struct session {
     struct btf *kernel_btf;
     void *mapped_btf; /* or NULL */
     size_t mapped_btf_size;
-    bool has_tried_mapping_btf;
-    struct kernel_layout kernel_layout;
     bool has_lent_btf; /* to one who may keep the pointer, as the generator does not */
     struct table constants;
     bool has_only_slow_timers;
@@ -97,7 +95,7 @@ struct session {
     VECTOR(struct awaited) awaited;
     struct generator *generator;
 
-    struct job head_start; /* has `kernel_layout` and the early maps until it is finished */
+    struct job head_start; /* creates the early maps */
     struct maps maps;
     struct strings pretended_maps; /* by -S, which creates none */
     struct control control;
@@ -129,7 +127,6 @@ struct session {
 
 void hosting_open(struct session *session);
 struct codegen_host hosting_for_generator(struct session *session);
-const void *hosting_map_btf(struct session *session); /* NULL before Linux 6.16 */
 bool hosting_start_stacks(struct session *session, struct error *error);
 
 void head_start_begin(struct session *session);

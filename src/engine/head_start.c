@@ -6,13 +6,9 @@
 
 #include "base/kernel_features.h"
 
-static void *prepare(void *context)
+static void *prepare(void *maps)
 {
-    struct session *session = context;
-
-    maps_create_early(&session->maps);
-    if (session->mapped_btf)
-        kernel_layout_size(&session->kernel_layout, session->mapped_btf, "task_struct");
+    maps_create_early(maps);
     kernel_has(FEATURE_UPROBE_MULTI_PID);
     kernel_has(FEATURE_SLEEPABLE_UPROBES);
     return NULL;
@@ -25,8 +21,7 @@ void head_start_begin(struct session *session)
 
     vector_for_each(map, &maps)
         maps_expect(&session->maps, map->name, &map->definition);
-    hosting_map_btf(session);
-    job_start(&session->head_start, prepare, session);
+    job_start(&session->head_start, prepare, &session->maps);
 }
 
 void head_start_end(struct session *session)

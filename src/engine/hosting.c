@@ -30,11 +30,11 @@ static const char *option(struct host *host, const char *name)
     return options_given(&session_of(host)->options, name);
 }
 
-const void *hosting_map_btf(struct session *session)
+/* NULL before Linux 6.16. */
+static const void *map_btf(struct session *session)
 {
-    if (session->has_tried_mapping_btf)
+    if (session->mapped_btf)
         return session->mapped_btf;
-    session->has_tried_mapping_btf = true;
 
     int fd = open(BTF_PATH, O_RDONLY | O_CLOEXEC);
     size_t size = lseek(fd, 0, SEEK_END);
@@ -49,9 +49,8 @@ static struct btf *load_btf(struct session *session, struct error *error)
 {
     if (session->kernel_btf || !kernel_require(FEATURE_BTF, error))
         return session->kernel_btf;
-    session->kernel_btf = hosting_map_btf(session)
-                              ? btf__new(session->mapped_btf, session->mapped_btf_size)
-                              : btf__parse_raw(BTF_PATH);
+    session->kernel_btf = map_btf(session) ? btf__new(session->mapped_btf, session->mapped_btf_size)
+                                           : btf__parse_raw(BTF_PATH);
     if (!session->kernel_btf)
         error_set_errno(error, "failed to read the kernel's BTF");
     return session->kernel_btf;
@@ -272,16 +271,14 @@ static const void *generator_btf(void *context, struct error *error)
     struct session *session = context;
     uint32_t size;
 
-    job_finish(&session->head_start);
-    if (hosting_map_btf(session))
+    if (map_btf(session))
         return session->mapped_btf;
     return load_btf(session, error) ? btf__raw_data(session->kernel_btf, &size) : NULL;
 }
 
 struct codegen_host hosting_for_generator(struct session *session)
 {
-    return (struct codegen_host){session, generator_map, generator_constant, generator_btf,
-                                 &session->kernel_layout};
+    return (struct codegen_host){session, generator_map, generator_constant, generator_btf};
 }
 
 bool hosting_start_stacks(struct session *session, struct error *error)

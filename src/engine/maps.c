@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <bpf/bpf.h>
@@ -19,12 +20,19 @@ struct map *maps_find(const struct maps *maps, const char *name)
     return table_get_string(&maps->by_name, name);
 }
 
+/* libbpf would first load two programs, to learn what every kernel that we run on has. */
 static int create(const char *name, const struct map_definition *definition)
 {
-    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = definition->flags);
+    union bpf_attr request;
 
-    return bpf_map_create(definition->type, name, definition->key_size, definition->value_size,
-                          definition->max_entries, &options);
+    memset(&request, 0, sizeof(request));
+    request.map_type = definition->type;
+    request.key_size = definition->key_size;
+    request.value_size = definition->value_size;
+    request.max_entries = definition->max_entries;
+    request.map_flags = definition->flags;
+    memcpy(request.map_name, name, strnlen(name, sizeof(request.map_name) - 1));
+    return (int)syscall(SYS_bpf, BPF_MAP_CREATE, &request, sizeof(request));
 }
 
 void maps_expect(struct maps *maps, const char *name, const struct map_definition *definition)

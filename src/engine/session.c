@@ -221,7 +221,6 @@ void session_close(struct session *session)
     vector_close(&session->enablings);
     vector_close(&session->enabled);
     vector_close(&session->awaited);
-    kernel_layout_close(&session->kernel_layout);
     btf__free(session->kernel_btf);
     if (session->mapped_btf)
         munmap(session->mapped_btf, session->mapped_btf_size);

@@ -101,8 +101,7 @@ static bool routine_verifies(struct generator *generator, const char *name, bool
 static void every_routine_passes_the_verifier(void **state)
 {
     struct fixture fixture = {.kernel_btf = btf__load_vmlinux_btf()};
-    struct kernel_layout layout = {0};
-    const struct codegen_host host = {&fixture, create_map, constant, kernel_btf, &layout};
+    const struct codegen_host host = {&fixture, create_map, constant, kernel_btf};
     const struct codegen_options options = {
         257, 256, 20, 100, 4096, .speculation_count = 1, .cpu_count = 2, .only_cpu = -1};
     const struct script script = {0};
@@ -119,7 +118,6 @@ static void every_routine_passes_the_verifier(void **state)
             refused += !routine_verifies(generator, entry->key, tried++ % 2);
     }
     codegen_close(generator);
-    kernel_layout_close(&layout);
     table_close(&fixture.map_fds);
     btf__free(fixture.kernel_btf);
     assert_true(tried > 50);

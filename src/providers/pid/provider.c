@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/kernel_features.h"
 #include "base/memory.h"
+#include "providers/pid/callees.h"
 #include "providers/pid/fast/deferrals.h"
 #include "providers/pid/fast/detours.h"
 #include "providers/pid/fast/timers.h"
@@ -148,6 +149,16 @@ struct pid_program *pid_find_program(struct pid_provider *provider, int fd, cons
     return program;
 }
 
+/* Placing its exits will need this, and the kernel may well be verifying their program still. */
+static void look_ahead_to_exits(const struct pid_provider *provider, const struct pid_probe *probe)
+{
+    const struct function *function = probe->function;
+
+    if (!provider->is_fast && probe->kind == PROBE_ENTRY && function && function->body &&
+        !function->has_offset_probes)
+        callees_mark_endless(function->body);
+}
+
 static bool pid_attach(void *self, const struct sites *sites, int program_fd, struct links *out,
                        struct error *error)
 {
@@ -161,6 +172,7 @@ static bool pid_attach(void *self, const struct sites *sites, int program_fd, st
         probe->program = pid_find_program(provider, program_fd, site, &probe->needs);
         probe->program->replayed_firing = firings_for_replay(provider, site->firing);
         probe->program->links = out;
+        look_ahead_to_exits(provider, probe);
         vector_push(probe->function ? &provider->unplaced : &provider->unbound, probe);
     }
     return provider->chain_programs.count == 0 ||
