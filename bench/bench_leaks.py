@@ -22,6 +22,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 
 from measuring import Row, in_turn, processor_ns
 from peers import bpftrace
@@ -102,12 +103,20 @@ def under(*prefix: Word) -> Tool:
     return lambda command: (*prefix, *command.split())
 
 
+def at_once(load: Load, heaptrack: tuple[Word, ...]) -> tuple[float, float]:
+    """sonde's run is the shorter, so it is repeated. Each tool's processes have an adopter of their own."""
+    with on_one_cpu(), ProcessPoolExecutor(2) as pool:
+        theirs = pool.submit(whole_cost_ns, load, heaptrack)
+        ours: list[float] = []
+        while not ours or not theirs.done():
+            ours.append(pool.submit(whole_cost_ns, load).result())
+    return fmean(ours), theirs.result()
+
+
 def beside_heaptrack(load: Load, folder: Path) -> Iterator[Row]:
-    """Each is run by a process of its own, whose children's time is then that tool's alone."""
     for options, rounds, goal in (((), HEAPTRACK_ROUNDS, 3), (("--raw",), PEER_ROUNDS, None)):
-        tools = ((), ("heaptrack", "-o", folder / "heaptrack", *options))
-        with on_one_cpu(), ProcessPoolExecutor(len(tools)) as pool:
-            ours, theirs = zip(*(list(pool.map(partial(whole_cost_ns, load), tools)) for _ in range(rounds)))
+        heaptrack: tuple[Word, ...] = ("heaptrack", "-o", folder / "heaptrack", *options)
+        ours, theirs = zip(*(at_once(load, heaptrack) for _ in range(rounds)))
         peer_name = " ".join(("heaptrack", *options))
         yield Row(f"leaks, {load.name}, target and tool", load.unit, ours, peer_name, theirs, goal)
 
