@@ -1,10 +1,15 @@
 /* Open addressing with linear probing. Removal shifts entries back, so there are no tombstones. */
 #include "base/table.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
+
+enum {
+    SLOTS_AHEAD = 16,
+};
 
 static uint64_t mix(uint64_t hash, uint64_t word)
 {
@@ -37,10 +42,26 @@ static size_t find_slot(const struct table *table, const void *key, size_t size,
     for (size_t at = hash & mask;; at = (at + 1) & mask) {
         const struct table_entry *entry = table->slots[at];
 
-        if (!entry || (entry->hash == hash && entry->key_size == size &&
+        if (!entry || (entry->hash == (uint32_t)hash && entry->key_size == size &&
                        (size == 0 || memcmp(entry->key, key, size) == 0)))
             return at;
     }
+}
+
+/* Unlike find_slot, it reads no entry. */
+static size_t slot_with(const struct table *table, uint64_t hash, const struct table_entry *entry)
+{
+    size_t at = hash & (table->capacity - 1);
+
+    while (table->slots[at] != entry)
+        at = (at + 1) & (table->capacity - 1);
+    return at;
+}
+
+/* In a pass over all slots, since entries lie all over the heap. */
+static void look_ahead(const struct table *table, size_t at)
+{
+    __builtin_prefetch(table->slots[(at + SLOTS_AHEAD) & (table->capacity - 1)]);
 }
 
 static void grow(struct table *table)
@@ -52,8 +73,9 @@ static void grow(struct table *table)
     for (size_t i = 0; i < old.capacity; i++) {
         struct table_entry *entry = old.slots[i];
 
+        look_ahead(&old, i);
         if (entry)
-            table->slots[find_slot(table, entry->key, entry->key_size, entry->hash)] = entry;
+            table->slots[slot_with(table, entry->hash, NULL)] = entry;
     }
     free(old.slots);
 }
@@ -67,6 +89,23 @@ void *table_get(const struct table *table, const void *key, size_t key_size)
         table->slots[find_slot(table, key, key_size, table_hash(key, key_size))];
 
     return entry ? entry->value : NULL;
+}
+
+void table_prefetch(const struct table *table, const uint64_t *hashes, size_t count)
+{
+    size_t mask = table->capacity - 1;
+
+    if (table->count == 0)
+        return;
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(&table->slots[hashes[i] & mask]);
+    for (size_t i = 0; i < count; i++) {
+        __builtin_prefetch(table->slots[hashes[i] & mask]);
+        __builtin_prefetch(table->slots[(hashes[i] + 1) & mask]);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (table->slots[hashes[i] & mask])
+            __builtin_prefetch(table->slots[hashes[i] & mask]->value);
 }
 
 void *table_get_string(const struct table *table, const char *key)
@@ -84,8 +123,9 @@ void **table_put(struct table *table, const void *key, size_t key_size)
 
     if (!*slot) {
         *slot = memory_alloc(sizeof(**slot) + key_size + 1);
-        (*slot)->hash = hash;
-        (*slot)->key_size = key_size;
+        assert(key_size <= UINT32_MAX);
+        (*slot)->hash = (uint32_t)hash;
+        (*slot)->key_size = (uint32_t)key_size;
         if (key_size)
             memcpy((*slot)->key, key, key_size);
         table->count++;
@@ -130,17 +170,21 @@ struct table_entry *table_next(const struct table *table, const struct table_ent
     size_t at = 0;
 
     if (previous)
-        at = find_slot(table, previous->key, previous->key_size, previous->hash) + 1;
-    for (; at < table->capacity; at++)
+        at = slot_with(table, previous->hash, previous) + 1;
+    for (; at < table->capacity; at++) {
+        look_ahead(table, at);
         if (table->slots[at])
             return table->slots[at];
+    }
     return NULL;
 }
 
 void table_close(struct table *table)
 {
-    for (size_t i = 0; i < table->capacity; i++)
+    for (size_t i = 0; i < table->capacity; i++) {
+        look_ahead(table, i);
         free(table->slots[i]);
+    }
     free(table->slots);
     *table = (struct table){0};
 }

@@ -7,8 +7,8 @@
 
 struct table_entry {
     void *value;
-    uint64_t hash;
-    size_t key_size;
+    uint32_t hash; /* the low half */
+    uint32_t key_size;
     char key[]; /* followed by a NUL, so that a string key can be read back */
 };
 
@@ -32,6 +32,9 @@ static inline char *table_key_of(void **value)
 {
     return ((struct table_entry *)((char *)value - offsetof(struct table_entry, value)))->key;
 }
+
+/* Has the processor fetch what table_get will read for these hashes: together, so much sooner. */
+void table_prefetch(const struct table *table, const uint64_t *hashes, size_t count);
 
 /* Finds or adds the key, and returns where its value is kept: NULL there if the key is new. */
 void **table_put(struct table *table, const void *key, size_t key_size);
