@@ -22,6 +22,10 @@
     }
 #define PUT(writer, ...) put(writer, MESSAGE(Profile, profile, __VA_ARGS__))
 
+enum {
+    MEMORY_LEVEL = 7, /* of zlib's 9. More takes longer to clear than it saves */
+};
+
 struct writer {
     struct text packed;
     struct table strings;
@@ -128,7 +132,7 @@ static void append_gzipped(const struct text *plain, struct text *out)
 {
     z_stream stream = {.next_in = (const Bytef *)plain->bytes, .avail_in = (uInt)plain->length};
     unsigned char piece[1 << 14];
-    int status = deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MAX_MEM_LEVEL,
+    int status = deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MEMORY_LEVEL,
                               Z_DEFAULT_STRATEGY);
 
     while (status == Z_OK) {

@@ -15,7 +15,7 @@ enum extent {
 };
 
 static void copy_stack(const struct weighted_stacks *from, const struct weighted_stack *stack,
-                       enum extent extent, struct weighted_stacks *to)
+                       enum extent extent, struct weighted_stacks *to, struct frame_indexes *copies)
 {
     VECTOR(uint32_t) indexes = {0};
     bool is_marked = extent == WHOLE;
@@ -32,19 +32,20 @@ static void copy_stack(const struct weighted_stacks *from, const struct weighted
         if (frame && (extent == WHOLE || (is_group && extent != NOTHING) ||
                       (i == 0 && extent == INNERMOST_AND_GROUPS &&
                        !string_equals(frame->function, RARE_STACKS))))
-            vector_push(&indexes, weighted_stacks_frame(to, frame));
+            vector_push(&indexes, weighted_stacks_copy_frame(to, from, stack->frames[i], copies));
     }
     weighted_stacks_add(to, indexes.items, indexes.count, stack->weight);
     vector_close(&indexes);
 }
 
-void weighted_stacks_limit(struct weighted_stacks *stacks, size_t most)
+bool weighted_stacks_limit(struct weighted_stacks *stacks, size_t most)
 {
     struct weighted_stacks fewer = {stacks->title, stacks->unit, stacks->period_ns,
                                     stacks->duration_ns, stacks->shows_lines};
+    struct frame_indexes copies = {0};
 
     if (stacks->stacks.count <= most)
-        return;
+        return false;
     vector_sort(&stacks->stacks, compare_weights);
     vector_for_each(stack, &stacks->stacks) {
         size_t eighths = fewer.stacks.count * 8 / most;
@@ -54,8 +55,10 @@ void weighted_stacks_limit(struct weighted_stacks *stacks, size_t most)
                    : eighths < 6 ? INNERMOST_AND_GROUPS
                    : eighths < 7 ? GROUPS
                                  : NOTHING,
-                   &fewer);
+                   &fewer, &copies);
     }
+    vector_close(&copies);
     weighted_stacks_close(stacks);
     *stacks = fewer;
+    return true;
 }

@@ -10,10 +10,6 @@ enum {
     GZIP_WINDOW_BITS = 15 + 16, /* zlib's way to ask for gzip's header */
 };
 
-struct frame_indexes {
-    VECTOR_OF(uint32_t);
-};
-
 /* Untrusted bytes that need not end in a NUL. */
 struct saved_string {
     const char *bytes;

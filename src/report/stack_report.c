@@ -9,16 +9,16 @@
 #include "base/file.h"
 #include "base/output_file.h"
 
-/* With `labels`, each group is the value of one, and may be NULL. */
-static void add(struct weighted_stacks *report, const struct stack_frames *frames,
-                const struct strings *groups, const char *const *labels, uint64_t weight)
+void stack_report_index(struct weighted_stacks *report, const struct stack_frames *frames,
+                        struct frame_indexes *out)
 {
-    VECTOR(uint32_t) indexes = {0};
     struct text label = {0};
     size_t count = frames->count;
 
     while (count > 0 && frames->items[count - 1].kind == STACK_GROUP)
         count--;
+    vector_for_each(frame, frames)
+        __builtin_prefetch(frame->label ?: frame->function);
     for (size_t i = 0; i < count; i++) {
         const struct stack_frame *frame = &frames->items[i];
 
@@ -28,44 +28,57 @@ static void add(struct weighted_stacks *report, const struct stack_frames *frame
         struct weighted_frame weighted = {text_string(&label), frame->module, frame->file,
                                           frame->line, frame->kind};
 
-        vector_push(&indexes, weighted_stacks_frame(report, &weighted));
+        vector_push(out, weighted_stacks_frame(report, &weighted));
     }
     if (frames->is_cut_short)
-        vector_push(&indexes,
-                    weighted_stacks_frame(report, &(struct weighted_frame){"[cut short]"}));
+        vector_push(out, weighted_stacks_frame(report, &(struct weighted_frame){"[cut short]"}));
     for (size_t i = count; i < frames->count; i++)
-        vector_push(&indexes, weighted_stacks_frame(
-                                  report, &(struct weighted_frame){frames->items[i].function,
-                                                                   .kind = STACK_GROUP}));
-    if (labels && indexes.count == 0)
-        vector_push(&indexes,
-                    weighted_stacks_frame(report, &(struct weighted_frame){"[no stack]"}));
+        vector_push(
+            out, weighted_stacks_frame(report, &(struct weighted_frame){frames->items[i].function,
+                                                                        .kind = STACK_GROUP}));
+    text_close(&label);
+}
+
+/* With `labels`, each group is the value of one, and may be NULL. */
+static void add(struct weighted_stacks *report, struct frame_indexes *indexes,
+                const struct strings *groups, const char *const *labels, uint64_t weight)
+{
+    if (labels && indexes->count == 0)
+        vector_push(indexes, weighted_stacks_frame(report, &(struct weighted_frame){"[no stack]"}));
     for (size_t i = 0; groups && i < groups->count; i++) {
         struct weighted_frame group = {groups->items[i], .kind = STACK_GROUP,
                                        .label = labels ? labels[i] : NULL};
 
         if (group.function)
-            vector_push(&indexes, weighted_stacks_frame(report, &group));
+            vector_push(indexes, weighted_stacks_frame(report, &group));
     }
-    weighted_stacks_add(report, indexes.items, indexes.count, weight);
-    text_close(&label);
-    vector_close(&indexes);
+    weighted_stacks_add(report, indexes->items, indexes->count, weight);
+    vector_close(indexes);
 }
 
-void stack_report_add(struct weighted_stacks *report, const struct stack_frames *frames,
-                      const struct strings *groups, uint64_t weight)
+void stack_report_add_grouped(struct weighted_stacks *report, struct frame_indexes *indexes,
+                              const struct strings *groups, uint64_t weight)
 {
-    add(report, frames, groups, NULL, weight);
+    add(report, indexes, groups, NULL, weight);
 }
 
-void stack_report_add_labelled(struct weighted_stacks *report, const struct stack_frames *frames,
+void stack_report_add_labelled(struct weighted_stacks *report, struct frame_indexes *indexes,
                                const struct stack_labels *labels, uint64_t weight)
 {
     static const char *const names[] = {"process", "thread", "container", "uri", "heap"};
     const char *values[] = {labels->process, labels->thread, labels->container, labels->uri,
                             labels->heap};
 
-    add(report, frames, &(struct strings){values, COUNT_OF(values)}, names, weight);
+    add(report, indexes, &(struct strings){values, COUNT_OF(values)}, names, weight);
+}
+
+void stack_report_add(struct weighted_stacks *report, const struct stack_frames *frames,
+                      const struct strings *groups, uint64_t weight)
+{
+    struct frame_indexes indexes = {0};
+
+    stack_report_index(report, frames, &indexes);
+    stack_report_add_grouped(report, &indexes, groups, weight);
 }
 
 void stack_report_fold_interpreter(struct stack_frames *frames)

@@ -8,13 +8,19 @@
 void stack_report_add(struct weighted_stacks *report, const struct stack_frames *frames,
                       const struct strings *groups, uint64_t weight);
 
+/* The same in two steps. The second closes `indexes`. */
+void stack_report_index(struct weighted_stacks *report, const struct stack_frames *frames,
+                        struct frame_indexes *out);
+void stack_report_add_grouped(struct weighted_stacks *report, struct frame_indexes *indexes,
+                              const struct strings *groups, uint64_t weight);
+
 /* Each is escaped, or NULL. */
 struct stack_labels {
     const char *process, *thread, *container, *uri, *heap;
 };
 
-/* For a report that is written only as pprof. */
-void stack_report_add_labelled(struct weighted_stacks *report, const struct stack_frames *frames,
+/* The second step for a report that is written only as pprof. */
+void stack_report_add_labelled(struct weighted_stacks *report, struct frame_indexes *indexes,
                                const struct stack_labels *labels, uint64_t weight);
 
 /*

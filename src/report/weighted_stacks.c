@@ -9,33 +9,42 @@
 #include "base/clock.h"
 #include "languages/language.h"
 
-static const char *copy_or_null(struct arena *arena, const char *string)
-{
-    return string ? arena_string(arena, string) : NULL;
-}
-
 uint32_t weighted_stacks_frame(struct weighted_stacks *stacks, const struct weighted_frame *frame)
 {
     const char *names[] = {frame->function, frame->module, frame->file, frame->label};
-    struct text key = {0};
+    size_t starts[COUNT_OF(names)];
+    struct text *key = &stacks->key;
 
-    text_append(&key, (uint32_t[]){frame->line, frame->kind}, sizeof(uint32_t[2]));
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        text_append(&key, names[i] ?: "", strlen(names[i] ?: "") + 1);
+    text_truncate(key, 0);
+    text_append(key, (uint32_t[]){frame->line, frame->kind}, sizeof(uint32_t[2]));
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        starts[i] = key->length;
+        text_append(key, names[i] ?: "", strlen(names[i] ?: "") + 1);
+    }
 
-    void **index = table_put(&stacks->frame_indexes, key.bytes, key.length);
+    void **index = table_put(&stacks->frame_indexes, key->bytes, key->length);
 
     if (!*index) {
         struct weighted_frame copy = *frame;
+        const char *kept = table_key_of(index);
 
-        copy.function = arena_string(&stacks->arena, frame->function);
-        copy.module = copy_or_null(&stacks->arena, frame->module);
-        copy.file = copy_or_null(&stacks->arena, frame->file);
+        copy.function = kept + starts[0];
+        copy.module = frame->module ? kept + starts[1] : NULL;
+        copy.file = frame->file ? kept + starts[2] : NULL;
         vector_push(&stacks->frames, copy);
         *index = (void *)stacks->frames.count;
     }
-    text_close(&key);
     return (uint32_t)((uintptr_t)*index - 1);
+}
+
+uint32_t weighted_stacks_copy_frame(struct weighted_stacks *to, const struct weighted_stacks *from,
+                                    uint32_t frame, struct frame_indexes *copies)
+{
+    while (copies->count <= frame)
+        vector_push(copies, UINT32_MAX);
+    if (copies->items[frame] == UINT32_MAX)
+        copies->items[frame] = weighted_stacks_frame(to, &from->frames.items[frame]);
+    return copies->items[frame];
 }
 
 size_t weighted_stacks_find(struct weighted_stacks *stacks, const uint32_t *frames, size_t count)
@@ -53,7 +62,7 @@ size_t weighted_stacks_find(struct weighted_stacks *stacks, const uint32_t *fram
 
     if (!*index) {
         vector_push(&stacks->stacks,
-                    (struct weighted_stack){arena_copy(&stacks->arena, frames, size), count});
+                    (struct weighted_stack){(const void *)table_key_of(index), count});
         *index = (void *)stacks->stacks.count;
     }
     return (uintptr_t)*index - 1;
@@ -90,6 +99,7 @@ void weighted_stacks_close(struct weighted_stacks *stacks)
     vector_close(&stacks->stacks);
     table_close(&stacks->frame_indexes);
     table_close(&stacks->stack_indexes);
+    text_close(&stacks->key);
     arena_close(&stacks->arena);
 }
 

@@ -34,6 +34,10 @@ struct weighted_frame {
     const char *label; /* a literal. In pprof this group is the value of that label, and no frame */
 };
 
+struct frame_indexes {
+    VECTOR_OF(uint32_t);
+};
+
 struct weighted_stack {
     const uint32_t *frames; /* indexes, innermost first */
     size_t count;
@@ -60,13 +64,18 @@ struct weighted_stacks {
     VECTOR(struct weighted_frame) frames;
     VECTOR(struct weighted_stack) stacks;
     uint64_t total;
-    struct table frame_indexes;
-    struct table stack_indexes;
+    struct table frame_indexes; /* its keys hold the frames' strings */
+    struct table stack_indexes; /* and these the stacks' frames */
+    struct text key;            /* the last that was looked up */
     struct arena arena;
 };
 
 /* The frame's index. Its strings are copied. */
 uint32_t weighted_stacks_frame(struct weighted_stacks *stacks, const struct weighted_frame *frame);
+
+/* The same for a frame of `from`. `copies` starts empty, and holds until either is limited. */
+uint32_t weighted_stacks_copy_frame(struct weighted_stacks *to, const struct weighted_stacks *from,
+                                    uint32_t frame, struct frame_indexes *copies);
 
 /* Adds to the weight of an equal stack, if there is one. */
 void weighted_stacks_add(struct weighted_stacks *stacks, const uint32_t *frames, size_t count,
@@ -83,9 +92,9 @@ void weighted_stacks_scale(struct weighted_stacks *stacks, long double factor);
 
 /*
  * If there are more than `most`, the lighter ones get one frame, RARE_STACKS, for all their
- * callers. The total stays. The title must not be in the arena.
+ * callers. The total stays. The title must not be in the arena. Returns whether there were.
  */
-void weighted_stacks_limit(struct weighted_stacks *stacks, size_t most);
+bool weighted_stacks_limit(struct weighted_stacks *stacks, size_t most);
 
 void weighted_stacks_close(struct weighted_stacks *stacks);
 

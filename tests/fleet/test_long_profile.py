@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.fleet import Listening, Service
-from support.harness import PROGRAMS, program, wait_until
+from support.harness import PROGRAMS, program, run, wait_until
 from support.machine import Machine, MachineProfile, copies
 
 
@@ -33,6 +33,20 @@ def test_stacks_are_forgotten_and_no_sample_is_lost():
     assert weight(r"\[rare stacks\];spin") > 50000 and weight(".*;main;.*;spin") > 5000
     # A stack that had been forgotten too early would have only this frame.
     assert weight(r"\[cut short\].*") <= last['sonde_drops_total{kind="stack_cut_short"}']
+
+
+@pytest.mark.long
+@pytest.mark.timeout(600)
+def test_a_fetched_profile_keeps_its_frames_while_rare_stacks_are_merged(tmp_path):
+    with Service(program("fleet/wander.c")) as target, Listening("profile", "--hz", 4999, "-p", target.pid) as tracer:
+        traces, fetches_since_full = [], 0
+        while fetches_since_full < 2:
+            (tmp_path / "fetched").write_bytes(tracer.request("/debug/pprof/profile?seconds=5")[1])
+            traces += run("go", "tool", "pprof", "-traces", tmp_path / "fetched", env={"HOME": str(tmp_path), "PATH": "/usr/bin"}).stdout.split("-+-")[1:]
+            fetches_since_full += tracer.metrics()["sonde_profile_samples_total"] > 10000
+    stacks = [" ".join(re.findall(r"^ *\S*  +([a-z_]\S*)$", trace, re.M)) for trace in traces if " spin\n" in trace and " _start\n" in trace]
+    assert len(stacks) > 2000
+    assert [stack for stack in stacks if not re.search(r"\bspin( left| right){24} main \S+ __libc_start_main\S* _start$", stack)] == []
 
 
 CUT_SHORT = 'sonde_drops_total{kind="stack_cut_short"}'

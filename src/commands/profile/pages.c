@@ -99,6 +99,7 @@ static bool end_profile(void *context, void *profile, struct text *out, struct e
     pprof_write(&window->stacks, out);
     vector_remove(&sampler->windows, window);
     weighted_stacks_close(&window->stacks);
+    vector_close(&window->copies);
     free(window);
     return ok;
 }

@@ -9,6 +9,7 @@
 struct window {
     uint64_t began_ns;
     struct weighted_stacks stacks;
+    struct frame_indexes copies; /* of the report's frames */
 };
 
 struct sampler {

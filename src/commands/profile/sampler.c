@@ -350,7 +350,7 @@ static void forget_containers(struct sampler *sampler)
     sampler->labelled_since_ns = clock_now_ns();
 }
 
-static void add_to_windows(struct sampler *sampler, const struct stack_frames *frames,
+static void add_to_windows(struct sampler *sampler, const struct frame_indexes *frames,
                            const __u64 key[KEY_WORDS], const char *name, const char *uri,
                            uint64_t weight)
 {
@@ -359,8 +359,15 @@ static void add_to_windows(struct sampler *sampler, const struct stack_frames *f
     *(name_taken(sampler->sampling) == NAME_THREAD ? &labels.thread : &labels.process) = name;
     if (sampler->windows.count > 0)
         labels.container = container_of(sampler, key);
-    vector_for_each(window, &sampler->windows)
-        stack_report_add_labelled(&(*window)->stacks, frames, &labels, weight);
+    vector_for_each(each, &sampler->windows) {
+        struct window *window = *each;
+        struct frame_indexes own = {0};
+
+        vector_for_each(frame, frames)
+            vector_push(&own, weighted_stacks_copy_frame(&window->stacks, sampler->report, *frame,
+                                                         &window->copies));
+        stack_report_add_labelled(&window->stacks, &own, &labels, weight);
+    }
 }
 
 static void add_sample(struct sampler *sampler, const __u64 key[KEY_WORDS], uint64_t weight)
@@ -395,8 +402,11 @@ static void add_sample(struct sampler *sampler, const __u64 key[KEY_WORDS], uint
         vector_push(&groups, name.length > 0 ? name.bytes : "[no name]");
     weight = sampling->is_off_cpu ? (weight + NS_PER_US / 2) / NS_PER_US : weight;
     if (is_wanted && (!sampling->uri || (uri && glob_matches(sampling->uri, uri)))) {
-        stack_report_add(sampler->report, &frames, &groups, weight);
-        add_to_windows(sampler, &frames, key, name.bytes, uri, weight);
+        struct frame_indexes indexes = {0};
+
+        stack_report_index(sampler->report, &frames, &indexes);
+        add_to_windows(sampler, &indexes, key, name.bytes, uri, weight);
+        stack_report_add_grouped(sampler->report, &indexes, &groups, weight);
     }
     vector_close(&frames);
     vector_close(&groups);
@@ -443,10 +453,12 @@ bool sampler_collect(struct sampler *sampler, struct error *error)
     arena_close(&arena);
     if (clock_now_ns() - sampler->labelled_since_ns > LABEL_LIFE_NS)
         forget_containers(sampler);
-    if (!sampler->ended_at_ns)
-        weighted_stacks_limit(sampler->report, most_stacks);
+
+    bool was_limited = !sampler->ended_at_ns && weighted_stacks_limit(sampler->report, most_stacks);
+
     vector_for_each(window, &sampler->windows)
-        weighted_stacks_limit(&(*window)->stacks, MOST_WINDOW_STACKS);
+        if (weighted_stacks_limit(&(*window)->stacks, MOST_WINDOW_STACKS) || was_limited)
+            (*window)->copies.count = 0;
     sampler->collected_at_ns = clock_now_ns();
     return ok;
 }

@@ -131,11 +131,15 @@ static void add_labelled(const struct report *report, struct weighted_stacks *st
         const struct finding *finding = *each;
 
         origin_list_frames(finding->origin, &frames);
-        for (size_t i = 0; i < finding->pids.count; i++)
-            stack_report_add_labelled(stacks, &frames,
+        for (size_t i = 0; i < finding->pids.count; i++) {
+            struct frame_indexes indexes = {0};
+
+            stack_report_index(stacks, &frames, &indexes);
+            stack_report_add_labelled(stacks, &indexes,
                                       table_get(&labels, &finding->pids.items[i], sizeof(pid_t))
                                           ?: &(struct stack_labels){0},
                                       amount_rounded(finding->bytes_by_pid.items[i]));
+        }
     }
     vector_close(&frames);
     table_close(&labels);
