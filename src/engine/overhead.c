@@ -142,6 +142,11 @@ void overhead_check(struct session *session)
         trap_ns += (*program)->cost.recent_trap_ns;
     }
 
+    /* Within the limit even for one CPU, so they need not be counted. */
+    if (100 * total_ns(session, 1, &(struct program *){NULL}) <=
+        session->settings.max_overhead_percent * (double)elapsed_ns)
+        return;
+
     /* A target that is mostly idle is not slowed by what it does in its few busy moments. */
     double whole_ns = has_targets ? (double)MAX(used.user_ns + used.system_ns, elapsed_ns)
                                   : (double)elapsed_ns * (double)sysconf(_SC_NPROCESSORS_ONLN);

@@ -207,12 +207,17 @@ static bool wait_for_events(struct session *session, uint64_t nap_ns)
         {.fd = output_backlog(&session->output) ? session->output.fd : -1, .events = POLLOUT},
     };
     struct timespec nap = {nap_ns / NS_PER_SECOND, nap_ns % NS_PER_SECOND};
+    bool needs_poll = descriptors[1].fd >= 0 || nap_ns % NS_PER_MS != 0;
+    int nap_ms = needs_poll ? 0 : (int)(nap_ns / NS_PER_MS);
     struct epoll_event events[16];
     bool is_watched = false;
 
-    if (ppoll(descriptors, COUNT_OF(descriptors), &nap, NULL) > 0 && descriptors[0].revents)
-        for (int i = epoll_wait(session->events_fd, events, COUNT_OF(events), 0); i-- > 0;)
-            is_watched |= events[i].data.fd == session->watched_fd;
+    if (needs_poll && ppoll(descriptors, COUNT_OF(descriptors), &nap, NULL) <= 0)
+        return false;
+    for (int i = epoll_wait(session->events_fd, events, COUNT_OF(events), nap_ms); i-- > 0;) {
+        is_watched |= events[i].data.fd == session->watched_fd;
+        session->serving.has_news |= events[i].data.fd == session->serving.listener.channel_fd;
+    }
     return is_watched;
 }
 

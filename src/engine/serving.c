@@ -236,8 +236,9 @@ bool serving_turn(struct session *session, struct error *error)
 
     if (serving->listener.channel_fd < 0)
         return true;
-    if (!export_take(&serving->listener, &serving->waiting, error))
+    if (serving->has_news && !export_take(&serving->listener, &serving->waiting, error))
         return false;
+    serving->has_news = false;
     for (size_t i = serving->profiles.count; i-- > 0;)
         if (now_ns >= serving->profiles.items[i].end_ns && !end_profile(session, i, error))
             return false;

@@ -20,11 +20,12 @@ struct serving {
     struct export_requests waiting;
     VECTOR(struct timed_profile) profiles;
     uint64_t rest_until_ns;
+    bool has_news; /* the loop has found the channel readable */
 };
 
 bool serving_open(struct session *session, struct error *error); /* before all else: it forks */
 bool serving_turn(struct session *session, struct error *error);
+uint64_t serving_due_ns(const struct session *session); /* for a turn, without a new request */
 
 /* Ends the server. Calling it again does nothing. */
-uint64_t serving_due_ns(const struct session *session); /* for a turn, without a new request */
 void serving_close(struct session *session);
