@@ -127,7 +127,7 @@ const struct elf_function *elf_function_at(struct elf_file *elf, uint64_t addres
     return listed_function_at(elf, address);
 }
 
-struct elf_frame_entries elf_frame_entries(struct elf_file *elf)
+static struct elf_frame_entries find_entries(struct elf_file *elf)
 {
     const GElf_Phdr *header = elf_find_segment(elf, PT_GNU_EH_FRAME);
     struct cfi_region frames = elf_frames(elf);
@@ -141,6 +141,13 @@ struct elf_frame_entries elf_frame_entries(struct elf_file *elf)
             return (struct elf_frame_entries){elf, both, header->p_vaddr, count};
     }
     return (struct elf_frame_entries){elf, frames, 0, elf_functions(elf).count};
+}
+
+struct elf_frame_entries elf_frame_entries(struct elf_file *elf)
+{
+    if (!elf->frame_entries.elf)
+        elf->frame_entries = find_entries(elf);
+    return elf->frame_entries;
 }
 
 bool elf_frame_entry(const struct elf_frame_entries *entries, size_t index, struct cfi_entry *out)

@@ -62,6 +62,7 @@ struct elf_file {
     bool has_copy;                        /* `bytes` no longer follow the file */
     bool is_held;
     bool has_told_of_copy_up;
+    bool is_on_overlay;
     uint64_t used_at_ns; /* when it was last found in a stack, or among a process's modules */
     Elf *handle;
     GElf_Ehdr header;
@@ -83,6 +84,7 @@ struct elf_file {
     struct table signatures;
     struct cfi_region frames;
     bool has_sought_frames;
+    struct elf_frame_entries frame_entries; /* unknown until its `elf` is set */
     VECTOR(struct elf_function) functions;
     bool has_read_functions;
     struct elf_function *indexed_functions; /* until then: one for each entry, read on demand */

@@ -185,6 +185,11 @@ static int stack_map(void *context, const char *name, struct error *error)
     return map_fd(context, name, error);
 }
 
+static void *stack_memory(void *context, const char *name, struct error *error)
+{
+    return shared_memory(context, name, error);
+}
+
 static bool has_process_provider(struct host *host, const char *name)
 {
     vector_for_each(open, &session_of(host)->catalog.providers)
@@ -284,7 +289,7 @@ struct codegen_host hosting_for_generator(struct session *session)
 bool hosting_start_stacks(struct session *session, struct error *error)
 {
     struct host *host = &session->host;
-    struct stack_maps maps = {stack_map, host, !uses_map(host, STACKS_USER_MAP_NAME)};
+    struct stack_maps maps = {stack_map, host, !uses_map(host, STACKS_USER_MAP_NAME), stack_memory};
     bool is_first = stacks_descriptor(host->stacks) < 0;
 
     if (!uses_map(host, STACKS_MAP_NAME))

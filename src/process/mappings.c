@@ -9,13 +9,14 @@
 
 #define DELETED_MARK " (deleted)"
 
-static bool read_field(const char **at, int base, char separator, uint64_t *value)
+/* strtoull would take most of the time. */
+static bool read_field(const char **at, unsigned base, char separator, uint64_t *value)
 {
-    char *end;
+    const char *end = *at;
 
-    if (!strchr("0123456789abcdef", **at))
-        return false;
-    *value = strtoull(*at, &end, base);
+    for (*value = 0; (*end >= '0' && *end <= '9') || (base == 16 && *end >= 'a' && *end <= 'f');
+         end++)
+        *value = *value * base + (uint64_t)(*end <= '9' ? *end - '0' : *end - 'a' + 10);
     if (end == *at || (*end != separator && *end != '\n' && *end != '\0'))
         return false;
     *at = end + (*end == separator);

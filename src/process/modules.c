@@ -40,19 +40,31 @@ static struct elf_file *find_file(const struct processes *processes, struct file
     return elf && elf_is_file(elf, &identity) ? elf : NULL;
 }
 
+static void add_file(struct processes *processes, struct elf_file *elf)
+{
+    const struct file_version *version = &elf->identity.version;
+    struct statfs status = {0};
+
+    fstatfs(elf->fd, &status);
+    elf->is_on_overlay = status.f_type == OVERLAYFS_SUPER_MAGIC;
+    elf->used_at_ns = clock_now_ns();
+    vector_push(&processes->open_files, elf);
+    *table_put(&processes->files, version, sizeof(*version)) = elf;
+    /* These give an open file's number to no other. Snapshots, layers and servers may. */
+    if (status.f_type == EXT4_SUPER_MAGIC || status.f_type == XFS_SUPER_MAGIC)
+        *table_put(&processes->files_by_inode, INODE_KEY(version->device, version->inode)) = elf;
+}
+
 struct elf_file *processes_share_file(struct processes *processes, int fd, const char *path,
                                       int root_fd)
 {
     struct elf_file *elf = find_file(processes, file_identity_of(fd, ""));
     struct error ignored;
 
-    if (elf) {
+    if (elf)
         close(fd);
-    } else if ((elf = elf_open(fd, path, root_fd, &ignored))) {
-        *table_put(&processes->files, &elf->identity.version, sizeof(elf->identity.version)) = elf;
-        vector_push(&processes->open_files, elf);
-        elf->used_at_ns = clock_now_ns();
-    }
+    else if ((elf = elf_open(fd, path, root_fd, &ignored)))
+        add_file(processes, elf);
     return elf;
 }
 
@@ -62,12 +74,16 @@ struct elf_file *processes_share_file(struct processes *processes, int fd, const
  */
 static struct elf_file *file_of(struct process *process, const struct mapping *mapping)
 {
+    struct elf_file *same =
+        table_get(&process->registry->files_by_inode, INODE_KEY(mapping->device, mapping->inode));
     char link[PATH_MAX];
 
     snprintf(link, sizeof(link), "%s/map_files/%" PRIx64 "-%" PRIx64, process->memory_directory,
              mapping->start, mapping->end);
 
-    struct elf_file *known = find_file(process->registry, file_identity_of(AT_FDCWD, link));
+    /* A descriptor tells as well whether it has been overwritten, and far sooner. */
+    struct elf_file *known = find_file(process->registry, same ? file_identity_of(same->fd, "")
+                                                               : file_identity_of(AT_FDCWD, link));
 
     if (known)
         return known;
@@ -206,13 +222,6 @@ static bool is_other_build(const struct process *process, const struct mapping *
     return false;
 }
 
-static bool is_on_overlay(const struct elf_file *elf)
-{
-    struct statfs status;
-
-    return fstatfs(elf->fd, &status) == 0 && status.f_type == OVERLAYFS_SUPER_MAGIC;
-}
-
 /* The module that was there before the copy was made, or NULL. */
 static struct module *find_original(const struct process *process, const struct mapping *mapping,
                                     struct elf_file *copy)
@@ -250,7 +259,7 @@ static bool add_module(struct update *update, const struct mapping *mapping, str
 
     struct module *module = find_loaded(&process->modules, elf, bias);
 
-    if (!module && mapping->inode != 0 && is_on_overlay(elf) &&
+    if (!module && mapping->inode != 0 && elf->is_on_overlay &&
         is_other_build(process, mapping, elf, bias)) {
         module = find_original(process, mapping, elf);
         if (!module || find_loaded(&update->found, module->elf, module->bias))

@@ -1,10 +1,12 @@
 /* The registry of processes, and what /proc says about each. It holds no descriptor for one. */
 #include "process/private.h"
 
+#include <assert.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -42,10 +44,11 @@ static long labelled_number(const struct text *text, const char *label, unsigned
 /* A pidfd is looked up in sonde's pid namespace, and shows the number that /proc uses. */
 static bool find_directory(struct process *process, struct error *error)
 {
-    int fd = (int)syscall(SYS_pidfd_open, process->pid, 0);
+    bool is_same = process->registry->proc_has_our_pids && process->pid > 0;
+    int fd = is_same ? -1 : (int)syscall(SYS_pidfd_open, process->pid, 0);
     long number = process->pid;
 
-    if (fd < 0 && errno == ESRCH) {
+    if ((is_same ? kill(process->pid, 0) : fd) < 0 && errno == ESRCH) {
         error_set(error, "there is no process %d", process->pid);
         error->number = ESRCH;
         return false;
@@ -290,7 +293,12 @@ void process_close(struct process *process)
 
 struct processes *processes_open(void)
 {
-    return memory_alloc(sizeof(struct processes));
+    struct processes *processes = memory_alloc(sizeof(*processes));
+    char only_pid[32];
+
+    snprintf(only_pid, sizeof(only_pid), "\nNSpid:\t%d\n", getpid());
+    processes->proc_has_our_pids = procfs_has(only_pid, "/proc/self/status");
+    return processes;
 }
 
 void processes_set_notifier(struct processes *processes, const struct notifier *notifier)
@@ -318,6 +326,7 @@ void processes_close(struct processes *processes)
     vector_close(&processes->open_files);
     table_close(&processes->by_pid);
     table_close(&processes->files);
+    table_close(&processes->files_by_inode);
     vector_close(&processes->roots);
     free(processes);
 }
@@ -373,27 +382,43 @@ void process_release(struct process *process)
 }
 
 /* 0, or the cause of the failure. */
-static int read_through(pid_t tid, uint64_t address, void *out, size_t size)
+static int read_through(pid_t tid, const struct iovec *places, size_t place_count, struct iovec out)
 {
-    struct iovec local = {out, size};
-    struct iovec remote = {(void *)(uintptr_t)address, size};
-    ssize_t count = process_vm_readv(tid, &local, 1, &remote, 1, 0);
+    ssize_t count = process_vm_readv(tid, &out, 1, places, place_count, 0);
 
     if (count < 0)
         return errno;
-    return (size_t)count == size ? 0 : EFAULT;
+    return (size_t)count == out.iov_len ? 0 : EFAULT;
+}
+
+static bool read_places(const struct process *process, const struct iovec *places, size_t count,
+                        struct iovec out)
+{
+    int cause = read_through(process->pid, places, count, out);
+    pid_t tid;
+
+    while (cause == ESRCH && (tid = process_live_thread(process->pid)) != process->pid)
+        cause = read_through(tid, places, count, out);
+    if (cause != 0)
+        errno = cause;
+    return cause == 0;
 }
 
 static bool read_afresh(const struct process *process, uint64_t address, void *out, size_t size)
 {
-    int cause = read_through(process->pid, address, out, size);
-    pid_t tid;
+    return read_places(process, &(struct iovec){(void *)(uintptr_t)address, size}, 1,
+                       (struct iovec){out, size});
+}
 
-    while (cause == ESRCH && (tid = process_live_thread(process->pid)) != process->pid)
-        cause = read_through(tid, address, out, size);
-    if (cause != 0)
-        errno = cause;
-    return cause == 0;
+bool process_read_words(const struct process *process, const uint64_t *addresses, uint64_t *out,
+                        size_t count)
+{
+    struct iovec places[PROCESS_MOST_WORDS];
+
+    assert(count <= PROCESS_MOST_WORDS);
+    for (size_t i = 0; i < count; i++)
+        places[i] = (struct iovec){(void *)(uintptr_t)addresses[i], sizeof(*out)};
+    return read_places(process, places, count, (struct iovec){out, count * sizeof(*out)});
 }
 
 void process_cache_reads(struct process *process, struct read_cache *cache)

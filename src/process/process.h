@@ -62,7 +62,8 @@ struct idleness {
 };
 
 enum {
-    READ_CACHE_BLOCKS = 16,
+    PROCESS_MOST_WORDS = 8,
+    READ_CACHE_BLOCKS = 64,
     READ_CACHE_BLOCK_BYTES = 1024,
 };
 
@@ -128,8 +129,9 @@ struct sweep_listener {
     void (*forget_file)(void *context, struct elf_file *elf);
 };
 
-/* Frees what is neither held nor in use, when that is due. Call it often. */
-void processes_sweep(struct processes *processes, const struct sweep_listener *listener);
+/* Frees what is neither held nor in use, at this interval or when much has come. Call it often. */
+void processes_sweep(struct processes *processes, uint64_t interval_ns,
+                     const struct sweep_listener *listener);
 
 /* For one that has exited, and of which no record is still to come. Holds count as ever. */
 void process_skip_lingering(struct process *process);
@@ -160,6 +162,10 @@ bool process_read(const struct process *process, uint64_t address, void *out, si
 
 /* Until it is called with NULL, small reads that lie together share a system call and its age. */
 void process_cache_reads(struct process *process, struct read_cache *cache);
+
+/* The word at each address, in one system call and never from the cache. */
+bool process_read_words(const struct process *process, const uint64_t *addresses, uint64_t *out,
+                        size_t count);
 
 /* Reads up to a NUL, and cuts the string short to fit `size`. */
 bool process_read_string(const struct process *process, uint64_t address, char *out, size_t size);

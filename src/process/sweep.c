@@ -28,7 +28,6 @@ enum file_class {
     FILE_CLASSES,
 };
 
-#define SWEEP_INTERVAL_NS NS_PER_SECOND
 #define LINGER_NS (60 * NS_PER_SECOND)
 
 struct sweep {
@@ -139,6 +138,10 @@ static void sweep_files(struct sweep *sweep)
             sweep->listener->forget_file(sweep->listener->context, elf);
             if (table_get(&processes->files, version, sizeof(*version)) == elf)
                 table_remove(&processes->files, version, sizeof(*version));
+            if (table_get(&processes->files_by_inode, INODE_KEY(version->device, version->inode)) ==
+                elf)
+                table_remove(&processes->files_by_inode,
+                             INODE_KEY(version->device, version->inode));
             elf_close(elf);
             continue;
         }
@@ -163,11 +166,12 @@ static void sweep_roots(struct sweep *sweep)
     processes->roots.count = kept;
 }
 
-void processes_sweep(struct processes *processes, const struct sweep_listener *listener)
+void processes_sweep(struct processes *processes, uint64_t interval_ns,
+                     const struct sweep_listener *listener)
 {
     struct sweep sweep = {processes, listener, clock_now_ns()};
 
-    if (sweep.now_ns - processes->swept_at_ns < SWEEP_INTERVAL_NS &&
+    if (sweep.now_ns - processes->swept_at_ns < interval_ns &&
         processes->all.count + processes->open_files.count < processes->count_for_a_sweep)
         return;
     vector_for_each(process, &processes->all)

@@ -21,6 +21,8 @@ enum {
     MOST_SPARE_FILE_BYTES = 4 << 20,
 };
 
+#define SWEEP_INTERVAL_NS NS_PER_SECOND
+#define FRUGAL_SWEEP_INTERVAL_NS (4 * NS_PER_SECOND)
 #define TRIM_INTERVAL_NS (10 * NS_PER_SECOND)
 
 bool stacks_publish(struct stacks *stacks, struct process *process, int fd, const void *key,
@@ -190,6 +192,7 @@ static void give_back_heap(struct stacks *stacks)
 void stacks_evict(struct stacks *stacks)
 {
     processes_sweep(stacks->processes,
+                    stacks->is_frugal ? FRUGAL_SWEEP_INTERVAL_NS : SWEEP_INTERVAL_NS,
                     &(struct sweep_listener){stacks, forget_process, forget_file});
     if (stacks->has_new_idle_files)
         stack_tables_unload_idle(stacks);

@@ -5,9 +5,13 @@
 #include "stacks/private.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 #include <bpf/libbpf.h>
+
+enum {
+    FUNCTION_GENERATIONS = 8,
+    MOST_FUNCTIONS = 1 << 13,
+};
 
 struct in_use {
     struct table entries;
@@ -26,14 +30,7 @@ void stacks_begin_generation(struct stacks *stacks)
     if (!stacks->messages)
         return;
     ring_buffer__consume(stacks->messages);
-
-    size_t size = STACK_SENT_SETS * sizeof(struct stack_sent_set);
-    void *sent = mmap(NULL, size, PROT_WRITE, MAP_SHARED, stacks->sent_fd, 0);
-
-    if (sent == MAP_FAILED)
-        return; /* the generation goes on, so nothing more is forgotten */
-    memset(sent, 0, size);
-    munmap(sent, size);
+    memset(stacks->sent, 0, STACK_SENT_SETS * sizeof(*stacks->sent));
     stacks->generation++;
 }
 
@@ -123,6 +120,28 @@ static void forget_names(struct stacks *stacks, struct in_use *in_use)
     vector_close(&unused);
 }
 
+/* They last longer than addresses, as they are fewer and far dearer to name again. */
+static void forget_functions(struct stacks *stacks, struct in_use *in_use)
+{
+    uint64_t life =
+        stacks->functions.count > MOST_FUNCTIONS ? FUNCTION_GENERATIONS / 4 : FUNCTION_GENERATIONS;
+    VECTOR(struct table_entry *) unused = {0};
+
+    table_for_each(entry, &stacks->functions) {
+        const struct function_names *names = entry->value;
+
+        if (names->generation + life < stacks->generation) {
+            vector_push(&unused, entry);
+        } else {
+            use_string(in_use, names->function);
+            use_string(in_use, names->label);
+        }
+    }
+    vector_for_each(entry, &unused)
+        free(table_remove(&stacks->functions, (*entry)->key, (*entry)->key_size));
+    vector_close(&unused);
+}
+
 static void forget_places(struct code_file *file, const struct in_use *in_use)
 {
     struct table kept = {0};
@@ -160,6 +179,7 @@ void stacks_forget_old(struct stacks *stacks)
 
     forget_stacks(stacks, &in_use);
     forget_names(stacks, &in_use);
+    forget_functions(stacks, &in_use);
     forget_files(stacks, &in_use);
     stack_names_sweep(stacks, &in_use.strings);
     vector_for_each(owner, &stacks->retired) {

@@ -40,9 +40,6 @@ void stack_names_sweep(struct stacks *stacks, const struct table *in_use)
 {
     VECTOR(struct table_entry *) unused = {0};
 
-    table_for_each(entry, &stacks->functions)
-        free(entry->value);
-    table_close(&stacks->functions);
     table_for_each(entry, &stacks->strings)
         if (!table_get(in_use, (const void *)&entry->value, sizeof(entry->value)))
             vector_push(&unused, entry);
@@ -68,9 +65,9 @@ static const char *keep_demangled(struct stacks *stacks, const char *symbol,
 static void set_function(struct stacks *stacks, struct elf_file *elf, struct stack_frame *frame,
                          const char *symbol)
 {
-    const char *signature = keep_demangled(stacks, symbol, DEMANGLE_SIGNATURE);
+    const char *signature =
+        stacks->is_frugal ? NULL : keep_demangled(stacks, symbol, DEMANGLE_SIGNATURE);
 
-    frame->function = signature ? signature : stack_names_keep(stacks, symbol);
     frame->label = keep_demangled(stacks, symbol, DEMANGLE_NAME);
     if (frame->label && frame->label != signature && elf_is_overloaded(elf, symbol)) {
         struct text original = {0};
@@ -79,6 +76,7 @@ static void set_function(struct stacks *stacks, struct elf_file *elf, struct sta
         frame->label = keep_demangled(stacks, text_string(&original), DEMANGLE_SIGNATURE);
         text_close(&original);
     }
+    frame->function = signature ?: frame->label ?: stack_names_keep(stacks, symbol);
 }
 
 /* Most new addresses are in functions that have been named, and demangling is slow. */
@@ -94,6 +92,7 @@ static void set_symbol(struct stacks *stacks, const struct code_file *file,
         *known = names = memory_alloc(sizeof(*names));
         *names = (struct function_names){frame->function, frame->label};
     }
+    names->generation = stacks->generation;
     frame->function = names->function;
     frame->label = names->label;
 }
@@ -134,18 +133,22 @@ static void add_source(struct stacks *stacks, struct elf_file *elf, uint64_t add
 }
 
 /* Stubs that lead to other modules have no symbols. */
-static void name_if_stub(struct elf_file *elf, struct stack_frame *frame)
+static void name_if_stub(struct code_file *file, struct stack_frame *frame)
 {
-    static const char *const names[] = {".plt", ".plt.sec", ".plt.got"};
+    static const char *const names[STUB_SECTIONS] = {".plt", ".plt.sec", ".plt.got"};
     struct elf_section section;
 
-    for (size_t i = 0; i < COUNT_OF(names) && !frame->function; i++) {
-        if (elf_find_section(elf, names[i], &section) &&
-            frame->address - section.address < section.size) {
+    for (size_t i = 0; i < STUB_SECTIONS; i++) {
+        struct elf_range *stubs = &file->stubs[i];
+
+        if (!file->has_sought_stubs && elf_find_section(file->elf, names[i], &section))
+            *stubs = (struct elf_range){section.address, section.address + section.size};
+        if (!frame->function && frame->address - stubs->start < stubs->end - stubs->start) {
             frame->function = names[i];
-            frame->offset = frame->address - section.address;
+            frame->offset = frame->address - stubs->start;
         }
     }
+    file->has_sought_stubs = true;
 }
 
 static struct code_file *file_at(const struct stacks *stacks, const struct stack_entry *entry)
@@ -198,7 +201,7 @@ static void name_native(struct stacks *stacks, const struct stack_entry *entry,
         set_symbol(stacks, file, &frame, symbol);
         frame.offset = frame.address - symbol->address;
     } else if (step_back == 0) {
-        name_if_stub(file->elf, &frame);
+        name_if_stub(file, &frame);
     }
     if (detail == STACK_SOURCE)
         add_source(stacks, file->elf, within, frame, out);
@@ -264,19 +267,40 @@ static struct named *remember(struct stacks *stacks, const struct named_key *key
     vector_for_each(frame, frames)
         named->frames[named->count++] = *frame;
     vector_close(frames);
-    free(table_remove(&stacks->named, key, sizeof(*key)));
-    *table_put(&stacks->named, key, sizeof(*key)) = named;
-    return named;
+
+    void **known = table_put(&stacks->named, key, sizeof(*key));
+
+    free(*known);
+    return *known = named;
+}
+
+static struct named_key key_of(const struct stacks *stacks, const struct walked_process *owner,
+                               const struct stack_entry *entry, enum stack_detail detail)
+{
+    if (entry->kind != STACK_NATIVE)
+        return (struct named_key){*entry, owner, STACK_SYMBOLS};
+    return (struct named_key){*entry, NULL, stacks->is_frugal ? STACK_SYMBOLS : detail};
+}
+
+void stack_names_prefetch(const struct stacks *stacks, const struct stack *stack,
+                          enum stack_detail detail)
+{
+    uint64_t hashes[STACK_MAX_DEPTH];
+
+    for (size_t i = 0; i < stack->count; i++) {
+        struct named_key key = key_of(stacks, stack->owner, &stack->entries[i], detail);
+
+        hashes[i] = table_hash(&key, sizeof(key));
+    }
+    table_prefetch(&stacks->named, hashes, stack->count);
 }
 
 void stack_names_add(struct stacks *stacks, struct walked_process *owner,
                      const struct stack_entry *entry, enum stack_detail detail,
                      struct stack_frames *out)
 {
-    detail = stacks->is_frugal ? STACK_SYMBOLS : detail;
-
     bool is_native = entry->kind == STACK_NATIVE;
-    struct named_key key = {*entry, is_native ? NULL : owner, is_native ? detail : STACK_SYMBOLS};
+    struct named_key key = key_of(stacks, owner, entry, detail);
     struct named *named = table_get(&stacks->named, &key, sizeof(key));
     struct code_file *file = is_native ? file_at(stacks, entry) : NULL;
     struct stack_frames frames = {0};
@@ -285,12 +309,12 @@ void stack_names_add(struct stacks *stacks, struct walked_process *owner,
         file->use = ++stacks->use_count;
     if (is_native && (!named || named->debug_files != debuginfod_arrivals())) {
         if (file && file->elf) {
-            name_native(stacks, entry, detail, &frames);
+            name_native(stacks, entry, key.detail, &frames);
             file->has_been_read = true;
             stacks->file_reads++;
             named = remember(stacks, &key, &frames);
         } else if (!named && out) { /* not remembered, as the file may yet be found */
-            name_native(stacks, entry, detail, out);
+            name_native(stacks, entry, key.detail, out);
         }
     } else if (!named) {
         if (entry->kind == STACK_KERNEL)

@@ -7,6 +7,7 @@
 
 enum {
     FILE_READS_FOR_A_LOOK = 8, /* at how many pages are resident */
+    STUB_SECTIONS = 3,
 };
 
 struct code_file {
@@ -22,6 +23,8 @@ struct code_file {
     bool is_awaited;
     bool has_been_read; /* since its pages were dropped */
     bool has_told_of_loss;
+    bool has_sought_stubs;
+    struct elf_range stubs[STUB_SECTIONS];
     int failure; /* why its table could not be loaded */
     struct stack_file table;
     uint32_t chunk_count; /* the root is the last */
@@ -68,6 +71,7 @@ struct named {
 struct function_names {
     const char *function;
     const char *label;
+    uint64_t generation; /* in which a new address was last in it */
 };
 
 struct open_namer {
@@ -93,7 +97,7 @@ struct stacks {
     int statm_fd;
     uint64_t least_file_bytes; /* resident, when all pages had been dropped */
     uint64_t trimmed_at_ns;
-    int sent_fd;
+    struct stack_sent_set *sent;
     int files_fd; /* -1 unless user stacks are walked */
     int chunks_fd;
     int hooks_fd;
@@ -118,7 +122,7 @@ struct stacks {
     struct table published;  /* by descriptor and key: how many processes need it */
     struct table publishers; /* by process: a table of those keys */
     struct table named;      /* the frames that each entry has been found to stand for */
-    struct table functions;  /* struct function_names, by file and address, in this generation */
+    struct table functions;  /* struct function_names, by file and address */
     struct table strings;    /* names as they came, to the escaped ones that frames point at */
 };
 
@@ -153,6 +157,10 @@ const char *stack_names_keep(struct stacks *stacks, const char *name);
 
 /* Frees the copies that are not keys of `in_use`. */
 void stack_names_sweep(struct stacks *stacks, const struct table *in_use);
+
+/* Before a pass over a stack. What other programs have run since has emptied the caches. */
+void stack_names_prefetch(const struct stacks *stacks, const struct stack *stack,
+                          enum stack_detail detail);
 
 /* Appends the entry's frames to `out`, which may be NULL just to have them remembered. */
 void stack_names_add(struct stacks *stacks, struct walked_process *owner,

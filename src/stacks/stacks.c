@@ -67,6 +67,9 @@ void stacks_close(struct stacks *stacks)
         free(entry->value);
     table_for_each(entry, &stacks->named)
         free(entry->value);
+    table_for_each(entry, &stacks->functions)
+        free(entry->value);
+    table_close(&stacks->functions);
     table_close(&stacks->by_id);
     table_close(&stacks->files_by_key);
     vector_close(&stacks->open_files);
@@ -250,7 +253,11 @@ static void name_what_may_change(struct stacks *stacks, struct walked_process *s
                                  struct stack *stack)
 {
     struct process *process = sender ? sender->process : NULL;
+    struct read_cache cache; /* begun after the stack was taken, so nothing in it is older */
 
+    if (process)
+        process_cache_reads(process, &cache);
+    stack_names_prefetch(stacks, stack, STACK_SYMBOLS);
     for (struct stack_entry *entry = stack->entries; entry < stack->entries + stack->count;
          entry++) {
         if (entry->kind == STACK_JIT && process)
@@ -268,6 +275,8 @@ static void name_what_may_change(struct stacks *stacks, struct walked_process *s
             sender->perf_map_read_at_ns = clock_now_ns();
         }
     }
+    if (process)
+        process_cache_reads(process, NULL);
 }
 
 /* What an address meant in one run of a program says nothing of the next. */
@@ -358,7 +367,7 @@ bool stacks_start(struct stacks *stacks, const struct stack_maps *maps, struct e
     if (!stacks->messages) {
         int fd = maps->descriptor(maps->context, STACKS_MAP_NAME, error);
 
-        if (fd < 0 || (stacks->sent_fd = maps->descriptor(maps->context, "stacks_sent", error)) < 0)
+        if (fd < 0 || !(stacks->sent = maps->memory(maps->context, "stacks_sent", error)))
             return false;
         stacks->messages = ring_buffer__new(fd, receive, stacks, NULL);
         if (!stacks->messages)
@@ -449,6 +458,8 @@ void stacks_name(struct stacks *stacks, uint64_t id, enum stack_detail detail,
 {
     const struct stack *stack = find_stack(stacks, id);
 
+    if (stack)
+        stack_names_prefetch(stacks, stack, detail);
     for (size_t i = 0; stack && i < stack->count; i++)
         stack_names_add(stacks, stack->owner, &stack->entries[i], detail, out);
     move_inlined_inwards(stacks, out->items, out->count);

@@ -62,6 +62,9 @@ struct stack_maps {
     int (*descriptor)(void *context, const char *name, struct error *error);
     void *context;
     bool is_kernel_only; /* no program uses STACKS_USER_MAP_NAME, so no table need be built */
+
+    /* The values of an array, or NULL. Only stacks_start needs it. */
+    void *(*memory)(void *context, const char *name, struct error *error);
 };
 
 /* The user-space half of a language's frames. It only reads. `self` is what open returned. */
@@ -82,7 +85,8 @@ struct frame_namer {
     /*
      * Appends the frames, innermost first, that one of its entries stands for. It is called as soon
      * as a new stack arrives. The strings are copied and escaped on return. The process may have
-     * exited, and is NULL if it did so before it was ever read.
+     * exited, and is NULL if it did so before it was ever read. The entries of a stack share a
+     * cache of reads (process_cache_reads).
      */
     void (*name)(void *self, struct process *process, const struct stack_entry *entry,
                  struct stack_frames *out);
@@ -149,7 +153,7 @@ void stacks_forget_old(struct stacks *stacks);
 /*
  * For a run of days. From now on STACK_SOURCE means STACK_SYMBOLS, so that no DWARF is read and
  * kept, and frames are named as they come, so that no page of a file need be. A process is read
- * only for a stack that needs it.
+ * only for a stack that needs it. A demangled `function` is the same as its `label`.
  */
 void stacks_be_frugal(struct stacks *stacks);
 

@@ -1,7 +1,10 @@
 /* Reads this very process, whose dynamic linker knows the right answers. */
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -197,6 +200,57 @@ static void reads_a_string_that_ends_at_a_hole(void **state)
     munmap(pages, 4096);
 }
 
+static void words_are_read_past_the_cache(void **state)
+{
+    static volatile uint64_t planted[2] __attribute__((aligned(16))) = {1, 2};
+    static struct read_cache cache;
+    uint64_t addresses[] = {(uintptr_t)&planted[1], (uintptr_t)&planted[0], 0};
+    uint64_t words[3];
+
+    process_cache_reads(*state, &cache);
+    assert_true(process_read(*state, addresses[0], words, sizeof(*words)));
+    planted[0] = 3;
+    assert_true(process_read(*state, addresses[1], words, sizeof(*words)));
+    assert_int_equal(words[0], 1);
+    assert_true(process_read_words(*state, addresses, words, 2));
+    assert_int_equal(words[0], 2);
+    assert_int_equal(words[1], 3);
+    assert_false(process_read_words(*state, addresses, words, 3));
+    process_cache_reads(*state, NULL);
+}
+
+static const struct module *load_copy(struct process *self, const char *library, const char *path)
+{
+    struct text bytes = {0};
+    struct error error;
+    void *handle = dlopen(library, RTLD_NOW);
+    struct link_map *original;
+    int fd = open(path, O_WRONLY | O_TRUNC);
+
+    dlinfo(handle, RTLD_DI_LINKMAP, (void *)&original);
+    assert_true(file_read(original->l_name, &bytes, &error));
+    assert_true(file_write_all(fd, bytes.bytes, bytes.length));
+    close(fd);
+    text_close(&bytes);
+    dlclose(handle);
+    handle = dlopen(path, RTLD_NOW);
+    assert_non_null(handle);
+    assert_true(process_refresh(self, &error));
+    dlclose(handle);
+    return process_find_module(self, path);
+}
+
+static void a_file_that_is_overwritten_in_place_is_another(void **state)
+{
+    char path[] = "/tmp/sonde-library-XXXXXX";
+
+    close(mkstemp(path));
+    assert_string_equal(elf_soname(load_copy(*state, "libresolv.so.2", path)->elf),
+                        "libresolv.so.2");
+    assert_string_equal(elf_soname(load_copy(*state, "libanl.so.1", path)->elf), "libanl.so.1");
+    unlink(path);
+}
+
 static void odd_lines_of_maps_are_read_or_skipped(void **state)
 {
     struct arena arena = {0};
@@ -271,6 +325,8 @@ int main(void)
         cmocka_unit_test(a_process_is_remembered_after_it_exits),
         cmocka_unit_test(a_process_is_read_after_its_first_thread_ends),
         cmocka_unit_test(reads_a_string_that_ends_at_a_hole),
+        cmocka_unit_test(words_are_read_past_the_cache),
+        cmocka_unit_test(a_file_that_is_overwritten_in_place_is_another),
         cmocka_unit_test(odd_lines_of_maps_are_read_or_skipped),
         cmocka_unit_test(demangles_cpp_and_rust),
         cmocka_unit_test(demangling_stops_at_its_limit),

@@ -237,15 +237,27 @@ void java_frames_set_sites(struct java_frames *frames, struct process *process, 
     stacks_follow(frames->stacks, process);
 }
 
-static uint32_t read_mark(const struct hotspot *vm, uint64_t method)
+/* The way to the mark may come from the cache, so every step of it is read again. */
+static bool has_mark(const struct hotspot *vm, uint64_t method, uint32_t mark)
 {
-    uint64_t constants = hotspot_pointer(vm, method + vm->layout.method_constants);
-    uint64_t pool = hotspot_pointer(vm, constants + vm->layout.constants_pool);
-    uint64_t class = hotspot_pointer(vm, pool + vm->layout.pool_holder);
-    uint64_t name = hotspot_pointer(vm, class + vm->layout.class_name);
+    const struct java_layout *layout = &vm->layout;
+    uint64_t constants = hotspot_pointer(vm, method + layout->method_constants);
+    uint64_t pool = hotspot_pointer(vm, constants + layout->constants_pool);
+    uint64_t class = hotspot_pointer(vm, pool + layout->pool_holder);
+    uint64_t name = hotspot_pointer(vm, class + layout->class_name);
+    uint64_t places[] = {
+        method + layout->method_constants,
+        constants + layout->constants_pool,
+        pool + layout->pool_holder,
+        class + layout->class_name,
+        name,
+        constants + layout->constants_name,
+    };
+    uint64_t now[COUNT_OF(places)];
 
-    return java_method_mark(&vm->layout, name, hotspot_number(vm, name, sizeof(uint64_t)),
-                            hotspot_number(vm, constants + vm->layout.constants_name, 4));
+    return process_read_words(vm->process, places, now, COUNT_OF(places)) && now[0] == constants &&
+           now[1] == pool && now[2] == class && now[3] == name &&
+           java_method_mark(layout, name, now[4], (uint32_t)now[5]) == mark;
 }
 
 /* NULL if its class was unloaded before it could be read. */
@@ -254,18 +266,13 @@ static const struct java_source *find_source(struct walked_jvm *jvm, uint64_t me
     uint64_t key[] = {method, mark};
     struct java_source *known = table_get(&jvm->methods, key, sizeof(key));
     struct java_source fresh;
-    struct read_cache cache;
 
     if (known)
         return known;
     if (jvm->methods.count >= MOST_METHODS) /* which of them are unloaded is not known */
         forget_methods(jvm);
-    process_cache_reads(jvm->process, &cache);
-
-    bool is_read = java_source_read(&jvm->vm, method, &jvm->sources, &fresh);
-
-    process_cache_reads(jvm->process, NULL);
-    if (!is_read || (mark != JAVA_MARK_ARCHIVED && read_mark(&jvm->vm, method) != mark))
+    if (!java_source_read(&jvm->vm, method, &jvm->sources, &fresh) ||
+        (mark != JAVA_MARK_ARCHIVED && !has_mark(&jvm->vm, method, mark)))
         return NULL;
     return *table_put(&jvm->methods, key, sizeof(key)) =
                arena_copy(&jvm->sources, &fresh, sizeof(fresh));
@@ -294,8 +301,10 @@ static void name(void *self, struct process *process, const struct stack_entry *
 
     if (entry->detail % (1U << JAVA_MARK_OWNER_SHIFT) == JAVA_MARK_CLASS) {
         arena_close(&frames->group_names);
-        if (jvm && jvm->is_open)
+        if (jvm && jvm->is_open) {
+            process_cache_reads(process, NULL); /* a thread's name is read twice, to be sure */
             java_name_class_entry(&jvm->vm, entry, &frames->group_names, out);
+        }
         return;
     }
     if (jvm && jvm->is_open && entry->detail == JAVA_MARK_STUB) {

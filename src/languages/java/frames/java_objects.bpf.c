@@ -118,7 +118,7 @@ static __always_inline void push_class(struct stack_walk *walk, __u64 class, __u
                                        enum java_class_role role)
 {
     walk->stack.count = at_most(walk->stack.count, STACK_MAX_DEPTH - 1);
-    stack_push(walk, STACK_JAVA, class, JAVA_MARK_CLASS | tid << JAVA_MARK_OWNER_SHIFT, role);
+    push_entry(walk, class, JAVA_MARK_CLASS | tid << JAVA_MARK_OWNER_SHIFT, role);
 }
 
 ROUTINE java_push_class(struct workspace *space, __u64 class)

@@ -89,7 +89,7 @@ ROUTINE java_push_method(struct workspace *space, __u64 method, __u64 index)
         mark = java_method_mark(layout, name, read_number(name, sizeof(__u64)),
                                 read_number(constants + layout->constants_name, sizeof(__u32)));
     }
-    stack_push(at.walk, STACK_JAVA, method, mark, at_most(index, JAVA_NO_BYTECODE));
+    push_entry(at.walk, method, mark, at_most(index, JAVA_NO_BYTECODE));
     return 0;
 }
 
@@ -455,7 +455,7 @@ static __always_inline __u64 step_blob(struct workspace *space, const struct con
     __u64 part = java_find_frame_part(space);
 
     if (name_start != NAME_COMPILED && name_start != NAME_WRAPPER) {
-        stack_push(at->walk, STACK_JAVA, name, JAVA_MARK_STUB, 0);
+        push_entry(at->walk, name, JAVA_MARK_STUB, 0);
         if (read_int(blob + layout->blob_frame_words) <= 0)
             return java_leave_unsized(space);
 

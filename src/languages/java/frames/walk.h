@@ -48,8 +48,15 @@ static __always_inline bool find_context(struct workspace *space, struct context
     out->state = (struct java_walk *)out->walk->java.words;
     out->jvm = bpf_map_lookup_elem(&java_processes, &out->walk->stack.pid);
     out->walk->java.is_absent = !out->jvm;
-    out->walk->is_urgent |= out->jvm != NULL;
     return out->jvm != NULL;
+}
+
+/* Only the JVM can name it. The stacks of its compilers and collectors have none, and can wait. */
+static __always_inline void push_entry(struct stack_walk *walk, __u64 address, __u32 mark,
+                                       __u16 extra)
+{
+    walk->is_urgent = true;
+    stack_push(walk, STACK_JAVA, address, mark, extra);
 }
 
 /* 0 if it can't be read. */

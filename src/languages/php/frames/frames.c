@@ -122,22 +122,22 @@ static bool publish(struct php_frames *frames, struct process *process, struct e
                        error_set_errno(error, "can't describe process %d to BPF", process->pid));
 }
 
-void php_frames_follow(struct php_frames *frames, struct process *process)
+bool php_frames_follow(struct php_frames *frames, struct process *process)
 {
     struct module *module = php_runtime_module(process);
     struct error error;
 
     if (!module || table_get_string(&frames->refused, module->path) ||
         publish(frames, process, &error))
-        return;
+        return module != NULL;
     *table_put_string(&frames->refused, module->path) = frames;
     notice(frames->notifier, "no PHP frames or php_uri: %s", error.message);
+    return true;
 }
 
 static bool prepare(void *self, struct process *process)
 {
-    php_frames_follow(self, process);
-    return php_runtime_module(process) != NULL;
+    return php_frames_follow(self, process);
 }
 
 static void keep_function(struct php_frames *frames, const struct php_names_message *message)

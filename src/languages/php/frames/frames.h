@@ -8,5 +8,5 @@ struct php_frames;
 /* Its `self` is a struct php_frames. */
 extern const struct frame_namer php_frame_namer;
 
-/* Lets BPF code read the process and its children of fork. It does nothing unless that is PHP. */
-void php_frames_follow(struct php_frames *frames, struct process *process);
+/* Lets BPF code read the process and its children of fork. False if it is not PHP. */
+bool php_frames_follow(struct php_frames *frames, struct process *process);
