@@ -33,7 +33,7 @@ def pass_in_guest(*tests, package="linux-image-amd64"):
     run(*PYTEST, *selection, cwd=ROOT, status=None, timeout_s=HOUR_S)
 
     boot = (ROOT / "scripts/on-debian-kernel", "--package", package)
-    lean = ("env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", *PYTEST, "--assert=plain")
+    lean = ("env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", "SONDE_TIMEOUT_S=400", *PYTEST, "--assert=plain")
     lean += ("-p", "pytest_timeout", "--timeout=600")
     return run(*boot, *lean, *selection, timeout_s=HOUR_S).stdout.splitlines()[-1]
 
