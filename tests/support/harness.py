@@ -23,7 +23,7 @@ SONDE = Path(os.environ.get("SONDE", BUILD / "sonde"))
 PROGRAMS = ROOT / "tests" / "programs"
 # Toolchains and images that take long to make, kept between checkouts.
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "sonde-tests"
-TIMEOUT_S = int(os.environ.get("SONDE_TIMEOUT_S", 60))  # against hangs.0
+TIMEOUT_S = int(os.environ.get("SONDE_TIMEOUT_S", 60))  # against hangs
 
 Word = str | int | Path
 
